@@ -1,0 +1,155 @@
+#pragma once
+
+#include <plenum/algorithm/alarm.hpp>
+#include <plenum/algorithm/inbox.hpp>
+#include <plenum/algorithm/lane.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/op/device_reduce_copy.cuh>
+#include <plenum/op/reduction.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace plenum::detail {
+
+/// What a lane leaves for the next kernel: its last step, under one of the marks below. It lives
+/// on the GPU, because a graph would freeze a number that came from the host.
+using lane_state = unsigned long long;  // NOLINT(google-runtime-int): the type of atomicExch
+
+/// All that a rank's waiting kernel knows beyond its data.
+struct kernel_context {
+  island_view island;
+  lane_state* lane_states = nullptr;  ///< One for each lane, then one that elects a reporter.
+  alarm_word* alarms = nullptr;
+  std::uint64_t timeout_ns = 0;
+};
+
+/// A thread block as a team.
+class block_team {
+ public:
+  static constexpr int batch = 8;
+
+  __device__ explicit block_team(const kernel_context& context) : context_(context) {}
+
+  __device__ static unsigned thread() { return threadIdx.x; }
+  __device__ static unsigned threads() { return blockDim.x; }
+  __device__ static unsigned lane() { return blockIdx.x; }
+  __device__ static unsigned lanes() { return gridDim.x; }
+
+  __device__ static void sync() { __syncthreads(); }
+  __device__ static bool all(bool vote) { return __syncthreads_and(static_cast<int>(vote)) != 0; }
+  __device__ static void fence() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+  __device__ static void notify() {}
+
+  template <bool Ordered>
+  __device__ static packet load(const packet* slot) {
+    packet word = 0;  // NOLINT(misc-const-correctness): the assembly writes it.
+    if constexpr (Ordered) {
+      asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(word) : "l"(slot) : "memory");
+    } else {
+      asm volatile("ld.relaxed.sys.global.u64 %0, [%1];" : "=l"(word) : "l"(slot) : "memory");
+    }
+    return word;
+  }
+
+  template <bool Ordered>
+  __device__ static void store(packet* slot, packet word) {
+    if constexpr (Ordered) {
+      asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(slot), "l"(word) : "memory");
+    } else {
+      asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(slot), "l"(word) : "memory");
+    }
+  }
+
+  /// Takes this block's lane and learns its `step`. Fails if an earlier call failed in it, or if
+  /// another is still running in it.
+  __device__ bool claim(std::uint32_t& step) const {
+    __shared__ lane_state found;
+    if (thread() == 0) {
+      found = atomicExch(context_.lane_states + lane(), busy);
+      if (found == busy) report(errc::invalid_argument, context_.island.rank);
+    }
+    sync();
+    step = static_cast<std::uint32_t>(found);
+    return found < busy;
+  }
+
+  __device__ void release(bool ok, std::uint32_t step) const {
+    if (thread() == 0) context_.lane_states[lane()] = ok ? step : failed;
+  }
+
+  template <class Poll>
+  __device__ bool wait(Poll& poll) const {
+    std::uint64_t since = 0;
+    for (unsigned polls = 1;; ++polls) {
+      const int missing = poll();
+      if (missing == nobody) return true;
+      if (polls % polls_between_checks != 0) continue;
+      if (alarmed()) return false;
+      if (elapsed(since) > context_.timeout_ns) {
+        report(errc::timeout, missing);
+        return false;
+      }
+    }
+  }
+
+  template <class Poll>
+  __device__ static void linger(Poll& poll) {
+    std::uint64_t since = 0;
+    fence();
+    while (poll() != nobody && elapsed(since) < linger_ns) {
+    }
+  }
+
+  __device__ void report_mismatch(int peer) const { report(errc::mismatch, peer); }
+
+  template <class Op, class T>
+  __device__ static T combine(const Op& op, const T& a, const T& b) {
+    return device_combine(op, a, b);
+  }
+
+  /// If `shared`, the rank's other lanes do the same, and each takes its share.
+  template <class Reduction, class Ends>
+  __device__ static bool reduce_copy(const Reduction& reduction, const Ends& ends,
+                                     std::size_t count, bool shared) {
+    device_reduce_copy(reduction, ends, count, shared ? lane() : 0, shared ? lanes() : 1);
+    return true;
+  }
+
+  __device__ static void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+    device_copy(to, from, bytes);
+  }
+
+ private:
+  static constexpr lane_state busy = lane_state{1} << 32;
+  static constexpr lane_state failed = lane_state{2} << 32;
+
+  // A look at the alarms crosses PCIe, so it comes about once a millisecond.
+  static constexpr unsigned polls_between_checks = 2048;
+  static constexpr std::uint64_t linger_ns = 2'000'000'000;
+
+  /// Nanoseconds since the first call with this `since`.
+  __device__ static std::uint64_t elapsed(std::uint64_t& since) {
+    std::uint64_t now = 0;  // NOLINT(misc-const-correctness): the assembly writes it.
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    if (since == 0 || now < since) since = now;
+    return now - since;
+  }
+
+  __device__ bool alarmed() const {
+    alarm_word any = 0;
+    PLENUM_NO_UNROLL
+    for (int i = 0; i <= context_.island.ranks; ++i) any |= load<false>(context_.alarms + i);
+    return any != 0;
+  }
+
+  __device__ void report(errc code, int peer) const {
+    if (atomicExch(context_.lane_states + context_.island.shape.lanes, failed) == failed) return;
+    store<true>(context_.alarms + 1 + context_.island.rank,
+                kernel_report{code, peer, context_.island.call}.encode());
+  }
+
+  const kernel_context& context_;
+};
+
+}  // namespace plenum::detail

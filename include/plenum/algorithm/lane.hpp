@@ -1,0 +1,188 @@
+#pragma once
+
+#include <plenum/algorithm/inbox.hpp>
+#include <plenum/core/config.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+// The protocols are written once, over a team: a thread block, or a host thread. A team has
+//
+//   thread(), threads()       this thread's place in the team
+//   lane(), lanes()           the team's place among those of its rank
+//   sync(), all(vote)         a barrier, and one that returns whether every thread voted true
+//   load<Ordered>(slot)       a relaxed or acquiring load of a packet, at system scope
+//   store<Ordered>(slot, p)   a relaxed or releasing store
+//   notify()                  wakes peers that sleep on what this rank has stored
+//   wait(poll)                calls poll() until it names `nobody` as missing; false on failure
+//   linger(poll)              the same after a failure, for a bounded time
+//   report_mismatch(peer)     fails the communicator
+//   combine, reduce_copy, copy, batch     the innermost loops, and how many peers to poll at once
+
+namespace plenum::detail {
+
+inline constexpr int nobody = -1;
+
+/// A team's line to the teams of the same number on all other ranks.
+///
+/// Lanes advance in steps, and in every step each rank hears from every other. So none is ever
+/// more than one step ahead, and two sets of slots, taken in turn, are enough.
+template <class Team>
+class lane {
+ public:
+  /// A slot is wiped this often, so that no packet lives to see its step's number come again.
+  static constexpr std::uint32_t wipe_period = 1U << 30;
+
+  /// `step` is the last step that this lane took, or 0.
+  PLENUM_HOST_DEVICE lane(Team& team, const island_view& island, std::uint32_t step)
+      : team_(team), island_(island), step_(step) {}
+
+  PLENUM_HOST_DEVICE Team& team() const { return team_; }
+  PLENUM_HOST_DEVICE const island_view& island() const { return island_; }
+  PLENUM_HOST_DEVICE std::uint32_t step() const { return step_; }
+
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE void advance() {
+    ++step_;
+    if ((step_ + 2) % wipe_period < 2) wipe_idle_slots();
+  }
+
+  /// Where this step's data for `peer` goes.
+  PLENUM_HOST_DEVICE packet* data_to(int peer) const {
+    return slot(peer, island_.rank, step_) + inbox_shape::flag_packets;
+  }
+
+  /// Where this step's data from `peer` arrives.
+  PLENUM_HOST_DEVICE const packet* data_from(int peer) const {
+    return slot(island_.rank, peer, step_) + inbox_shape::flag_packets;
+  }
+
+  /// Raises this step's flag at every peer.
+  PLENUM_EITHER_SIDE
+  template <bool Ordered>
+  PLENUM_HOST_DEVICE void signal() const {
+    for (int peer = first_peer(); peer < island_.ranks; peer += peer_stride()) {
+      if (peer != island_.rank)
+        Team::template store<Ordered>(slot(peer, island_.rank, step_), flag(step_));
+    }
+  }
+
+  /// Waits for the flags of this thread's share of the peers, and checks that they are in the
+  /// same call.
+  PLENUM_EITHER_SIDE
+  template <bool Ordered>
+  PLENUM_HOST_DEVICE bool await() const {
+    for (int peer = first_peer(); peer < island_.ranks; peer += peer_stride()) {
+      if (peer == island_.rank) continue;
+      flag_poll<Ordered> poll{slot(island_.rank, peer, step_), step_, peer};
+      if (!team_.wait(poll) || poll.seen == withdrawn) return false;
+      if (poll.seen != flag(step_)) {
+        team_.report_mismatch(peer);
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /// One whole step: what any rank's team did before it, every rank's team sees after it.
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE bool exchange() {
+    advance();
+    team_.sync();
+    signal<true>();
+    team_.notify();
+    return team_.all(await<true>());
+  }
+
+  /// Tells the peers that this lane has failed, and that it touches their memory no more.
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE void withdraw() const {
+    team_.sync();
+    for (int peer = first_peer(); peer < island_.ranks; peer += peer_stride()) {
+      if (peer == island_.rank) continue;
+      Team::template store<true>(slot(peer, island_.rank, 0), withdrawn);
+      Team::template store<true>(slot(peer, island_.rank, 1), withdrawn);
+    }
+    team_.notify();
+  }
+
+  /// Waits for the peers that have raised the flag of step `entered` but not yet the next.
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE void outwait_peers(std::uint32_t entered) const {
+    for (int peer = first_peer(); peer < island_.ranks; peer += peer_stride()) {
+      if (peer == island_.rank) continue;
+      inside_poll poll{*this, entered, peer};
+      team_.linger(poll);
+    }
+  }
+
+ private:
+  static constexpr packet withdrawn = make_packet(0, ~std::uint32_t{0});
+
+  template <bool Ordered>
+  struct flag_poll {
+    const packet* flag;
+    std::uint32_t step;
+    int peer;
+    packet seen = 0;
+
+    PLENUM_EITHER_SIDE
+    PLENUM_HOST_DEVICE int operator()() {
+      seen = Team::template load<Ordered>(flag);
+      return step_of(seen) == step || seen == withdrawn ? nobody : peer;
+    }
+  };
+
+  struct inside_poll {
+    const lane& self;
+    std::uint32_t entered;
+    int peer;
+
+    PLENUM_EITHER_SIDE
+    PLENUM_HOST_DEVICE bool raised(std::uint32_t step) const {
+      return Team::template load<true>(self.slot(self.island_.rank, peer, step)) == self.flag(step);
+    }
+    PLENUM_HOST_DEVICE int operator()() const {
+      return raised(entered) && !raised(entered + 1) ? peer : nobody;
+    }
+  };
+
+  // Flags fall to the team's last threads, which are the least likely to have data.
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE int first_peer() const {
+    return static_cast<int>(team_.threads() - 1 - team_.thread());
+  }
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE int peer_stride() const { return static_cast<int>(team_.threads()); }
+
+  PLENUM_HOST_DEVICE packet flag(std::uint32_t step) const {
+    return make_packet(step, island_.call);
+  }
+
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE packet* slot(int owner, int sender, std::uint32_t step) const {
+    const unsigned index = (2 * team_.lane() + step % 2) * static_cast<unsigned>(island_.ranks) +
+                           static_cast<unsigned>(sender);
+    return island_.inboxes[owner] + std::size_t{index} * island_.shape.slot_packets();
+  }
+
+  // The next step's slots are idle until this rank speaks in this step. A packet of this step's
+  // parity can never be taken for one of theirs.
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE void wipe_idle_slots() const {
+    packet* const idle = slot(island_.rank, 0, step_ + 1);
+    const unsigned packets = static_cast<unsigned>(island_.ranks) * island_.shape.slot_packets();
+    PLENUM_NO_UNROLL
+    for (unsigned i = team_.thread(); i < packets; i += team_.threads()) {
+      Team::template store<false>(idle + i, make_packet(step_, 0));
+    }
+    team_.sync();
+    Team::fence();
+  }
+
+  Team& team_;
+  const island_view& island_;
+  std::uint32_t step_;
+};
+
+}  // namespace plenum::detail

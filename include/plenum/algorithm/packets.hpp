@@ -1,0 +1,216 @@
+#pragma once
+
+#include <plenum/algorithm/inbox.hpp>
+#include <plenum/algorithm/lane.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/config.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+// The all-reduce for small messages. Every rank sends its whole input to every other as packets,
+// which need no fence, and folds what it receives. No rank touches another's buffers.
+
+namespace plenum::detail {
+
+/// A unit is the fewest elements that fill whole packets.
+struct unit_shape {
+  std::size_t elements;
+  std::size_t packets;
+
+  PLENUM_HOST_DEVICE static constexpr unit_shape of(std::size_t element_bytes) {
+    const std::size_t elements = elements_to_fill(sizeof(std::uint32_t), element_bytes);
+    return {elements, elements * element_bytes / sizeof(std::uint32_t)};
+  }
+
+  /// Larger units would not fit the smallest slot, or a thread's registers.
+  PLENUM_HOST_DEVICE constexpr bool fits() const {
+    return packets <= inbox_shape::least_data_packets;
+  }
+};
+
+struct packet_job {
+  const std::byte* input = nullptr;
+  std::byte* output = nullptr;
+  std::size_t count = 0;
+  std::size_t lane_units = 0;   ///< The units of each lane, in a row.
+  std::size_t round_units = 0;  ///< The most that fit a slot.
+
+  static constexpr packet_job plan(const std::byte* input, std::byte* output, std::size_t count,
+                                   std::size_t element_bytes, unsigned lanes, inbox_shape inbox) {
+    const unit_shape unit = unit_shape::of(element_bytes);
+    return {input, output, count, ceil_div(ceil_div(count, unit.elements), lanes),
+            inbox.data_packets / unit.packets};
+  }
+
+  constexpr std::size_t steps() const {
+    return lane_units <= round_units ? 1 : ceil_div(lane_units, round_units);
+  }
+};
+
+/// Opens a call by flags, which carry its number. A `Greeting` lets no rank past `receive` unless
+/// all have made the same call.
+template <class Team>
+struct flag_greeting {
+  const lane<Team>& line;
+
+  PLENUM_HOST_DEVICE void send() const { line.template signal<false>(); }
+  PLENUM_HOST_DEVICE bool receive() const { return line.template await<false>(); }
+};
+
+/// One unit of this rank's input on its way out, and the peers' units of the same place coming in.
+template <class Team, class Reduction>
+class packet_unit {
+  using element = typename Reduction::element;
+  static constexpr std::size_t elements = unit_shape::of(sizeof(element)).elements;
+  static constexpr std::size_t packets = unit_shape::of(sizeof(element)).packets;
+  static constexpr int batch = static_cast<int>(ceil_div(Team::batch, packets));
+  using values = raw_array<element, elements, sizeof(std::uint32_t)>;
+
+ public:
+  /// Reads unit `index` of the input, or as much of it as there is.
+  PLENUM_HOST_DEVICE packet_unit(const packet_job& job, std::size_t index)
+      : first_(index * elements),
+        valid_(first_ < job.count ? lesser(elements, job.count - first_) : 0) {
+    PLENUM_UNROLL
+    for (std::size_t i = 0; i < elements; ++i) {
+      if (i < valid_) mine_.set(i, load_as<element>(job.input + (first_ + i) * sizeof(element)));
+    }
+  }
+
+  /// A unit's packets stand `stride` apart from `place` on, so that a warp's are in a row.
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE void send(const lane<Team>& line, std::size_t place,
+                               std::size_t stride) const {
+    for (int peer = 0; peer < line.island().ranks; ++peer) {
+      if (peer == line.island().rank) continue;
+      packet* const slot = line.data_to(peer) + place;
+      PLENUM_UNROLL
+      for (std::size_t i = 0; i < packets; ++i) {
+        const auto payload = load_as<std::uint32_t>(mine_.bytes + i * sizeof(std::uint32_t));
+        Team::template store<false>(slot + i * stride, make_packet(line.step(), payload));
+      }
+    }
+  }
+
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE bool collect(const lane<Team>& line, std::size_t place, std::size_t stride,
+                                  const Reduction& reduction, std::byte* output) const {
+    const int ranks = line.island().ranks;
+    raw_array<typename Reduction::accumulator, elements> totals{};
+    PLENUM_NO_UNROLL
+    for (int first = 0; first < ranks; first += batch) {
+      batch_poll poll{line, place, stride, first};
+      if (!line.team().wait(poll)) return false;
+      PLENUM_UNROLL
+      for (int j = 0; j < batch; ++j) {
+        if (first + j >= ranks) break;
+        const values theirs = first + j == line.island().rank ? mine_ : poll.received[j];
+        PLENUM_UNROLL
+        for (std::size_t i = 0; i < elements; ++i) {
+          if (i >= valid_) break;
+          const auto term = Reduction::lift(theirs.get(i));
+          totals.set(
+              i, j == 0 && first == 0 ? term : Team::combine(reduction.op, totals.get(i), term));
+        }
+      }
+    }
+    PLENUM_UNROLL
+    for (std::size_t i = 0; i < elements; ++i) {
+      if (i >= valid_) break;
+      store_as(output + (first_ + i) * sizeof(element), Reduction::finish(totals.get(i), ranks));
+    }
+    return true;
+  }
+
+ private:
+  /// Reads several peers' packets before it looks at any, so that their latencies overlap.
+  struct batch_poll {
+    const lane<Team>& line;
+    std::size_t place;
+    std::size_t stride;
+    int first;
+    values received[batch] = {};
+
+    PLENUM_EITHER_SIDE
+    PLENUM_HOST_DEVICE int operator()() {
+      packet words[batch][packets];
+      PLENUM_UNROLL
+      for (int j = 0; j < batch; ++j) {
+        const bool is_peer = first + j < line.island().ranks && first + j != line.island().rank;
+        PLENUM_UNROLL
+        for (std::size_t i = 0; i < packets; ++i) {
+          words[j][i] =
+              is_peer ? Team::template load<false>(line.data_from(first + j) + place + i * stride)
+                      : make_packet(line.step(), 0);
+        }
+      }
+      int missing = nobody;
+      PLENUM_UNROLL
+      for (int j = batch - 1; j >= 0; --j) {
+        PLENUM_UNROLL
+        for (std::size_t i = 0; i < packets; ++i) {
+          if (step_of(words[j][i]) != line.step()) missing = first + j;
+          store_as(received[j].bytes + i * sizeof(std::uint32_t), payload_of(words[j][i]));
+        }
+      }
+      return missing;
+    }
+  };
+
+  std::size_t first_;
+  std::size_t valid_;
+  values mine_{};
+};
+
+/// The unit that a thread sends first. A kernel reads it before it knows its step, which hides
+/// one trip to memory behind the other.
+PLENUM_EITHER_SIDE
+template <class Reduction, class Team>
+PLENUM_HOST_DEVICE packet_unit<Team, Reduction> first_packet_unit(const Team& team,
+                                                                  const packet_job& job) {
+  const bool has_one = team.thread() < job.lane_units;
+  return {job, has_one ? team.lane() * job.lane_units + team.thread() : job.count};
+}
+
+/// Runs this lane's part. With no elements it is a barrier.
+PLENUM_EITHER_SIDE
+template <class Team, class Greeting, class Reduction>
+PLENUM_HOST_DEVICE bool all_reduce_by_packets(lane<Team>& line, const Greeting& greeting,
+                                              const packet_job& job, const Reduction& reduction,
+                                              const packet_unit<Team, Reduction>& read_ahead) {
+  using unit = packet_unit<Team, Reduction>;
+  Team& team = line.team();
+  const std::size_t units =
+      ceil_div(job.count, unit_shape::of(sizeof(typename Reduction::element)).elements);
+  const std::size_t begin = lesser(team.lane() * job.lane_units, units);
+  const std::size_t end = lesser(begin + job.lane_units, units);
+  const std::size_t ahead = begin + team.thread();
+
+  std::size_t next = begin;
+  do {
+    const std::size_t round = lesser(job.round_units, end - next);
+    line.advance();
+    PLENUM_NO_UNROLL
+    for (std::size_t i = team.thread(); i < round; i += team.threads()) {
+      (next + i == ahead ? read_ahead : unit(job, next + i)).send(line, i, round);
+    }
+    if (next == begin) greeting.send();
+    team.notify();
+
+    bool ok = next != begin || greeting.receive();
+    PLENUM_NO_UNROLL
+    for (std::size_t i = team.thread(); ok && i < round; i += team.threads()) {
+      ok = (next + i == ahead ? read_ahead : unit(job, next + i))
+               .collect(line, i, round, reduction, job.output);
+    }
+    if (!team.all(ok)) {
+      line.withdraw();
+      return false;
+    }
+    next += round;
+  } while (next < end);
+  return true;
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <plenum/algorithm/packets.hpp>
+#include <plenum/core/algorithm.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/signature.hpp>
+
+#include <algorithm>
+#include <climits>
+#include <cstddef>
+
+namespace plenum::detail {
+
+/// What lies between the ranks of an island.
+enum class fabric {
+  host,        ///< The caches of one machine.
+  shared_gpu,  ///< The L2 cache of one GPU.
+  gpu_links,   ///< NVLink or PCIe.
+};
+
+struct tuning {
+  fabric between;
+  int most_ranks;
+  std::size_t packet_limit;       ///< The largest message that goes as packets.
+  std::size_t packet_lane_bytes;  ///< Of the message, before another lane joins in.
+  std::size_t direct_lane_bytes;  ///< Of a rank's slice, likewise.
+
+  friend constexpr bool operator==(const tuning&, const tuning&) = default;
+};
+
+// clang-format off
+inline constexpr tuning tuning_table[] = {
+    {fabric::host,       INT_MAX,            128,     INT_MAX,      INT_MAX},
+
+    {fabric::shared_gpu,       2, 256 * kibibyte, 1 * kibibyte, 4 * kibibyte},
+    {fabric::shared_gpu,       4, 128 * kibibyte, 1 * kibibyte, 4 * kibibyte},
+    {fabric::shared_gpu,       8,  64 * kibibyte, 1 * kibibyte, 4 * kibibyte},
+    {fabric::shared_gpu, INT_MAX,   8 * kibibyte, 1 * kibibyte, 4 * kibibyte},
+
+    // Derived, not measured: packets put 2 x (ranks - 1) times the message on a rank's link, and
+    // pay while that takes less than the two fenced exchanges they save, about 400 KiB's worth.
+    {fabric::gpu_links,        2, 128 * kibibyte, 1 * kibibyte, 8 * kibibyte},
+    {fabric::gpu_links,        4,  64 * kibibyte, 1 * kibibyte, 8 * kibibyte},
+    {fabric::gpu_links,        8,  32 * kibibyte, 1 * kibibyte, 8 * kibibyte},
+    {fabric::gpu_links,  INT_MAX,   4 * kibibyte, 1 * kibibyte, 8 * kibibyte},
+};
+// clang-format on
+
+constexpr tuning tuning_for(fabric between, int ranks) {
+  return *std::find_if(std::begin(tuning_table), std::end(tuning_table), [&](const tuning& row) {
+    return row.between == between && ranks <= row.most_ranks;
+  });
+}
+
+/// The algorithm for a call. It depends on the signature alone, so ranks that agree choose alike.
+constexpr algorithm choose_algorithm(const signature& call, const tuning& tuned,
+                                     std::size_t part_bytes) {
+  if (call.count == 0) return algorithm::packets;
+  if (call.algorithm != algorithm::automatic) return call.algorithm;
+  const bool small = call.count * call.element_bytes <= tuned.packet_limit;
+  return small && unit_shape::of(part_bytes).fits() ? algorithm::packets : algorithm::direct;
+}
+
+}  // namespace plenum::detail

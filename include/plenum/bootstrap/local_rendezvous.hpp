@@ -1,0 +1,66 @@
+#pragma once
+
+#include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/core/threads.hpp>
+
+#include <condition_variable>
+#include <cstddef>
+#include <cstring>
+#include <functional>
+#include <mutex>
+#include <vector>
+
+namespace plenum::detail {
+
+/// The rendezvous of threads in one process.
+class local_rendezvous final : public rendezvous {
+ public:
+  /// Runs `join` once for each of `size` ranks, all at once.
+  static void run(int size, const std::function<void(rendezvous&)>& join) {
+    table shared;
+    run_on_threads(
+        size,
+        [&](int rank) {
+          local_rendezvous mine(shared, rank, size);
+          join(mine);
+        },
+        [&](int /*rank*/) {
+          const std::lock_guard lock(shared.mutex);
+          shared.broken = true;
+          shared.changed.notify_all();
+        });
+  }
+
+ private:
+  struct table {
+    std::mutex mutex;
+    std::condition_variable changed;
+    std::vector<std::byte> rounds[2];  // a fast rank fills one while a slow rank reads the other
+    std::size_t round = 0;
+    int arrived = 0;
+    bool broken = false;
+  };
+
+  local_rendezvous(table& shared, int rank, int size) : rendezvous(rank, size), shared_(shared) {}
+
+  void all_gather_bytes(const void* mine, std::size_t bytes, void* all) override {
+    std::unique_lock lock(shared_.mutex);
+    const std::size_t round = shared_.round;
+    std::vector<std::byte>& gathered = shared_.rounds[round % 2];
+    gathered.resize(bytes * static_cast<std::size_t>(size()));
+    std::memcpy(gathered.data() + bytes * static_cast<std::size_t>(rank()), mine, bytes);
+    if (++shared_.arrived == size()) {
+      shared_.arrived = 0;
+      ++shared_.round;
+      shared_.changed.notify_all();
+    }
+    shared_.changed.wait(lock, [&] { return shared_.round != round || shared_.broken; });
+    if (shared_.round == round) throw error(errc::aborted, "another rank failed while joining");
+    std::memcpy(all, gathered.data(), gathered.size());
+  }
+
+  table& shared_;
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/memory/buffer_traits.hpp>
+#include <plenum/op/element.hpp>
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <string_view>
+#include <type_traits>
+
+namespace plenum::detail {
+
+/// Meant as a buffer, whether or not it is a valid one.
+template <class T>
+concept sized = requires(T& candidate) { std::size(candidate); };
+
+/// Explains at compile time why `In` and `Out` do not suit a call in `Space`. Callers go on only if
+/// it returns true, so that one mistake gives one message.
+template <class Space, class In, class Out>
+consteval bool check_buffer_types() {
+  constexpr bool contiguous = contiguous_buffer<In> && contiguous_buffer<Out>;
+  static_assert(
+      contiguous,
+      "plenum: a buffer needs data() and size() over contiguous elements; std::vector<bool> and "
+      "strided views have none. For a pointer, pass host_span(p, n) or device_span(p, n)");
+  if constexpr (contiguous) {
+    using in_element = std::remove_const_t<buffer_element_t<In>>;
+    using out_element = buffer_element_t<Out>;
+    constexpr bool writable = !std::is_const_v<out_element>;
+    constexpr bool alike = std::same_as<in_element, std::remove_const_t<out_element>>;
+    constexpr bool in_space = buffer_in<In, Space> && buffer_in<Out, Space>;
+    static_assert(writable, "plenum: the output buffer is const");
+    static_assert(alike, "plenum: input and output must have the same element type");
+    static_assert(
+        in_space,
+        "plenum: the buffer is in the other memory space; a device communicator takes device "
+        "memory, and its host() takes host memory");
+    static_assert(
+        element<in_element>,
+        "plenum: an element must be trivially copyable, or opt in through plenum::enable_element");
+    return writable && alike && in_space && element<in_element>;
+  }
+  return false;
+}
+
+/// Refuses a buffer whose address cannot be that of `count` elements.
+inline void check_address(std::string_view role, const void* data, std::size_t count,
+                          std::size_t size, std::size_t alignment) {
+  if (count == 0) return;
+  if (data == nullptr) refuse("the ", role, " has ", count, " elements at a null address");
+  if ((address_of(data) & (alignment - 1)) != 0) {
+    refuse("the ", role, " is not aligned to the ", alignment, " bytes that its elements need");
+  }
+  std::ptrdiff_t bytes = 0;
+  if (__builtin_mul_overflow(count, size, &bytes)) {
+    refuse("the ", role, " of ", count,
+           " elements exceeds the address space; was a negative count passed?");
+  }
+}
+
+inline bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_bytes) {
+  return address_of(a) < address_of(b) + b_bytes && address_of(b) < address_of(a) + a_bytes;
+}
+
+}  // namespace plenum::detail

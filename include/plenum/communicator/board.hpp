@@ -1,0 +1,78 @@
+#pragma once
+
+#include <plenum/algorithm/alarm.hpp>
+#include <plenum/communicator/bell.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/memory/region.hpp>
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <utility>
+
+namespace plenum::detail {
+
+/// An error as plain bytes. Long messages and long lists of ranks are cut short.
+struct verdict {
+  errc code;
+  std::int32_t blamed_count;
+  std::int32_t blamed[256];
+  char message[1016];
+
+  void write(const error& cause) noexcept {
+    code = static_cast<errc>(cause.code().value());
+    const std::size_t count = std::min(cause.ranks().size(), std::size(blamed));
+    blamed_count = static_cast<std::int32_t>(count);
+    std::copy_n(cause.ranks().begin(), count, blamed);
+    message[std::string_view(cause.what()).copy(message, sizeof(message) - 1)] = '\0';
+  }
+
+  error read() const { return {code, message, {blamed, blamed + blamed_count}}; }
+};
+
+/// How a rank is doing, for those who wait for it.
+struct alignas(cache_line) presence {
+  detail::bell bell;
+  std::atomic<bool> left;
+  std::atomic<std::uint64_t> progress;
+};
+
+/// The host memory in which the ranks of an island show each other their state. It starts zeroed.
+class board {
+ public:
+  static std::size_t bytes(int ranks) {
+    return alarm_bytes(ranks) +
+           static_cast<std::size_t>(ranks) * (sizeof(presence) + sizeof(verdict));
+  }
+
+  board(region memory, int ranks)
+      : memory_(std::move(memory)),
+        presences_(reinterpret_cast<presence*>(memory_.memory.get() + alarm_bytes(ranks))),
+        verdicts_(reinterpret_cast<verdict*>(presences_ + ranks)) {}
+
+  const region& memory() const noexcept { return memory_; }
+  alarm_word* alarms() const noexcept { return start_of<alarm_word>(memory_); }
+
+  /// Zero, or one more than the rank whose verdict stands for all.
+  std::atomic_ref<alarm_word> host_alarm() const noexcept { return std::atomic_ref(alarms()[0]); }
+  std::atomic_ref<alarm_word> kernel_alarm(int rank) const noexcept {
+    return std::atomic_ref(alarms()[1 + rank]);
+  }
+
+  presence& presence_of(int rank) const noexcept { return presences_[rank]; }
+  verdict& verdict_of(int rank) const noexcept { return verdicts_[rank]; }
+
+ private:
+  static std::size_t alarm_bytes(int ranks) {
+    return round_up((1 + static_cast<std::size_t>(ranks)) * sizeof(alarm_word), cache_line);
+  }
+
+  region memory_;
+  presence* presences_;
+  verdict* verdicts_;
+};
+
+}  // namespace plenum::detail

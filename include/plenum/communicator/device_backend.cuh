@@ -1,0 +1,79 @@
+#pragma once
+
+#include <plenum/algorithm/kernels.cuh>
+#include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/communicator/device_rank.cuh>
+#include <plenum/communicator/island.hpp>
+#include <plenum/communicator/rank_state.hpp>
+#include <plenum/communicator/survey.cuh>
+#include <plenum/communicator/topology.hpp>
+#include <plenum/core/cuda.cuh>
+#include <plenum/core/options.hpp>
+#include <plenum/memory/device_memory.cuh>
+#include <plenum/memory/space.hpp>
+#include <plenum/op/cccl_functors.cuh>
+#include <plenum/op/operation.hpp>
+
+#include <concepts>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+namespace plenum::detail {
+
+/// Host code cannot ask what such a lambda takes or returns; the kernel's compilation will.
+template <class Op>
+inline constexpr bool is_device_lambda =
+#if defined(__NVCC__) && defined(__CUDACC_EXTENDED_LAMBDA__)
+    __nv_is_extended_device_lambda_closure_type(Op);
+#else
+    false;
+#endif
+
+template <>
+struct backend<device_space> {
+  /// Makes a rank on its GPU. `revise` may replace what the survey found.
+  template <class Revise = std::identity>
+  static std::shared_ptr<rank_state> join(rendezvous& ranks, mapping_list transports,
+                                          const options& settings, Revise revise = {}) {
+    const int device = choose_device(settings, ranks.rank());
+    check(cudaSetDevice(device), "select a GPU");
+    auto members =
+        std::make_shared<island>(ranks, std::move(transports), settings, allocate_pinned, true);
+    topology machine = revise(survey(ranks, device, settings));
+    if (!machine.one_gpu() && machine.peer_access)
+      machine.peer_access = peer_access_works(ranks, *members, device);
+    return std::make_shared<device_rank>(std::move(members), ranks, device, machine);
+  }
+
+  template <class Op, class T>
+  static consteval bool can_run() {
+    static_assert(
+        !std::is_pointer_v<canonical_t<T, Op>>,
+        "plenum: a pointer to a host function cannot run on the device; pass a functor whose "
+        "call operator is __device__");
+    static_assert(!std::same_as<T, long double>,
+                  "plenum: the device has no long double; use double");
+    if constexpr (is_device_lambda<canonical_t<T, Op>>) {
+      return true;
+    } else {
+      return operation<Op, T>;
+    }
+  }
+
+  template <class Reduction>
+  static const void* program() {
+    static const kernel_set kernels = kernel_set::of<Reduction>();
+    return &kernels;
+  }
+
+  /// A barrier is an all-reduce of nothing.
+  template <class Reduction>
+  static const void* barrier_program() {
+    static const kernel_set kernels{reinterpret_cast<const void*>(&packet_kernel<Reduction>),
+                                    nullptr, nullptr, 1};
+    return &kernels;
+  }
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,232 @@
+#pragma once
+
+#include <plenum/algorithm/block_team.cuh>
+#include <plenum/algorithm/direct.hpp>
+#include <plenum/algorithm/kernels.cuh>
+#include <plenum/algorithm/packets.hpp>
+#include <plenum/algorithm/tuning.hpp>
+#include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/communicator/island.hpp>
+#include <plenum/communicator/meeting.hpp>
+#include <plenum/communicator/rank_state.hpp>
+#include <plenum/communicator/topology.hpp>
+#include <plenum/core/cuda.cuh>
+#include <plenum/memory/device_memory.cuh>
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace plenum::detail {
+
+/// The memory that one rank's kernels work in, and the launch that it has planned for a call.
+class device_workspace {
+ public:
+  enum class kernel { none, packets, direct, fused };
+
+  device_workspace(rendezvous& ranks, island& members, int device, const layout& chosen)
+      : layout_(chosen), buffers_(static_cast<std::size_t>(ranks.size())) {
+    const int size = ranks.size();
+    const auto allocate = [&](residence where, std::size_t bytes) {
+      if (where == residence::nowhere) return region{};
+      return where == residence::device ? allocate_device(device, bytes) : allocate_pinned(bytes);
+    };
+
+    // What only this rank's kernels use: lane states, then the far parts of two rank tables.
+    const std::size_t state_bytes =
+        round_up((layout_.shape.lanes + 1) * sizeof(lane_state), vector_bytes);
+    own_ = allocate_device(
+        device, state_bytes + buffers_.size() * (sizeof(rank_buffers) + sizeof(packet*)));
+    far_buffers_ = reinterpret_cast<rank_buffers*>(own_.memory.get() + state_bytes);
+    auto* const far_inboxes = reinterpret_cast<packet**>(far_buffers_ + size);
+
+    inboxes_ = members.share(ranks, allocate(layout_.inbox, layout_.shape.bytes(size)));
+    scratches_ = members.share(ranks, allocate(layout_.scratch, members.settings().scratch_bytes));
+    board_ = members.health().board().memory();
+
+    std::vector<packet*> inboxes;
+    inboxes.reserve(inboxes_.size());
+    for (const region& inbox : inboxes_) inboxes.push_back(start_of<packet>(inbox));
+    if (size > near_ranks) {
+      run_aside([&](cudaStream_t stream) {
+        check(cudaMemcpyAsync(static_cast<void*>(far_inboxes),
+                              static_cast<const void*>(inboxes.data()),
+                              inboxes.size() * sizeof(packet*), cudaMemcpyDefault, stream),
+              "copy a table");
+      });
+    }
+
+    constexpr double longest_ns = 1e19;
+    const double timeout_ns =
+        std::chrono::duration<double, std::nano>(members.settings().timeout).count();
+    context_ = {{ranks.rank(), size, 0, layout_.shape,
+                 rank_table<packet*>::of(inboxes.data(), size, far_inboxes)},
+                start_of<lane_state>(own_),
+                members.health().board().alarms(),
+                static_cast<std::uint64_t>(std::min(timeout_ns, longest_ns))};
+  }
+
+  const layout& chosen_layout() const noexcept { return layout_; }
+  kernel planned() const noexcept { return kernel_; }
+  const packet_job& packets() const noexcept { return packet_job_; }
+  const direct_job& direct() const noexcept { return direct_job_; }
+  unsigned blocks() const noexcept { return blocks_; }
+
+  /// Plans this rank's own kernel. All ranks arrive at the same grid.
+  void plan_own(const call& request, const meeting& agreed) {
+    context_.island.call = static_cast<std::uint32_t>(agreed.number()) & island_view::call_mask;
+    const unsigned most_lanes = limit(request, layout_.shape.lanes);
+    if (choose_algorithm(request.signature, layout_.tuned, request.part_bytes) ==
+        algorithm::packets) {
+      plan_packets(request, most_lanes);
+    } else {
+      plan_direct(request, agreed, most_lanes);
+    }
+  }
+
+  /// Plans one kernel that does the work of all ranks.
+  void plan_for_all(const call& request, const meeting& agreed) {
+    kernel_ = request.signature.count == 0 ? kernel::none : kernel::fused;
+    gather_buffers(agreed);
+    plan_slices(request);
+    threads_ = fused_threads;
+    const std::size_t tiles = ceil_div(request.signature.bytes(), kernels_of(request).tile_bytes);
+    const std::size_t ranks = buffers_.size();
+    const std::size_t most = request.signature.max_blocks == 0
+                                 ? INT_MAX
+                                 : static_cast<std::size_t>(request.signature.max_blocks) * ranks;
+    blocks_ = static_cast<unsigned>(
+        std::min({ceil_div(tiles, fused_threads / warp_threads), most, std::size_t{INT_MAX}}));
+  }
+
+  /// Enqueues what the planned kernel reads. Returns the number of launches.
+  std::size_t send_tables(cudaStream_t stream) const {
+    std::size_t launches = 0;
+    const int ranks = context_.island.ranks;
+    if (kernel_ != kernel::direct && kernel_ != kernel::fused) return 0;
+    for (int first = near_ranks; first < ranks; first += near_ranks, ++launches) {
+      const int count = std::min(near_ranks, ranks - first);
+      rank_buffers* to = far_buffers_ + first;
+      auto part = rank_table<rank_buffers>::of(buffers_.data() + first, count, nullptr);
+      void* arguments[] = {static_cast<void*>(&to), &part};
+      check(cudaLaunchKernel(&fill_table_kernel<rank_buffers>, 1, static_cast<unsigned>(count),
+                             arguments, 0, stream),
+            "launch a kernel");
+    }
+    return launches;
+  }
+
+  void launch(const call& request, cudaStream_t stream) {
+    if (kernel_ == kernel::none) return;
+    const kernel_set& kernels = kernels_of(request);
+    const bool fused = kernel_ == kernel::fused;
+    const bool by_packets = kernel_ == kernel::packets;
+    void* arguments[] = {fused ? static_cast<void*>(&context_.island.ranks) : &context_,
+                         by_packets ? static_cast<void*>(&packet_job_) : &direct_job_,
+                         const_cast<void*>(request.reduction)};
+    const void* const waiting = by_packets ? kernels.packets : kernels.direct;
+    check(
+        cudaLaunchKernel(fused ? kernels.fused : waiting, blocks_, threads_, arguments, 0, stream),
+        "launch a kernel");
+  }
+
+  /// Keeps all memory for good, because a kernel may still be using it.
+  void abandon() noexcept {
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks, bugprone-unused-raii)
+    new (std::nothrow) device_workspace(std::move(*this));
+  }
+
+  static const kernel_set& kernels_of(const call& request) {
+    return *static_cast<const kernel_set*>(request.program);
+  }
+
+ private:
+  static constexpr int near_ranks = rank_table<rank_buffers>::near_ranks;
+  static constexpr std::size_t slice_granule =
+      kibibyte;  // whole tiles, so that only the last slice has a tail
+
+  static unsigned limit(const call& request, unsigned lanes) {
+    return request.signature.max_blocks == 0
+               ? lanes
+               : std::min(lanes, static_cast<unsigned>(request.signature.max_blocks));
+  }
+
+  static unsigned lanes_for(std::size_t bytes, std::size_t lane_bytes, unsigned most) {
+    return static_cast<unsigned>(std::clamp<std::size_t>(ceil_div(bytes, lane_bytes), 1, most));
+  }
+
+  /// Whole warps for `busy` threads, and one more that has only flags to look after.
+  static unsigned threads_for(std::size_t busy) {
+    return static_cast<unsigned>(
+        lesser(round_up(busy, warp_threads) + warp_threads, most_lane_threads));
+  }
+
+  void plan_packets(const call& request, unsigned most_lanes) {
+    kernel_ = kernel::packets;
+    blocks_ = lanes_for(request.signature.bytes(), layout_.tuned.packet_lane_bytes, most_lanes);
+    packet_job_ =
+        request.signature.count == 0
+            ? packet_job{}
+            : packet_job::plan(request.buffers.input, request.buffers.output, request.parts(),
+                               request.part_bytes, blocks_, layout_.shape);
+    threads_ = threads_for(packet_job_.lane_units);
+  }
+
+  void plan_direct(const call& request, const meeting& agreed, unsigned most_lanes) {
+    kernel_ = kernel::direct;
+    const bool staged = !gather_buffers(agreed);
+    const auto rank = static_cast<std::size_t>(context_.island.rank);
+    for (std::size_t peer = 0; staged && peer < buffers_.size(); ++peer) {
+      std::byte* const scratch = scratches_[peer].memory.get();
+      buffers_[peer] = peer == rank ? request.buffers : rank_buffers{scratch, scratch};
+    }
+    plan_slices(request);
+
+    const std::size_t slice_bytes = direct_job_.slice * request.part_bytes;
+    blocks_ = lanes_for(slice_bytes, layout_.tuned.direct_lane_bytes, most_lanes);
+    if (staged) {
+      blocks_ =
+          direct_job_.stage(scratches_[rank].memory.get(), scratches_[rank].size,
+                            context_.island.ranks, blocks_, request.part_bytes, slice_granule);
+    }
+    threads_ = static_cast<unsigned>(std::clamp<std::size_t>(
+        ceil_div(ceil_div(slice_bytes, kernels_of(request).tile_bytes), blocks_) * warp_threads,
+        4 * warp_threads, most_lane_threads));
+  }
+
+  /// False if any rank's buffers cannot be used in place.
+  bool gather_buffers(const meeting& agreed) {
+    bool all = true;
+    for (std::size_t rank = 0; rank < buffers_.size(); ++rank) {
+      buffers_[rank] = agreed.of(static_cast<int>(rank)).buffers;
+      all = all && buffers_[rank].input != nullptr;
+    }
+    return all;
+  }
+
+  void plan_slices(const call& request) {
+    direct_job_.plan(buffers_.data(), far_buffers_, context_.island.ranks, request.parts(),
+                     request.part_bytes, slice_granule);
+  }
+
+  layout layout_;
+  region own_;
+  region board_;
+  std::vector<region> inboxes_;
+  std::vector<region> scratches_;
+  rank_buffers* far_buffers_ = nullptr;
+  kernel_context context_;
+
+  std::vector<rank_buffers> buffers_;
+  kernel kernel_ = kernel::none;
+  packet_job packet_job_;
+  direct_job direct_job_;
+  unsigned blocks_ = 0;
+  unsigned threads_ = 0;
+};
+
+}  // namespace plenum::detail

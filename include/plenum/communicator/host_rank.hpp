@@ -1,0 +1,181 @@
+#pragma once
+
+#include <plenum/algorithm/direct.hpp>
+#include <plenum/algorithm/inbox.hpp>
+#include <plenum/algorithm/lane.hpp>
+#include <plenum/algorithm/packets.hpp>
+#include <plenum/algorithm/tuning.hpp>
+#include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/communicator/island.hpp>
+#include <plenum/communicator/meeting.hpp>
+#include <plenum/communicator/rank_state.hpp>
+#include <plenum/communicator/thread_team.hpp>
+#include <plenum/core/threads.hpp>
+#include <plenum/memory/space.hpp>
+#include <plenum/op/operation.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace plenum::detail {
+
+/// Opens a host call at the meeting, which costs no more than flags and compares whole signatures.
+struct meeting_greeting {
+  meeting& place;
+  const posting& mine;
+
+  void send() const { place.post(mine); }
+  bool receive() const { return place.gather(); }
+};
+
+/// The host's entry points for one reduction.
+struct host_program {
+  using line = lane<thread_team>;
+
+  bool (*packets)(line&, const meeting_greeting&, const packet_job&, const void*) = nullptr;
+  bool (*direct)(line&, const direct_job&, const void*) = nullptr;
+
+  template <class Reduction>
+  static constexpr host_program of() {
+    host_program program;
+    if constexpr (unit_shape::of(sizeof(typename Reduction::element)).fits()) {
+      program.packets = [](line& mine, const meeting_greeting& greeting, const packet_job& job,
+                           const void* reduction) {
+        return all_reduce_by_packets(mine, greeting, job, *static_cast<const Reduction*>(reduction),
+                                     first_packet_unit<Reduction>(mine.team(), job));
+      };
+    }
+    program.direct = [](line& mine, const direct_job& job, const void* reduction) {
+      return all_reduce_direct(mine, job, *static_cast<const Reduction*>(reduction), true);
+    };
+    return program;
+  }
+};
+
+/// A rank whose calls run on the calling thread.
+class host_rank final : public rank_state {
+ public:
+  host_rank(std::shared_ptr<detail::island> shared, rendezvous& ranks)
+      : rank_state(std::move(shared), ranks),
+        tuning_(tuning_for(fabric::host, size())),
+        view_{rank(), size(), 0, inbox_shape::fitting(256 * kibibyte, 1, size(), 1024), {}},
+        inboxes_(island().share(ranks, allocate_host(view_.shape.bytes(size())))),
+        buffers_(static_cast<std::size_t>(size())),
+        team_(island().waiter()),
+        line_(team_, view_, 0) {
+    for (const region& inbox : inboxes_) inbox_addresses_.push_back(start_of<packet>(inbox));
+    view_.inboxes.assign(inbox_addresses_.data(), size(), inbox_addresses_.data());
+  }
+
+  region allocate(std::size_t bytes) override { return allocate_host(bytes); }
+
+  stats run(const call& request) override {
+    health().throw_if_failed();
+    stats done;
+    bool ok = false;
+    try {
+      ok = run_algorithm(request, done);
+    } catch (...) {
+      health().fail(error(errc::aborted, concat("the functor threw on rank ", rank()), {rank()}));
+      leave_failed_call();
+      throw;
+    }
+    if (!ok) [[unlikely]] {
+      leave_failed_call();
+      health().throw_failure();
+    }
+    meeting_place().release();
+    return done;
+  }
+
+  /// Host calls block, so each rank gets a thread.
+  void run_together(std::span<const issued_call> calls) override {
+    run_on_threads(
+        static_cast<int>(calls.size()),
+        [&](int i) {
+          const issued_call& mine = calls[static_cast<std::size_t>(i)];
+          mine.rank->run(*mine.call);
+        },
+        [&](int /*i*/) {
+          health().fail(error(errc::system, "cannot start a thread for a grouped call"));
+        });
+  }
+
+ private:
+  bool run_algorithm(const call& request, stats& done) {
+    const auto* const program = static_cast<const host_program*>(request.program);
+    const posting mine{request.signature, request.buffers};
+    const meeting_greeting greeting{meeting_place(), mine};
+    view_.call = static_cast<std::uint32_t>(meeting_place().number() + 1) & island_view::call_mask;
+
+    const bool by_packets =
+        choose_algorithm(request.signature, tuning_, request.part_bytes) == algorithm::packets;
+    if (by_packets && request.signature.count != 0) {
+      const auto job = packet_job::plan(request.buffers.input, request.buffers.output,
+                                        request.parts(), request.part_bytes, 1, view_.shape);
+      done = packet_stats(request, job.steps());
+      return program->packets(line_, greeting, job, request.reduction);
+    }
+
+    greeting.send();
+    team_.notify();
+    if (!greeting.receive()) return false;
+    if (request.signature.count == 0) {
+      done = packet_stats(request, 1);
+      return true;
+    }
+
+    for (int peer = 0; peer < size(); ++peer)
+      buffers_[static_cast<std::size_t>(peer)] = meeting_place().of(peer).buffers;
+    job_.plan(buffers_.data(), buffers_.data(), size(), request.parts(), request.part_bytes,
+              cache_line);
+    done = direct_stats(request, job_, 2);
+    return program->direct(line_, job_, request.reduction);
+  }
+
+  void leave_failed_call() {
+    meeting_place().release();
+    meeting_place().take_back();
+  }
+
+  tuning tuning_;
+  island_view view_;
+  std::vector<region> inboxes_;
+  std::vector<packet*> inbox_addresses_;
+  std::vector<rank_buffers> buffers_;
+  direct_job job_;
+  thread_team team_;
+  lane<thread_team> line_;
+};
+
+template <>
+struct backend<host_space> {
+  static std::shared_ptr<rank_state> join(rendezvous& ranks, mapping_list transports,
+                                          const options& settings) {
+    return std::make_shared<host_rank>(
+        std::make_shared<island>(ranks, std::move(transports), settings, allocate_host, false),
+        ranks);
+  }
+
+  template <class Op, class T>
+  static consteval bool can_run() {
+    return operation<Op, T>;
+  }
+
+  template <class Reduction>
+  static const void* program() {
+    static constexpr host_program entry_points = host_program::of<Reduction>();
+    return &entry_points;
+  }
+
+  /// The meeting is all of a barrier.
+  template <class Reduction>
+  static const void* barrier_program() {
+    return nullptr;
+  }
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <plenum/communicator/rank_state.hpp>
+#include <plenum/core/cuda.cuh>
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+#include <memory>
+
+namespace plenum::detail {
+
+inline void record(cudaEvent_t event, cudaStream_t stream) {
+  check(cudaEventRecord(event, stream), "record an event");
+}
+
+inline void wait_for(cudaStream_t stream, cudaEvent_t event) {
+  check(cudaStreamWaitEvent(stream, event), "order a stream behind an event");
+}
+
+/// Ties one rank's calls to the streams they name, and to each other.
+class stream_port {
+ public:
+  /// Notes whether the call's stream is being captured, and which stream or capture it is.
+  /// Handles will not do: a new stream may get that of a destroyed one.
+  static void identify(call& request) {
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    unsigned long long id = 0;  // NOLINT(google-runtime-int): CUDA's type
+    check(cudaStreamGetCaptureInfo(request.stream, &status, &id), "look at the call's stream");
+    request.signature.captured = status != cudaStreamCaptureStatusNone;
+    if (!request.signature.captured)
+      check(cudaStreamGetId(request.stream, &id), "look at the call's stream");
+    request.stream_id = id;
+  }
+
+  void open(const call& request) noexcept {
+    request_ = &request;
+    stream_ = request.stream;
+  }
+
+  /// Where this rank's work goes: the call's stream, or the detour from it.
+  cudaStream_t stream() const noexcept { return stream_; }
+
+  /// Moves on to a stream of the port's own, for when the call's is another thread's to name, or
+  /// would hold back a peer's kernel.
+  void take_detour() {
+    if (on_detour()) return;
+    if (!detour_) detour_ = make_stream();
+    lead_into(detour_.get());
+    stream_ = detour_.get();
+  }
+
+  /// Makes `worker` wait for all that this rank's call must follow.
+  void lead_into(cudaStream_t worker) const {
+    if (worker == stream_) return;
+    record(ready_.get(), stream_);
+    wait_for(worker, ready_.get());
+  }
+
+  /// Makes `worker` wait for this rank's previous call, if that was on another stream. Calls in
+  /// different captures, or in a capture and outside it, cannot be ordered here.
+  void follow_previous(cudaStream_t worker) const {
+    const trail& last = current_trail();
+    const bool same_id = last.id == request_->stream_id;
+    const bool moved = captured() ? same_id && last.stream != request_->stream : !same_id;
+    if (last.end && moved) wait_for(worker, last.end.get());
+  }
+
+  /// Marks the end of the call on this port's stream.
+  void close() {
+    trail& last = current_trail();
+    record(last.own.get(), stream_);
+    close_with(*this);
+  }
+
+  /// Takes the end that `other` has just marked for this rank's as well.
+  void close_with(const stream_port& other) {
+    trail& last = current_trail();
+    if (const auto& end = other.current_trail().own; last.end != end) last.end = end;
+    last.id = request_->stream_id;
+    last.stream = request_->stream;
+  }
+
+  /// Makes the call's stream wait for its end, where it ran elsewhere.
+  void rejoin(cudaStream_t worker) const {
+    if (worker != request_->stream) wait_for(request_->stream, current_trail().end.get());
+  }
+
+  bool on_detour() const noexcept { return stream_ != request_->stream; }
+
+  /// The end of the last call outside a capture, or null.
+  cudaEvent_t last_end() const noexcept { return trails_[0].end.get(); }
+
+ private:
+  struct trail {
+    std::shared_ptr<CUevent_st> own = make_event();
+    std::shared_ptr<CUevent_st> end;  // this port's, or that of the one that launched for it
+    std::uint64_t id = 0;
+    cudaStream_t stream = nullptr;
+  };
+
+  bool captured() const noexcept { return request_->signature.captured; }
+  trail& current_trail() noexcept { return trails_[captured() ? 1 : 0]; }
+  const trail& current_trail() const noexcept { return trails_[captured() ? 1 : 0]; }
+
+  const call* request_ = nullptr;
+  cudaStream_t stream_ = nullptr;
+  unique_event ready_ = make_event();
+  unique_stream detour_;
+  trail trails_[2];
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <plenum/algorithm/inbox.hpp>
+#include <plenum/communicator/waiter.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/op/host_reduce_copy.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <cstring>
+
+namespace plenum::detail {
+
+/// A host thread as a team of one.
+class thread_team {
+ public:
+  static constexpr int batch = 1;
+
+  explicit thread_team(const waiter& waits) : waiter_(waits) {}
+
+  static constexpr unsigned thread() { return 0; }
+  static constexpr unsigned threads() { return 1; }
+  static constexpr unsigned lane() { return 0; }
+  static constexpr unsigned lanes() { return 1; }
+
+  static void sync() {}
+  static bool all(bool vote) { return vote; }
+  void notify() const { waiter_.notify(); }
+
+  // Every access is ordered, which costs a processor little and leaves a fence nothing to do.
+  static void fence() {}
+
+  template <bool Ordered>
+  static packet load(const packet* slot) {
+    return std::atomic_ref(*const_cast<packet*>(slot)).load(std::memory_order_acquire);
+  }
+
+  template <bool Ordered>
+  static void store(packet* slot, packet word) {
+    std::atomic_ref(*slot).store(word, std::memory_order_release);
+  }
+
+  template <class Poll>
+  bool wait(Poll& poll) const {
+    return waiter_.wait(poll);
+  }
+
+  /// Host ranks take their buffers back at the meeting, which knows no time limit.
+  template <class Poll>
+  static void linger(Poll& /*poll*/) {}
+
+  void report_mismatch(int peer) const {
+    waiter_.health().fail(
+        error(errc::mismatch, concat("rank ", peer, " is in another call"), {peer}));
+  }
+
+  template <class Op, class T>
+  static T combine(const Op& op, const T& a, const T& b) {
+    return op(a, b);
+  }
+
+  /// Stops early if the communicator fails, because a failing peer waits for this rank to let go.
+  template <class Reduction, class Ends>
+  bool reduce_copy(const Reduction& reduction, const Ends& ends, std::size_t count,
+                   bool /*shared*/) const {
+    constexpr std::size_t stint = ceil_div(16 * kibibyte, sizeof(typename Reduction::element));
+    for (std::size_t first = 0; first < count; first += stint) {
+      if (waiter_.health().failed()) return false;
+      host_reduce_copy(reduction, ends, first, lesser(first + stint, count));
+      waiter_.show_progress();
+    }
+    return true;
+  }
+
+  static void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+    std::memcpy(to, from, bytes);
+  }
+
+ private:
+  const waiter& waiter_;
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <plenum/algorithm/inbox.hpp>
+#include <plenum/algorithm/tuning.hpp>
+#include <plenum/core/bytes.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+namespace plenum::detail {
+
+/// The GPUs of an island, as all its ranks have agreed. A plain value, so that tests can make up
+/// machines that they lack.
+struct topology {
+  std::vector<int> gpus;        ///< For each rank, the lowest rank on the same GPU.
+  unsigned resident_lanes = 0;  ///< The waiting blocks that the smallest GPU holds at once.
+  bool peer_access = true;      ///< Whether every rank may load and store every other's GPU memory.
+  bool peer_atomics = true;     ///< Whether those loads and stores can be atomic.
+
+  bool one_gpu() const {
+    return std::all_of(gpus.begin(), gpus.end(), [](int gpu) { return gpu == 0; });
+  }
+
+  /// The most ranks on any one GPU.
+  unsigned crowd() const {
+    std::vector<unsigned> ranks_on(gpus.size());
+    for (const int gpu : gpus) ++ranks_on[static_cast<std::size_t>(gpu)];
+    return *std::max_element(ranks_on.begin(), ranks_on.end());
+  }
+};
+
+enum class residence { nowhere, device, pinned_host };
+
+/// Where an island keeps its shared memory, and how wide it runs.
+struct layout {
+  static constexpr std::size_t inbox_budget = 8 * mebibyte;
+
+  /// Enough to fill the links of a GPU, and few enough to leave it room for other kernels.
+  static constexpr unsigned link_lanes = 32;
+
+  residence inbox = residence::device;
+  residence scratch = residence::nowhere;
+  bool in_place = true;  ///< Whether ranks may ever use each other's buffers.
+  inbox_shape shape;
+  tuning tuned{};
+
+  static layout of(const topology& machine) {
+    const int ranks = static_cast<int>(machine.gpus.size());
+    const bool local = machine.one_gpu() && machine.peer_access;
+    const unsigned fair_share = std::max(1U, machine.resident_lanes / machine.crowd());
+
+    layout chosen;
+    // Without native atomics, only host memory keeps a packet whole and a flag in order.
+    if (!machine.peer_access || !machine.peer_atomics) chosen.inbox = residence::pinned_host;
+    if (!local) chosen.scratch = machine.peer_access ? residence::device : residence::pinned_host;
+    chosen.in_place = machine.peer_access;
+    chosen.shape = inbox_shape::fitting(
+        inbox_budget, local ? fair_share : std::min(fair_share, link_lanes), ranks, 1024);
+    chosen.tuned = tuning_for(local ? fabric::shared_gpu : fabric::gpu_links, ranks);
+    return chosen;
+  }
+};
+
+}  // namespace plenum::detail

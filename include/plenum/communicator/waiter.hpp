@@ -1,0 +1,107 @@
+#pragma once
+
+#include <plenum/algorithm/lane.hpp>
+#include <plenum/communicator/bell.hpp>
+#include <plenum/communicator/board.hpp>
+#include <plenum/communicator/health.hpp>
+#include <plenum/core/error.hpp>
+
+#include <sched.h>
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+
+namespace plenum::detail {
+
+/// How a host thread waits for its peers: it spins, then yields, then sleeps.
+class waiter {
+ public:
+  /// If `crowded`, the awaited rank may need this very core, so there is no spinning.
+  waiter(detail::health& state, int rank, bool crowded)
+      : health_(state), mine_(state.board().presence_of(rank)), spins_(crowded ? 1 : 2000) {}
+
+  detail::health& health() const noexcept { return health_; }
+
+  /// Wakes those who sleep on something this rank has just stored.
+  void notify() const noexcept { mine_.bell.ring(); }
+
+  /// Shows that this rank is at work, which keeps its peers from timing out.
+  void show_progress() const noexcept {
+    mine_.progress.store(mine_.progress.load(std::memory_order_relaxed) + 1,
+                         std::memory_order_relaxed);
+  }
+
+  /// Calls `poll()` until it names `nobody` as the rank that is missing. Returns false once the
+  /// communicator has failed, with `late(missing)` as the error if the time runs out.
+  template <class Poll, class Late>
+  bool wait(Poll& poll, const Late& late) const {
+    for (int spin = 0; spin < spins_; ++spin) {
+      if (poll() == nobody) return true;
+      relax_cpu();
+    }
+    return wait_patiently(std::ref(poll), std::cref(late));
+  }
+
+  template <class Poll>
+  bool wait(Poll& poll) const {
+    return wait(poll, [this](int missing) {
+      return error(errc::timeout,
+                   concat("rank ", missing, " made no progress in a call for ",
+                          name_duration(health_.timeout())),
+                   {missing});
+    });
+  }
+
+ private:
+  bool wait_patiently(const std::function<int()>& poll,
+                      const std::function<error(int)>& late) const {
+    using clock = std::chrono::steady_clock;
+    constexpr std::chrono::microseconds yield_for(200);
+    constexpr std::chrono::milliseconds longest_sleep(10);  // kernels raise alarms but ring no bell
+
+    const clock::time_point began = clock::now();
+    clock::time_point progressed = began;
+    int watched = nobody;
+    std::uint64_t progress = 0;
+    for (;;) {
+      const int missing = poll();
+      if (missing == nobody) return true;
+      if (health_.failed()) return false;
+
+      const clock::time_point now = clock::now();
+      if (now - began < yield_for) {
+        sched_yield();
+        continue;
+      }
+
+      presence& peer = health_.board().presence_of(missing);
+      const std::uint32_t heard = peer.bell.listen();
+      const bool gone = peer.left.load();
+      if (poll() != missing) continue;
+
+      const std::uint64_t seen = peer.progress.load(std::memory_order_relaxed);
+      if (missing == watched && seen != progress) progressed = now;
+      watched = missing;
+      progress = seen;
+
+      if (gone) {
+        health_.fail(
+            error(errc::peer_lost,
+                  concat("rank ", missing,
+                         " destroyed its communicator while others waited for it in a call"),
+                  {missing}));
+      } else if (now - progressed > health_.timeout()) {
+        health_.fail(late(missing));
+      } else if (!health_.failed()) {
+        peer.bell.sleep(heard, longest_sleep);
+      }
+    }
+  }
+
+  detail::health& health_;
+  presence& mine_;
+  int spins_;
+};
+
+}  // namespace plenum::detail

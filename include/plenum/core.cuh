@@ -1,0 +1,6 @@
+#pragma once
+
+// Both halves without any transport but `transport::p2p`, and so without Boost.
+
+#include <plenum/communicator/device_backend.cuh>
+#include <plenum/core.hpp>

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <plenum/core/config.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+namespace plenum::detail {
+
+inline constexpr std::size_t kibibyte = 1024;
+inline constexpr std::size_t mebibyte = 1024 * kibibyte;
+inline constexpr std::size_t cache_line = 64;
+
+PLENUM_HOST_DEVICE constexpr std::size_t ceil_div(std::size_t value, std::size_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+PLENUM_HOST_DEVICE constexpr std::size_t round_up(std::size_t value, std::size_t multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+/// `std::min`, which kernels cannot call.
+PLENUM_HOST_DEVICE constexpr std::size_t lesser(std::size_t a, std::size_t b) {
+  return b < a ? b : a;
+}
+
+/// The fewest elements of `size` bytes that fill whole words of `word` bytes, a power of two.
+PLENUM_HOST_DEVICE constexpr std::size_t elements_to_fill(std::size_t word, std::size_t size) {
+  const std::size_t lowest_bit = size & (~size + 1);
+  return word / lesser(word, lowest_bit);
+}
+
+PLENUM_HOST_DEVICE inline std::uintptr_t address_of(const void* pointer) {
+  return reinterpret_cast<std::uintptr_t>(pointer);
+}
+
+/// Reads a `T` from suitably aligned bytes. Elements need no default constructor, and may have
+/// been written as another type of the same layout.
+PLENUM_EITHER_SIDE
+template <class T>
+PLENUM_HOST_DEVICE T load_as(const void* from) {
+  from = __builtin_assume_aligned(from, alignof(T));
+  if constexpr (std::is_trivial_v<T> && std::is_default_constructible_v<T>) {
+    T value;
+    std::memcpy(&value, from, sizeof(T));
+    return value;
+  } else {
+    alignas(T) std::byte copy[sizeof(T)];
+    std::memcpy(copy, from, sizeof(T));
+    return *reinterpret_cast<const T*>(copy);
+  }
+}
+
+/// Writes the bytes of `value`, without its assignment operator.
+template <class T>
+PLENUM_HOST_DEVICE void store_as(void* to, const T& value) {
+  std::memcpy(__builtin_assume_aligned(to, alignof(T)), static_cast<const void*>(&value),
+              sizeof(T));
+}
+
+/// `Count` values of `T`, never constructed or assigned, only read and written as bytes.
+template <class T, std::size_t Count, std::size_t Alignment = alignof(T)>
+struct raw_array {
+  alignas(Alignment < alignof(T) ? alignof(T) : Alignment) std::byte bytes[Count * sizeof(T)];
+
+  PLENUM_HOST_DEVICE T get(std::size_t i) const { return load_as<T>(bytes + i * sizeof(T)); }
+  PLENUM_HOST_DEVICE void set(std::size_t i, const T& value) {
+    store_as(bytes + i * sizeof(T), value);
+  }
+};
+
+}  // namespace plenum::detail

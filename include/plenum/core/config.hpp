@@ -1,0 +1,31 @@
+#pragma once
+
+// Code that both a host thread and a kernel run. Templates that are instantiated once for each
+// side add PLENUM_EITHER_SIDE, or nvcc would judge the host's instantiation as device code.
+#if defined(__CUDACC__)
+#define PLENUM_HOST_DEVICE __host__ __device__
+#else
+#define PLENUM_HOST_DEVICE
+#endif
+
+#if defined(__NVCC__) && defined(__CUDACC__)
+#define PLENUM_EITHER_SIDE _Pragma("nv_exec_check_disable")
+#else
+#define PLENUM_EITHER_SIDE
+#endif
+
+#if defined(__CUDA_ARCH__)
+#define PLENUM_UNROLL _Pragma("unroll")
+#define PLENUM_NO_UNROLL _Pragma("unroll 1")
+#else
+#define PLENUM_UNROLL
+#define PLENUM_NO_UNROLL
+#endif
+
+// What stream 0 means to the file being compiled. It enters as a default template argument, so
+// that files which disagree get different functions.
+#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM)
+#define PLENUM_PER_THREAD_STREAM true
+#else
+#define PLENUM_PER_THREAD_STREAM false
+#endif

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+
+#include <cuda_runtime.h>
+
+#include <memory>
+#include <string_view>
+
+namespace plenum::detail {
+
+/// Throws if `result` is a failure, which it also takes out of `cudaGetLastError`.
+inline void check(cudaError_t result, std::string_view doing) {
+  if (result == cudaSuccess) return;
+  cudaGetLastError();
+  throw error(errc::cuda, concat("CUDA failed to ", doing, ": ", cudaGetErrorString(result), " (",
+                                 cudaGetErrorName(result), ")"));
+}
+
+/// For clean-up, where nobody could act on a failure and the user must not find it later.
+inline void ignore(cudaError_t result) noexcept {
+  if (result != cudaSuccess) cudaGetLastError();
+}
+
+/// Makes a GPU current for a scope.
+class device_scope {
+ public:
+  explicit device_scope(int device) : device_(device) {
+    check(cudaGetDevice(&previous_), "name the current GPU");
+    if (previous_ != device_) check(cudaSetDevice(device_), "select a GPU");
+  }
+  device_scope(const device_scope&) = delete;
+  device_scope& operator=(const device_scope&) = delete;
+  ~device_scope() {
+    if (previous_ != device_) ignore(cudaSetDevice(previous_));
+  }
+
+ private:
+  int device_;
+  int previous_ = 0;
+};
+
+/// Lets this thread allocate, free and query while it or another captures a graph.
+class relaxed_capture_scope {
+ public:
+  relaxed_capture_scope() noexcept { ignore(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+  relaxed_capture_scope(const relaxed_capture_scope&) = delete;
+  relaxed_capture_scope& operator=(const relaxed_capture_scope&) = delete;
+  ~relaxed_capture_scope() { ignore(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+struct cuda_deleter {
+  void operator()(cudaEvent_t event) const noexcept { ignore(cudaEventDestroy(event)); }
+  void operator()(cudaStream_t stream) const noexcept { ignore(cudaStreamDestroy(stream)); }
+};
+
+using unique_event = std::unique_ptr<CUevent_st, cuda_deleter>;
+using unique_stream = std::unique_ptr<CUstream_st, cuda_deleter>;
+
+inline unique_event make_event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
+  return unique_event(event);
+}
+
+inline unique_stream make_stream() {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+  return unique_stream(stream);
+}
+
+/// A driver function, looked up at run time so that programs start without a driver. `Function`
+/// is its type as of CUDA 12.0.
+template <class Function>
+Function driver_function(const char* name) {
+  constexpr unsigned version = 12000;
+  void* function = nullptr;
+  check(cudaGetDriverEntryPointByVersion(name, &function, version, cudaEnableLegacyStream, nullptr),
+        "look up a driver function");
+  if (function == nullptr) {
+    throw error(errc::cuda, concat("the CUDA driver lacks ", name, "; install a newer one"));
+  }
+  return reinterpret_cast<Function>(function);
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <cerrno>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace plenum {
+
+/// Why a call failed.
+enum class errc {
+  invalid_argument = 1,  ///< The call was refused and has changed nothing.
+  mismatch,              ///< Ranks made different calls.
+  timeout,               ///< A rank made no progress for `options::timeout`.
+  peer_lost,             ///< A rank is gone.
+  aborted,               ///< A rank called `abort()`, or threw.
+  unreachable,           ///< No transport of the communicator connects two ranks.
+  cuda,                  ///< A CUDA call failed.
+  system,                ///< A call to the operating system failed.
+};
+
+namespace detail {
+
+struct error_category final : std::error_category {
+  const char* name() const noexcept override { return "plenum"; }
+
+  std::string message(int code) const override {
+    switch (static_cast<errc>(code)) {
+      case errc::invalid_argument: return "invalid argument";
+      case errc::mismatch: return "ranks made different calls";
+      case errc::timeout: return "timed out";
+      case errc::peer_lost: return "a rank is gone";
+      case errc::aborted: return "aborted";
+      case errc::unreachable: return "a rank is unreachable";
+      case errc::cuda: return "CUDA error";
+      case errc::system: return "system error";
+    }
+    return code == 0 ? "success" : "unknown error";
+  }
+};
+
+}  // namespace detail
+
+/// Wraps `code` in plenum's error category.
+inline std::error_code make_error_code(errc code) noexcept {
+  static const detail::error_category category;
+  return {static_cast<int>(code), category};
+}
+
+/// Compares categories by name: each shared library may hold its own copy of plenum's.
+inline bool operator==(const std::error_code& code, errc expected) noexcept {
+  return code.value() == static_cast<int>(expected) &&
+         std::string_view(code.category().name()) == "plenum";
+}
+
+/// What every failing call throws. `code()` compares with `errc`.
+class error : public std::system_error {
+ public:
+  /// An error of kind `code` that blames `ranks`.
+  error(errc code, const std::string& message, std::vector<int> ranks = {})
+      : std::system_error(make_error_code(code)),
+        details_(std::make_shared<const details>(details{message, std::move(ranks)})) {}
+
+  /// The cause and, where there is one, the way out.
+  const char* what() const noexcept override { return details_->message.c_str(); }
+
+  /// The ranks to blame, in rising order. Empty if the cause lies with no rank.
+  const std::vector<int>& ranks() const noexcept { return details_->ranks; }
+
+ private:
+  struct details {
+    std::string message;
+    std::vector<int> ranks;
+  };
+  std::shared_ptr<const details> details_;  // shared, so that copying cannot throw
+};
+
+namespace detail {
+
+inline void append(std::string& text, std::string_view part) { text += part; }
+
+template <class Number>
+  requires std::is_integral_v<Number>
+void append(std::string& text, Number number) {
+  text += std::to_string(number);
+}
+
+/// Joins strings and integers.
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::string text;
+  (append(text, parts), ...);
+  return text;
+}
+
+/// "rank 2", or "ranks 0, 1, 3"; a long list is cut short.
+inline std::string name_ranks(const std::vector<int>& ranks) {
+  constexpr std::size_t most_named = 16;
+  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
+  for (std::size_t i = 0; i < ranks.size() && i < most_named; ++i) {
+    text += concat(i == 0 ? "" : ", ", ranks[i]);
+  }
+  if (ranks.size() > most_named) text += concat(" and ", ranks.size() - most_named, " more");
+  return text;
+}
+
+template <class... Parts>
+[[noreturn]] void refuse(const Parts&... parts) {
+  throw error(errc::invalid_argument, concat(parts...));
+}
+
+/// Throws for the system call that has just set `errno`.
+template <class... Parts>
+[[noreturn]] void throw_errno(const Parts&... parts) {
+  const int cause = errno;
+  throw error(errc::system, concat(parts..., ": ", std::generic_category().message(cause)));
+}
+
+}  // namespace detail
+}  // namespace plenum
+
+template <>
+struct std::is_error_code_enum<plenum::errc> : std::true_type {};

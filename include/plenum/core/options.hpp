@@ -1,0 +1,67 @@
+#pragma once
+
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/error.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <vector>
+
+namespace plenum {
+
+/// How the work of ranks that share a GPU gets onto it.
+enum class launch {
+  automatic,        ///< One launch for all of them, wherever their streams allow it.
+  kernel_per_rank,  ///< A kernel for each, as if every rank had its own GPU.
+};
+
+/// The settings of a communicator. New fields only ever join at the end.
+struct options {
+  /// How long a rank that has reached a call waits without progress before it fails.
+  std::chrono::duration<double> timeout = std::chrono::minutes(5);
+
+  /// Called once for each rank when the communicator fails, on any thread. It may call
+  /// `status()` and `abort()`, but must not destroy the communicator.
+  std::function<void(const error&)> on_error = {};
+
+  /// The most thread blocks that a call may use for each rank; 0 leaves it to plenum.
+  int max_blocks = 0;
+
+  /// The room each rank keeps for passing on data that its peers cannot reach in place.
+  std::size_t scratch_bytes = 16 * detail::mebibyte;
+
+  /// The GPU of each rank. If empty, rank r takes GPU r modulo the number of GPUs.
+  std::vector<int> devices = {};
+
+  /// How ranks that share a GPU launch their work.
+  plenum::launch launch = plenum::launch::automatic;
+
+  /// If false, a rank's kernels reach other ranks only through pinned host memory.
+  bool peer_access = true;
+};
+
+namespace detail {
+
+inline constexpr std::size_t least_scratch_bytes = 64 * kibibyte;
+
+inline void validate(const options& settings, int ranks) {
+  if (ranks < 1) refuse("a communicator needs at least one rank, not ", ranks);
+  if (!(settings.timeout.count() > 0)) {
+    refuse("options.timeout must be positive; for no limit, pass a duration's max()");
+  }
+  if (settings.max_blocks < 0) {
+    refuse("options.max_blocks is ", settings.max_blocks, "; pass a positive limit, or 0 for none");
+  }
+  if (settings.scratch_bytes < least_scratch_bytes) {
+    refuse("options.scratch_bytes is ", settings.scratch_bytes, "; pass at least ",
+           least_scratch_bytes);
+  }
+  if (!settings.devices.empty() && settings.devices.size() != static_cast<std::size_t>(ranks)) {
+    refuse("options.devices names ", settings.devices.size(), " GPUs for ", ranks,
+           " ranks; name one for each rank, or none");
+  }
+}
+
+}  // namespace detail
+}  // namespace plenum

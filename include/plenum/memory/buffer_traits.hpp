@@ -1,0 +1,90 @@
+#pragma once
+
+#include <plenum/memory/space.hpp>
+
+#include <concepts>
+#include <cstddef>
+#include <iterator>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+namespace plenum {
+namespace detail {
+
+template <class Pointer>
+concept fancy_pointer = std::is_pointer_v<decltype(std::declval<const Pointer&>().get())>;
+
+template <class T>
+constexpr T* unwrap(T* pointer) noexcept {
+  return pointer;
+}
+
+template <fancy_pointer Pointer>
+constexpr auto* unwrap(const Pointer& pointer) noexcept {
+  return pointer.get();
+}
+
+template <class Pointer>
+using pointee_t = std::remove_pointer_t<decltype(unwrap(std::declval<Pointer>()))>;
+
+template <class Buffer>
+concept strided = requires(Buffer& view) { view.stride(); } || requires(Buffer& view) {
+  view.stride(0);
+} || requires(Buffer& view) { view.strides(); };
+
+}  // namespace detail
+
+/// Elements in a row: anything with `data()` and `size()`, or an array. `data()` may return a
+/// fancy pointer with `get()`, as Thrust's vectors do.
+template <class Buffer>
+concept contiguous_buffer = !detail::strided<Buffer> && requires(Buffer& buffer) {
+  detail::unwrap(std::data(buffer));
+  { std::size(buffer) } -> std::convertible_to<std::size_t>;
+};
+
+namespace detail {
+
+template <class Buffer>
+using data_t = decltype(std::data(std::declval<Buffer&>()));
+
+/// The buffer's element, `const` if the buffer is read-only.
+template <class Buffer>
+using buffer_element_t = pointee_t<data_t<Buffer>>;
+
+template <class Buffer>
+auto* data_of(Buffer& buffer) noexcept {
+  return unwrap(std::data(buffer));
+}
+
+template <class Buffer>
+concept standard_allocated =
+    std::same_as<typename Buffer::allocator_type, std::allocator<typename Buffer::value_type>>;
+
+template <class Buffer>
+concept held_inline = std::is_array_v<Buffer> || requires { std::tuple_size<Buffer>::value; };
+
+/// The space that a buffer's type shows it to be in, or `Otherwise`.
+template <class Buffer, class Otherwise>
+constexpr auto space_of() {
+  using plain = std::remove_cvref_t<Buffer>;
+  if constexpr (requires { requires memory_space<typename plain::space_type>; }) {
+    return typename plain::space_type{};
+  } else if constexpr (fancy_pointer<data_t<Buffer>>) {
+    // A pointer that hands out proxies leads where the host cannot go.
+    constexpr bool proxied = !std::is_reference_v<decltype(*std::declval<data_t<Buffer>>())>;
+    return std::conditional_t<proxied, device_space, Otherwise>{};
+  } else {
+    return std::conditional_t<standard_allocated<plain> || held_inline<plain>, host_space,
+                              Otherwise>{};
+  }
+}
+
+}  // namespace detail
+
+/// A buffer that may be in `Space`. One whose type does not tell, such as a span, is taken to be.
+template <class Buffer, class Space>
+concept buffer_in =
+    contiguous_buffer<Buffer> && std::same_as<decltype(detail::space_of<Buffer, Space>()), Space>;
+
+}  // namespace plenum

@@ -1,0 +1,220 @@
+#pragma once
+
+#include <plenum/core/bytes.hpp>
+#include <plenum/op/element.hpp>
+#include <plenum/op/functors.hpp>
+#include <plenum/op/warp_access.cuh>
+
+#include <concepts>
+#include <cstddef>
+#include <type_traits>
+
+// `Ends` is as for the host, with `congruent()`: all its addresses are equal modulo 16.
+
+namespace plenum::detail {
+
+/// Calls the functor, or a user type's own operator, from a function that is `__device__` only.
+/// From a `__host__ __device__` one, host-only code would compile into a kernel that does nothing.
+template <class Op, class T>
+__device__ T device_combine(const Op& op, const T& a, const T& b) {
+  if constexpr (!built_in_operation<Op> || std::is_scalar_v<T>) {
+    return op(a, b);
+  } else if constexpr (std::same_as<Op, sum_op>) {
+    return a + b;
+  } else if constexpr (std::same_as<Op, product_op>) {
+    return a * b;
+  } else if constexpr (std::same_as<Op, minimum_op>) {
+    return b < a ? b : a;
+  } else if constexpr (std::same_as<Op, maximum_op>) {
+    return a < b ? b : a;
+  } else if constexpr (std::same_as<Op, bit_and_op>) {
+    return a & b;
+  } else if constexpr (std::same_as<Op, bit_or_op>) {
+    return a | b;
+  } else if constexpr (std::same_as<Op, bit_xor_op>) {
+    return a ^ b;
+  } else if constexpr (std::same_as<Op, logical_and_op>) {
+    return static_cast<T>(a && b);
+  } else {
+    return static_cast<T>(a || b);
+  }
+}
+
+/// How a warp cuts elements into 16-byte vectors.
+template <class Reduction>
+struct tile_shape {
+  static constexpr std::size_t element_bytes = sizeof(typename Reduction::element);
+
+  /// A pack is the fewest elements that fill whole vectors.
+  static constexpr std::size_t pack = elements_to_fill(vector_bytes, element_bytes);
+  static constexpr unsigned pack_vectors = pack * element_bytes / vector_bytes;
+  static constexpr bool vectorised = pack_vectors <= 4;
+
+  /// A thread takes two packs, and loads four sources ahead, where its registers allow.
+  static constexpr unsigned packs =
+      pack_vectors == 1 && pack <= 8 && pack * sizeof(typename Reduction::accumulator) <= 32 ? 2
+                                                                                             : 1;
+  static constexpr int batch = pack_vectors == 1 ? 4 : 1;
+
+  static constexpr std::size_t tile = warp_threads * packs * pack;
+};
+
+/// `Count` elements for each thread, moved by `load(address)` and `store(address, values)`.
+template <class T>
+struct element_access {
+  static constexpr std::size_t count = 1;
+  using values = raw_array<T, 1>;
+
+  __device__ static values load(const std::byte* from) { return load_as<values>(from); }
+  __device__ static void store(std::byte* to, const values& mine) { store_as(to, mine); }
+};
+
+template <class T, class Shape>
+struct aligned_access {
+  static constexpr std::size_t count = Shape::packs * Shape::pack;
+  static constexpr unsigned vectors = Shape::packs * Shape::pack_vectors;
+  using values = raw_array<T, count, vector_bytes>;
+
+  __device__ static std::size_t offset(unsigned i) {
+    constexpr unsigned run = Shape::pack_vectors;
+    return std::size_t{(i / run * warp_threads + warp_lane()) * run + i % run} * vector_bytes;
+  }
+
+  __device__ static values load(const std::byte* tile) {
+    values mine;
+    PLENUM_UNROLL
+    for (unsigned i = 0; i < vectors; ++i) {
+      store_as(mine.bytes + i * vector_bytes, load_vector(tile + offset(i)));
+    }
+    return mine;
+  }
+
+  __device__ static void store(std::byte* tile, const values& mine) {
+    PLENUM_UNROLL
+    for (unsigned i = 0; i < vectors; ++i) {
+      store_vector(tile + offset(i), load_as<uint4>(mine.bytes + i * vector_bytes));
+    }
+  }
+};
+
+template <class T, class Shape>
+struct skewed_access {
+  static constexpr std::size_t count = Shape::pack;
+  using values = raw_array<T, count, vector_bytes>;
+
+  __device__ static values load(const std::byte* span) {
+    uint4 vectors[Shape::pack_vectors];
+    skewed_span<Shape::pack_vectors>(span).load(vectors);
+    values mine;
+    std::memcpy(mine.bytes, vectors, sizeof(vectors));
+    return mine;
+  }
+
+  __device__ static void store(std::byte* span, const values& mine) {
+    uint4 vectors[Shape::pack_vectors];
+    std::memcpy(vectors, mine.bytes, sizeof(vectors));
+    skewed_span<Shape::pack_vectors>(span).store(vectors);
+  }
+};
+
+/// Folds what `Access` finds `offset` bytes into every source, and stores it in every destination.
+/// `Batch` sources are loaded before the first is used, so that their latencies overlap.
+template <class Access, int Batch, class Reduction, class Ends>
+__device__ void fold_at(const Reduction& reduction, const Ends& ends, std::size_t offset) {
+  raw_array<typename Reduction::accumulator, Access::count> totals;
+  PLENUM_NO_UNROLL
+  for (int first = 0; first < ends.sources(); first += Batch) {
+    typename Access::values loaded[Batch];
+    PLENUM_UNROLL
+    for (int j = 0; j < Batch; ++j) {
+      if (first + j < ends.sources()) loaded[j] = Access::load(ends.source(first + j) + offset);
+    }
+    PLENUM_UNROLL
+    for (int j = 0; j < Batch; ++j) {
+      if (first + j >= ends.sources()) break;
+      PLENUM_UNROLL
+      for (std::size_t i = 0; i < Access::count; ++i) {
+        const auto term = Reduction::lift(loaded[j].get(i));
+        totals.set(i,
+                   j == 0 && first == 0 ? term : device_combine(reduction.op, totals.get(i), term));
+      }
+    }
+  }
+
+  typename Access::values results;
+  PLENUM_UNROLL
+  for (std::size_t i = 0; i < Access::count; ++i) {
+    results.set(i, Reduction::finish(totals.get(i), ends.sources()));
+  }
+  PLENUM_NO_UNROLL
+  for (int next = 0; next < ends.destinations(); ++next) {
+    Access::store(ends.destination(next) + offset, results);
+  }
+}
+
+/// Reduces `count` elements of every source into every destination. `blocks` thread blocks of
+/// whole warps share the work, and this is number `block` of them.
+template <class Reduction, class Ends>
+__device__ void device_reduce_copy(const Reduction& reduction, const Ends& ends, std::size_t count,
+                                   unsigned block, unsigned blocks) {
+  using element = typename Reduction::element;
+  using shape = tile_shape<Reduction>;
+  const std::size_t thread = std::size_t{block} * blockDim.x + threadIdx.x;
+  const std::size_t threads = std::size_t{blocks} * blockDim.x;
+
+  std::size_t head = 0;
+  std::size_t body = 0;
+  if constexpr (shape::vectorised) {
+    const std::size_t gap = (0 - address_of(ends.destination(0))) % vector_bytes;
+    const bool aligned = ends.congruent() && gap % sizeof(element) == 0;
+    head = aligned ? lesser(gap / sizeof(element), count) : 0;
+    body = (count - head) / shape::tile * shape::tile;
+
+    const std::size_t span = aligned ? shape::tile : shape::tile / shape::packs;
+    PLENUM_NO_UNROLL
+    for (std::size_t i = thread / warp_threads * span; i < body;
+         i += threads / warp_threads * span) {
+      const std::size_t offset = (head + i) * sizeof(element);
+      if (aligned) {
+        fold_at<aligned_access<element, shape>, shape::batch>(reduction, ends, offset);
+      } else {
+        fold_at<skewed_access<element, shape>, 1>(reduction, ends, offset);
+      }
+    }
+  }
+
+  // The last threads take the edges, since the first are likelier to have had a tile.
+  PLENUM_NO_UNROLL
+  for (std::size_t i = threads - 1 - thread; i < count - body; i += threads) {
+    const std::size_t index = i < head ? i : i + body;
+    fold_at<element_access<element>, shape::batch>(reduction, ends, index * sizeof(element));
+  }
+}
+
+struct copy_shape {
+  static constexpr std::size_t pack = vector_bytes;
+  static constexpr unsigned pack_vectors = 1;
+  static constexpr unsigned packs = 4;
+};
+
+/// Copies bytes between any two addresses, with one thread block.
+__device__ inline void device_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+  using aligned = aligned_access<std::byte, copy_shape>;
+  using skewed = skewed_access<std::byte, copy_shape>;
+
+  const bool is_aligned = (address_of(to) | address_of(from)) % vector_bytes == 0;
+  const std::size_t each = is_aligned ? aligned::count : skewed::count;
+  const std::size_t body = bytes & ~(warp_threads * each - 1);
+  PLENUM_NO_UNROLL
+  for (std::size_t i = (threadIdx.x - warp_lane()) * each; i < body; i += blockDim.x * each) {
+    if (is_aligned) {
+      aligned::store(to + i, aligned::load(from + i));
+    } else {
+      skewed::store(to + i, skewed::load(from + i));
+    }
+  }
+  PLENUM_NO_UNROLL
+  for (std::size_t i = body + threadIdx.x; i < bytes; i += blockDim.x) to[i] = from[i];
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,148 @@
+#pragma once
+
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/config.hpp>
+#include <plenum/core/signature.hpp>
+#include <plenum/op/element.hpp>
+
+#include <concepts>
+#include <type_traits>
+#include <utility>
+
+namespace plenum {
+namespace detail {
+
+/// Arithmetic in this type wraps, and is not promoted to a signed `int`.
+template <class T>
+using wrapping = std::common_type_t<unsigned_of<sizeof(T)>, unsigned>;
+
+/// IEEE 754's `minimum` and `maximum`: a NaN wins, and -0 is less than +0.
+template <bool Least, class Float>
+PLENUM_HOST_DEVICE Float ieee_extremum(Float a, Float b) {
+  using bits = unsigned_of<sizeof(Float)>;
+  const auto a_bits = load_as<bits>(&a);
+  const auto b_bits = load_as<bits>(&b);
+  const bits tie = Least ? a_bits | b_bits : a_bits & b_bits;
+  const bool a_is_nan = a != a;  // NOLINT(misc-redundant-expression)
+  const bits winner = (a_is_nan | (Least ? a < b : b < a)) ? a_bits : b_bits;
+  const bits result = a == b ? tie : winner;
+  return load_as<Float>(&result);
+}
+
+struct sum_op {
+  static constexpr operation_code code = operation_code::sum;
+
+  PLENUM_EITHER_SIDE
+  template <class T>
+    requires requires(const T& x) { x + x; }
+  PLENUM_HOST_DEVICE T operator()(const T& a, const T& b) const {
+    if constexpr (integer<T>) {
+      return static_cast<T>(static_cast<wrapping<T>>(a) + static_cast<wrapping<T>>(b));
+    } else {
+      return static_cast<T>(a + b);
+    }
+  }
+};
+
+struct product_op {
+  static constexpr operation_code code = operation_code::product;
+
+  PLENUM_EITHER_SIDE
+  template <class T>
+    requires requires(const T& x) { x * x; }
+  PLENUM_HOST_DEVICE T operator()(const T& a, const T& b) const {
+    if constexpr (integer<T>) {
+      return static_cast<T>(static_cast<wrapping<T>>(a) * static_cast<wrapping<T>>(b));
+    } else {
+      return static_cast<T>(a * b);
+    }
+  }
+};
+
+template <bool Least>
+struct extremum_op {
+  static constexpr operation_code code = Least ? operation_code::minimum : operation_code::maximum;
+
+  PLENUM_EITHER_SIDE
+  template <class T>
+    requires requires(const T& x) { x < x; }
+  PLENUM_HOST_DEVICE T operator()(const T& a, const T& b) const {
+    if constexpr (one_of<T, float, double>) {
+      return ieee_extremum<Least>(a, b);
+    } else if constexpr (std::floating_point<T>) {
+      return (b != b || (Least ? b < a : a < b)) ? b : a;  // NOLINT(misc-redundant-expression)
+    } else {
+      return (Least ? b < a : a < b) ? b : a;
+    }
+  }
+};
+
+using minimum_op = extremum_op<true>;
+using maximum_op = extremum_op<false>;
+
+/// A sum that ends in a division, so no functor of two operands.
+struct mean_op {
+  static constexpr operation_code code = operation_code::mean;
+};
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is an operator.
+#define PLENUM_DEFINE_OPERATION(name, symbol)                       \
+  struct name##_op {                                                \
+    static constexpr operation_code code = operation_code::name;    \
+    PLENUM_EITHER_SIDE                                              \
+    template <class T>                                              \
+      requires requires(const T& x) { static_cast<T>(x symbol x); } \
+    PLENUM_HOST_DEVICE T operator()(const T& a, const T& b) const { \
+      return static_cast<T>(a symbol b);                            \
+    }                                                               \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+PLENUM_DEFINE_OPERATION(bit_and, &);
+PLENUM_DEFINE_OPERATION(bit_or, |);
+PLENUM_DEFINE_OPERATION(bit_xor, ^);
+PLENUM_DEFINE_OPERATION(logical_and, &&);
+PLENUM_DEFINE_OPERATION(logical_or, ||);
+
+#undef PLENUM_DEFINE_OPERATION
+
+template <class Op>
+concept built_in_operation =
+    one_of<Op, sum_op, product_op, minimum_op, maximum_op, mean_op, bit_and_op, bit_or_op,
+           bit_xor_op, logical_and_op, logical_or_op>;
+
+template <class Op>
+struct commutative_op {
+  Op op;
+};
+
+}  // namespace detail
+
+/// `a + b`. Integers wrap, signed ones too.
+inline constexpr detail::sum_op sum;
+/// `a * b`. Integers wrap, signed ones too.
+inline constexpr detail::product_op product;
+/// The least value. A NaN on any rank gives NaN, and -0 is less than +0.
+inline constexpr detail::minimum_op minimum;
+/// The greatest value. A NaN on any rank gives NaN, and +0 is greater than -0.
+inline constexpr detail::maximum_op maximum;
+/// The sum divided by the number of ranks. For integers it never overflows, and rounds to zero.
+inline constexpr detail::mean_op mean;
+/// `a & b`.
+inline constexpr detail::bit_and_op bit_and;
+/// `a | b`.
+inline constexpr detail::bit_or_op bit_or;
+/// `a ^ b`.
+inline constexpr detail::bit_xor_op bit_xor;
+/// `a && b`, as 0 or 1.
+inline constexpr detail::logical_and_op logical_and;
+/// `a || b`, as 0 or 1.
+inline constexpr detail::logical_or_op logical_or;
+
+/// Declares that `op(a, b)` equals `op(b, a)`, which lets a collective combine ranks out of order.
+template <class Op>
+constexpr detail::commutative_op<Op> commutative(Op op) {
+  return {std::move(op)};
+}
+
+}  // namespace plenum

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/config.hpp>
+#include <plenum/op/element.hpp>
+
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+
+// A reduction is an operation in the shape that the loops run:
+//
+//   lift(element) -> accumulator
+//   op(accumulator, accumulator) -> accumulator     the lower rank is the left operand
+//   finish(accumulator, ranks) -> element
+//
+// `op` is a member rather than a call, so that each side can invoke it from a function of its own.
+
+namespace plenum::detail {
+
+/// Converts to an accumulator's type. CUDA's functions are found by argument-dependent lookup,
+/// and work where a build has turned off the conversion operators.
+template <class Wide, class T>
+PLENUM_HOST_DEVICE Wide widen(const T& value) {
+  if constexpr (std::same_as<T, __half>) {
+    return __half2float(value);
+  } else if constexpr (std::same_as<T, __nv_bfloat16>) {
+    return __bfloat162float(value);
+  } else {
+    return static_cast<Wide>(value);
+  }
+}
+
+/// A `float` whose type depends on `T`, and which makes lookup search `T`'s namespace.
+template <class T>
+struct float_for {
+  float value;
+  PLENUM_HOST_DEVICE operator float() const { return value; }  // NOLINT(*-explicit-*)
+};
+
+/// Converts back, rounding to nearest even.
+template <class T, class Wide>
+PLENUM_HOST_DEVICE T narrow(const Wide& value) {
+  if constexpr (std::same_as<T, __half>) {
+    return __float2half_rn(float_for<T>{value});
+  } else if constexpr (std::same_as<T, __nv_bfloat16>) {
+    return __float2bfloat16_rn(float_for<T>{value});
+  } else if constexpr (std::same_as<T, __nv_fp8_e5m2>) {
+    // CUDA's conversion saturates, which would turn an infinity into a number.
+    const auto bits = load_as<std::uint32_t>(&value);
+    const auto infinity = static_cast<std::uint8_t>(((bits >> 24) & 0x80U) | 0x7cU);
+    return (bits << 1) == 0xff000000U ? load_as<T>(&infinity) : T(value);
+  } else {
+    return static_cast<T>(value);
+  }
+}
+
+/// Combines elements as they are.
+template <class T, class Op>
+struct plain_reduction {
+  using element = T;
+  using accumulator = T;
+
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE static T lift(const T& value) { return value; }
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE static T finish(const T& total, int /*ranks*/) { return total; }
+
+  Op op;
+};
+
+/// Combines in `Wide` and rounds once, after dividing by the number of ranks if `Averaged`.
+template <class T, class Wide, class Op, bool Averaged = false>
+struct widened_reduction {
+  using element = T;
+  using accumulator = Wide;
+
+  PLENUM_HOST_DEVICE static Wide lift(const T& value) { return widen<Wide>(value); }
+  PLENUM_HOST_DEVICE static T finish(const Wide& total, int ranks) {
+    if constexpr (Averaged) {
+      return narrow<T>(total / static_cast<Wide>(ranks));
+    } else {
+      return narrow<T>(total);
+    }
+  }
+
+  Op op;
+};
+
+template <class Real>
+struct complex_parts {
+  Real real;
+  Real imag;
+};
+
+/// Spells out which products are fused, so that no compiler chooses differently.
+struct complex_product_op {
+  PLENUM_HOST_DEVICE static float fused(float a, float b, float c) {
+    return __builtin_fmaf(a, b, c);
+  }
+  PLENUM_HOST_DEVICE static double fused(double a, double b, double c) {
+    return __builtin_fma(a, b, c);
+  }
+
+  template <class Real>
+  PLENUM_HOST_DEVICE complex_parts<Real> operator()(const complex_parts<Real>& a,
+                                                    const complex_parts<Real>& b) const {
+    return {fused(a.real, b.real, -(a.imag * b.imag)), fused(a.real, b.imag, a.imag * b.real)};
+  }
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,6 @@
+#pragma once
+
+// All of plenum.
+
+#include <plenum/core.cuh>
+#include <plenum/plenum.hpp>
