@@ -74,7 +74,8 @@ class packet_unit {
         valid_(first_ < job.count ? lesser(elements, job.count - first_) : 0) {
     PLENUM_UNROLL
     for (std::size_t i = 0; i < elements; ++i) {
-      if (i < valid_) mine_.set(i, load_as<element>(job.input + (first_ + i) * sizeof(element)));
+      if (i < valid_)
+        mine_.set(i, read_element<element>(job.input + (first_ + i) * sizeof(element)));
     }
   }
 
@@ -118,7 +119,8 @@ class packet_unit {
     PLENUM_UNROLL
     for (std::size_t i = 0; i < elements; ++i) {
       if (i >= valid_) break;
-      store_as(output + (first_ + i) * sizeof(element), Reduction::finish(totals.get(i), ranks));
+      write_element(output + (first_ + i) * sizeof(element),
+                    Reduction::finish(totals.get(i), ranks));
     }
     return true;
   }

@@ -30,7 +30,7 @@ struct tuning {
 
 // clang-format off
 inline constexpr tuning tuning_table[] = {
-    {fabric::host,       INT_MAX,            128,     INT_MAX,      INT_MAX},
+    {fabric::host,       INT_MAX,             16,     INT_MAX,      INT_MAX},
 
     {fabric::shared_gpu,       2, 256 * kibibyte, 1 * kibibyte, 4 * kibibyte},
     {fabric::shared_gpu,       4, 128 * kibibyte, 1 * kibibyte, 4 * kibibyte},

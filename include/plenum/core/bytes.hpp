@@ -36,12 +36,17 @@ PLENUM_HOST_DEVICE inline std::uintptr_t address_of(const void* pointer) {
   return reinterpret_cast<std::uintptr_t>(pointer);
 }
 
-/// Reads a `T` from suitably aligned bytes. Elements need no default constructor, and may have
-/// been written as another type of the same layout.
+template <std::size_t Bytes>
+using unsigned_of = std::conditional_t<
+    Bytes == 1, std::uint8_t,
+    std::conditional_t<Bytes == 2, std::uint16_t,
+                       std::conditional_t<Bytes == 4, std::uint32_t, std::uint64_t>>>;
+
+/// Reads the bytes of a variable as a `T`. Elements need no default constructor, and may have been
+/// written as another type of the same layout.
 PLENUM_EITHER_SIDE
 template <class T>
 PLENUM_HOST_DEVICE T load_as(const void* from) {
-  from = __builtin_assume_aligned(from, alignof(T));
   if constexpr (std::is_trivial_v<T> && std::is_default_constructible_v<T>) {
     T value;
     std::memcpy(&value, from, sizeof(T));
@@ -56,8 +61,35 @@ PLENUM_HOST_DEVICE T load_as(const void* from) {
 /// Writes the bytes of `value`, without its assignment operator.
 template <class T>
 PLENUM_HOST_DEVICE void store_as(void* to, const T& value) {
-  std::memcpy(__builtin_assume_aligned(to, alignof(T)), static_cast<const void*>(&value),
-              sizeof(T));
+  std::memcpy(to, static_cast<const void*>(&value), sizeof(T));
+}
+
+/// A `T` as the widest words that its alignment allows. nvcc would copy memory byte by byte.
+template <class T>
+struct alignas(T) [[gnu::may_alias]] words_of {
+  using word = unsigned_of<alignof(T)>;
+  word words[sizeof(T) / sizeof(word)];
+};
+
+/// `load_as` for an element of a buffer.
+template <class T>
+PLENUM_HOST_DEVICE T read_element(const std::byte* from) {
+#if defined(__CUDA_ARCH__)
+  const words_of<T> copy = *reinterpret_cast<const words_of<T>*>(from);
+  return load_as<T>(&copy);
+#else
+  return load_as<T>(from);
+#endif
+}
+
+/// `store_as` for an element of a buffer.
+template <class T>
+PLENUM_HOST_DEVICE void write_element(std::byte* to, const T& value) {
+#if defined(__CUDA_ARCH__)
+  *reinterpret_cast<words_of<T>*>(to) = load_as<words_of<T>>(&value);
+#else
+  store_as(to, value);
+#endif
 }
 
 /// `Count` values of `T`, never constructed or assigned, only read and written as bytes.

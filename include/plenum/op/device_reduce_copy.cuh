@@ -59,61 +59,79 @@ struct tile_shape {
   static constexpr std::size_t tile = warp_threads * packs * pack;
 };
 
-/// `Count` elements for each thread, moved by `load(address)` and `store(address, values)`.
+// An access moves `count` elements for each thread: `unpack(load(address))` gives their `values`,
+// and `store(address, values)` writes them.
+
 template <class T>
 struct element_access {
   static constexpr std::size_t count = 1;
   using values = raw_array<T, 1>;
+  using loaded = values;
 
-  __device__ static values load(const std::byte* from) { return load_as<values>(from); }
-  __device__ static void store(std::byte* to, const values& mine) { store_as(to, mine); }
+  __device__ static values load(const std::byte* from) { return read_element<values>(from); }
+  __device__ static values unpack(const values& mine) { return mine; }
+  __device__ static void store(std::byte* to, const values& mine) { write_element(to, mine); }
+};
+
+template <class T, std::size_t Count>
+struct vector_access {
+  static constexpr std::size_t count = Count;
+  static constexpr unsigned vectors = Count * sizeof(T) / vector_bytes;
+  using values = raw_array<T, Count, vector_bytes>;
+
+  struct loaded {
+    uint4 at[vectors];
+  };
+
+  // The empty assembly keeps small elements packed until here. Split up at their load, they would
+  // wait for it and take a register each.
+  __device__ static values unpack(loaded mine) {
+    PLENUM_UNROLL
+    for (uint4& v : mine.at) asm volatile("" : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w));
+    return load_as<values>(&mine);
+  }
 };
 
 template <class T, class Shape>
-struct aligned_access {
-  static constexpr std::size_t count = Shape::packs * Shape::pack;
-  static constexpr unsigned vectors = Shape::packs * Shape::pack_vectors;
-  using values = raw_array<T, count, vector_bytes>;
+struct aligned_access : vector_access<T, Shape::packs * Shape::pack> {
+  using typename aligned_access::vector_access::loaded;
+  using typename aligned_access::vector_access::values;
 
   __device__ static std::size_t offset(unsigned i) {
     constexpr unsigned run = Shape::pack_vectors;
-    return std::size_t{(i / run * warp_threads + warp_lane()) * run + i % run} * vector_bytes;
+    return std::size_t{warp_lane() * run * vector_bytes} +
+           (i / run * warp_threads * run + i % run) * vector_bytes;
   }
 
-  __device__ static values load(const std::byte* tile) {
-    values mine;
+  __device__ static loaded load(const std::byte* tile) {
+    loaded mine;
     PLENUM_UNROLL
-    for (unsigned i = 0; i < vectors; ++i) {
-      store_as(mine.bytes + i * vector_bytes, load_vector(tile + offset(i)));
-    }
+    for (unsigned i = 0; i < aligned_access::vectors; ++i)
+      mine.at[i] = load_vector(tile + offset(i));
     return mine;
   }
 
   __device__ static void store(std::byte* tile, const values& mine) {
+    const auto packed = load_as<loaded>(&mine);
     PLENUM_UNROLL
-    for (unsigned i = 0; i < vectors; ++i) {
-      store_vector(tile + offset(i), load_as<uint4>(mine.bytes + i * vector_bytes));
-    }
+    for (unsigned i = 0; i < aligned_access::vectors; ++i)
+      store_vector(tile + offset(i), packed.at[i]);
   }
 };
 
 template <class T, class Shape>
-struct skewed_access {
-  static constexpr std::size_t count = Shape::pack;
-  using values = raw_array<T, count, vector_bytes>;
+struct skewed_access : vector_access<T, Shape::pack> {
+  using typename skewed_access::vector_access::loaded;
+  using typename skewed_access::vector_access::values;
 
-  __device__ static values load(const std::byte* span) {
-    uint4 vectors[Shape::pack_vectors];
-    skewed_span<Shape::pack_vectors>(span).load(vectors);
-    values mine;
-    std::memcpy(mine.bytes, vectors, sizeof(vectors));
+  __device__ static loaded load(const std::byte* span) {
+    loaded mine;
+    skewed_span<Shape::pack_vectors>(span).load(mine.at);
     return mine;
   }
 
   __device__ static void store(std::byte* span, const values& mine) {
-    uint4 vectors[Shape::pack_vectors];
-    std::memcpy(vectors, mine.bytes, sizeof(vectors));
-    skewed_span<Shape::pack_vectors>(span).store(vectors);
+    skewed_span<Shape::pack_vectors>(span).store(load_as<loaded>(&mine).at);
   }
 };
 
@@ -124,7 +142,7 @@ __device__ void fold_at(const Reduction& reduction, const Ends& ends, std::size_
   raw_array<typename Reduction::accumulator, Access::count> totals;
   PLENUM_NO_UNROLL
   for (int first = 0; first < ends.sources(); first += Batch) {
-    typename Access::values loaded[Batch];
+    typename Access::loaded loaded[Batch];
     PLENUM_UNROLL
     for (int j = 0; j < Batch; ++j) {
       if (first + j < ends.sources()) loaded[j] = Access::load(ends.source(first + j) + offset);
@@ -132,11 +150,16 @@ __device__ void fold_at(const Reduction& reduction, const Ends& ends, std::size_
     PLENUM_UNROLL
     for (int j = 0; j < Batch; ++j) {
       if (first + j >= ends.sources()) break;
+      const auto terms = Access::unpack(loaded[j]);
+      if (j == 0 && first == 0) {
+        PLENUM_UNROLL
+        for (std::size_t i = 0; i < Access::count; ++i)
+          totals.set(i, Reduction::lift(terms.get(i)));
+        continue;
+      }
       PLENUM_UNROLL
       for (std::size_t i = 0; i < Access::count; ++i) {
-        const auto term = Reduction::lift(loaded[j].get(i));
-        totals.set(i,
-                   j == 0 && first == 0 ? term : device_combine(reduction.op, totals.get(i), term));
+        totals.set(i, device_combine(reduction.op, totals.get(i), Reduction::lift(terms.get(i))));
       }
     }
   }
@@ -152,6 +175,18 @@ __device__ void fold_at(const Reduction& reduction, const Ends& ends, std::size_
   }
 }
 
+/// Folds bytes [`first`, `last`), of which the warps of `blocks` blocks take a span each in turn.
+template <class Access, int Batch, class Reduction, class Ends>
+__device__ void fold_spans(const Reduction& reduction, const Ends& ends, std::size_t first,
+                           std::size_t last, unsigned block, unsigned blocks) {
+  constexpr std::size_t span = warp_threads * sizeof(typename Access::values);
+  const unsigned warps = blockDim.x / warp_threads;
+  first += (std::size_t{block} * warps + threadIdx.x / warp_threads) * span;
+  PLENUM_NO_UNROLL
+  for (; first < last; first += std::size_t{blocks} * warps * span)
+    fold_at<Access, Batch>(reduction, ends, first);
+}
+
 /// Reduces `count` elements of every source into every destination. `blocks` thread blocks of
 /// whole warps share the work, and this is number `block` of them.
 template <class Reduction, class Ends>
@@ -159,8 +194,6 @@ __device__ void device_reduce_copy(const Reduction& reduction, const Ends& ends,
                                    unsigned block, unsigned blocks) {
   using element = typename Reduction::element;
   using shape = tile_shape<Reduction>;
-  const std::size_t thread = std::size_t{block} * blockDim.x + threadIdx.x;
-  const std::size_t threads = std::size_t{blocks} * blockDim.x;
 
   std::size_t head = 0;
   std::size_t body = 0;
@@ -170,19 +203,18 @@ __device__ void device_reduce_copy(const Reduction& reduction, const Ends& ends,
     head = aligned ? lesser(gap / sizeof(element), count) : 0;
     body = (count - head) / shape::tile * shape::tile;
 
-    const std::size_t span = aligned ? shape::tile : shape::tile / shape::packs;
-    PLENUM_NO_UNROLL
-    for (std::size_t i = thread / warp_threads * span; i < body;
-         i += threads / warp_threads * span) {
-      const std::size_t offset = (head + i) * sizeof(element);
-      if (aligned) {
-        fold_at<aligned_access<element, shape>, shape::batch>(reduction, ends, offset);
-      } else {
-        fold_at<skewed_access<element, shape>, 1>(reduction, ends, offset);
-      }
+    const std::size_t first = head * sizeof(element);
+    const std::size_t last = (head + body) * sizeof(element);
+    if (aligned) {
+      fold_spans<aligned_access<element, shape>, shape::batch>(reduction, ends, first, last, block,
+                                                               blocks);
+    } else {
+      fold_spans<skewed_access<element, shape>, 1>(reduction, ends, first, last, block, blocks);
     }
   }
 
+  const std::size_t thread = std::size_t{block} * blockDim.x + threadIdx.x;
+  const std::size_t threads = std::size_t{blocks} * blockDim.x;
   // The last threads take the edges, since the first are likelier to have had a tile.
   PLENUM_NO_UNROLL
   for (std::size_t i = threads - 1 - thread; i < count - body; i += threads) {
@@ -192,25 +224,25 @@ __device__ void device_reduce_copy(const Reduction& reduction, const Ends& ends,
 }
 
 struct copy_shape {
-  static constexpr std::size_t pack = vector_bytes;
+  static constexpr std::size_t pack = 1;
   static constexpr unsigned pack_vectors = 1;
   static constexpr unsigned packs = 4;
 };
 
 /// Copies bytes between any two addresses, with one thread block.
 __device__ inline void device_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-  using aligned = aligned_access<std::byte, copy_shape>;
-  using skewed = skewed_access<std::byte, copy_shape>;
+  using aligned = aligned_access<uint4, copy_shape>;
+  using skewed = skewed_access<uint4, copy_shape>;
 
   const bool is_aligned = (address_of(to) | address_of(from)) % vector_bytes == 0;
-  const std::size_t each = is_aligned ? aligned::count : skewed::count;
+  const std::size_t each = (is_aligned ? aligned::count : skewed::count) * vector_bytes;
   const std::size_t body = bytes & ~(warp_threads * each - 1);
   PLENUM_NO_UNROLL
   for (std::size_t i = (threadIdx.x - warp_lane()) * each; i < body; i += blockDim.x * each) {
     if (is_aligned) {
-      aligned::store(to + i, aligned::load(from + i));
+      aligned::store(to + i, aligned::unpack(aligned::load(from + i)));
     } else {
-      skewed::store(to + i, skewed::load(from + i));
+      skewed::store(to + i, skewed::unpack(skewed::load(from + i)));
     }
   }
   PLENUM_NO_UNROLL

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/core/bytes.hpp>
 #include <plenum/core/signature.hpp>
 
 #include <concepts>
@@ -57,12 +58,6 @@ concept complex_number = one_of<typename T::value_type, float, double> &&
                            z.real();
                            z.imag();
                          };
-
-template <std::size_t Bytes>
-using unsigned_of = std::conditional_t<
-    Bytes == 1, std::uint8_t,
-    std::conditional_t<Bytes == 2, std::uint16_t,
-                       std::conditional_t<Bytes == 4, std::uint32_t, std::uint64_t>>>;
 
 template <class T>
 consteval element_code element_code_of() {

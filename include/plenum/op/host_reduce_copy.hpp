@@ -10,54 +10,82 @@
 
 namespace plenum::detail {
 
-/// Reduces `Count` elements from `first` on. A fixed count and local totals are what lets a
-/// compiler vectorise the loops at -O2, whatever the alignment.
-template <std::size_t Count, class Reduction, class Ends>
-void reduce_copy_block(const Reduction& reduction, const Ends& ends, std::size_t first) {
+/// Calls `put(offset, values)` for each `Pack` of the `count` values that `get(i)` gives. A fixed
+/// pack that is read before it is written is what compilers vectorise at -O2, whatever may alias.
+template <std::size_t Pack, class Get, class Put>
+void for_each_pack(std::size_t count, Get get, Put put) {
+  using value = decltype(get(0));
+  for (std::size_t first = 0; first < count; first += Pack) {
+    raw_array<value, Pack> values;
+    for (std::size_t i = 0; i < Pack; ++i) values.set(i, get(first + i));
+    put(first * sizeof(value), values);
+  }
+}
+
+/// Reduces `count` elements, in whole `Pack`s and no more than `Most`, from `first` on. It takes
+/// one source after another, and with two it touches no memory but theirs and the destinations'.
+template <std::size_t Pack, std::size_t Most, class Reduction, class Ends>
+void reduce_copy_block(const Reduction& reduction, const Ends& ends, std::size_t first,
+                       std::size_t count) {
   using element = typename Reduction::element;
   const std::size_t offset = first * sizeof(element);
-  const auto lifted = [](const std::byte* source, std::size_t i) {
-    return Reduction::lift(load_as<element>(source + i * sizeof(element)));
+  const int sources = ends.sources();
+  raw_array<typename Reduction::accumulator, Most, cache_line> totals;
+
+  const auto total = [&totals](std::size_t i) { return totals.get(i); };
+  const auto source = [&](int rank) {
+    return [from = ends.source(rank) + offset](std::size_t i) {
+      return Reduction::lift(load_as<element>(from + i * sizeof(element)));
+    };
+  };
+  const auto combined = [&](auto left, auto right) {
+    return [&reduction, left, right](std::size_t i) -> typename Reduction::accumulator {
+      const auto a = left(i);
+      const auto b = right(i);
+      return reduction.op(a, b);
+    };
+  };
+  const auto keep = [&](auto terms) {
+    for_each_pack<Pack>(count, terms, [&totals](std::size_t at, const auto& values) {
+      store_as(totals.bytes + at, values);
+    });
+  };
+  const auto deliver = [&](auto terms) {
+    std::byte* const front = ends.destination(0) + offset;
+    std::byte* const back = ends.destination(ends.destinations() - 1) + offset;
+    for_each_pack<Pack>(
+        count, [terms, sources](std::size_t i) { return Reduction::finish(terms(i), sources); },
+        [front, back](std::size_t at, const auto& values) {
+          store_as(front + at, values);
+          store_as(back + at, values);
+        });
+    for (int next = 1; next < ends.destinations() - 1; ++next) {
+      std::memcpy(ends.destination(next) + offset, front, count * sizeof(element));
+    }
   };
 
-  raw_array<typename Reduction::accumulator, Count, cache_line> totals;
-  const std::byte* const left = ends.source(0) + offset;
-  if (ends.sources() == 1) {
-    for (std::size_t i = 0; i < Count; ++i) totals.set(i, lifted(left, i));
-  } else {
-    const std::byte* const right = ends.source(1) + offset;
-    for (std::size_t i = 0; i < Count; ++i) {
-      const auto a = lifted(left, i);
-      const auto b = lifted(right, i);
-      totals.set(i, reduction.op(a, b));
-    }
-  }
-  for (int next = 2; next < ends.sources(); ++next) {
-    const std::byte* const right = ends.source(next) + offset;
-    for (std::size_t i = 0; i < Count; ++i) {
-      const auto a = totals.get(i);
-      const auto b = lifted(right, i);
-      totals.set(i, reduction.op(a, b));
-    }
-  }
-
-  raw_array<element, Count, cache_line> results;
-  for (std::size_t i = 0; i < Count; ++i) {
-    results.set(i, Reduction::finish(totals.get(i), ends.sources()));
-  }
-  for (int next = 0; next < ends.destinations(); ++next) {
-    std::memcpy(ends.destination(next) + offset, results.bytes, sizeof(results.bytes));
-  }
+  if (sources == 1) return deliver(source(0));
+  if (sources == 2) return deliver(combined(source(0), source(1)));
+  keep(combined(source(0), source(1)));
+  for (int next = 2; next < sources - 1; ++next) keep(combined(total, source(next)));
+  deliver(combined(total, source(sources - 1)));
 }
 
 /// Reduces elements [`first`, `last`) of every source into every destination.
 template <class Reduction, class Ends>
 void host_reduce_copy(const Reduction& reduction, const Ends& ends, std::size_t first,
                       std::size_t last) {
-  constexpr std::size_t size = sizeof(typename Reduction::element);
-  constexpr std::size_t block = ceil_div(4 * cache_line, size);
-  for (; first + block <= last; first += block) reduce_copy_block<block>(reduction, ends, first);
-  for (; first < last; ++first) reduce_copy_block<1>(reduction, ends, first);
+  constexpr std::size_t pack = ceil_div(16, sizeof(typename Reduction::element));
+  constexpr std::size_t block =
+      ceil_div(2 * kibibyte, pack * sizeof(typename Reduction::accumulator)) * pack;
+  while (last - first >= pack) {
+    const std::size_t count = lesser(block, (last - first) / pack * pack);
+    reduce_copy_block<pack, block>(reduction, ends, first, count);
+    first += count;
+  }
+  if constexpr (pack > 1) {
+    if (first < last) reduce_copy_block<1, pack>(reduction, ends, first, last - first);
+  }
 }
 
 }  // namespace plenum::detail

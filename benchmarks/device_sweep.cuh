@@ -1,0 +1,227 @@
+#pragma once
+
+#include "job.hpp"
+
+#include <cuda_bf16.h>
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+#include <vector>
+
+namespace bench {
+
+/// Ends the worker at once, since other threads may wait for this one.
+[[noreturn]] inline void give_up(const char* reason) {
+  std::fprintf(stderr, "%s\n", reason);
+  std::_Exit(1);
+}
+
+inline void check(cudaError_t result) {
+  if (result != cudaSuccess) give_up(cudaGetErrorString(result));
+}
+
+/// A user's element of 16 bytes.
+struct moments {
+  float sum;
+  float least;
+  float greatest;
+  int count;
+
+  moments() = default;
+  __device__ moments(float s, float l, float g, int c) : sum(s), least(l), greatest(g), count(c) {}
+  __device__ explicit moments(float value) : moments(value, value, value, 1) {}
+
+  __device__ bool operator==(const moments& other) const {
+    return sum == other.sum && least == other.least && greatest == other.greatest &&
+           count == other.count;
+  }
+};
+
+struct merge {
+  __device__ moments operator()(const moments& a, const moments& b) const {
+    return {a.sum + b.sum, fminf(a.least, b.least), fmaxf(a.greatest, b.greatest),
+            a.count + b.count};
+  }
+};
+
+__device__ inline moments operator+(const moments& a, const moments& b) { return merge{}(a, b); }
+
+template <class T>
+__device__ T sample_as(int rank, std::size_t index) {
+  return T(static_cast<float>(sample(rank, index)));
+}
+
+inline constexpr unsigned block_threads = 256;
+
+__device__ inline std::size_t thread_index() {
+  return std::size_t{blockIdx.x} * block_threads + threadIdx.x;
+}
+
+inline unsigned blocks_for(std::size_t count) {
+  return static_cast<unsigned>(count / block_threads + 1);
+}
+
+template <class T>
+__global__ void fill(T* in, std::size_t count, int rank) {
+  if (thread_index() < count) in[thread_index()] = sample_as<T>(rank, thread_index());
+}
+
+template <class T>
+__global__ void count_wrong(const T* out, std::size_t count, int ranks, unsigned long long* wrong) {
+  const std::size_t i = thread_index();
+  if (i >= count) return;
+  T expected = sample_as<T>(0, i);
+  for (int rank = 1; rank < ranks; ++rank) expected = expected + sample_as<T>(rank, i);
+  if (!(out[i] == expected)) atomicAdd(wrong, 1);
+}
+
+inline int gpu_count() {
+  int count = 0;
+  check(cudaGetDeviceCount(&count));
+  return count;
+}
+
+inline std::size_t free_gpu_bytes() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total));
+  return free;
+}
+
+/// Runs `make`, which makes all ranks, and prints the time and the memory of GPU 0 that it took.
+template <class Make>
+void report_start_up(const job& given, const Make& make) {
+  for (int gpu = std::min(gpu_count(), given.ranks) - 1; gpu >= 0; --gpu) check(cudaSetDevice(gpu));
+  const std::size_t before = free_gpu_bytes();
+  const auto start = std::chrono::steady_clock::now();
+  make();
+  const double time = microseconds_since(start);
+  const int ranks_on_first = (given.ranks + gpu_count() - 1) / gpu_count();
+  std::printf("start-up %.1f %.1f\n", time / 1e3,
+              static_cast<double>(before - free_gpu_bytes()) / ranks_on_first / (1 << 20));
+}
+
+inline cudaStream_t new_stream() {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  return stream;
+}
+
+inline cudaGraphExec_t end_capture(cudaStream_t stream) {
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  check(cudaStreamEndCapture(stream, &graph));
+  check(cudaGraphInstantiate(&executable, graph));
+  check(cudaGraphDestroy(graph));
+  check(cudaGraphUpload(executable, stream));
+  return executable;
+}
+
+inline void* plain_memory(int /*rank*/, std::size_t bytes) {
+  void* memory = nullptr;
+  check(cudaMalloc(&memory, bytes));
+  return memory;
+}
+
+/// Times an all-reduce at every size, with a thread a rank, eagerly and as a graph. Its streams and
+/// memory last until the worker exits.
+template <class T>
+class device_sweep {
+ public:
+  /// If `one_stream`, all ranks use one stream and so one graph.
+  device_sweep(const job& given, bool one_stream)
+      : job_(given), shared_stream_(one_stream ? new_stream() : nullptr), all_ranks_(given.ranks) {}
+
+  /// `allocate(rank, bytes)` gives a buffer, and `call(rank, in, out, count, stream)` reduces.
+  template <class Allocate, class Call>
+  void run(const Allocate& allocate, const Call& call) {
+    std::vector<std::jthread> threads(static_cast<std::size_t>(job_.ranks));
+    for (int rank = 0; std::jthread& thread : threads) {
+      thread = std::jthread([&, mine = rank++] {
+        try {
+          run_rank(mine, allocate, call);
+        } catch (const std::exception& failure) {
+          give_up(failure.what());
+        }
+      });
+    }
+  }
+
+ private:
+  struct lane {
+    int rank;
+    cudaStream_t stream;
+    const T* in;
+    T* out;
+    unsigned long long* wrong;
+  };
+
+  template <class Allocate, class Call>
+  void run_rank(int rank, const Allocate& allocate, const Call& call) {
+    check(cudaSetDevice(rank % gpu_count()));
+    const std::size_t most = *std::max_element(job_.sizes.begin(), job_.sizes.end());
+    auto* const in = static_cast<T*>(allocate(rank, most));
+    auto* const out = static_cast<T*>(allocate(rank, most));
+    const lane mine{rank, shared_stream_ != nullptr ? shared_stream_ : new_stream(), in, out,
+                    static_cast<unsigned long long*>(plain_memory(rank, sizeof(*mine.wrong)))};
+    fill<<<blocks_for(most / sizeof(T)), block_threads, 0, mine.stream>>>(in, most / sizeof(T),
+                                                                          rank);
+    const bool owns_stream = shared_stream_ == nullptr || rank == 0;
+
+    for (const std::size_t bytes : job_.sizes) {
+      const int calls = job_.calls_for(bytes, std::size_t{1} << 29, 200);
+      const auto burst = [&] {
+        for (int i = 0; i < calls; ++i)
+          call(rank, mine.in, mine.out, bytes / sizeof(T), mine.stream);
+      };
+      measure("eager", mine, bytes, calls, burst);
+
+      if (owns_stream) check(cudaStreamBeginCapture(mine.stream, cudaStreamCaptureModeRelaxed));
+      all_ranks_();
+      burst();
+      all_ranks_();
+      cudaGraphExec_t graph = owns_stream ? end_capture(mine.stream) : nullptr;
+      all_ranks_();
+      measure("graph", mine, bytes, calls, [&] {
+        if (owns_stream) check(cudaGraphLaunch(graph, mine.stream));
+      });
+      if (owns_stream) check(cudaGraphExecDestroy(graph));
+    }
+  }
+
+  template <class Enqueue>
+  void measure(const char* mode, const lane& mine, std::size_t bytes, int calls,
+               const Enqueue& enqueue) {
+    check(cudaMemsetAsync(mine.out, 0xff, bytes, mine.stream));
+    check(cudaMemsetAsync(mine.wrong, 0, sizeof(*mine.wrong), mine.stream));
+    check(cudaStreamSynchronize(mine.stream));
+    const double time = median_microseconds(all_ranks_, [&] {
+      enqueue();
+      check(cudaStreamSynchronize(mine.stream));
+    });
+
+    const std::size_t count = bytes / sizeof(T);
+    unsigned long long wrong = 0;
+    count_wrong<<<blocks_for(count), block_threads, 0, mine.stream>>>(mine.out, count, job_.ranks,
+                                                                      mine.wrong);
+    check(cudaMemcpyAsync(&wrong, mine.wrong, sizeof(wrong), cudaMemcpyDefault, mine.stream));
+    check(cudaStreamSynchronize(mine.stream));
+    wrong_ += wrong;
+    all_ranks_();
+    if (mine.rank == 0) job_.report(mode, bytes, time / calls, wrong_.exchange(0));
+    all_ranks_();
+  }
+
+  const job& job_;
+  cudaStream_t shared_stream_;
+  starting_line all_ranks_;
+  std::atomic<std::size_t> wrong_ = 0;
+};
+
+}  // namespace bench

@@ -1,0 +1,31 @@
+// plenum on host threads.
+
+#include "host_sweep.hpp"
+#include "job.hpp"
+#include "plenum_job.hpp"
+
+#include <plenum/core.hpp>
+
+#include <array>
+#include <cstddef>
+
+namespace {
+
+void run(const bench::job& given) {
+  using communicator = plenum::communicator<plenum::host_space, plenum::transport::p2p>;
+  const plenum::algorithm algorithm = bench::algorithm_of(given);
+  bench::starting_line all_ranks(given.ranks);
+  plenum::spawn<communicator>(given.ranks, [&](communicator& comm) {
+    const auto total = [&](std::size_t mine) {
+      std::array counts{mine};
+      plenum::all_reduce(comm, counts);
+      return counts[0];
+    };
+    bench::sweep_host(given, comm.rank(), all_ranks, total,
+                      [&](auto in, auto out) { plenum::all_reduce(comm, in, out, algorithm); });
+  });
+}
+
+}  // namespace
+
+int main(int argc, char** argv) { return bench::work(argc, argv, run); }

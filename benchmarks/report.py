@@ -1,0 +1,75 @@
+"""The results of a sweep, as tables."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from contenders import ELEMENT_BYTES
+
+PEERS = ("NCCL", "MPI")
+
+
+@dataclass(frozen=True)
+class Result:
+    """One contender's time for one size. Bandwidths are in GB/s, as nccl-tests defines them."""
+
+    name: str
+    setting: str
+    mode: str
+    ranks: int
+    type: str
+    size: int
+    time_us: float
+    wrong: int
+
+    @property
+    def algbw(self) -> float:
+        return self.size / self.time_us / 1e3
+
+    @property
+    def busbw(self) -> float:
+        return self.algbw * 2 * (self.ranks - 1) / self.ranks
+
+
+def fastest(results: list[Result], names: tuple[str, ...], like: Result) -> float | None:
+    """The best right time of `names` for the same work. The floor serves every mode."""
+    times = [
+        other.time_us
+        for other in results
+        if other.name in names
+        and (other.ranks, other.type, other.size) == (like.ranks, like.type, like.size)
+        and (other.mode == like.mode or other.name == "floor")
+        and other.wrong == 0
+    ]
+    return min(times, default=None)
+
+
+def tables(results: list[Result]) -> Iterator[str]:
+    """A table for each of plenum's variants and modes, beside the peer and the floor."""
+    ours = [result for result in results if result.name.startswith("plenum")]
+    for name, mode in dict.fromkeys((result.name, result.mode) for result in ours):
+        yield f"\n# {name}, {mode}"
+        yield (
+            "# ranks   size (B)      count     type  time (us)  algbw (GB/s)  busbw (GB/s)  #wrong"
+            "  peer (us)  speed-up  floor (us)  of floor"
+        )
+        speed_ups = []
+        for row in (result for result in ours if (result.name, result.mode) == (name, mode)):
+            line = (
+                f"{row.ranks:7} {row.size:10} {row.size // ELEMENT_BYTES[row.type]:10}"
+                f" {row.type:>8} {row.time_us:10.2f} {row.algbw:13.2f} {row.busbw:13.2f}"
+                f" {row.wrong:7}"
+            )
+            if peer := fastest(results, PEERS, row):
+                speed_ups.append(peer / row.time_us)
+                line += f" {peer:10.2f} {speed_ups[-1]:9.2f}"
+            else:
+                line += f" {'-':>10} {'-':>9}"
+            if floor := fastest(results, ("floor",), row):
+                line += f" {floor:11.2f} {floor / row.time_us:9.1%}"
+            yield line
+        if speed_ups:
+            yield (
+                f"# speed-up over {len(speed_ups)} cells: geometric mean"
+                f" {geometric_mean(speed_ups):.2f}, least {min(speed_ups):.2f}"
+            )
