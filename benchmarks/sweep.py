@@ -50,6 +50,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--patience", type=count, default=60, help="seconds to wait for a result (default 60)")
     add("--json", type=Path, metavar="FILE", help="also write every result here")
     add("--workers", type=Path, required=True, help=argparse.SUPPRESS)
+    add("--list-workers", action="store_true", help=argparse.SUPPRESS)
     return parser
 
 
@@ -131,6 +132,9 @@ def main() -> int:
             given.json.touch()
     except (ValueError, OSError) as mistake:
         parser.error(str(mistake))
+    if given.list_workers:
+        print(*{contender.worker for contender, _ in runs})
+        return 0
 
     results: list[Result] = []
     records = []
@@ -144,7 +148,9 @@ def main() -> int:
         who = {"name": contender.name, "setting": contender.setting}
         records.append({**who, "ranks": job.ranks, "type": job.type, **notes})
 
-    print(f"# {os.cpu_count()} cores; GPUs: {', '.join(gpus) or 'none'}", *tables(results), sep="\n")
+    print(
+        f"# {os.cpu_count()} cores; GPUs: {', '.join(gpus) or 'none'}", *tables(results), sep="\n"
+    )
     if given.json:
         rows = [{**asdict(row), "algbw": row.algbw, "busbw": row.busbw} for row in results]
         whole = {"cores": os.cpu_count(), "gpus": gpus, "runs": records, "results": rows}

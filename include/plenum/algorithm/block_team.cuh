@@ -24,6 +24,21 @@ struct kernel_context {
   std::uint64_t timeout_ns = 0;
 };
 
+/// Holds a kernel that was launched early until the one before it in its stream has finished.
+__device__ inline void await_predecessor() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// Lets the stream's next kernel be launched early. It takes up room, so a kernel that waits for
+/// others on its GPU may allow this only once they are running.
+__device__ inline void admit_successor() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 /// A thread block as a team.
 class block_team {
  public:
@@ -40,6 +55,7 @@ class block_team {
   __device__ static bool all(bool vote) { return __syncthreads_and(static_cast<int>(vote)) != 0; }
   __device__ static void fence() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
   __device__ static void notify() {}
+  __device__ static void all_present() { admit_successor(); }
 
   template <bool Ordered>
   __device__ static packet load(const packet* slot) {
@@ -67,7 +83,8 @@ class block_team {
     __shared__ lane_state found;
     if (thread() == 0) {
       found = atomicExch(context_.lane_states + lane(), busy);
-      if (found == busy) report(errc::invalid_argument, context_.island.rank);
+      if (found == busy) [[unlikely]]
+        report(errc::invalid_argument, context_.island.rank);
     }
     sync();
     step = static_cast<std::uint32_t>(found);
@@ -84,7 +101,8 @@ class block_team {
     for (unsigned polls = 1;; ++polls) {
       const int missing = poll();
       if (missing == nobody) return true;
-      if (polls % polls_between_checks != 0) continue;
+      if (polls % polls_between_checks != 0) [[likely]]
+        continue;
       if (alarmed()) return false;
       if (elapsed(since) > context_.timeout_ns) {
         report(errc::timeout, missing);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <plenum/algorithm/lane.hpp>
-#include <plenum/algorithm/rank_table.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/core/error.hpp>
@@ -22,7 +21,7 @@ struct rank_buffers {
 
 struct direct_job {
   /// When staged, the peers' entries are their scratch areas.
-  rank_table<rank_buffers> buffers;
+  const rank_buffers* buffers = nullptr;
   std::size_t count = 0;
   std::size_t slice = 0;         ///< The elements that each rank reduces.
   std::size_t piece = 0;         ///< The elements of each slice that a lane stages in a round.
@@ -30,9 +29,9 @@ struct direct_job {
   bool congruent = true;         ///< Whether all addresses are equal modulo 16.
 
   /// Cuts `count` elements into slices of whole `granule`s of bytes, a power of two.
-  void plan(const rank_buffers* all, const rank_buffers* far_copy, int ranks, std::size_t elements,
-            std::size_t element_bytes, std::size_t granule) {
-    buffers.assign(all, ranks, far_copy);
+  void plan(const rank_buffers* all, int ranks, std::size_t elements, std::size_t element_bytes,
+            std::size_t granule) {
+    buffers = all;
     count = elements;
     slice = round_up(ceil_div(count, static_cast<std::size_t>(ranks)),
                      elements_to_fill(granule, element_bytes));
@@ -155,10 +154,12 @@ PLENUM_HOST_DEVICE bool all_reduce_direct(lane<Team>& line, const direct_job& jo
     const std::size_t own = job.start(rank) + round.offset;
     const slice_ends ends{job, line.island().ranks, rank, own * size,
                           (staged ? round.scratch_place(rank) : own) * size};
-    const bool ok =
-        ((arrived && !staged) || line.exchange()) &&
-        team.reduce_copy(reduction, ends, job.length(rank, round.offset, round.most), !staged) &&
-        line.exchange();
+    bool ok = (arrived && !staged) || line.exchange();
+    if (ok) {
+      team.all_present();
+      ok = team.reduce_copy(reduction, ends, job.length(rank, round.offset, round.most), !staged) &&
+           line.exchange();
+    }
     if (!ok) {
       line.withdraw();
       if (!staged && !arrived) line.outwait_peers(entered);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <plenum/algorithm/rank_table.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/config.hpp>
 
@@ -58,7 +57,7 @@ struct island_view {
   int ranks = 0;
   std::uint32_t call = 0;  ///< The number under which the ranks agreed on this call.
   inbox_shape shape;
-  rank_table<packet*> inboxes;
+  packet* const* inboxes = nullptr;
 };
 
 }  // namespace plenum::detail

@@ -4,6 +4,7 @@
 #include <plenum/algorithm/direct.hpp>
 #include <plenum/algorithm/lane.hpp>
 #include <plenum/algorithm/packets.hpp>
+#include <plenum/algorithm/rank_table.cuh>
 #include <plenum/op/device_reduce_copy.cuh>
 
 #include <cstddef>
@@ -11,53 +12,59 @@
 
 namespace plenum::detail {
 
-// Waiting kernels must all be resident at once. These bounds let the host count on two blocks a
+// Waiting kernels must all be resident at once. This bound lets the host count on a block a
 // multiprocessor, whatever a functor needs.
 inline constexpr unsigned most_lane_threads = 512;
-inline constexpr unsigned lanes_per_multiprocessor = 2;
 inline constexpr unsigned fused_threads = 128;
 
-template <class Reduction>
-__global__ __launch_bounds__(most_lane_threads, lanes_per_multiprocessor) void packet_kernel(
-    const __grid_constant__ kernel_context context, const __grid_constant__ packet_job job,
-    const Reduction reduction) {
+/// Claims this block's lane, runs `protocol(lane)` in it, and leaves it for the next kernel.
+template <class Protocol>
+__device__ void run_lane(const kernel_context& context, const Protocol& protocol) {
   block_team team(context);
-  const auto read_ahead = first_packet_unit<Reduction>(team, job);
+  island_view island = context.island;
+  island.inboxes = shared_tables::copy(island.inboxes, island.ranks);
   std::uint32_t step = 0;
   const bool claimed = team.claim(step);
-  lane line(team, context.island, step);
-  const bool ok = claimed && all_reduce_by_packets(line, flag_greeting<block_team>{line}, job,
-                                                   reduction, read_ahead);
+  lane line(team, island, step);
+  const bool ok = claimed && protocol(line);
   team.release(ok, line.step());
 }
 
 template <class Reduction>
-__global__ __launch_bounds__(most_lane_threads, lanes_per_multiprocessor) void direct_kernel(
-    const __grid_constant__ kernel_context context, const __grid_constant__ direct_job job,
-    const Reduction reduction) {
-  block_team team(context);
-  std::uint32_t step = 0;
-  const bool claimed = team.claim(step);
-  lane line(team, context.island, step);
-  const bool ok = claimed && all_reduce_direct(line, job, reduction, false);
-  team.release(ok, line.step());
+__global__ __launch_bounds__(most_lane_threads,
+                             1) void packet_kernel(const __grid_constant__ kernel_context context,
+                                                   const __grid_constant__ packet_job job,
+                                                   const Reduction reduction) {
+  await_predecessor();
+
+  const auto read_ahead = first_packet_unit<Reduction>(block_team(context), job);
+  run_lane(context, [&](lane<block_team>& line) {
+    return all_reduce_by_packets(line, flag_greeting<block_team>{line}, job, reduction, read_ahead);
+  });
 }
 
-/// The work of all ranks in one launch. Streams order it, so it waits for nothing.
 template <class Reduction>
-__global__ __launch_bounds__(fused_threads) void fused_kernel(const int ranks,
-                                                              const
-                                                              __grid_constant__ direct_job job,
-                                                              const Reduction reduction) {
+__global__ __launch_bounds__(most_lane_threads,
+                             1) void direct_kernel(const __grid_constant__ kernel_context context,
+                                                   direct_job job, const Reduction reduction,
+                                                   const __grid_constant__ rank_table buffers) {
+  await_predecessor();
+  job.buffers = shared_tables::copy(buffers, context.island.ranks);
+  run_lane(context,
+           [&](lane<block_team>& line) { return all_reduce_direct(line, job, reduction, false); });
+}
+
+/// The work of all ranks in one launch. Streams order it, so it waits for no peer.
+template <class Reduction>
+__global__ __launch_bounds__(fused_threads) void fused_kernel(
+    const int ranks, direct_job job, const Reduction reduction,
+    const __grid_constant__ rank_table buffers) {
+  await_predecessor();
+  admit_successor();
+  job.buffers = shared_tables::copy(buffers, ranks);
+  __syncthreads();
   device_reduce_copy(reduction, slice_ends{job, ranks, nobody, 0, 0}, job.count, blockIdx.x,
                      gridDim.x);
-}
-
-/// Writes the entries of a rank table that do not fit a kernel's parameters, a few at a time. A
-/// copy from the host would not replay in a graph.
-template <class T>
-__global__ void fill_table_kernel(T* to, const __grid_constant__ rank_table<T> part) {
-  to[threadIdx.x] = part.near[threadIdx.x];
 }
 
 /// The kernels of one reduction, for code that does not know its type.

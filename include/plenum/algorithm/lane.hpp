@@ -14,6 +14,7 @@
 //   load<Ordered>(slot)       a relaxed or acquiring load of a packet, at system scope
 //   store<Ordered>(slot, p)   a relaxed or releasing store
 //   notify()                  wakes peers that sleep on what this rank has stored
+//   all_present()             a hint that every rank's team of this lane is running
 //   wait(poll)                calls poll() until it names `nobody` as missing; false on failure
 //   linger(poll)              the same after a failure, for a bounded time
 //   report_mismatch(peer)     fails the communicator
@@ -44,7 +45,8 @@ class lane {
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE void advance() {
     ++step_;
-    if ((step_ + 2) % wipe_period < 2) wipe_idle_slots();
+    if ((step_ + 2) % wipe_period < 2) [[unlikely]]
+      wipe_idle_slots();
   }
 
   /// Where this step's data for `peer` goes.
@@ -163,7 +165,8 @@ class lane {
   PLENUM_HOST_DEVICE packet* slot(int owner, int sender, std::uint32_t step) const {
     const unsigned index = (2 * team_.lane() + step % 2) * static_cast<unsigned>(island_.ranks) +
                            static_cast<unsigned>(sender);
-    return island_.inboxes[owner] + std::size_t{index} * island_.shape.slot_packets();
+    const unsigned offset = index * island_.shape.slot_packets();
+    return island_.inboxes[owner] + offset;
   }
 
   // The next step's slots are idle until this rank speaks in this step. A packet of this step's

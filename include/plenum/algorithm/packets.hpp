@@ -81,27 +81,28 @@ class packet_unit {
 
   /// A unit's packets stand `stride` apart from `place` on, so that a warp's are in a row.
   PLENUM_EITHER_SIDE
-  PLENUM_HOST_DEVICE void send(const lane<Team>& line, std::size_t place,
-                               std::size_t stride) const {
-    for (int peer = 0; peer < line.island().ranks; ++peer) {
-      if (peer == line.island().rank) continue;
+  PLENUM_HOST_DEVICE void send(const lane<Team>& line, unsigned place, unsigned stride) const {
+    const int ranks = line.island().ranks;
+    int peer = line.island().rank;  // each rank starts at its neighbour, which spreads the load
+    PLENUM_NO_UNROLL
+    for (int turn = 1; turn < ranks; ++turn) {
+      peer = peer + 1 == ranks ? 0 : peer + 1;
       packet* const slot = line.data_to(peer) + place;
       PLENUM_UNROLL
       for (std::size_t i = 0; i < packets; ++i) {
-        const auto payload = load_as<std::uint32_t>(mine_.bytes + i * sizeof(std::uint32_t));
-        Team::template store<false>(slot + i * stride, make_packet(line.step(), payload));
+        Team::template store<false>(slot + i * stride, make_packet(line.step(), mine_.words[i]));
       }
     }
   }
 
   PLENUM_EITHER_SIDE
-  PLENUM_HOST_DEVICE bool collect(const lane<Team>& line, std::size_t place, std::size_t stride,
+  PLENUM_HOST_DEVICE bool collect(const lane<Team>& line, unsigned place, unsigned stride,
                                   const Reduction& reduction, std::byte* output) const {
     const int ranks = line.island().ranks;
     raw_array<typename Reduction::accumulator, elements> totals{};
     PLENUM_NO_UNROLL
     for (int first = 0; first < ranks; first += batch) {
-      batch_poll poll{line, place, stride, first};
+      batch_poll poll{line, line.data_from(first) + place, stride, first};
       if (!line.team().wait(poll)) return false;
       PLENUM_UNROLL
       for (int j = 0; j < batch; ++j) {
@@ -109,7 +110,7 @@ class packet_unit {
         const values theirs = first + j == line.island().rank ? mine_ : poll.received[j];
         PLENUM_UNROLL
         for (std::size_t i = 0; i < elements; ++i) {
-          if (i >= valid_) break;
+          if (i != 0 && i >= valid_) break;
           const auto term = Reduction::lift(theirs.get(i));
           totals.set(
               i, j == 0 && first == 0 ? term : Team::combine(reduction.op, totals.get(i), term));
@@ -118,7 +119,7 @@ class packet_unit {
     }
     PLENUM_UNROLL
     for (std::size_t i = 0; i < elements; ++i) {
-      if (i >= valid_) break;
+      if (i != 0 && i >= valid_) break;
       write_element(output + (first_ + i) * sizeof(element),
                     Reduction::finish(totals.get(i), ranks));
     }
@@ -129,22 +130,22 @@ class packet_unit {
   /// Reads several peers' packets before it looks at any, so that their latencies overlap.
   struct batch_poll {
     const lane<Team>& line;
-    std::size_t place;
-    std::size_t stride;
+    const packet* from;
+    unsigned stride;
     int first;
-    values received[batch] = {};
+    values received[std::size_t{batch}] = {};
 
     PLENUM_EITHER_SIDE
     PLENUM_HOST_DEVICE int operator()() {
-      packet words[batch][packets];
+      packet words[std::size_t{batch}][packets];
+      const packet* slot = from;
       PLENUM_UNROLL
-      for (int j = 0; j < batch; ++j) {
+      for (int j = 0; j < batch; ++j, slot += line.island().shape.slot_packets()) {
         const bool is_peer = first + j < line.island().ranks && first + j != line.island().rank;
         PLENUM_UNROLL
         for (std::size_t i = 0; i < packets; ++i) {
           words[j][i] =
-              is_peer ? Team::template load<false>(line.data_from(first + j) + place + i * stride)
-                      : make_packet(line.step(), 0);
+              is_peer ? Team::template load<false>(slot + i * stride) : make_packet(line.step(), 0);
         }
       }
       int missing = nobody;
@@ -153,7 +154,7 @@ class packet_unit {
         PLENUM_UNROLL
         for (std::size_t i = 0; i < packets; ++i) {
           if (step_of(words[j][i]) != line.step()) missing = first + j;
-          store_as(received[j].bytes + i * sizeof(std::uint32_t), payload_of(words[j][i]));
+          received[j].words[i] = payload_of(words[j][i]);
         }
       }
       return missing;
@@ -191,10 +192,10 @@ PLENUM_HOST_DEVICE bool all_reduce_by_packets(lane<Team>& line, const Greeting& 
 
   std::size_t next = begin;
   do {
-    const std::size_t round = lesser(job.round_units, end - next);
+    const auto round = static_cast<unsigned>(lesser(job.round_units, end - next));
     line.advance();
     PLENUM_NO_UNROLL
-    for (std::size_t i = team.thread(); i < round; i += team.threads()) {
+    for (unsigned i = team.thread(); i < round; i += team.threads()) {
       (next + i == ahead ? read_ahead : unit(job, next + i)).send(line, i, round);
     }
     if (next == begin) greeting.send();
@@ -202,11 +203,11 @@ PLENUM_HOST_DEVICE bool all_reduce_by_packets(lane<Team>& line, const Greeting& 
 
     bool ok = next != begin || greeting.receive();
     PLENUM_NO_UNROLL
-    for (std::size_t i = team.thread(); ok && i < round; i += team.threads()) {
+    for (unsigned i = team.thread(); ok && i < round; i += team.threads()) {
       ok = (next + i == ahead ? read_ahead : unit(job, next + i))
                .collect(line, i, round, reduction, job.output);
     }
-    if (!team.all(ok)) {
+    if (!team.all(ok)) [[unlikely]] {
       line.withdraw();
       return false;
     }

@@ -33,8 +33,8 @@ inline constexpr tuning tuning_table[] = {
     {fabric::host,       INT_MAX,             16,     INT_MAX,      INT_MAX},
 
     {fabric::shared_gpu,       2, 256 * kibibyte, 1 * kibibyte, 4 * kibibyte},
-    {fabric::shared_gpu,       4, 128 * kibibyte, 1 * kibibyte, 4 * kibibyte},
-    {fabric::shared_gpu,       8,  64 * kibibyte, 1 * kibibyte, 4 * kibibyte},
+    {fabric::shared_gpu,       4,  64 * kibibyte, 1 * kibibyte, 4 * kibibyte},
+    {fabric::shared_gpu,       8,  16 * kibibyte, 1 * kibibyte, 4 * kibibyte},
     {fabric::shared_gpu, INT_MAX,   8 * kibibyte, 1 * kibibyte, 4 * kibibyte},
 
     // Derived, not measured: packets put 2 x (ranks - 1) times the message on a rank's link, and

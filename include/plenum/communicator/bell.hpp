@@ -12,14 +12,6 @@
 
 namespace plenum::detail {
 
-inline void relax_cpu() noexcept {
-#if defined(__x86_64__)
-  asm volatile("pause");
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
-
 /// What a rank rings after it has stored something that others may sleep on. It works in memory
 /// that processes share, starts as zero bytes, and makes a system call only if someone sleeps.
 class bell {

@@ -8,6 +8,7 @@
 #include <plenum/communicator/stream_port.cuh>
 #include <plenum/communicator/topology.hpp>
 #include <plenum/core/cuda.cuh>
+#include <plenum/core/spin.hpp>
 #include <plenum/memory/device_memory.cuh>
 
 #include <cuda_runtime.h>
@@ -27,9 +28,10 @@ namespace plenum::detail {
 
 /// A rank whose calls run on a GPU.
 ///
-/// A call has three phases. All ranks post it. Then the first rank on each GPU, its leader,
-/// launches for all ranks there. No rank returns before every leader has, so nothing that a caller
-/// does next, such as `cudaFree`, can come between a waiting kernel and its peers.
+/// A call has three phases. All ranks post it. Then each launches its kernel, or the first rank on
+/// a GPU, its leader, launches for the whole crew there. No rank returns before all have launched,
+/// so nothing that a caller does next, such as `cudaFree`, can come between a waiting kernel and
+/// its peers.
 class device_rank final : public rank_state {
  public:
   /// `device` is current.
@@ -40,10 +42,9 @@ class device_rank final : public rank_state {
         one_gpu_(machine.one_gpu()),
         room_for_all_(machine.crowd() <= std::min(machine.resident_lanes, most_concurrent_kernels)),
         workspace_(ranks, island(), device, layout::of(machine)) {
+    const int leader = machine.gpus[static_cast<std::size_t>(rank())];
     for (int other = 0; other < size(); ++other) {
-      const int leader = machine.gpus[static_cast<std::size_t>(other)];
-      if (leader == other) leaders_.push_back(other);
-      if (leader == rank()) crew_ranks_.push_back(other);
+      if (machine.gpus[static_cast<std::size_t>(other)] == leader) crew_ranks_.push_back(other);
     }
     crew_.reserve(crew_ranks_.size());
   }
@@ -67,6 +68,7 @@ class device_rank final : public rank_state {
   void prepare(call& request) override {
     const device_scope scope(device_);
     if (request.signature.count != 0) {
+      const driver_turn turn;
       const bool in_place = request.buffers.input == request.buffers.output;
       require_usable_on(device_, request.buffers.input, in_place ? "buffer" : "input");
       if (!in_place) require_usable_on(device_, request.buffers.output, "output");
@@ -76,7 +78,7 @@ class device_rank final : public rank_state {
                         (in_place || is_plain_device_memory(request.buffers.output))));
     }
     stream_port::identify(request);
-    load(device_workspace::kernels_of(request));
+    request.may_start_early = load(device_workspace::kernels_of(request));
   }
 
   stats run(const call& request) override {
@@ -93,7 +95,7 @@ class device_rank final : public rank_state {
     };
     try {
       each([](device_rank& self, const call& request) { self.post(request); });
-      each([](device_rank& self, const call& /*request*/) { self.lead(); });
+      each([](device_rank& self, const call& /*request*/) { self.enqueue(); });
       each([](device_rank& self, const call& /*request*/) { self.finish(); });
     } catch (const error& cause) {
       health().fail(cause);
@@ -107,57 +109,75 @@ class device_rank final : public rank_state {
   static constexpr unsigned most_concurrent_kernels = 128;
 
   /// Loading a kernel waits for those that are running, so it must not fall between two launches.
-  void load(const kernel_set& kernels) {
-    if (std::find(loaded_.begin(), loaded_.end(), &kernels) != loaded_.end()) return;
-    const relaxed_capture_scope relaxed;
-    for (const void* kernel : {kernels.packets, kernels.direct, kernels.fused}) {
-      cudaFuncAttributes attributes{};
-      if (kernel != nullptr)
-        check(cudaFuncGetAttributes(&attributes, kernel),
-              "load a kernel; is the program built for this GPU?");
+  /// Returns whether the code was built with `await_predecessor`.
+  bool load(const kernel_set& kernels) {
+    for (const auto& [known, awaits] : loaded_) {
+      if (known == &kernels) return awaits;
     }
-    loaded_.push_back(&kernels);
+    const relaxed_capture_scope relaxed;
+    const void* const filler = size() > rank_table::near_ranks
+                                   ? reinterpret_cast<const void*>(&fill_table_kernel<rank_table>)
+                                   : nullptr;
+    bool awaits = true;
+    for (const void* kernel : {kernels.packets, kernels.direct, kernels.fused, filler}) {
+      if (kernel == nullptr) continue;
+      cudaFuncAttributes attributes{};
+      check(cudaFuncGetAttributes(&attributes, kernel),
+            "load a kernel; is the program built for this GPU?");
+      awaits = awaits && attributes.ptxVersion >= 90;
+    }
+    return loaded_.emplace_back(&kernels, awaits).second;
   }
+
+  bool leads() const noexcept { return crew_ranks_.front() == rank(); }
 
   void post(const call& request) {
     request_ = &request;
     port_.open(request);
     // To the leader's thread, this handle would name its own stream.
-    owner_rejoins_ = request.stream == cudaStreamPerThread && crew_ranks_.empty();
-    if (owner_rejoins_) {
+    if (request.stream == cudaStreamPerThread && !leads()) {
       const device_scope scope(device_);
       port_.take_detour();
     }
+    posted_stream_ = port_.stream();
     meeting_place().post(
         {request.signature, request.reachable ? request.buffers : rank_buffers{}, this});
     island().waiter().notify();
   }
 
-  void lead() {
+  void enqueue() {
     if (!meeting_place().gather()) health().throw_failure();
-    if (!crew_ranks_.empty()) {
-      const device_scope scope(device_);
-      crew_.clear();
-      for (const int member : crew_ranks_)
-        crew_.push_back(static_cast<device_rank*>(meeting_place().of(member).owner));
-      if (one_launch_serves_all()) {
-        launch_for_all();
-      } else {
-        launch_for_each();
+    crew_.clear();
+    for (const int member : crew_ranks_) {
+      crew_.push_back(static_cast<device_rank*>(meeting_place().of(member).owner));
+    }
+    const device_scope scope(device_);
+    own_kernel_ = !one_launch_serves_all();
+    const auto in_the_way = [&](const device_rank* member) { return holds_back_crew(member); };
+    if (!own_kernel_) {
+      if (leads()) launch_for_all();
+    } else if (std::none_of(crew_.begin(), crew_.end(), in_the_way)) {
+      device_rank* const self = this;
+      launch_for_each({&self, 1});
+    } else if (leads()) {
+      for (device_rank* member : crew_) {
+        if (in_the_way(member)) member->port_.take_detour();
       }
+      launch_for_each(crew_);
     }
     meeting_place().release();
     island().waiter().notify();
   }
 
+  // All kernels are launched before anything that waits for one of them is enqueued: streams may
+  // share a hardware queue, where such a wait would hold back the rest.
   void finish() {
-    for (const int leader : leaders_) {
-      if (!meeting_place().await_release(leader)) health().throw_failure();
+    for (int peer = 0; peer < size(); ++peer) {
+      if (!meeting_place().await_release(peer)) health().throw_failure();
     }
-    if (owner_rejoins_) {
-      const device_scope scope(device_);
-      port_.rejoin(port_.stream());
-    }
+    const device_scope scope(device_);
+    if (own_kernel_) port_.close();
+    port_.rejoin();
   }
 
   bool one_launch_serves_all() const {
@@ -174,9 +194,15 @@ class device_rank final : public rank_state {
   /// Whether a member before `member` works on the same stream.
   bool repeats_stream(const device_rank* member) const {
     const auto same = [&](const device_rank* other) {
-      return other->port_.stream() == member->port_.stream();
+      return other->posted_stream_ == member->posted_stream_;
     };
     return *std::find_if(crew_.begin(), crew_.end(), same) != member;
+  }
+
+  /// Whether a kernel on the member's stream would queue behind another member's, or ahead of it.
+  bool holds_back_crew(const device_rank* member) const {
+    return repeats_stream(member) ||
+           (member->posted_stream_ == cudaStreamLegacy && crew_.size() > 1);
   }
 
   void launch_for_all() {
@@ -192,26 +218,16 @@ class device_rank final : public rank_state {
     port_.close();
     for (device_rank* member : crew_) {
       member->port_.close_with(port_);
-      if (!member->owner_rejoins_ && !repeats_stream(member)) member->port_.rejoin(worker);
       member->done_ = member->direct_stats(*request_, workspace_.direct(), 1);
       member->done_.launches = launches;
     }
   }
 
-  // All kernels are launched before anything that waits for one of them is enqueued: streams may
-  // share a hardware queue, where such a wait would hold back the rest.
-  void launch_for_each() {
+  void launch_for_each(std::span<device_rank* const> members) {
     require_concurrency();
-    for (device_rank* member : crew_) {
-      const bool blocks_others = member->port_.stream() == cudaStreamLegacy && crew_.size() > 1;
-      if (blocks_others || repeats_stream(member)) member->port_.take_detour();
-    }
-    for (device_rank* member : crew_) member->plan_own(meeting_place());
-    for (device_rank* member : crew_)
+    for (device_rank* member : members) member->plan_own(meeting_place());
+    for (device_rank* member : members) {
       member->workspace_.launch(*member->request_, member->port_.stream());
-    for (device_rank* member : crew_) member->port_.close();
-    for (const device_rank* member : crew_) {
-      if (!member->owner_rejoins_) member->port_.rejoin(member->port_.stream());
     }
   }
 
@@ -263,17 +279,17 @@ class device_rank final : public rank_state {
   bool one_gpu_;
   bool room_for_all_;
   bool launches_block_ = launches_block();
-  std::vector<int> leaders_;
-  std::vector<int> crew_ranks_;  ///< Those that this rank launches for, itself first, if it leads.
-  std::vector<const kernel_set*> loaded_;
+  std::vector<int> crew_ranks_;  ///< Those on this rank's GPU.
+  std::vector<std::pair<const kernel_set*, bool>> loaded_;
+  std::vector<device_rank*> crew_;
+  bool own_kernel_ = false;
 
   // During a call, the leader works on these while their own rank waits.
   device_workspace workspace_;
   stream_port port_;
   const call* request_ = nullptr;
-  bool owner_rejoins_ = false;
+  cudaStream_t posted_stream_ = nullptr;
   stats done_;
-  std::vector<device_rank*> crew_;
 };
 
 }  // namespace plenum::detail

@@ -4,6 +4,7 @@
 #include <plenum/algorithm/direct.hpp>
 #include <plenum/algorithm/kernels.cuh>
 #include <plenum/algorithm/packets.hpp>
+#include <plenum/algorithm/rank_table.cuh>
 #include <plenum/algorithm/tuning.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/communicator/island.hpp>
@@ -36,13 +37,13 @@ class device_workspace {
       return where == residence::device ? allocate_device(device, bytes) : allocate_pinned(bytes);
     };
 
-    // What only this rank's kernels use: lane states, then the far parts of two rank tables.
+    // What only this rank's kernels use: lane states, far buffers, and the inboxes' addresses.
     const std::size_t state_bytes =
         round_up((layout_.shape.lanes + 1) * sizeof(lane_state), vector_bytes);
     own_ = allocate_device(
         device, state_bytes + buffers_.size() * (sizeof(rank_buffers) + sizeof(packet*)));
-    far_buffers_ = reinterpret_cast<rank_buffers*>(own_.memory.get() + state_bytes);
-    auto* const far_inboxes = reinterpret_cast<packet**>(far_buffers_ + size);
+    table_.far = far_buffers_ = reinterpret_cast<rank_buffers*>(own_.memory.get() + state_bytes);
+    auto* const inbox_table = reinterpret_cast<packet**>(far_buffers_ + size);
 
     inboxes_ = members.share(ranks, allocate(layout_.inbox, layout_.shape.bytes(size)));
     scratches_ = members.share(ranks, allocate(layout_.scratch, members.settings().scratch_bytes));
@@ -51,20 +52,17 @@ class device_workspace {
     std::vector<packet*> inboxes;
     inboxes.reserve(inboxes_.size());
     for (const region& inbox : inboxes_) inboxes.push_back(start_of<packet>(inbox));
-    if (size > near_ranks) {
-      run_aside([&](cudaStream_t stream) {
-        check(cudaMemcpyAsync(static_cast<void*>(far_inboxes),
-                              static_cast<const void*>(inboxes.data()),
-                              inboxes.size() * sizeof(packet*), cudaMemcpyDefault, stream),
-              "copy a table");
-      });
-    }
+    run_aside([&](cudaStream_t stream) {
+      check(
+          cudaMemcpyAsync(static_cast<void*>(inbox_table), static_cast<const void*>(inboxes.data()),
+                          inboxes.size() * sizeof(packet*), cudaMemcpyDefault, stream),
+          "copy a table");
+    });
 
     constexpr double longest_ns = 1e19;
     const double timeout_ns =
         std::chrono::duration<double, std::nano>(members.settings().timeout).count();
-    context_ = {{ranks.rank(), size, 0, layout_.shape,
-                 rank_table<packet*>::of(inboxes.data(), size, far_inboxes)},
+    context_ = {{ranks.rank(), size, 0, layout_.shape, inbox_table},
                 start_of<lane_state>(own_),
                 members.health().board().alarms(),
                 static_cast<std::uint64_t>(std::min(timeout_ns, longest_ns))};
@@ -111,9 +109,10 @@ class device_workspace {
     for (int first = near_ranks; first < ranks; first += near_ranks, ++launches) {
       const int count = std::min(near_ranks, ranks - first);
       rank_buffers* to = far_buffers_ + first;
-      auto part = rank_table<rank_buffers>::of(buffers_.data() + first, count, nullptr);
+      rank_table part;
+      part.assign(buffers_.data() + first, count);
       void* arguments[] = {static_cast<void*>(&to), &part};
-      check(cudaLaunchKernel(&fill_table_kernel<rank_buffers>, 1, static_cast<unsigned>(count),
+      check(cudaLaunchKernel(&fill_table_kernel<rank_table>, 1, static_cast<unsigned>(count),
                              arguments, 0, stream),
             "launch a kernel");
     }
@@ -127,11 +126,15 @@ class device_workspace {
     const bool by_packets = kernel_ == kernel::packets;
     void* arguments[] = {fused ? static_cast<void*>(&context_.island.ranks) : &context_,
                          by_packets ? static_cast<void*>(&packet_job_) : &direct_job_,
-                         const_cast<void*>(request.reduction)};
+                         const_cast<void*>(request.reduction), &table_};
     const void* const waiting = by_packets ? kernels.packets : kernels.direct;
-    check(
-        cudaLaunchKernel(fused ? kernels.fused : waiting, blocks_, threads_, arguments, 0, stream),
-        "launch a kernel");
+    cudaLaunchAttribute early{};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t shape{blocks_, threads_, shared_tables::bytes(context_.island.ranks),
+                                   stream,  &early,   request.may_start_early ? 1U : 0U};
+    check(cudaLaunchKernelExC(&shape, fused ? kernels.fused : waiting, arguments),
+          "launch a kernel");
   }
 
   /// Keeps all memory for good, because a kernel may still be using it.
@@ -145,9 +148,9 @@ class device_workspace {
   }
 
  private:
-  static constexpr int near_ranks = rank_table<rank_buffers>::near_ranks;
-  static constexpr std::size_t slice_granule =
-      kibibyte;  // whole tiles, so that only the last slice has a tail
+  static constexpr int near_ranks = rank_table::near_ranks;
+  // Whole tiles, so that only the last slice has a tail.
+  static constexpr std::size_t slice_granule = kibibyte;
 
   static unsigned limit(const call& request, unsigned lanes) {
     return request.signature.max_blocks == 0
@@ -209,8 +212,9 @@ class device_workspace {
   }
 
   void plan_slices(const call& request) {
-    direct_job_.plan(buffers_.data(), far_buffers_, context_.island.ranks, request.parts(),
-                     request.part_bytes, slice_granule);
+    table_.assign(buffers_.data(), context_.island.ranks);
+    direct_job_.plan(buffers_.data(), context_.island.ranks, request.parts(), request.part_bytes,
+                     slice_granule);
   }
 
   layout layout_;
@@ -225,6 +229,7 @@ class device_workspace {
   kernel kernel_ = kernel::none;
   packet_job packet_job_;
   direct_job direct_job_;
+  rank_table table_;
   unsigned blocks_ = 0;
   unsigned threads_ = 0;
 };

@@ -82,8 +82,8 @@ class health {
     if (!std::exchange(reported_, true) && on_error_) {
       try {
         on_error_(cause);
-      } catch (
-          ...) {  // NOLINT(bugprone-empty-catch): the failure matters more than the callback's.
+      } catch (...) {  // NOLINT(bugprone-empty-catch)
+                       // The failure matters more than the callback's.
       }
     }
     return cause;

@@ -67,7 +67,7 @@ class host_rank final : public rank_state {
         team_(island().waiter()),
         line_(team_, view_, 0) {
     for (const region& inbox : inboxes_) inbox_addresses_.push_back(start_of<packet>(inbox));
-    view_.inboxes.assign(inbox_addresses_.data(), size(), inbox_addresses_.data());
+    view_.inboxes = inbox_addresses_.data();
   }
 
   region allocate(std::size_t bytes) override { return allocate_host(bytes); }
@@ -130,8 +130,7 @@ class host_rank final : public rank_state {
 
     for (int peer = 0; peer < size(); ++peer)
       buffers_[static_cast<std::size_t>(peer)] = meeting_place().of(peer).buffers;
-    job_.plan(buffers_.data(), buffers_.data(), size(), request.parts(), request.part_bytes,
-              cache_line);
+    job_.plan(buffers_.data(), size(), request.parts(), request.part_bytes, cache_line);
     done = direct_stats(request, job_, 2);
     return program->direct(line_, job_, request.reduction);
   }

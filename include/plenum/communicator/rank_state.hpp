@@ -27,8 +27,9 @@ struct call {
   const void* reduction = nullptr;
   const void* program = nullptr;  ///< The space's entry points for that reduction.
   stream_handle stream = nullptr;
-  std::uint64_t stream_id = 0;  ///< Of the capture, if the call is captured.
-  bool reachable = true;        ///< Whether peers can use the buffers in place.
+  std::uint64_t stream_id = 0;   ///< Of the capture, if the call is captured.
+  bool reachable = true;         ///< Whether peers can use the buffers in place.
+  bool may_start_early = false;  ///< Whether its kernels wait for their predecessors themselves.
 
   std::size_t parts() const { return signature.bytes() / part_bytes; }
 };

@@ -2,6 +2,7 @@
 
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/cuda.cuh>
+#include <plenum/core/spin.hpp>
 
 #include <cuda_runtime.h>
 
@@ -11,10 +12,12 @@
 namespace plenum::detail {
 
 inline void record(cudaEvent_t event, cudaStream_t stream) {
+  const driver_turn turn;
   check(cudaEventRecord(event, stream), "record an event");
 }
 
 inline void wait_for(cudaStream_t stream, cudaEvent_t event) {
+  const driver_turn turn;
   check(cudaStreamWaitEvent(stream, event), "order a stream behind an event");
 }
 
@@ -79,11 +82,12 @@ class stream_port {
     if (const auto& end = other.current_trail().own; last.end != end) last.end = end;
     last.id = request_->stream_id;
     last.stream = request_->stream;
+    ended_on_ = other.stream_;
   }
 
   /// Makes the call's stream wait for its end, where it ran elsewhere.
-  void rejoin(cudaStream_t worker) const {
-    if (worker != request_->stream) wait_for(request_->stream, current_trail().end.get());
+  void rejoin() const {
+    if (on_detour() || ended_on_ != stream_) wait_for(request_->stream, current_trail().end.get());
   }
 
   bool on_detour() const noexcept { return stream_ != request_->stream; }
@@ -105,6 +109,7 @@ class stream_port {
 
   const call* request_ = nullptr;
   cudaStream_t stream_ = nullptr;
+  cudaStream_t ended_on_ = nullptr;
   unique_event ready_ = make_event();
   unique_stream detour_;
   trail trails_[2];

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <plenum/algorithm/kernels.cuh>
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/communicator/island.hpp>
 #include <plenum/communicator/topology.hpp>
@@ -69,7 +68,7 @@ inline topology survey(rendezvous& ranks, int device, const options& settings) {
           "ask for peer atomics");
     atomics = atomics && native != 0;
   }
-  machine.resident_lanes = static_cast<unsigned>(multiprocessors) * lanes_per_multiprocessor;
+  machine.resident_lanes = static_cast<unsigned>(multiprocessors);
   machine.peer_access = ranks.all_agree(access);
   machine.peer_atomics = ranks.all_agree(atomics);
   return machine;

@@ -25,6 +25,7 @@ class thread_team {
   static constexpr unsigned lanes() { return 1; }
 
   static void sync() {}
+  static void all_present() {}
   static bool all(bool vote) { return vote; }
   void notify() const { waiter_.notify(); }
 

@@ -5,6 +5,7 @@
 #include <plenum/communicator/board.hpp>
 #include <plenum/communicator/health.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/spin.hpp>
 
 #include <sched.h>
 

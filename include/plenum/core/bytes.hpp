@@ -95,11 +95,18 @@ PLENUM_HOST_DEVICE void write_element(std::byte* to, const T& value) {
 /// `Count` values of `T`, never constructed or assigned, only read and written as bytes.
 template <class T, std::size_t Count, std::size_t Alignment = alignof(T)>
 struct raw_array {
-  alignas(Alignment < alignof(T) ? alignof(T) : Alignment) std::byte bytes[Count * sizeof(T)];
+  static constexpr std::size_t alignment = Alignment < alignof(T) ? alignof(T) : Alignment;
 
-  PLENUM_HOST_DEVICE T get(std::size_t i) const { return load_as<T>(bytes + i * sizeof(T)); }
+  // Kept as words, because nvcc would give every byte a register of its own.
+  using word = unsigned_of<lesser(alignment, sizeof(std::uint32_t))>;
+  alignas(alignment) word words[ceil_div(Count * sizeof(T), sizeof(word))];
+
+  PLENUM_HOST_DEVICE std::byte* bytes() { return reinterpret_cast<std::byte*>(words); }
+  PLENUM_HOST_DEVICE T get(std::size_t i) const {
+    return load_as<T>(reinterpret_cast<const std::byte*>(words) + i * sizeof(T));
+  }
   PLENUM_HOST_DEVICE void set(std::size_t i, const T& value) {
-    store_as(bytes + i * sizeof(T), value);
+    store_as(bytes() + i * sizeof(T), value);
   }
 };
 

@@ -47,7 +47,7 @@ void reduce_copy_block(const Reduction& reduction, const Ends& ends, std::size_t
   };
   const auto keep = [&](auto terms) {
     for_each_pack<Pack>(count, terms, [&totals](std::size_t at, const auto& values) {
-      store_as(totals.bytes + at, values);
+      store_as(totals.bytes() + at, values);
     });
   };
   const auto deliver = [&](auto terms) {

@@ -1,0 +1,12 @@
+function(plenum_add_example source)
+  cmake_path(GET source STEM name)
+  plenum_add_program(example_${name} ${name} ${source})
+  if(PLENUM_BUILD_TESTS)
+    plenum_test_program(examples/${name} example_${name} ${source})
+  endif()
+endfunction()
+
+plenum_add_example(host_all_reduce.cpp)
+if(PLENUM_WITH_CUDA)
+  plenum_add_example(device_all_reduce.cu)
+endif()

@@ -1,0 +1,64 @@
+# Tests of how plenum compiles, installs and links.
+
+set(include_dir ${PROJECT_SOURCE_DIR}/include)
+set(host_compile ${CMAKE_CXX_COMPILER} -std=c++20 -I${include_dir})
+set(device_compile ${CMAKE_CUDA_COMPILER} -std=c++20 -I${include_dir})
+
+function(plenum_add_script_test name script)
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS build)
+endfunction()
+
+# Every header compiles alone. The .hpp ones do so without CUDA.
+file(GLOB_RECURSE headers RELATIVE ${include_dir} CONFIGURE_DEPENDS ${include_dir}/*)
+add_library(headers_alone OBJECT)
+target_link_libraries(headers_alone PRIVATE plenum_strict)
+foreach(header IN LISTS headers)
+  if(header MATCHES "\\.hpp$")
+    set(source alone/${header}.cpp)
+  elseif(PLENUM_WITH_CUDA)
+    set(source alone/${header}.cu)
+  else()
+    continue()
+  endif()
+  file(CONFIGURE OUTPUT ${source} CONTENT "#include <${header}>\n")
+  target_sources(headers_alone PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${source})
+endforeach()
+target_compile_options(headers_alone PRIVATE -O0)
+
+plenum_add_script_test(compile_fail/host compile_fail/check.py
+                       ${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/host.cpp ${host_compile} -fsyntax-only)
+if(PLENUM_WITH_CUDA)
+  plenum_add_script_test(compile_fail/device compile_fail/check.py
+                         ${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/device.cu
+                         ${device_compile} --extended-lambda -ptx -o /dev/null)
+  plenum_add_script_test(algorithm/memory_order algorithm/memory_order.py ${device_compile})
+endif()
+
+foreach(way submodule fetch_content install archive bare)
+  plenum_add_script_test(package/${way} package/check.py ${way} ${CMAKE_COMMAND}
+                         ${CMAKE_CXX_COMPILER} ${CMAKE_CUDA_COMPILER})
+endforeach()
+
+# Each `cpp` or `cuda` block of the manual is a whole program, which is built and run.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
+foreach(page IN LISTS pages)
+  cmake_path(GET page STEM stem)
+  file(READ ${page} text)
+  set(number 0)
+  while(text MATCHES "```(cpp|cuda)\n([^`]*)```(.*)")
+    math(EXPR number "${number} + 1")
+    set(language ${CMAKE_MATCH_1})
+    set(code "${CMAKE_MATCH_2}")
+    set(text "${CMAKE_MATCH_3}")
+    if(language STREQUAL cpp OR PLENUM_WITH_CUDA)
+      string(REPLACE cuda cu extension ${language})
+      set(name ${stem}_${number})
+      set(source ${CMAKE_CURRENT_BINARY_DIR}/docs/${name}.${extension})
+      file(CONFIGURE OUTPUT ${source} CONTENT "@code@" @ONLY)
+      plenum_add_program(docs_${name} docs_${name} ${source})
+      plenum_test_program(docs/${name} docs_${name} ${source})
+    endif()
+  endwhile()
+endforeach()

@@ -1,0 +1,86 @@
+#include "support/rig.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <filesystem>
+#include <iterator>
+#include <random>
+#include <stdexcept>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+using rig::communicator;
+
+static_assert(std::is_nothrow_move_constructible_v<communicator>);
+static_assert(!std::is_copy_constructible_v<communicator>);
+
+TEST_CASE("spawn runs every rank once") {
+  EACH_WAY();
+  std::vector<std::pair<int, int>> seen(3);
+  plenum::spawn<communicator>(
+      3,
+      [&](communicator& comm) {
+        plenum::barrier(comm);
+        seen[static_cast<std::size_t>(comm.rank())] = {comm.local_rank(), comm.size()};
+      },
+      way.options);
+  CHECK(seen == std::vector<std::pair<int, int>>{{0, 3}, {1, 3}, {2, 3}});
+}
+
+TEST_CASE("spawn aborts the others when a rank throws, and rethrows that exception") {
+  EACH_WAY();
+  const auto body = [](communicator& comm) {
+    if (comm.rank() == 2) throw std::domain_error("the first");
+    plenum::barrier(comm);
+  };
+  CHECK_THROWS_AS(plenum::spawn<communicator>(4, body, way.options), std::domain_error);
+}
+
+TEST_CASE("an empty communicator refuses calls") {
+  communicator comm = std::move(plenum::make_local<communicator>(1)[0]);
+  const communicator taken = std::move(comm);
+  CHECK(taken.size() == 1);
+  // NOLINTBEGIN(bugprone-use-after-move, clang-analyzer-cplusplus.Move)
+  CHECK(!comm);
+  CHECK(comm.size() == 0);
+  CHECK(rig::outcome::of([&] { plenum::barrier(comm); }) == rig::refusal("empty"));
+  // NOLINTEND(bugprone-use-after-move, clang-analyzer-cplusplus.Move)
+}
+
+TEST_CASE("bad options are refused by name") {
+  const auto make = [](int ranks, const plenum::options& options) {
+    return rig::outcome::of([&] { plenum::make_local<communicator>(ranks, options); });
+  };
+  CHECK(make(0, {}) == rig::refusal("at least one rank, not 0"));
+  CHECK(make(2, {.timeout = std::chrono::seconds(0)}) == rig::refusal("options.timeout"));
+  CHECK(make(2, {.max_blocks = -1}) == rig::refusal("options.max_blocks is -1"));
+  CHECK(make(2, {.scratch_bytes = 100}) == rig::refusal("options.scratch_bytes is 100"));
+  CHECK(make(2, {.devices = {0}}) == rig::refusal("1 GPUs for 2 ranks"));
+  CHECK(make(1 << 30, {}) == rig::refusal("at most 2000 ranks"));
+  if (rig::on_device) CHECK(make(2, {.devices = {0, 999}}) == rig::refusal("gives rank 1 GPU 999"));
+}
+
+TEST_CASE("ranks leave in any order, with calls in flight, and leave nothing behind") {
+  const auto entries = [](const char* folder) {
+    return std::distance(std::filesystem::directory_iterator(folder), {});
+  };
+  std::mt19937 source(1);
+  const auto cycle = [&](const rig::way& way) {
+    std::vector<communicator> comms = plenum::make_local<communicator>(3, way.options);
+    plenum::group([&] {
+      for (communicator& comm : comms) plenum::barrier(comm);
+    });
+    std::ranges::shuffle(comms, source);
+    while (!comms.empty()) comms.pop_back();
+  };
+
+  EACH_WAY();
+  for (int i = 0; i < 3; ++i) cycle(way);
+  const auto descriptors = entries("/proc/self/fd");
+  const auto threads = entries("/proc/self/task");
+  for (int i = 0; i < (rig::on_device ? 30 : 1000); ++i) cycle(way);
+  CHECK(entries("/proc/self/fd") <= descriptors);
+  CHECK(entries("/proc/self/task") <= threads + 3);  // a joined thread may linger there
+}

@@ -1,0 +1,48 @@
+#include <plenum/core.hpp>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+struct column {
+  float* data() const;
+  std::size_t size() const;
+  std::size_t stride() const;
+};
+
+template <class Space>
+using communicator = plenum::communicator<Space, plenum::transport::p2p>;
+
+void call(communicator<plenum::host_space>& comm, std::vector<float>& x) {
+#if MISTAKE == 1  // input and output must have the same element type
+  plenum::all_reduce(comm, std::vector<double>(4), x);
+#elif MISTAKE == 2   // the output buffer is const
+  plenum::all_reduce(comm, std::as_const(x));
+#elif MISTAKE == 3   // the buffer is in the other memory space
+  plenum::all_reduce(comm, plenum::device_span(x.data(), x.size()));
+#elif MISTAKE == 4   // the operation does not fit the element type
+  plenum::all_reduce(comm, x, [](float a) { return a; });
+#elif MISTAKE == 5   // the operation does not fit the element type
+  plenum::all_reduce(comm, x, plenum::bit_xor);
+#elif MISTAKE == 6   // the operation does not fit the element type
+  plenum::all_reduce(comm, x, std::plus<int>{});
+#elif MISTAKE == 7   // an option is repeated
+  plenum::all_reduce(comm, x, plenum::reproducible, plenum::reproducible);
+#elif MISTAKE == 8   // at most one operation
+  plenum::all_reduce(comm, x, plenum::sum, plenum::maximum);
+#elif MISTAKE == 9   // a host call takes neither a stream nor max_blocks
+  plenum::all_reduce(comm, x, plenum::max_blocks{4});
+#elif MISTAKE == 10  // std::vector<bool> and strided views
+  plenum::all_reduce(comm, std::vector<bool>(4));
+#elif MISTAKE == 11  // std::vector<bool> and strided views
+  plenum::all_reduce(comm, column{});
+#elif MISTAKE == 12  // an element must be trivially copyable
+  plenum::all_reduce(comm, std::vector<std::string>(4));
+#elif MISTAKE == 13  // barrier takes no argument but a stream
+  plenum::barrier(comm, plenum::sum);
+#elif MISTAKE == 14  // files that nvcc compiles
+  plenum::make_local<communicator<plenum::device_space>>(2);
+#else
+  plenum::all_reduce(comm, x, plenum::reproducible, plenum::maximum);
+#endif
+}

@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(consumer LANGUAGES CXX)
+
+if(VENDORED)
+  add_subdirectory(plenum)
+elseif(URL)
+  include(FetchContent)
+  FetchContent_Declare(plenum GIT_REPOSITORY ${URL} GIT_TAG pinned)
+  FetchContent_MakeAvailable(plenum)
+else()
+  find_package(plenum 0.1 REQUIRED)
+endif()
+
+# CUDA comes after plenum, which must not depend on the order.
+if(CMAKE_CUDA_COMPILER)
+  enable_language(CUDA)
+  add_executable(consumer main.cpp ranks.cu)
+else()
+  add_executable(consumer main.cpp ranks.cpp)
+endif()
+target_link_libraries(consumer PRIVATE plenum::plenum)

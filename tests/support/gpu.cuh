@@ -1,0 +1,54 @@
+#pragma once
+
+#include "support/rig.hpp"
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+namespace rig {
+
+inline void cuda(cudaError_t result) { plenum::detail::check(result, "serve a test"); }
+
+inline int gpu_count() {
+  int count = 0;
+  cuda(cudaGetDeviceCount(&count));
+  return count;
+}
+
+/// Adds `term` to every element, after idling so long that anything not ordered behind it is early.
+template <class T>
+__global__ void add_late(T* x, std::size_t count, T term, long long cycles) {
+  for (const long long start = clock64(); clock64() - start < cycles;) {
+  }
+  for (std::size_t i = threadIdx.x; i < count; i += blockDim.x) x[i] += term;
+}
+
+inline void add_late(const array<int>& x, int term, cudaStream_t stream,
+                     long long cycles = 1'000'000) {
+  add_late<<<1, 256, 0, stream>>>(x.data(), x.size(), term, cycles);
+  cuda(cudaGetLastError());
+}
+
+using graph = std::shared_ptr<CUgraphExec_st>;
+
+/// What `enqueue` puts on `stream`, ready to launch.
+inline graph capture(cudaStream_t stream, const std::function<void()>& enqueue,
+                     cudaStreamCaptureMode mode = cudaStreamCaptureModeThreadLocal) {
+  cuda(cudaStreamBeginCapture(stream, mode));
+  enqueue();
+  cudaGraph_t nodes = nullptr;
+  cuda(cudaStreamEndCapture(stream, &nodes));
+  const plenum::detail::relaxed_capture_scope relaxed;  // other ranks may still be capturing
+  cudaGraphExec_t executable = nullptr;
+  cuda(cudaGraphInstantiate(&executable, nodes));
+  cuda(cudaGraphDestroy(nodes));
+  cuda(cudaGraphUpload(executable, stream));
+  cuda(cudaStreamSynchronize(stream));
+  return {executable, cudaGraphExecDestroy};
+}
+
+}  // namespace rig
