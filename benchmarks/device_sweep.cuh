@@ -177,8 +177,9 @@ class device_sweep {
     for (const std::size_t bytes : job_.sizes) {
       const int calls = job_.calls_for(bytes, std::size_t{1} << 29, 200);
       const auto burst = [&] {
-        for (int i = 0; i < calls; ++i)
+        for (int i = 0; i < calls; ++i) {
           call(rank, mine.in, mine.out, bytes / sizeof(T), mine.stream);
+        }
       };
       measure("eager", mine, bytes, calls, burst);
 

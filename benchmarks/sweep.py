@@ -105,7 +105,7 @@ def plan(given: argparse.Namespace, gpus: list[str]) -> list[tuple[Contender, Jo
 
 def measure(contender: Contender, job: Job, workers: Path, results: list[Result]) -> dict[str, str]:
     """Adds the worker's times to `results`, and returns what else it has to say."""
-    notes = {}
+    notes: dict[str, str] = {}
     try:
         for kind, *words in contenders.run(contender, job, workers):
             if kind == "result":

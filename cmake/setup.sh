@@ -2,6 +2,7 @@
 # What the `run` scripts share: installing what is missing, and configuring a build under build/.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck disable=SC2034
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
 fail() {
@@ -59,13 +60,13 @@ need_nvcc() {
   CUDACXX=${CUDACXX:-$(PATH=$PATH:/usr/local/cuda/bin command -v nvcc || true)}
   if [[ -z $CUDACXX ]]; then
     need_python "$root/build/cuda" 'cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]==13.0.*'
-    local toolkit=("$root"/build/cuda/lib/python3*/site-packages/nvidia/cu13)
-    ln -sfn lib "${toolkit[0]}/lib64"
-    ln -sfn libcudart.so.13 "${toolkit[0]}/lib/libcudart.so"
-    CUDACXX=${toolkit[0]}/bin/nvcc
+    local wheels=("$root"/build/cuda/lib/python3*/site-packages/nvidia/cu13)
+    ln -sfn lib "${wheels[0]}/lib64"
+    ln -sfn libcudart.so.13 "${wheels[0]}/lib/libcudart.so"
+    CUDACXX=${wheels[0]}/bin/nvcc
   fi
   export CUDACXX
-  [[ $("$CUDACXX" --version) =~ release\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 13)) ||
+  [[ $("$CUDACXX" --version) =~ release\ ([0-9]+) && ${BASH_REMATCH[1]} -ge 13 ]] ||
     fail "$CUDACXX is older than CUDA 13; set CUDACXX to a newer nvcc"
 }
 

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 
@@ -21,7 +22,7 @@ def ordered(instruction):
 def follows(code, first, then):
     """Whether `then` comes after `first` with no other barrier or ordered access between."""
     marks = [each for each in code if ordered(each) or each.startswith("bar")]
-    return any(a.startswith(first) and b.startswith(then) for a, b in zip(marks, marks[1:]))
+    return any(a.startswith(first) and b.startswith(then) for a, b in pairwise(marks))
 
 
 def check(kind, code, architecture):

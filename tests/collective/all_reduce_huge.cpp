@@ -21,8 +21,9 @@ TEST_CASE("a count past 2^32 works") {
   EACH_WAY();
   const auto pattern = [](std::size_t factor) {
     std::vector<std::uint8_t> values(period);
-    for (std::size_t i = 0; i < period; ++i)
+    for (std::size_t i = 0; i < period; ++i) {
       values[i] = static_cast<std::uint8_t>((i * 2654435761U >> 13) * factor);
+    }
     return values;
   };
   rig::team ranks(2, way.options);

@@ -54,8 +54,9 @@ void replay(const std::vector<step>& steps, std::vector<std::vector<word>>& buff
         const word term = buffers[rank][source_of(next, rank) + i];
         total = next.what == kind::sum ? total + term : total ^ term;
       }
-      for (std::size_t rank = 0; rank < buffers.size(); ++rank)
+      for (std::size_t rank = 0; rank < buffers.size(); ++rank) {
         buffers[rank][target_of(next, rank) + i] = total;
+      }
     }
   }
 }
@@ -79,15 +80,17 @@ void check_steps(const rig::way& way, int size, std::size_t step_count, std::siz
     const std::size_t rank = first.index();
     rig::random delays(rank);
     for (const step& next : steps) {
-      if (delays() % 64 == 0)
+      if (delays() % 64 == 0) {
         std::this_thread::sleep_for(std::chrono::microseconds(delays() % 500));
+      }
       rig::member& mine = teams[next.communicator][rank];
       const std::span in(buffers[rank].data() + source_of(next, rank), next.count);
       const std::span out(buffers[rank].data() + target_of(next, rank), next.count);
       if (next.what == kind::barrier) mine.barrier();
       if (next.what == kind::sum) mine.all_reduce(in, out, next.algorithm);
-      if (next.what == kind::exclusive_or)
+      if (next.what == kind::exclusive_or) {
         mine.all_reduce(in, out, plenum::bit_xor, next.algorithm);
+      }
     }
   });
 

@@ -28,8 +28,9 @@ TEST_CASE("nobody passes a barrier before all have reached it") {
   ranks.each([&](rig::member& mine) {
     for (int round = 1; round <= size; ++round) {
       std::function<void()> arrive = [&] {
-        if (mine.comm.rank() + 1 == round)
+        if (mine.comm.rank() + 1 == round) {
           std::this_thread::sleep_for(std::chrono::milliseconds(3));
+        }
         ++arrived;
       };
       std::function<void()> look = [&] { early += arrived < round * size ? 1 : 0; };

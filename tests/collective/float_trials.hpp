@@ -12,6 +12,19 @@
 
 namespace rig {
 
+/// A NaN wins, and -0 is less than +0.
+template <class T, class Wide, bool Least>
+T extremum(std::span<const T> terms) {
+  T best = terms.front();
+  for (const T& term : terms) {
+    const auto a = static_cast<Wide>(term);
+    const auto b = static_cast<Wide>(best);
+    if (std::isnan(a)) return term;
+    if (a == b ? std::signbit(a) == Least : (a < b) == Least) best = term;
+  }
+  return best;
+}
+
 /// Every built-in operation on floats of type `T`, folded in `Wide` and rounded once. The values
 /// are finite, but for `minimum` and `maximum`, which get any bit pattern.
 template <class T, class Wide>
@@ -30,21 +43,10 @@ std::vector<trial> float_trials() {
   const auto widely = [](auto combine, bool averaged = false) {
     return [=](std::span<const T> terms) {
       auto total = static_cast<Wide>(terms.front());
-      for (const T& term : terms.subspan(1))
+      for (const T& term : terms.subspan(1)) {
         total = static_cast<Wide>(combine(total, static_cast<Wide>(term)));
-      return T(averaged ? total / static_cast<Wide>(terms.size()) : total);
-    };
-  };
-  const auto extremum = [](bool least) {
-    return [least](std::span<const T> terms) {
-      T best = terms.front();
-      for (const T& term : terms) {
-        const auto a = static_cast<Wide>(term);
-        const auto b = static_cast<Wide>(best);
-        if (std::isnan(a)) return term;
-        if (a == b ? std::signbit(a) == least : (a < b) == least) best = term;
       }
-      return best;
+      return T(averaged ? total / static_cast<Wide>(terms.size()) : total);
     };
   };
 
@@ -52,8 +54,8 @@ std::vector<trial> float_trials() {
       make_trial<T>("sum", plenum::sum, number, widely(std::plus{})),
       make_trial<T>("product", plenum::product, number, widely(std::multiplies{})),
       make_trial<T>("mean", plenum::mean, number, widely(std::plus{}, true)),
-      make_trial<T>("minimum", plenum::minimum, anything, extremum(true)),
-      make_trial<T>("maximum", plenum::maximum, anything, extremum(false)),
+      make_trial<T>("minimum", plenum::minimum, anything, extremum<T, Wide, true>),
+      make_trial<T>("maximum", plenum::maximum, anything, extremum<T, Wide, false>),
       make_trial<T>("logical_and", plenum::logical_and, number, widely(std::logical_and{})),
       make_trial<T>("logical_or", plenum::logical_or, number, widely(std::logical_or{}))};
   for (trial& kind : all) {

@@ -192,8 +192,9 @@ class array {
 /// An array for each rank, with `count` times the rank's number plus 1.
 inline std::vector<array<int>> numbered(team& ranks, std::size_t count) {
   std::vector<array<int>> all;
-  for (const member& mine : ranks)
+  for (const member& mine : ranks) {
     all.emplace_back(mine, std::vector<int>(count, mine.comm.rank() + 1));
+  }
   return all;
 }
 

@@ -49,7 +49,9 @@ struct trial {
 /// `draw(random)` gives a `T`, and `fold(terms)` the right result for the ranks' values.
 template <class T, class Op, class Draw, class Fold>
 trial make_trial(std::string name, Op op, Draw draw, Fold fold) {
-  const auto put = [](std::byte* to, const T& value) { std::memcpy(to, &value, sizeof(T)); };
+  const auto put = [](std::byte* to, const T& value) {
+    std::memcpy(to, static_cast<const void*>(&value), sizeof(T));
+  };
   return {std::move(name),
           sizeof(T),
           alignof(T),

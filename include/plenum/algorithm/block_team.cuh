@@ -57,9 +57,11 @@ class block_team {
   __device__ static void notify() {}
   __device__ static void all_present() { admit_successor(); }
 
+  // The linter does not read assembly.
+  // NOLINTBEGIN(bugprone-branch-clone, misc-const-correctness, readability-non-const-parameter)
   template <bool Ordered>
   __device__ static packet load(const packet* slot) {
-    packet word = 0;  // NOLINT(misc-const-correctness): the assembly writes it.
+    packet word = 0;
     if constexpr (Ordered) {
       asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(word) : "l"(slot) : "memory");
     } else {
@@ -77,14 +79,17 @@ class block_team {
     }
   }
 
+  // NOLINTEND(bugprone-branch-clone, misc-const-correctness, readability-non-const-parameter)
+
   /// Takes this block's lane and learns its `step`. Fails if an earlier call failed in it, or if
   /// another is still running in it.
   __device__ bool claim(std::uint32_t& step) const {
     __shared__ lane_state found;
     if (thread() == 0) {
       found = atomicExch(context_.lane_states + lane(), busy);
-      if (found == busy) [[unlikely]]
+      if (found == busy) [[unlikely]] {
         report(errc::invalid_argument, context_.island.rank);
+      }
     }
     sync();
     step = static_cast<std::uint32_t>(found);
@@ -101,8 +106,9 @@ class block_team {
     for (unsigned polls = 1;; ++polls) {
       const int missing = poll();
       if (missing == nobody) return true;
-      if (polls % polls_between_checks != 0) [[likely]]
+      if (polls % polls_between_checks != 0) [[likely]] {
         continue;
+      }
       if (alarmed()) return false;
       if (elapsed(since) > context_.timeout_ns) {
         report(errc::timeout, missing);

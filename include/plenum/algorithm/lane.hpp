@@ -45,8 +45,9 @@ class lane {
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE void advance() {
     ++step_;
-    if ((step_ + 2) % wipe_period < 2) [[unlikely]]
+    if ((step_ + 2) % wipe_period < 2) [[unlikely]] {
       wipe_idle_slots();
+    }
   }
 
   /// Where this step's data for `peer` goes.
@@ -64,8 +65,9 @@ class lane {
   template <bool Ordered>
   PLENUM_HOST_DEVICE void signal() const {
     for (int peer = first_peer(); peer < island_.ranks; peer += peer_stride()) {
-      if (peer != island_.rank)
+      if (peer != island_.rank) {
         Team::template store<Ordered>(slot(peer, island_.rank, step_), flag(step_));
+      }
     }
   }
 

@@ -66,6 +66,7 @@ class packet_unit {
   static constexpr std::size_t packets = unit_shape::of(sizeof(element)).packets;
   static constexpr int batch = static_cast<int>(ceil_div(Team::batch, packets));
   using values = raw_array<element, elements, sizeof(std::uint32_t)>;
+  using accumulators = raw_array<typename Reduction::accumulator, elements>;
 
  public:
   /// Reads unit `index` of the input, or as much of it as there is.
@@ -74,8 +75,9 @@ class packet_unit {
         valid_(first_ < job.count ? lesser(elements, job.count - first_) : 0) {
     PLENUM_UNROLL
     for (std::size_t i = 0; i < elements; ++i) {
-      if (i < valid_)
+      if (i < valid_) {
         mine_.set(i, read_element<element>(job.input + (first_ + i) * sizeof(element)));
+      }
     }
   }
 
@@ -99,7 +101,7 @@ class packet_unit {
   PLENUM_HOST_DEVICE bool collect(const lane<Team>& line, unsigned place, unsigned stride,
                                   const Reduction& reduction, std::byte* output) const {
     const int ranks = line.island().ranks;
-    raw_array<typename Reduction::accumulator, elements> totals{};
+    accumulators totals{};
     PLENUM_NO_UNROLL
     for (int first = 0; first < ranks; first += batch) {
       batch_poll poll{line, line.data_from(first) + place, stride, first};
@@ -107,14 +109,8 @@ class packet_unit {
       PLENUM_UNROLL
       for (int j = 0; j < batch; ++j) {
         if (first + j >= ranks) break;
-        const values theirs = first + j == line.island().rank ? mine_ : poll.received[j];
-        PLENUM_UNROLL
-        for (std::size_t i = 0; i < elements; ++i) {
-          if (i != 0 && i >= valid_) break;
-          const auto term = Reduction::lift(theirs.get(i));
-          totals.set(
-              i, j == 0 && first == 0 ? term : Team::combine(reduction.op, totals.get(i), term));
-        }
+        fold(totals, first + j == line.island().rank ? mine_ : poll.received[j], reduction,
+             j == 0 && first == 0);
       }
     }
     PLENUM_UNROLL
@@ -127,6 +123,17 @@ class packet_unit {
   }
 
  private:
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE void fold(accumulators& totals, values terms, const Reduction& reduction,
+                               bool is_first) const {
+    PLENUM_UNROLL
+    for (std::size_t i = 0; i < elements; ++i) {
+      if (i != 0 && i >= valid_) break;
+      const auto term = Reduction::lift(terms.get(i));
+      totals.set(i, is_first ? term : Team::combine(reduction.op, totals.get(i), term));
+    }
+  }
+
   /// Reads several peers' packets before it looks at any, so that their latencies overlap.
   struct batch_poll {
     const lane<Team>& line;

@@ -26,7 +26,7 @@ class local_rendezvous final : public rendezvous {
           join(mine);
         },
         [&](int /*rank*/) {
-          const std::lock_guard lock(shared.mutex);
+          const std::scoped_lock lock(shared.mutex);
           shared.broken = true;
           shared.changed.notify_all();
         });

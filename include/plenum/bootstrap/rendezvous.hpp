@@ -22,7 +22,7 @@ class rendezvous {
     requires std::is_trivially_copyable_v<T>
   std::vector<T> all_gather(const T& mine) {
     std::vector<T> all(static_cast<std::size_t>(size_));
-    all_gather_bytes(&mine, sizeof(T), all.data());
+    all_gather_bytes(static_cast<const void*>(&mine), sizeof(T), static_cast<void*>(all.data()));
     return all;
   }
 

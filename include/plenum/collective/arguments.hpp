@@ -85,8 +85,9 @@ struct arguments {
     if constexpr (std::same_as<Space, device_space>) {
       request.stream = resolve_stream<PerThread>(find<argument_kind::stream>(nullptr, given...));
       int blocks = find<argument_kind::max_blocks>(max_blocks{settings.max_blocks}, given...).count;
-      if (count<argument_kind::max_blocks> != 0 && blocks < 1)
+      if (count<argument_kind::max_blocks> != 0 && blocks < 1) {
         refuse("max_blocks is ", blocks, "; pass at least 1");
+      }
       if (settings.max_blocks != 0) blocks = std::min(blocks, settings.max_blocks);
       request.signature.max_blocks = blocks;
     }

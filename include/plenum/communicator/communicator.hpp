@@ -114,8 +114,9 @@ class communicator {
   friend detail::access;
 
   detail::rank_state& state() const {
-    if (!state_) [[unlikely]]
+    if (!state_) [[unlikely]] {
       detail::refuse("the communicator is empty; make one with spawn or make_local");
+    }
     return *state_;
   }
 

@@ -41,8 +41,9 @@ struct backend<device_space> {
     auto members =
         std::make_shared<island>(ranks, std::move(transports), settings, allocate_pinned, true);
     topology machine = revise(survey(ranks, device, settings));
-    if (!machine.one_gpu() && machine.peer_access)
+    if (!machine.one_gpu() && machine.peer_access) {
       machine.peer_access = peer_access_works(ranks, *members, device);
+    }
     return std::make_shared<device_rank>(std::move(members), ranks, device, machine);
   }
 

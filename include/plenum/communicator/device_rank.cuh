@@ -60,8 +60,9 @@ class device_rank final : public rank_state {
   void synchronize(stream_handle stream, bool last_call_too) override {
     const device_scope scope(device_);
     const relaxed_capture_scope relaxed;
-    if (last_call_too && port_.last_end() != nullptr)
+    if (last_call_too && port_.last_end() != nullptr) {
       check(cudaEventSynchronize(port_.last_end()), "finish a call");
+    }
     check(cudaStreamSynchronize(stream), "finish a stream");
   }
 
@@ -90,8 +91,9 @@ class device_rank final : public rank_state {
   void run_together(std::span<const issued_call> calls) override {
     health().throw_if_failed();
     const auto each = [&](auto phase) {
-      for (const issued_call& issued : calls)
+      for (const issued_call& issued : calls) {
         phase(static_cast<device_rank&>(*issued.rank), *issued.call);
+      }
     };
     try {
       each([](device_rank& self, const call& request) { self.post(request); });
@@ -207,7 +209,7 @@ class device_rank final : public rank_state {
 
   void launch_for_all() {
     workspace_.plan_for_all(*request_, meeting_place());
-    const cudaStream_t worker = port_.stream();
+    cudaStream_t worker = port_.stream();
     for (const device_rank* member : crew_) {
       if (!repeats_stream(member)) member->port_.lead_into(worker);
       member->port_.follow_previous(worker);

@@ -198,7 +198,7 @@ class device_workspace {
     }
     threads_ = static_cast<unsigned>(std::clamp<std::size_t>(
         ceil_div(ceil_div(slice_bytes, kernels_of(request).tile_bytes), blocks_) * warp_threads,
-        4 * warp_threads, most_lane_threads));
+        std::size_t{4} * warp_threads, most_lane_threads));
   }
 
   /// False if any rank's buffers cannot be used in place.

@@ -121,8 +121,9 @@ class group_scope {
 
   /// Closes the scope, and so may throw, unless an exception is already under way.
   ~group_scope() noexcept(false) {
-    if (queue_ != nullptr && std::uncaught_exceptions() > exceptions_)
+    if (queue_ != nullptr && std::uncaught_exceptions() > exceptions_) {
       queue_->drop_from(first_call_);
+    }
     close();
   }
 

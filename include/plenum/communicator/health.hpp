@@ -46,7 +46,7 @@ class health {
   ~health() {
     if (watcher_.joinable()) {
       {
-        const std::lock_guard lock(watcher_mutex_);
+        const std::scoped_lock lock(watcher_mutex_);
         closing_ = true;
       }
       closed_.notify_one();
@@ -68,7 +68,7 @@ class health {
 
   /// Fails the communicator, unless it has failed already.
   void fail(const error& cause) noexcept {
-    const std::lock_guard lock(verdict_mutex_);
+    const std::scoped_lock lock(verdict_mutex_);
     if (!failed()) publish(cause);
   }
 
@@ -76,9 +76,9 @@ class health {
   std::optional<error> failure() {
     if (!failed()) return std::nullopt;
     adopt_kernel_report();
-    const error cause = board_.verdict_of(static_cast<int>(board_.host_alarm().load() - 1)).read();
+    error cause = board_.verdict_of(static_cast<int>(board_.host_alarm().load() - 1)).read();
 
-    const std::lock_guard lock(callback_mutex_);
+    const std::scoped_lock lock(callback_mutex_);
     if (!std::exchange(reported_, true) && on_error_) {
       try {
         on_error_(cause);
@@ -90,8 +90,9 @@ class health {
   }
 
   void throw_if_failed() {
-    if (failed()) [[unlikely]]
+    if (failed()) [[unlikely]] {
       throw_failure();
+    }
   }
 
   /// For a wait that has ended badly: whoever ended it has failed the communicator first.
@@ -109,10 +110,11 @@ class health {
   }
 
   void adopt_kernel_report() {
-    const std::lock_guard lock(verdict_mutex_);
+    const std::scoped_lock lock(verdict_mutex_);
     for (int rank = 0; rank < kernel_ranks_ && board_.host_alarm().load() == 0; ++rank) {
-      if (const alarm_word word = board_.kernel_alarm(rank).load())
+      if (const alarm_word word = board_.kernel_alarm(rank).load()) {
         publish(explain(rank, kernel_report::decode(word)));
+      }
     }
   }
 

@@ -128,8 +128,9 @@ class host_rank final : public rank_state {
       return true;
     }
 
-    for (int peer = 0; peer < size(); ++peer)
+    for (int peer = 0; peer < size(); ++peer) {
       buffers_[static_cast<std::size_t>(peer)] = meeting_place().of(peer).buffers;
+    }
     job_.plan(buffers_.data(), size(), request.parts(), request.part_bytes, cache_line);
     done = direct_stats(request, job_, 2);
     return program->direct(line_, job_, request.reduction);

@@ -78,8 +78,9 @@ class island {
       if (peer == rank_) continue;
       std::size_t first = 0;
       while (first < routes.size() &&
-             !routes[first].transport->reaches(here, endpoints[static_cast<std::size_t>(peer)]))
+             !routes[first].transport->reaches(here, endpoints[static_cast<std::size_t>(peer)])) {
         ++first;
+      }
       if (first == routes.size()) {
         throw error(errc::unreachable,
                     concat("no transport of this communicator connects ranks ", rank_, " and ",

@@ -92,8 +92,9 @@ class meeting {
       while (next < ranks_ && has_posted(next)) ++next;
       return next < ranks_ ? next : nobody;
     };
-    if (!waiter_.wait(poll, [this](int missing) { return describe_absence(missing); }))
+    if (!waiter_.wait(poll, [this](int missing) { return describe_absence(missing); })) {
       return false;
+    }
     for (int rank = 0; rank < ranks_; ++rank) {
       if (of(rank).call != of(rank_).call) [[unlikely]] {
         report_mismatch();
@@ -119,8 +120,9 @@ class meeting {
   /// so that its caller may free it. A peer that posts later sees the failure before it starts.
   void take_back() const noexcept {
     for (int rank = 0; rank < ranks_; ++rank) {
-      while (has_posted(rank) && !has_released(rank))
+      while (has_posted(rank) && !has_released(rank)) {
         std::this_thread::sleep_for(std::chrono::microseconds(50));
+      }
     }
   }
 

@@ -31,8 +31,9 @@ class stream_port {
     unsigned long long id = 0;  // NOLINT(google-runtime-int): CUDA's type
     check(cudaStreamGetCaptureInfo(request.stream, &status, &id), "look at the call's stream");
     request.signature.captured = status != cudaStreamCaptureStatusNone;
-    if (!request.signature.captured)
+    if (!request.signature.captured) {
       check(cudaStreamGetId(request.stream, &id), "look at the call's stream");
+    }
     request.stream_id = id;
   }
 
@@ -71,8 +72,7 @@ class stream_port {
 
   /// Marks the end of the call on this port's stream.
   void close() {
-    trail& last = current_trail();
-    record(last.own.get(), stream_);
+    record(current_trail().own.get(), stream_);
     close_with(*this);
   }
 

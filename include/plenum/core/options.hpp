@@ -50,8 +50,9 @@ inline constexpr int most_local_ranks = 2000;
 
 inline void validate(const options& settings, int ranks) {
   if (ranks < 1) refuse("a communicator needs at least one rank, not ", ranks);
-  if (ranks > most_local_ranks)
+  if (ranks > most_local_ranks) {
     refuse("a process holds at most ", most_local_ranks, " ranks of a communicator, not ", ranks);
+  }
   if (!(settings.timeout.count() > 0)) {
     refuse("options.timeout must be positive; for no limit, pass a duration's max()");
   }

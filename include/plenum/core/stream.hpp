@@ -26,9 +26,9 @@ stream_handle resolve_stream(const Stream& stream) {
   } else {
     handle = stream.get();
   }
+  if (handle != nullptr) return handle;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the two handles are documented constants.
-  return handle != nullptr ? handle
-                           : reinterpret_cast<stream_handle>(std::uintptr_t{PerThread ? 2 : 1});
+  return reinterpret_cast<stream_handle>(std::uintptr_t{PerThread ? 2 : 1});
 }
 
 }  // namespace plenum::detail

@@ -17,7 +17,7 @@ inline void run_on_threads(int count, const std::function<void(int)>& work,
   std::exception_ptr first;
   const auto failed = [&](int i) {
     {
-      const std::lock_guard lock(mutex);
+      const std::scoped_lock lock(mutex);
       if (!first) first = std::current_exception();
     }
     give_up(i);

@@ -62,7 +62,7 @@ concept standard_allocated =
     std::same_as<typename Buffer::allocator_type, std::allocator<typename Buffer::value_type>>;
 
 template <class Buffer>
-concept held_inline = std::is_array_v<Buffer> || requires { std::tuple_size<Buffer>::value; };
+concept held_inline = std::is_array_v<Buffer> || requires { sizeof(std::tuple_size<Buffer>); };
 
 /// The space that a buffer's type shows it to be in, or `Otherwise`.
 template <class Buffer, class Otherwise>

@@ -56,7 +56,7 @@ struct tile_shape {
                                                                                              : 1;
   static constexpr int batch = pack_vectors == 1 ? 4 : 1;
 
-  static constexpr std::size_t tile = warp_threads * packs * pack;
+  static constexpr std::size_t tile = pack * packs * warp_threads;
 };
 
 // An access moves `count` elements for each thread: `unpack(load(address))` gives their `values`,
@@ -87,6 +87,7 @@ struct vector_access {
   // wait for it and take a register each.
   __device__ static values unpack(loaded mine) {
     PLENUM_UNROLL
+    // NOLINTNEXTLINE(misc-const-correctness): the assembly writes it.
     for (uint4& v : mine.at) asm volatile("" : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w));
     return load_as<values>(&mine);
   }
@@ -99,23 +100,26 @@ struct aligned_access : vector_access<T, Shape::packs * Shape::pack> {
 
   __device__ static std::size_t offset(unsigned i) {
     constexpr unsigned run = Shape::pack_vectors;
-    return std::size_t{warp_lane() * run * vector_bytes} +
-           (i / run * warp_threads * run + i % run) * vector_bytes;
+    const unsigned mine = warp_lane() * run * vector_bytes;
+    const unsigned further = (i / run * warp_threads * run + i % run) * vector_bytes;
+    return std::size_t{mine} + further;
   }
 
   __device__ static loaded load(const std::byte* tile) {
     loaded mine;
     PLENUM_UNROLL
-    for (unsigned i = 0; i < aligned_access::vectors; ++i)
+    for (unsigned i = 0; i < aligned_access::vectors; ++i) {
       mine.at[i] = load_vector(tile + offset(i));
+    }
     return mine;
   }
 
   __device__ static void store(std::byte* tile, const values& mine) {
     const auto packed = load_as<loaded>(&mine);
     PLENUM_UNROLL
-    for (unsigned i = 0; i < aligned_access::vectors; ++i)
+    for (unsigned i = 0; i < aligned_access::vectors; ++i) {
       store_vector(tile + offset(i), packed.at[i]);
+    }
   }
 };
 
@@ -153,8 +157,9 @@ __device__ void fold_at(const Reduction& reduction, const Ends& ends, std::size_
       const auto terms = Access::unpack(loaded[j]);
       if (j == 0 && first == 0) {
         PLENUM_UNROLL
-        for (std::size_t i = 0; i < Access::count; ++i)
+        for (std::size_t i = 0; i < Access::count; ++i) {
           totals.set(i, Reduction::lift(terms.get(i)));
+        }
         continue;
       }
       PLENUM_UNROLL
@@ -183,8 +188,9 @@ __device__ void fold_spans(const Reduction& reduction, const Ends& ends, std::si
   const unsigned warps = blockDim.x / warp_threads;
   first += (std::size_t{block} * warps + threadIdx.x / warp_threads) * span;
   PLENUM_NO_UNROLL
-  for (; first < last; first += std::size_t{blocks} * warps * span)
+  for (; first < last; first += std::size_t{blocks} * warps * span) {
     fold_at<Access, Batch>(reduction, ends, first);
+  }
 }
 
 /// Reduces `count` elements of every source into every destination. `blocks` thread blocks of

@@ -24,7 +24,8 @@ PLENUM_HOST_DEVICE Float ieee_extremum(Float a, Float b) {
   const auto b_bits = load_as<bits>(&b);
   const bits tie = Least ? a_bits | b_bits : a_bits & b_bits;
   const bool a_is_nan = a != a;  // NOLINT(misc-redundant-expression)
-  const bits winner = (a_is_nan | (Least ? a < b : b < a)) ? a_bits : b_bits;
+  const bool a_is_beyond = Least ? a < b : b < a;
+  const bits winner = (a_is_nan | a_is_beyond) ? a_bits : b_bits;
   const bits result = a == b ? tie : winner;
   return load_as<Float>(&result);
 }
@@ -70,9 +71,11 @@ struct extremum_op {
     if constexpr (one_of<T, float, double>) {
       return ieee_extremum<Least>(a, b);
     } else if constexpr (std::floating_point<T>) {
-      return (b != b || (Least ? b < a : a < b)) ? b : a;  // NOLINT(misc-redundant-expression)
+      const bool b_is_beyond = Least ? b < a : a < b;
+      return b != b || b_is_beyond ? b : a;  // NOLINT(misc-redundant-expression)
     } else {
-      return (Least ? b < a : a < b) ? b : a;
+      const bool b_is_beyond = Least ? b < a : a < b;
+      return b_is_beyond ? b : a;
     }
   }
 };
