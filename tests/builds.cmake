@@ -24,7 +24,7 @@ foreach(header IN LISTS headers)
   file(CONFIGURE OUTPUT ${source} CONTENT "#include <${header}>\n")
   target_sources(headers_alone PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${source})
 endforeach()
-target_compile_options(headers_alone PRIVATE -O0)
+
 
 plenum_add_script_test(compile_fail/host compile_fail/check.py
                        ${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/host.cpp ${host_compile} -fsyntax-only)

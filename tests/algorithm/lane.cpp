@@ -83,7 +83,7 @@ struct mock_team {
     return true;
   }
   template <class Poll>
-  static void linger(Poll& poll) {
+  static void linger(Poll& poll, std::size_t /*bytes*/) {
     while (poll() != nobody) std::this_thread::yield();
   }
   void report_mismatch(int /*peer*/) const { mismatches.fetch_add(1, std::memory_order_relaxed); }

@@ -43,6 +43,7 @@ def check(kind, code, architecture):
     elif kind == "packet":
         assert "st.relaxed.sys.global.u64" in code
         assert "ld.relaxed.sys.global.u64" in code
+        assert code.count("fence.acq_rel.sys") >= 3, "a wipe, and both sides of a barrier, fence"
     else:
         assert follows(code, "bar.sync", "st.release.sys"), "no barrier before the release"
         assert "ld.acquire.sys.global.u64" in code

@@ -2,6 +2,7 @@
 
 #include <plenum/bootstrap/local_rendezvous.hpp>
 
+#include <algorithm>
 #include <atomic>
 #include <stdexcept>
 #include <vector>
@@ -13,8 +14,8 @@ TEST_CASE("every round gathers that round's values, in rank order") {
   std::atomic<int> right = 0;
   local_rendezvous::run(3, [&](rendezvous& ranks) {
     for (int round = 0; round < 500; ++round) {
-      const bool gathered =
-          ranks.all_gather(round + ranks.rank()) == std::vector{round, round + 1, round + 2};
+      const bool gathered = std::ranges::equal(ranks.all_gather(round + ranks.rank()),
+                                               std::vector{round, round + 1, round + 2});
       const bool agreed = ranks.all_agree(round % 4 != ranks.rank());
       right += gathered && agreed == (round % 4 == 3) ? 1 : 0;
     }

@@ -128,3 +128,13 @@ TEST_CASE("a kernel whose peer never comes ends, and leaves CUDA usable") {
   fresh.each([&](rig::member& mine) { mine.all_reduce(y[mine.index()]); });
   CHECK(rig::all_are(y, 6));
 }
+
+TEST_CASE("a rank that leaves ends the kernels that wait for it, whatever the timeout") {
+  EACH_WAY();
+  rig::team ranks(2, way.options);
+  const auto x = rig::numbered(ranks, 5);
+  const auto graphs = capture_sums(ranks, x);
+  launch(graphs[0], ranks[0]);
+  ranks[1].comm = {};
+  CHECK(rig::outcome::of([&] { ranks[0].finish(); }) == rig::failure{errc::peer_lost, "rank 1"});
+}

@@ -162,6 +162,6 @@ TEST_CASE("with blocking launches one launch works, and a kernel a rank names th
 
   options.launch = plenum::launch::kernel_per_rank;
   for (const rig::outcome& got : rig::team(2, options).outcomes(&rig::member::barrier)) {
-    CHECK(got == rig::refusal("CUDA_LAUNCH_BLOCKING"));
+    CHECK(got == rig::failure{plenum::errc::invalid_usage, "CUDA_LAUNCH_BLOCKING"});
   }
 }

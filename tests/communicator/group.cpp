@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <stdexcept>
+#include <vector>
 
 TEST_CASE("one thread drives all ranks in a group") {
   EACH_WAY();
@@ -65,4 +66,35 @@ TEST_CASE("a mismatch within a group is thrown when it closes") {
   };
   CHECK(rig::outcome::of([&] { plenum::group(disagree); }) ==
         rig::failure{plenum::errc::mismatch, "barrier()"});
+}
+
+TEST_CASE("calls on one buffer keep their order across communicators") {
+  EACH_WAY();
+  plenum::options options = way.options;
+  if (rig::on_device) options.devices = {0, 0};
+  rig::team rows[] = {{2, options}, {2, options}};
+  rig::team columns[] = {{2, options}, {2, options}};
+  std::vector<rig::array<int>> x;
+  for (const int value : {1, 10, 100, 1000}) x.emplace_back(rows[0][0], std::vector{value});
+  const auto row = [&](std::size_t cell) -> rig::member& { return rows[cell / 2][cell % 2]; };
+  const auto column = [&](std::size_t cell) -> rig::member& { return columns[cell % 2][cell / 2]; };
+
+  plenum::group([&] {
+    for (std::size_t cell = 0; cell < 4; ++cell) {
+      column(cell).stream = row(cell).stream;
+      row(cell).all_reduce(x[cell]);
+      column(cell).all_reduce(x[cell]);
+    }
+  });
+  for (std::size_t cell = 0; cell < 4; ++cell) column(cell).finish();
+  CHECK(rig::all_are(x, 1111));
+
+  const auto cross = [&] {
+    rows[0][0].all_reduce(x[0]);
+    rows[1][0].all_reduce(x[0]);
+    rows[1][1].all_reduce(x[1]);
+    rows[0][1].all_reduce(x[1]);
+  };
+  CHECK(rig::outcome::of([&] { plenum::group(cross); }) == rig::refusal("in different orders"));
+  CHECK(rig::all_are(x, 1111));
 }

@@ -127,3 +127,16 @@ TEST_CASE("a rank that leaves while others wait is lost, whatever the timeout") 
   CHECK(outcomes[0] == rig::failure{errc::peer_lost, "rank 1"});
   CHECK(outcomes[2].ranks == std::vector{1});
 }
+
+TEST_CASE("on_error may ask every rank for its status") {
+  std::vector<rig::communicator> comms;
+  std::atomic<int> answers = 0;
+  const auto ask_all = [&](const plenum::error& /*cause*/) {
+    std::this_thread::sleep_for(30ms);  // until the other ranks are in the callback too
+    for (const rig::communicator& comm : comms) answers += comm.status() == errc::aborted ? 1 : 0;
+  };
+  comms = plenum::make_local<rig::communicator>(3, {.on_error = ask_all});
+  comms[0].abort();
+  for (int i = 0; i < 10'000 && answers < 9; ++i) std::this_thread::sleep_for(1ms);
+  CHECK(answers == 9);
+}

@@ -56,3 +56,15 @@ TEST_CASE("a slow rank that makes progress is not timed out") {
   });
   CHECK(rig::all_are(x, 3));
 }
+
+TEST_CASE("spawn rethrows a functor's exception, not the abort that its peers hear first") {
+  const auto body = [](rig::communicator& comm) {
+    std::vector<int> x(100'000);
+    plenum::all_reduce(comm, x, [rank = comm.rank()](int a, int /*b*/) {
+      return rank == 1 ? throw std::range_error("picky") : a;
+    });
+  };
+  for (int i = 0; i < 20; ++i) {
+    CHECK_THROWS_AS(plenum::spawn<rig::communicator>(3, body), std::range_error);
+  }
+}

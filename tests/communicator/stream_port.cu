@@ -109,3 +109,17 @@ TEST_CASE("host() has the same ranks, and fails with its device communicator") {
   ranks[1].comm.abort();
   CHECK(ranks[0].comm.host().status() == plenum::errc::aborted);
 }
+
+TEST_CASE("a CUDA error on one rank fails the communicator for all, and names the rank") {
+  EACH_WAY();
+  rig::team ranks(2, way.options);
+  cudaStream_t stream = ranks[1].stream.get();
+  rig::cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+  const rig::outcome got = rig::outcome::of([&] { ranks[1].finish(); });
+  cudaGraph_t graph = nullptr;
+  plenum::detail::ignore(cudaStreamEndCapture(stream, &graph));
+
+  CHECK(got == rig::failure{plenum::errc::cuda, "rank 1: CUDA failed to finish a stream"});
+  CHECK(got.ranks == std::vector{1});
+  CHECK(ranks[0].comm.status() == plenum::errc::cuda);
+}

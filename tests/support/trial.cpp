@@ -67,6 +67,7 @@ void trial::check(team& ranks) const {
   for (const placement place : {aligned, in_place, shifted, skewed}) {
     check(ranks, long_count, place, plenum::algorithm::direct);
   }
+  check(ranks, 0, aligned, plenum::algorithm::automatic);
   check(ranks, 7, skewed, plenum::algorithm::direct);
   if (!plenum::detail::unit_shape::of(element_bytes).fits()) return;
   check(ranks, 1, aligned, plenum::algorithm::packets);

@@ -21,6 +21,7 @@ struct kernel_context {
   island_view island;
   lane_state* lane_states = nullptr;  ///< One for each lane, then one that elects a reporter.
   alarm_word* alarms = nullptr;
+  const alarm_word* departures = nullptr;  ///< Set for ranks whose last kernel has ended.
   std::uint64_t timeout_ns = 0;
 };
 
@@ -88,7 +89,7 @@ class block_team {
     if (thread() == 0) {
       found = atomicExch(context_.lane_states + lane(), busy);
       if (found == busy) [[unlikely]] {
-        report(errc::invalid_argument, context_.island.rank);
+        report(errc::invalid_usage, context_.island.rank);
       }
     }
     sync();
@@ -103,6 +104,7 @@ class block_team {
   template <class Poll>
   __device__ bool wait(Poll& poll) const {
     std::uint64_t since = 0;
+    int departed = nobody;
     for (unsigned polls = 1;; ++polls) {
       const int missing = poll();
       if (missing == nobody) return true;
@@ -110,18 +112,22 @@ class block_team {
         continue;
       }
       if (alarmed()) return false;
-      if (elapsed(since) > context_.timeout_ns) {
-        report(errc::timeout, missing);
+      if (missing == departed || elapsed(since) > context_.timeout_ns) {
+        report(missing == departed ? errc::peer_lost : errc::timeout, missing);
         return false;
       }
+      if (load<false>(context_.departures + missing) != 0) departed = missing;
     }
   }
 
+  /// A peer's flag may cross this rank's withdrawal on the link, so the first look comes after a
+  /// pause. Ruling that out by fences would cost every call a third one.
   template <class Poll>
-  __device__ static void linger(Poll& poll) {
+  __device__ static void linger(Poll& poll, std::size_t bytes) {
+    const std::uint64_t limit_ns = least_linger_ns + bytes;  // enough at 1 GB/s
     std::uint64_t since = 0;
     fence();
-    while (poll() != nobody && elapsed(since) < linger_ns) {
+    while (elapsed(since) < crossing_ns || (poll() != nobody && elapsed(since) < limit_ns)) {
     }
   }
 
@@ -150,7 +156,8 @@ class block_team {
 
   // A look at the alarms crosses PCIe, so it comes about once a millisecond.
   static constexpr unsigned polls_between_checks = 2048;
-  static constexpr std::uint64_t linger_ns = 2'000'000'000;
+  static constexpr std::uint64_t crossing_ns = 1'000'000;
+  static constexpr std::uint64_t least_linger_ns = 2'000'000'000;
 
   /// Nanoseconds since the first call with this `since`.
   __device__ static std::uint64_t elapsed(std::uint64_t& since) {

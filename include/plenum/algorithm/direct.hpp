@@ -53,8 +53,10 @@ struct direct_job {
     std::size_t step = elements_to_fill(granule, element_bytes);
     if (room < step) step = elements_to_fill(16, element_bytes);
     if (room < step) {
-      refuse("options.scratch_bytes is too small for elements of ", element_bytes, " bytes on ",
-             ranks, " ranks; raise it to ", step * element_bytes * static_cast<std::size_t>(ranks));
+      throw error(errc::invalid_usage,
+                  concat("options.scratch_bytes is too small for elements of ", element_bytes,
+                         " bytes on ", ranks, " ranks; raise it to ",
+                         step * element_bytes * static_cast<std::size_t>(ranks)));
     }
     lanes = static_cast<unsigned>(lesser(lanes, room / step));
     piece = lesser(room / lanes / step * step, round_up(ceil_div(slice, lanes), step));
@@ -162,7 +164,7 @@ PLENUM_HOST_DEVICE bool all_reduce_direct(lane<Team>& line, const direct_job& jo
     }
     if (!ok) {
       line.withdraw();
-      if (!staged && !arrived) line.outwait_peers(entered);
+      if (!staged && !arrived) line.outwait_peers(entered, job.count * size);
       return false;
     }
     if (staged) {

@@ -9,6 +9,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 namespace plenum::detail {
 
@@ -39,7 +40,8 @@ __global__ __launch_bounds__(most_lane_threads,
 
   const auto read_ahead = first_packet_unit<Reduction>(block_team(context), job);
   run_lane(context, [&](lane<block_team>& line) {
-    return all_reduce_by_packets(line, flag_greeting<block_team>{line}, job, reduction, read_ahead);
+    return all_reduce_by_packets(line, flag_greeting<block_team>{line, job.count == 0}, job,
+                                 reduction, read_ahead);
   });
 }
 
@@ -77,10 +79,11 @@ struct kernel_set {
   template <class Reduction>
   static kernel_set of() {
     using shape = tile_shape<Reduction>;
+    // Elements too large for packets still need that kernel for calls that have none of them.
+    using by_packets =
+        std::conditional_t<unit_shape::of(shape::element_bytes).fits(), Reduction, idle_reduction>;
     kernel_set set;
-    if constexpr (unit_shape::of(shape::element_bytes).fits()) {
-      set.packets = reinterpret_cast<const void*>(&packet_kernel<Reduction>);
-    }
+    set.packets = reinterpret_cast<const void*>(&packet_kernel<by_packets>);
     set.direct = reinterpret_cast<const void*>(&direct_kernel<Reduction>);
     set.fused = reinterpret_cast<const void*>(&fused_kernel<Reduction>);
     set.tile_bytes = (shape::vectorised ? shape::tile : warp_threads) * shape::element_bytes;

@@ -16,7 +16,7 @@
 //   notify()                  wakes peers that sleep on what this rank has stored
 //   all_present()             a hint that every rank's team of this lane is running
 //   wait(poll)                calls poll() until it names `nobody` as missing; false on failure
-//   linger(poll)              the same after a failure, for a bounded time
+//   linger(poll, bytes)       the same after a failure, for as long as moving them may take
 //   report_mismatch(peer)     fails the communicator
 //   combine, reduce_copy, copy, batch     the innermost loops, and how many peers to poll at once
 
@@ -110,13 +110,14 @@ class lane {
     team_.notify();
   }
 
-  /// Waits for the peers that have raised the flag of step `entered` but not yet the next.
+  /// Waits for the peers that have raised the flag of step `entered` but not yet the next, and
+  /// so may be moving up to `bytes` of this rank's.
   PLENUM_EITHER_SIDE
-  PLENUM_HOST_DEVICE void outwait_peers(std::uint32_t entered) const {
+  PLENUM_HOST_DEVICE void outwait_peers(std::uint32_t entered, std::size_t bytes) const {
     for (int peer = first_peer(); peer < island_.ranks; peer += peer_stride()) {
       if (peer == island_.rank) continue;
       inside_poll poll{*this, entered, peer};
-      team_.linger(poll);
+      team_.linger(poll, bytes);
     }
   }
 

@@ -53,9 +53,20 @@ struct packet_job {
 template <class Team>
 struct flag_greeting {
   const lane<Team>& line;
+  bool ordered = false;  ///< A barrier must publish what came before it; packets need not.
 
-  PLENUM_HOST_DEVICE void send() const { line.template signal<false>(); }
-  PLENUM_HOST_DEVICE bool receive() const { return line.template await<false>(); }
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE void send() const {
+    if (ordered) Team::fence();
+    line.template signal<false>();
+  }
+
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE bool receive() const {
+    const bool ok = line.template await<false>();
+    if (ordered) Team::fence();
+    return ok;
+  }
 };
 
 /// One unit of this rank's input on its way out, and the peers' units of the same place coming in.

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <functional>
 #include <mutex>
-#include <vector>
+#include <string>
 
 namespace plenum::detail {
 
@@ -18,7 +18,7 @@ class local_rendezvous final : public rendezvous {
  public:
   /// Runs `join` once for each of `size` ranks, all at once.
   static void run(int size, const std::function<void(rendezvous&)>& join) {
-    table shared;
+    desk shared;
     run_on_threads(
         size,
         [&](int rank) {
@@ -33,21 +33,21 @@ class local_rendezvous final : public rendezvous {
   }
 
  private:
-  struct table {
+  struct desk {
     std::mutex mutex;
     std::condition_variable changed;
-    std::vector<std::byte> rounds[2];  // a fast rank fills one while a slow rank reads the other
+    std::string rounds[2];  // a fast rank fills one while a slow rank reads the other
     std::size_t round = 0;
     int arrived = 0;
     bool broken = false;
   };
 
-  local_rendezvous(table& shared, int rank, int size) : rendezvous(rank, size), shared_(shared) {}
+  local_rendezvous(desk& shared, int rank, int size) : rendezvous(rank, size), shared_(shared) {}
 
   void all_gather_bytes(const void* mine, std::size_t bytes, void* all) override {
     std::unique_lock lock(shared_.mutex);
     const std::size_t round = shared_.round;
-    std::vector<std::byte>& gathered = shared_.rounds[round % 2];
+    std::string& gathered = shared_.rounds[round % 2];
     gathered.resize(bytes * static_cast<std::size_t>(size()));
     std::memcpy(gathered.data() + bytes * static_cast<std::size_t>(rank()), mine, bytes);
     if (++shared_.arrived == size()) {
@@ -60,7 +60,7 @@ class local_rendezvous final : public rendezvous {
     std::memcpy(all, gathered.data(), gathered.size());
   }
 
-  table& shared_;
+  desk& shared_;
 };
 
 }  // namespace plenum::detail

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <plenum/core/table.hpp>
+
 #include <cstddef>
 #include <type_traits>
-#include <vector>
 
 namespace plenum::detail {
 
@@ -20,9 +21,9 @@ class rendezvous {
   /// Every rank's `mine`, in rank order.
   template <class T>
     requires std::is_trivially_copyable_v<T>
-  std::vector<T> all_gather(const T& mine) {
-    std::vector<T> all(static_cast<std::size_t>(size_));
-    all_gather_bytes(static_cast<const void*>(&mine), sizeof(T), static_cast<void*>(all.data()));
+  table<T> all_gather(const T& mine) {
+    table<T> all(size_);
+    all_gather_bytes(static_cast<const void*>(&mine), sizeof(T), static_cast<void*>(all.begin()));
     return all;
   }
 

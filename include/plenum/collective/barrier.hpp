@@ -5,10 +5,7 @@
 #include <plenum/communicator/group.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/core/stats.hpp>
-#include <plenum/op/functors.hpp>
 #include <plenum/op/reduction.hpp>
-
-#include <cstdint>
 
 namespace plenum {
 
@@ -21,13 +18,12 @@ stats barrier(communicator<Space, Transports...>& comm, const Arguments&... argu
   using parsed = detail::arguments<Space, Arguments...>;
   static_assert(parsed::template count<detail::argument_kind::stream> == sizeof...(Arguments),
                 "plenum: barrier takes no argument but a stream");
-  using any_reduction = detail::plain_reduction<std::uint32_t, detail::bit_or_op>;
 
   const auto& rank = detail::access::state(comm);
   detail::call request;
-  request.program = detail::backend<Space>::template barrier_program<any_reduction>();
+  request.program = detail::backend<Space>::template barrier_program<detail::idle_reduction>();
   parsed::template apply<PerThread>(request, rank->island().settings(), arguments...);
-  return detail::submit(rank, request, any_reduction{});
+  return detail::submit(rank, request, detail::idle_reduction{});
 }
 
 }  // namespace plenum

@@ -62,8 +62,4 @@ inline void check_address(std::string_view role, const void* data, std::size_t c
   }
 }
 
-inline bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_bytes) {
-  return address_of(a) < address_of(b) + b_bytes && address_of(b) < address_of(a) + a_bytes;
-}
-
 }  // namespace plenum::detail

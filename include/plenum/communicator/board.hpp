@@ -50,6 +50,7 @@ class board {
 
   board(region memory, int ranks)
       : memory_(std::move(memory)),
+        ranks_(ranks),
         presences_(reinterpret_cast<presence*>(memory_.memory.get() + alarm_bytes(ranks))),
         verdicts_(reinterpret_cast<verdict*>(presences_ + ranks)) {}
 
@@ -62,15 +63,19 @@ class board {
     return std::atomic_ref(alarms()[1 + rank]);
   }
 
+  /// A word for each rank, which is set once it runs no more kernels.
+  alarm_word* departures() const noexcept { return alarms() + 1 + ranks_; }
+
   presence& presence_of(int rank) const noexcept { return presences_[rank]; }
   verdict& verdict_of(int rank) const noexcept { return verdicts_[rank]; }
 
  private:
   static std::size_t alarm_bytes(int ranks) {
-    return round_up((1 + static_cast<std::size_t>(ranks)) * sizeof(alarm_word), cache_line);
+    return round_up((1 + 2 * static_cast<std::size_t>(ranks)) * sizeof(alarm_word), cache_line);
   }
 
   region memory_;
+  int ranks_;
   presence* presences_;
   verdict* verdicts_;
 };

@@ -144,8 +144,9 @@ struct access {
   template <class Space, class... Transports, class... Extra>
   static void join(communicator<Space, Transports...>& comm, rendezvous& ranks,
                    const options& settings, const Extra&... extra) {
-    mapping_list transports;
-    (transports.push_back(std::make_unique<mapping_of<Transports>>()), ...);
+    mapping_list transports(sizeof...(Transports));
+    int next = 0;
+    ((transports[next++].transport = std::make_shared<mapping_of<Transports>>()), ...);
     comm.state_ = backend<Space>::join(ranks, std::move(transports), settings, extra...);
     if constexpr (std::same_as<Space, device_space>) {
       comm.host_.state_ = std::make_shared<host_rank>(comm.state_->shared_island(), ranks);

@@ -4,16 +4,19 @@
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/communicator/device_workspace.cuh>
 #include <plenum/communicator/island.hpp>
+#include <plenum/communicator/kernel_loader.cuh>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/stream_port.cuh>
 #include <plenum/communicator/topology.hpp>
 #include <plenum/core/cuda.cuh>
 #include <plenum/core/spin.hpp>
+#include <plenum/core/table.hpp>
 #include <plenum/memory/device_memory.cuh>
 
 #include <cuda_runtime.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdlib>
@@ -41,16 +44,16 @@ class device_rank final : public rank_state {
         device_(device),
         one_gpu_(machine.one_gpu()),
         room_for_all_(machine.crowd() <= std::min(machine.resident_lanes, most_concurrent_kernels)),
-        workspace_(ranks, island(), device, layout::of(machine)) {
-    const int leader = machine.gpus[static_cast<std::size_t>(rank())];
-    for (int other = 0; other < size(); ++other) {
-      if (machine.gpus[static_cast<std::size_t>(other)] == leader) crew_ranks_.push_back(other);
-    }
-    crew_.reserve(crew_ranks_.size());
-  }
+        crew_ranks_(machine.ranks_beside(rank())),
+        crew_(static_cast<int>(crew_ranks_.size())),
+        workspace_(ranks, island(), device, layout::of(machine)) {}
 
   ~device_rank() override {
-    if (!last_call_ends_soon()) workspace_.abandon();
+    if (last_call_ends_soon()) {
+      std::atomic_ref(health().board().departures()[rank()]).store(1);
+    } else {
+      workspace_.abandon();
+    }
   }
 
   int device() const noexcept override { return device_; }
@@ -58,28 +61,21 @@ class device_rank final : public rank_state {
   region allocate(std::size_t bytes) override { return allocate_device(device_, bytes); }
 
   void synchronize(stream_handle stream, bool last_call_too) override {
-    const device_scope scope(device_);
-    const relaxed_capture_scope relaxed;
-    if (last_call_too && port_.last_end() != nullptr) {
-      check(cudaEventSynchronize(port_.last_end()), "finish a call");
-    }
-    check(cudaStreamSynchronize(stream), "finish a stream");
+    on_device([&] {
+      const relaxed_capture_scope relaxed;
+      if (last_call_too && port_.last_end() != nullptr) {
+        check(cudaEventSynchronize(port_.last_end()), "finish a call");
+      }
+      check(cudaStreamSynchronize(stream), "finish a stream");
+    });
   }
 
   void prepare(call& request) override {
-    const device_scope scope(device_);
-    if (request.signature.count != 0) {
-      const driver_turn turn;
-      const bool in_place = request.buffers.input == request.buffers.output;
-      require_usable_on(device_, request.buffers.input, in_place ? "buffer" : "input");
-      if (!in_place) require_usable_on(device_, request.buffers.output, "output");
-      request.reachable =
-          workspace_.chosen_layout().in_place &&
-          (one_gpu_ || (is_plain_device_memory(request.buffers.input) &&
-                        (in_place || is_plain_device_memory(request.buffers.output))));
-    }
-    stream_port::identify(request);
-    request.may_start_early = load(device_workspace::kernels_of(request));
+    on_device([&] {
+      if (request.signature.count != 0) locate_buffers(request);
+      stream_port::identify(request, device_);
+      request.may_start_early = loader_.load(device_workspace::kernels_of(request), size());
+    });
   }
 
   stats run(const call& request) override {
@@ -92,43 +88,53 @@ class device_rank final : public rank_state {
     health().throw_if_failed();
     const auto each = [&](auto phase) {
       for (const issued_call& issued : calls) {
-        phase(static_cast<device_rank&>(*issued.rank), *issued.call);
+        auto& self = static_cast<device_rank&>(*issued.rank);
+        self.on_device([&] { phase(self, *issued.call); });
       }
     };
     try {
       each([](device_rank& self, const call& request) { self.post(request); });
-      each([](device_rank& self, const call& /*request*/) { self.enqueue(); });
+      each([&](device_rank& self, const call& /*request*/) { self.enqueue(calls.size() > 1); });
       each([](device_rank& self, const call& /*request*/) { self.finish(); });
     } catch (const error& cause) {
       health().fail(cause);
-      each([](device_rank& self, const call& /*request*/) { self.meeting_place().release(); });
-      each([](device_rank& self, const call& /*request*/) { self.meeting_place().take_back(); });
-      health().throw_failure();
+      for (const issued_call& issued : calls) {
+        static_cast<device_rank*>(issued.rank)->meeting_place().release();
+      }
+      for (const issued_call& issued : calls) {
+        static_cast<device_rank*>(issued.rank)->meeting_place().take_back();
+      }
+      each([](device_rank& self, const call& /*request*/) { self.port_.finish(); });
     }
+    health().throw_if_failed();
   }
 
  private:
   static constexpr unsigned most_concurrent_kernels = 128;
 
-  /// Loading a kernel waits for those that are running, so it must not fall between two launches.
-  /// Returns whether the code was built with `await_predecessor`.
-  bool load(const kernel_set& kernels) {
-    for (const auto& [known, awaits] : loaded_) {
-      if (known == &kernels) return awaits;
+  /// Runs `work` with this rank's GPU current. If CUDA fails, so does the communicator: the peers
+  /// would wait for a kernel that never runs.
+  template <class Work>
+  void on_device(const Work& work) {
+    try {
+      const device_scope scope(device_);
+      work();
+    } catch (const error& cause) {
+      if (cause.code() != errc::cuda) throw;
+      health().fail(error(errc::cuda, concat("rank ", rank(), ": ", cause.what()), {rank()}));
+      health().throw_failure();
     }
-    const relaxed_capture_scope relaxed;
-    const void* const filler = size() > rank_table::near_ranks
-                                   ? reinterpret_cast<const void*>(&fill_table_kernel<rank_table>)
-                                   : nullptr;
-    bool awaits = true;
-    for (const void* kernel : {kernels.packets, kernels.direct, kernels.fused, filler}) {
-      if (kernel == nullptr) continue;
-      cudaFuncAttributes attributes{};
-      check(cudaFuncGetAttributes(&attributes, kernel),
-            "load a kernel; is the program built for this GPU?");
-      awaits = awaits && attributes.ptxVersion >= 90;
-    }
-    return loaded_.emplace_back(&kernels, awaits).second;
+  }
+
+  void locate_buffers(call& request) const {
+    const driver_turn turn;
+    const auto [input, output] = request.buffers;
+    const bool in_place = input == output;
+    require_usable_on(device_, input, in_place ? "buffer" : "input");
+    if (!in_place) require_usable_on(device_, output, "output");
+    request.reachable = workspace_.chosen_layout().in_place &&
+                        (one_gpu_ || (is_plain_device_memory(input) &&
+                                      (in_place || is_plain_device_memory(output))));
   }
 
   bool leads() const noexcept { return crew_ranks_.front() == rank(); }
@@ -137,26 +143,22 @@ class device_rank final : public rank_state {
     request_ = &request;
     port_.open(request);
     // To the leader's thread, this handle would name its own stream.
-    if (request.stream == cudaStreamPerThread && !leads()) {
-      const device_scope scope(device_);
-      port_.take_detour();
-    }
+    if (request.stream == cudaStreamPerThread && !leads()) port_.take_detour();
     posted_stream_ = port_.stream();
     meeting_place().post(
         {request.signature, request.reachable ? request.buffers : rank_buffers{}, this});
     island().waiter().notify();
   }
 
-  void enqueue() {
+  void enqueue(bool shares_thread) {
     if (!meeting_place().gather()) health().throw_failure();
-    crew_.clear();
-    for (const int member : crew_ranks_) {
-      crew_.push_back(static_cast<device_rank*>(meeting_place().of(member).owner));
+    for (device_rank** member = crew_.begin(); const int peer : crew_ranks_) {
+      *member++ = static_cast<device_rank*>(meeting_place().of(peer).owner);
     }
-    const device_scope scope(device_);
-    own_kernel_ = !one_launch_serves_all();
+    const bool together = one_launch_serves_all();
+    if (!together) require_concurrency(shares_thread);
     const auto in_the_way = [&](const device_rank* member) { return holds_back_crew(member); };
-    if (!own_kernel_) {
+    if (together) {
       if (leads()) launch_for_all();
     } else if (std::none_of(crew_.begin(), crew_.end(), in_the_way)) {
       device_rank* const self = this;
@@ -165,7 +167,7 @@ class device_rank final : public rank_state {
       for (device_rank* member : crew_) {
         if (in_the_way(member)) member->port_.take_detour();
       }
-      launch_for_each(crew_);
+      launch_for_each({crew_.begin(), crew_.end()});
     }
     meeting_place().release();
     island().waiter().notify();
@@ -177,9 +179,7 @@ class device_rank final : public rank_state {
     for (int peer = 0; peer < size(); ++peer) {
       if (!meeting_place().await_release(peer)) health().throw_failure();
     }
-    const device_scope scope(device_);
-    if (own_kernel_) port_.close();
-    port_.rejoin();
+    port_.finish();
   }
 
   bool one_launch_serves_all() const {
@@ -226,10 +226,10 @@ class device_rank final : public rank_state {
   }
 
   void launch_for_each(std::span<device_rank* const> members) {
-    require_concurrency();
     for (device_rank* member : members) member->plan_own(meeting_place());
     for (device_rank* member : members) {
       member->workspace_.launch(*member->request_, member->port_.stream());
+      member->port_.mark_launched();
     }
   }
 
@@ -243,17 +243,16 @@ class device_rank final : public rank_state {
     done_.launches = workspace_.send_tables(port_.stream()) + 1;
   }
 
-  void require_concurrency() const {
+  void require_concurrency(bool shares_thread) const {
     if (!room_for_all_) {
-      refuse(
-          "too many ranks share a GPU to run a kernel each; use launch::automatic, and capture all "
-          "ranks in one graph");
+      throw error(errc::invalid_usage,
+                  "too many ranks share a GPU to run a kernel each; use launch::automatic, and "
+                  "capture all ranks in one graph");
     }
-    if (launches_block_ && crew_.size() > 1) {
-      refuse(
-          "CUDA_LAUNCH_BLOCKING is set, so the kernels of ranks that share a GPU cannot run side "
-          "by side; unset it, "
-          "or let one launch serve all with launch::automatic");
+    if (launches_block_ && (shares_thread || crew_.size() > 1)) {
+      throw error(errc::invalid_usage,
+                  "CUDA_LAUNCH_BLOCKING is set, so the kernels of ranks that share a GPU or a "
+                  "thread cannot run side by side; unset it");
     }
   }
 
@@ -282,9 +281,8 @@ class device_rank final : public rank_state {
   bool room_for_all_;
   bool launches_block_ = launches_block();
   std::vector<int> crew_ranks_;  ///< Those on this rank's GPU.
-  std::vector<std::pair<const kernel_set*, bool>> loaded_;
-  std::vector<device_rank*> crew_;
-  bool own_kernel_ = false;
+  kernel_loader loader_;
+  table<device_rank*> crew_;
 
   // During a call, the leader works on these while their own rank waits.
   device_workspace workspace_;

@@ -12,6 +12,7 @@
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/topology.hpp>
 #include <plenum/core/cuda.cuh>
+#include <plenum/core/table.hpp>
 #include <plenum/memory/device_memory.cuh>
 
 #include <cuda_runtime.h>
@@ -20,7 +21,6 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
 namespace plenum::detail {
 
@@ -30,7 +30,7 @@ class device_workspace {
   enum class kernel { none, packets, direct, fused };
 
   device_workspace(rendezvous& ranks, island& members, int device, const layout& chosen)
-      : layout_(chosen), buffers_(static_cast<std::size_t>(ranks.size())) {
+      : layout_(chosen), buffers_(ranks.size()) {
     const int size = ranks.size();
     const auto allocate = [&](residence where, std::size_t bytes) {
       if (where == residence::nowhere) return region{};
@@ -40,8 +40,7 @@ class device_workspace {
     // What only this rank's kernels use: lane states, far buffers, and the inboxes' addresses.
     const std::size_t state_bytes =
         round_up((layout_.shape.lanes + 1) * sizeof(lane_state), vector_bytes);
-    own_ = allocate_device(
-        device, state_bytes + buffers_.size() * (sizeof(rank_buffers) + sizeof(packet*)));
+    own_ = allocate_device(device, state_bytes + shared_tables::bytes(size));
     table_.far = far_buffers_ = reinterpret_cast<rank_buffers*>(own_.memory.get() + state_bytes);
     auto* const inbox_table = reinterpret_cast<packet**>(far_buffers_ + size);
 
@@ -49,14 +48,13 @@ class device_workspace {
     scratches_ = members.share(ranks, allocate(layout_.scratch, members.settings().scratch_bytes));
     board_ = members.health().board().memory();
 
-    std::vector<packet*> inboxes;
-    inboxes.reserve(inboxes_.size());
-    for (const region& inbox : inboxes_) inboxes.push_back(start_of<packet>(inbox));
+    table<packet*> inboxes(size);
+    for (int peer = 0; peer < size; ++peer) inboxes[peer] = start_of<packet>(inboxes_[peer]);
     run_aside([&](cudaStream_t stream) {
-      check(
-          cudaMemcpyAsync(static_cast<void*>(inbox_table), static_cast<const void*>(inboxes.data()),
-                          inboxes.size() * sizeof(packet*), cudaMemcpyDefault, stream),
-          "copy a table");
+      check(cudaMemcpyAsync(
+                static_cast<void*>(inbox_table), static_cast<const void*>(inboxes.begin()),
+                static_cast<std::size_t>(size) * sizeof(packet*), cudaMemcpyDefault, stream),
+            "copy a table");
     });
 
     constexpr double longest_ns = 1e19;
@@ -65,6 +63,7 @@ class device_workspace {
     context_ = {{ranks.rank(), size, 0, layout_.shape, inbox_table},
                 start_of<lane_state>(own_),
                 members.health().board().alarms(),
+                members.health().board().departures(),
                 static_cast<std::uint64_t>(std::min(timeout_ns, longest_ns))};
   }
 
@@ -93,7 +92,7 @@ class device_workspace {
     plan_slices(request);
     threads_ = fused_threads;
     const std::size_t tiles = ceil_div(request.signature.bytes(), kernels_of(request).tile_bytes);
-    const std::size_t ranks = buffers_.size();
+    const auto ranks = static_cast<std::size_t>(buffers_.size());
     const std::size_t most = request.signature.max_blocks == 0
                                  ? INT_MAX
                                  : static_cast<std::size_t>(request.signature.max_blocks) * ranks;
@@ -110,7 +109,7 @@ class device_workspace {
       const int count = std::min(near_ranks, ranks - first);
       rank_buffers* to = far_buffers_ + first;
       rank_table part;
-      part.assign(buffers_.data() + first, count);
+      part.assign(buffers_.begin() + first, count);
       void* arguments[] = {static_cast<void*>(&to), &part};
       check(cudaLaunchKernel(&fill_table_kernel<rank_table>, 1, static_cast<unsigned>(count),
                              arguments, 0, stream),
@@ -182,8 +181,8 @@ class device_workspace {
   void plan_direct(const call& request, const meeting& agreed, unsigned most_lanes) {
     kernel_ = kernel::direct;
     const bool staged = !gather_buffers(agreed);
-    const auto rank = static_cast<std::size_t>(context_.island.rank);
-    for (std::size_t peer = 0; staged && peer < buffers_.size(); ++peer) {
+    const int rank = context_.island.rank;
+    for (int peer = 0; staged && peer < buffers_.size(); ++peer) {
       std::byte* const scratch = scratches_[peer].memory.get();
       buffers_[peer] = peer == rank ? request.buffers : rank_buffers{scratch, scratch};
     }
@@ -204,28 +203,28 @@ class device_workspace {
   /// False if any rank's buffers cannot be used in place.
   bool gather_buffers(const meeting& agreed) {
     bool all = true;
-    for (std::size_t rank = 0; rank < buffers_.size(); ++rank) {
-      buffers_[rank] = agreed.of(static_cast<int>(rank)).buffers;
+    for (int rank = 0; rank < buffers_.size(); ++rank) {
+      buffers_[rank] = agreed.of(rank).buffers;
       all = all && buffers_[rank].input != nullptr;
     }
     return all;
   }
 
   void plan_slices(const call& request) {
-    table_.assign(buffers_.data(), context_.island.ranks);
-    direct_job_.plan(buffers_.data(), context_.island.ranks, request.parts(), request.part_bytes,
+    table_.assign(buffers_.begin(), context_.island.ranks);
+    direct_job_.plan(buffers_.begin(), context_.island.ranks, request.parts(), request.part_bytes,
                      slice_granule);
   }
 
   layout layout_;
-  region own_;
   region board_;
-  std::vector<region> inboxes_;
-  std::vector<region> scratches_;
+  table<region> inboxes_;
+  table<region> scratches_;
+  region own_;  // freed first, which waits for this GPU's kernels while the rest is still held
   rank_buffers* far_buffers_ = nullptr;
   kernel_context context_;
 
-  std::vector<rank_buffers> buffers_;
+  table<rank_buffers> buffers_;
   kernel kernel_ = kernel::none;
   packet_job packet_job_;
   direct_job direct_job_;

@@ -72,14 +72,13 @@ class health {
     if (!failed()) publish(cause);
   }
 
-  /// The failure, of which `on_error` has heard by the time this returns.
+  /// The failure. The first thread to find it calls `on_error`, under no lock.
   std::optional<error> failure() {
     if (!failed()) return std::nullopt;
     adopt_kernel_report();
     error cause = board_.verdict_of(static_cast<int>(board_.host_alarm().load() - 1)).read();
 
-    const std::scoped_lock lock(callback_mutex_);
-    if (!std::exchange(reported_, true) && on_error_) {
+    if (!reported_.exchange(true) && on_error_) {
       try {
         on_error_(cause);
       } catch (...) {  // NOLINT(bugprone-empty-catch)
@@ -126,15 +125,19 @@ class health {
                      " in another call; ranks must replay their graphs in one order"),
               {std::min(rank, report.peer), std::max(rank, report.peer)}};
     }
+    if (report.code == errc::peer_lost) {
+      return {errc::peer_lost,
+              concat(subject, " waited for rank ", report.peer,
+                     ", which has destroyed its communicator"),
+              {report.peer}};
+    }
     if (report.code == errc::timeout) {
       return {
           errc::timeout,
           concat(
               subject, " waited ", name_duration(timeout_), " for that of rank ", report.peer,
               ", whose stream is held up or whose graph was not launched. On a shared GPU it may "
-              "also lack room (lower max_blocks) or a queue (raise CUDA_DEVICE_MAX_CONNECTIONS), "
-              "or "
-              "be held back by CUDA_LAUNCH_BLOCKING"),
+              "also lack room (lower max_blocks) or a queue (raise CUDA_DEVICE_MAX_CONNECTIONS)"),
           {report.peer}};
     }
     return {report.code,
@@ -161,8 +164,7 @@ class health {
   std::mutex verdict_mutex_;
 
   std::function<void(const error&)> on_error_;
-  std::recursive_mutex callback_mutex_;  // the callback may ask for the status
-  bool reported_ = false;
+  std::atomic<bool> reported_ = false;
 
   std::mutex watcher_mutex_;
   std::condition_variable closed_;

@@ -10,6 +10,7 @@
 #include <plenum/communicator/meeting.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/thread_team.hpp>
+#include <plenum/core/table.hpp>
 #include <plenum/core/threads.hpp>
 #include <plenum/memory/space.hpp>
 #include <plenum/op/operation.hpp>
@@ -18,7 +19,6 @@
 #include <memory>
 #include <span>
 #include <utility>
-#include <vector>
 
 namespace plenum::detail {
 
@@ -63,11 +63,14 @@ class host_rank final : public rank_state {
         tuning_(tuning_for(fabric::host, size())),
         view_{rank(), size(), 0, inbox_shape::fitting(256 * kibibyte, 1, size(), 1024), {}},
         inboxes_(island().share(ranks, allocate_host(view_.shape.bytes(size())))),
-        buffers_(static_cast<std::size_t>(size())),
+        inbox_addresses_(size()),
+        buffers_(size()),
         team_(island().waiter()),
         line_(team_, view_, 0) {
-    for (const region& inbox : inboxes_) inbox_addresses_.push_back(start_of<packet>(inbox));
-    view_.inboxes = inbox_addresses_.data();
+    for (int peer = 0; peer < size(); ++peer) {
+      inbox_addresses_[peer] = start_of<packet>(inboxes_[peer]);
+    }
+    view_.inboxes = inbox_addresses_.begin();
   }
 
   region allocate(std::size_t bytes) override { return allocate_host(bytes); }
@@ -129,9 +132,9 @@ class host_rank final : public rank_state {
     }
 
     for (int peer = 0; peer < size(); ++peer) {
-      buffers_[static_cast<std::size_t>(peer)] = meeting_place().of(peer).buffers;
+      buffers_[peer] = meeting_place().of(peer).buffers;
     }
-    job_.plan(buffers_.data(), size(), request.parts(), request.part_bytes, cache_line);
+    job_.plan(buffers_.begin(), size(), request.parts(), request.part_bytes, cache_line);
     done = direct_stats(request, job_, 2);
     return program->direct(line_, job_, request.reduction);
   }
@@ -143,9 +146,9 @@ class host_rank final : public rank_state {
 
   tuning tuning_;
   island_view view_;
-  std::vector<region> inboxes_;
-  std::vector<packet*> inbox_addresses_;
-  std::vector<rank_buffers> buffers_;
+  table<region> inboxes_;
+  table<packet*> inbox_addresses_;
+  table<rank_buffers> buffers_;
   direct_job job_;
   thread_team team_;
   lane<thread_team> line_;

@@ -6,6 +6,7 @@
 #include <plenum/communicator/waiter.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
+#include <plenum/core/table.hpp>
 #include <plenum/memory/region.hpp>
 #include <plenum/transport/any_mapping.hpp>
 #include <plenum/transport/concepts.hpp>
@@ -20,7 +21,13 @@
 
 namespace plenum::detail {
 
-using mapping_list = std::vector<std::unique_ptr<any_mapping>>;
+/// One of a communicator's transports, and the peers for which it is the first that reaches.
+struct route {
+  std::shared_ptr<any_mapping> transport;
+  std::vector<int> peers;
+};
+
+using mapping_list = table<route>;
 
 /// One rank's hold on the ranks whose memory it maps. A device communicator and its `host()`
 /// share one, and so fail together.
@@ -49,36 +56,27 @@ class island {
   std::string_view transport_name() const noexcept { return transport_name_; }
 
   /// Every rank's `mine`, as this rank addresses it.
-  std::vector<region> share(rendezvous& ranks, const region& mine) {
-    std::vector<region> all(static_cast<std::size_t>(size_));
+  table<region> share(rendezvous& ranks, const region& mine) {
+    table<region> all(size_);
     for (const route& way : routes_) way.transport->exchange(ranks, mine, way.peers, all);
-    all[static_cast<std::size_t>(rank_)] = mine;
+    all[rank_] = mine;
     return all;
   }
 
   /// One region for the whole island.
   region share_one(rendezvous& ranks, allocator allocate, std::size_t bytes) {
-    return share(ranks, rank_ == 0 ? allocate(bytes) : region{}).front();
+    return share(ranks, rank_ == 0 ? allocate(bytes) : region{})[0];
   }
 
  private:
-  struct route {
-    std::unique_ptr<any_mapping> transport;
-    std::vector<int> peers;
-  };
-
-  std::vector<route> find_routes(rendezvous& ranks, mapping_list transports) {
+  mapping_list find_routes(rendezvous& ranks, mapping_list routes) {
     const transport::endpoint here;
-    const std::vector<transport::endpoint> endpoints = ranks.all_gather(here);
-    std::vector<route> routes;
-    for (auto& transport : transports) routes.push_back({std::move(transport), {}});
-
-    std::size_t last_used = 0;
+    const table<transport::endpoint> endpoints = ranks.all_gather(here);
+    int last_used = 0;
     for (int peer = 0; peer < size_; ++peer) {
       if (peer == rank_) continue;
-      std::size_t first = 0;
-      while (first < routes.size() &&
-             !routes[first].transport->reaches(here, endpoints[static_cast<std::size_t>(peer)])) {
+      int first = 0;
+      while (first < routes.size() && !routes[first].transport->reaches(here, endpoints[peer])) {
         ++first;
       }
       if (first == routes.size()) {
@@ -95,19 +93,20 @@ class island {
   }
 
   static bool outnumber_cores(rendezvous& ranks) {
+    cpu_set_t all{};
+    sched_getaffinity(0, sizeof(all), &all);
     struct affinity {
-      cpu_set_t cores;  // nvcc crashes on a vector of a struct that has only a typedef's name
-    } all{};
-    sched_getaffinity(0, sizeof(all.cores), &all.cores);
-    for (affinity& theirs : ranks.all_gather(all)) CPU_OR(&all.cores, &all.cores, &theirs.cores);
-    return ranks.size() > CPU_COUNT(&all.cores);
+      cpu_set_t cores;  // nvcc crashes on a container of a struct that has only a typedef's name
+    };
+    for (affinity& theirs : ranks.all_gather(affinity{all})) CPU_OR(&all, &all, &theirs.cores);
+    return ranks.size() > CPU_COUNT(&all);
   }
 
   int rank_;
   int size_;
   options settings_;
   std::string_view transport_name_;
-  std::vector<route> routes_;
+  mapping_list routes_;
   detail::health health_;
   detail::waiter waiter_;
 };

@@ -4,6 +4,7 @@
 #include <plenum/communicator/communicator.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
+#include <plenum/core/table.hpp>
 #include <plenum/core/threads.hpp>
 
 #include <concepts>
@@ -29,20 +30,20 @@ std::vector<Comm> join_locally(int ranks, const options& settings, const Extra&.
 /// returns, so that peers who still wait for it hear of that at once.
 template <class Comm, class Body>
 void run_ranks(std::vector<Comm> comms, Body& body) {
-  std::vector<std::shared_ptr<island>> islands;  // a body may move its communicator away
-  islands.reserve(comms.size());
-  for (const Comm& comm : comms) islands.push_back(access::state(comm)->shared_island());
+  table<std::shared_ptr<island>> islands(
+      static_cast<int>(comms.size()));  // a body may move its communicator away
+  for (const Comm& comm : comms) islands[comm.rank()] = access::state(comm)->shared_island();
   run_on_threads(
-      static_cast<int>(comms.size()),
+      islands.size(),
       [&](int rank) {
-        const auto index = static_cast<std::size_t>(rank);
-        access::state(comms[index])->adopt_thread();
-        std::invoke(body, comms[index]);
-        comms[index] = Comm();
-        islands[index].reset();
+        Comm& mine = comms[static_cast<std::size_t>(rank)];
+        access::state(mine)->adopt_thread();
+        std::invoke(body, mine);
+        mine = Comm();
+        islands[rank].reset();
       },
       [&](int rank) {
-        islands[static_cast<std::size_t>(rank)]->health().fail(
+        islands[rank]->health().fail(
             error(errc::aborted, concat("rank ", rank, " threw an exception"), {rank}));
       });
 }

@@ -6,9 +6,9 @@
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/signature.hpp>
+#include <plenum/core/table.hpp>
 #include <plenum/memory/region.hpp>
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
@@ -21,35 +21,33 @@
 namespace plenum::detail {
 
 /// Sets the calls of all ranks side by side, and blames those outside the largest camp.
-inline error describe_mismatch(std::uint64_t number, const std::vector<signature>& calls) {
-  std::vector<std::pair<signature, std::vector<int>>> camps;
-  for (std::size_t rank = 0; rank < calls.size(); ++rank) {
-    auto camp = std::find_if(camps.begin(), camps.end(),
-                             [&](const auto& other) { return other.first == calls[rank]; });
-    if (camp == camps.end()) camp = camps.emplace(camp, calls[rank], std::vector<int>{});
-    camp->second.push_back(static_cast<int>(rank));
+inline error describe_mismatch(std::uint64_t number, const table<signature>& calls) {
+  // A camp is the ranks that made one call, and goes by the first of them.
+  table<std::vector<int>> camps(calls.size());
+  int largest = 0;
+  for (int rank = 0; rank < calls.size(); ++rank) {
+    int first = 0;
+    while (calls[first] != calls[rank]) ++first;
+    camps[first].push_back(rank);
+    if (camps[first].size() > camps[largest].size()) largest = first;
   }
 
-  std::size_t largest = 0;
-  for (std::size_t i = 1; i < camps.size(); ++i) {
-    if (camps[i].second.size() > camps[largest].second.size()) largest = i;
-  }
-  const auto majority = camps[largest];
-  camps.erase(camps.begin() + static_cast<std::ptrdiff_t>(largest));
-
+  const auto describe = [&](int camp) {
+    return concat(name_ranks(camps[camp]), " called ", to_string(calls[camp]));
+  };
   std::string message = concat("call ", number, ": ");
   bool tied = false;
-  for (const auto& [call, ranks] : camps) {
-    message += concat(name_ranks(ranks), " called ", to_string(call), ", ");
-    tied = tied || ranks.size() == majority.second.size();
+  for (int camp = 0; camp < calls.size(); ++camp) {
+    if (camp == largest || camps[camp].empty()) continue;
+    message += concat(describe(camp), ", ");
+    tied = tied || camps[camp].size() == camps[largest].size();
   }
-  message += concat(name_ranks(majority.second), " called ", to_string(majority.first));
 
   std::vector<int> blamed;
-  for (std::size_t rank = 0; rank < calls.size(); ++rank) {
-    if (tied || calls[rank] != majority.first) blamed.push_back(static_cast<int>(rank));
+  for (int rank = 0; rank < calls.size(); ++rank) {
+    if (tied || calls[rank] != calls[largest]) blamed.push_back(rank);
   }
-  return {errc::mismatch, message, std::move(blamed)};
+  return {errc::mismatch, concat(message, describe(largest)), std::move(blamed)};
 }
 
 /// What a rank brings to a call.
@@ -144,9 +142,8 @@ class meeting {
   bool has_released(int rank) const noexcept { return seats_[rank].released.load() >= number_; }
 
   void report_mismatch() const {
-    std::vector<signature> calls;
-    calls.reserve(static_cast<std::size_t>(ranks_));
-    for (int rank = 0; rank < ranks_; ++rank) calls.push_back(of(rank).call);
+    table<signature> calls(ranks_);
+    for (int rank = 0; rank < ranks_; ++rank) calls[rank] = of(rank).call;
     waiter_.health().fail(describe_mismatch(number_, calls));
   }
 

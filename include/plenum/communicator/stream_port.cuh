@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 namespace plenum::detail {
 
@@ -26,13 +27,19 @@ class stream_port {
  public:
   /// Notes whether the call's stream is being captured, and which stream or capture it is.
   /// Handles will not do: a new stream may get that of a destroyed one.
-  static void identify(call& request) {
+  static void identify(call& request, int device) {
     cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-    unsigned long long id = 0;  // NOLINT(google-runtime-int): CUDA's type
+    unsigned long long id = 0;
     check(cudaStreamGetCaptureInfo(request.stream, &status, &id), "look at the call's stream");
     request.signature.captured = status != cudaStreamCaptureStatusNone;
+    int home = device;
     if (!request.signature.captured) {
       check(cudaStreamGetId(request.stream, &id), "look at the call's stream");
+      check(cudaStreamGetDevice(request.stream, &home), "look at the call's stream");
+    }
+    if (home != device) {
+      refuse("the stream belongs to GPU ", home, ", but this rank runs on GPU ", device,
+             "; call cudaSetDevice(comm.device()) before creating it");
     }
     request.stream_id = id;
   }
@@ -70,6 +77,9 @@ class stream_port {
     if (last.end && moved) wait_for(worker, last.end.get());
   }
 
+  /// Notes that the call's last work is on this port's stream.
+  void mark_launched() noexcept { phase_ = phase::launched; }
+
   /// Marks the end of the call on this port's stream.
   void close() {
     record(current_trail().own.get(), stream_);
@@ -82,20 +92,23 @@ class stream_port {
     if (const auto& end = other.current_trail().own; last.end != end) last.end = end;
     last.id = request_->stream_id;
     last.stream = request_->stream;
-    ended_on_ = other.stream_;
+    phase_ = on_detour() || other.stream_ != stream_ ? phase::ended_elsewhere : phase::idle;
   }
 
-  /// Makes the call's stream wait for its end, where it ran elsewhere.
-  void rejoin() const {
-    if (on_detour() || ended_on_ != stream_) wait_for(request_->stream, current_trail().end.get());
+  /// Makes the call's stream wait for whatever was launched for the call, wherever it runs.
+  void finish() {
+    if (phase_ == phase::launched) close();
+    if (std::exchange(phase_, phase::idle) == phase::ended_elsewhere) {
+      wait_for(request_->stream, current_trail().end.get());
+    }
   }
-
-  bool on_detour() const noexcept { return stream_ != request_->stream; }
 
   /// The end of the last call outside a capture, or null.
   cudaEvent_t last_end() const noexcept { return trails_[0].end.get(); }
 
  private:
+  enum class phase { idle, launched, ended_elsewhere };
+
   struct trail {
     std::shared_ptr<CUevent_st> own = make_event();
     std::shared_ptr<CUevent_st> end;  // this port's, or that of the one that launched for it
@@ -103,13 +116,14 @@ class stream_port {
     cudaStream_t stream = nullptr;
   };
 
+  bool on_detour() const noexcept { return stream_ != request_->stream; }
   bool captured() const noexcept { return request_->signature.captured; }
   trail& current_trail() noexcept { return trails_[captured() ? 1 : 0]; }
   const trail& current_trail() const noexcept { return trails_[captured() ? 1 : 0]; }
 
   const call* request_ = nullptr;
   cudaStream_t stream_ = nullptr;
-  cudaStream_t ended_on_ = nullptr;
+  phase phase_ = phase::idle;
   unique_event ready_ = make_event();
   unique_stream detour_;
   trail trails_[2];

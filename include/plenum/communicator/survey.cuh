@@ -5,6 +5,7 @@
 #include <plenum/communicator/topology.hpp>
 #include <plenum/core/cuda.cuh>
 #include <plenum/core/options.hpp>
+#include <plenum/core/table.hpp>
 #include <plenum/memory/device_memory.cuh>
 
 #include <cuda_runtime.h>
@@ -12,7 +13,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
 namespace plenum::detail {
 
@@ -47,19 +47,18 @@ inline topology survey(rendezvous& ranks, int device, const options& settings) {
   } mine{device, 0};
   check(cudaDeviceGetAttribute(&mine.multiprocessors, cudaDevAttrMultiProcessorCount, device),
         "count multiprocessors");
-  const std::vector<card> cards = ranks.all_gather(mine);
+  const table<card> cards = ranks.all_gather(mine);
 
   topology machine;
   int multiprocessors = mine.multiprocessors;
   bool access = settings.peer_access;
   bool atomics = true;
   for (const card& theirs : cards) {
-    const auto first = std::find_if(cards.begin(), cards.end(), [&](const card& other) {
-      return other.device == theirs.device;
-    });
-    machine.gpus.push_back(static_cast<int>(first - cards.begin()));
+    int first = 0;
+    while (cards[first].device != theirs.device) ++first;
+    machine.gpus.push_back(first);
     multiprocessors = std::min(multiprocessors, theirs.multiprocessors);
-    if (&*first != &theirs || theirs.device == device || !access) continue;
+    if (&cards[first] != &theirs || theirs.device == device || !access) continue;
 
     access = enable_peer_access(device, theirs.device);
     int native = 0;
@@ -83,39 +82,40 @@ __global__ void copy_words_kernel(Word* to, const Word* from) {
 /// granted and then loses it. Each rank writes a pattern to every peer, reads it back, and checks
 /// what the peers wrote to it.
 inline bool peer_access_works(rendezvous& ranks, island& members, int device) {
-  constexpr unsigned words = 256;
-  const auto size = static_cast<std::size_t>(ranks.size());
-  const auto rank = static_cast<std::size_t>(ranks.rank());
-  const auto pattern = [](std::size_t writer, std::size_t i) {
-    return static_cast<std::uint32_t>((writer * words + i + 1) * 2654435761U);
+  constexpr int words = 256;
+  const int size = ranks.size();
+  const int rank = ranks.rank();
+  const auto pattern = [](int writer, int i) {
+    return static_cast<unsigned>(writer * words + i + 1) * 2654435761U;
   };
 
   // A row for each writer, a row for each read-back, and the row to send.
-  std::vector<std::uint32_t> rows((2 * size + 1) * words);
-  const std::size_t bytes = rows.size() * sizeof(std::uint32_t);
-  const std::vector<region> areas = members.share(ranks, allocate_device(device, bytes));
-  const auto row = [&](std::size_t owner, std::size_t index) {
-    return start_of<std::uint32_t>(areas[owner]) + index * words;
+  table<unsigned> rows((2 * size + 1) * words);
+  const std::size_t bytes = static_cast<std::size_t>(rows.size()) * sizeof(unsigned);
+  const table<region> areas = members.share(ranks, allocate_device(device, bytes));
+  const auto row = [&](int owner, std::ptrdiff_t index) {
+    return start_of<unsigned>(areas[owner]) + index * words;
   };
+  unsigned* const to_send = row(rank, size + size);
 
-  for (std::size_t i = 0; i < words; ++i) rows[i] = pattern(rank, i);
+  for (int i = 0; i < words; ++i) rows[i] = pattern(rank, i);
   run_aside([&](cudaStream_t stream) {
-    check(cudaMemcpyAsync(row(rank, 2 * size), rows.data(), words * sizeof(std::uint32_t),
-                          cudaMemcpyDefault, stream),
-          "test peer access");
-    for (std::size_t peer = 0; peer < size; ++peer) {
-      copy_words_kernel<<<1, words, 0, stream>>>(row(peer, rank), row(rank, 2 * size));
+    check(
+        cudaMemcpyAsync(to_send, rows.begin(), words * sizeof(unsigned), cudaMemcpyDefault, stream),
+        "test peer access");
+    for (int peer = 0; peer < size; ++peer) {
+      copy_words_kernel<<<1, words, 0, stream>>>(row(peer, rank), to_send);
       copy_words_kernel<<<1, words, 0, stream>>>(row(rank, size + peer), row(peer, rank));
     }
   });
   ranks.barrier();
   run_aside([&](cudaStream_t stream) {
-    check(cudaMemcpyAsync(rows.data(), row(rank, 0), bytes, cudaMemcpyDefault, stream),
+    check(cudaMemcpyAsync(rows.begin(), row(rank, 0), bytes, cudaMemcpyDefault, stream),
           "test peer access");
   });
 
   bool intact = true;
-  for (std::size_t i = 0; i < size * words; ++i) {
+  for (int i = 0; i < size * words; ++i) {
     intact = intact && rows[i] == pattern(i / words, i % words) &&
              rows[size * words + i] == pattern(rank, i % words);
   }

@@ -49,7 +49,7 @@ class thread_team {
 
   /// Host ranks take their buffers back at the meeting, which knows no time limit.
   template <class Poll>
-  static void linger(Poll& /*poll*/) {}
+  static void linger(Poll& /*poll*/, std::size_t /*bytes*/) {}
 
   void report_mismatch(int peer) const {
     waiter_.health().fail(

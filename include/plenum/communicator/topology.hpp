@@ -3,6 +3,7 @@
 #include <plenum/algorithm/inbox.hpp>
 #include <plenum/algorithm/tuning.hpp>
 #include <plenum/core/bytes.hpp>
+#include <plenum/core/table.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -22,11 +23,22 @@ struct topology {
     return std::all_of(gpus.begin(), gpus.end(), [](int gpu) { return gpu == 0; });
   }
 
+  /// The ranks on the GPU of `rank`, itself among them.
+  std::vector<int> ranks_beside(int rank) const {
+    std::vector<int> crew;
+    for (int other = 0; const int gpu : gpus) {
+      if (gpu == gpus[static_cast<std::size_t>(rank)]) crew.push_back(other);
+      ++other;
+    }
+    return crew;
+  }
+
   /// The most ranks on any one GPU.
   unsigned crowd() const {
-    std::vector<unsigned> ranks_on(gpus.size());
-    for (const int gpu : gpus) ++ranks_on[static_cast<std::size_t>(gpu)];
-    return *std::max_element(ranks_on.begin(), ranks_on.end());
+    table<unsigned> ranks_on(static_cast<int>(gpus.size()));
+    unsigned most = 0;
+    for (const int gpu : gpus) most = std::max(most, ++ranks_on[gpu]);
+    return most;
   }
 };
 

@@ -36,6 +36,11 @@ PLENUM_HOST_DEVICE inline std::uintptr_t address_of(const void* pointer) {
   return reinterpret_cast<std::uintptr_t>(pointer);
 }
 
+inline bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_bytes) {
+  return a_bytes != 0 && b_bytes != 0 && address_of(a) < address_of(b) + b_bytes &&
+         address_of(b) < address_of(a) + a_bytes;
+}
+
 template <std::size_t Bytes>
 using unsigned_of = std::conditional_t<
     Bytes == 1, std::uint8_t,

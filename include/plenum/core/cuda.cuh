@@ -9,12 +9,15 @@
 
 namespace plenum::detail {
 
-/// Throws if `result` is a failure, which it also takes out of `cudaGetLastError`.
-inline void check(cudaError_t result, std::string_view doing) {
-  if (result == cudaSuccess) return;
+[[noreturn, gnu::cold]] inline void throw_cuda(cudaError_t result, std::string_view doing) {
   cudaGetLastError();
   throw error(errc::cuda, concat("CUDA failed to ", doing, ": ", cudaGetErrorString(result), " (",
                                  cudaGetErrorName(result), ")"));
+}
+
+/// Throws if `result` is a failure, which it also takes out of `cudaGetLastError`.
+inline void check(cudaError_t result, std::string_view doing) {
+  if (result != cudaSuccess) throw_cuda(result, doing);
 }
 
 /// For clean-up, where nobody could act on a failure and the user must not find it later.

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cerrno>
+#include <concepts>
 #include <cstddef>
+#include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -22,6 +25,7 @@ enum class errc {
   unreachable,           ///< No transport of the communicator connects two ranks.
   cuda,                  ///< A CUDA call failed.
   system,                ///< A call to the operating system failed.
+  invalid_usage,         ///< The ranks agreed on a call that cannot run as they are set up.
 };
 
 namespace detail {
@@ -39,6 +43,7 @@ struct error_category final : std::error_category {
       case errc::unreachable: return "a rank is unreachable";
       case errc::cuda: return "CUDA error";
       case errc::system: return "system error";
+      case errc::invalid_usage: return "invalid usage";
     }
     return code == 0 ? "success" : "unknown error";
   }
@@ -62,7 +67,8 @@ inline bool operator==(const std::error_code& code, errc expected) noexcept {
 class error : public std::system_error {
  public:
   /// An error of kind `code` that blames `ranks`.
-  error(errc code, const std::string& message, std::vector<int> ranks = {})
+  [[gnu::cold, gnu::noinline]] error(errc code, const std::string& message,
+                                     std::vector<int> ranks = {})
       : std::system_error(make_error_code(code)),
         details_(std::make_shared<const details>(details{message, std::move(ranks)})) {}
 
@@ -82,20 +88,45 @@ class error : public std::system_error {
 
 namespace detail {
 
-inline void append(std::string& text, std::string_view part) { text += part; }
+/// A string or an integer in a message.
+class message_part {
+ public:
+  message_part(std::string_view text) noexcept : text_(text) {}
+  message_part(const std::string& text) noexcept : text_(text) {}
+  message_part(const char* text) noexcept : text_(text) {}
 
-template <class Number>
-  requires std::is_integral_v<Number>
-void append(std::string& text, Number number) {
-  text += std::to_string(number);
-}
+  template <std::integral Number>
+  message_part(Number number) noexcept
+      : is_number_(true),
+        is_signed_(std::is_signed_v<Number>),
+        number_(static_cast<std::uint64_t>(number)) {}
+
+  // Messages are rare and many, so they share this one copy of the code.
+  [[gnu::cold, gnu::noinline]] static std::string join(std::initializer_list<message_part> parts) {
+    std::string text;
+    for (const message_part& part : parts) {
+      if (!part.is_number_) {
+        text += part.text_;
+      } else if (part.is_signed_) {
+        text += std::to_string(static_cast<std::int64_t>(part.number_));
+      } else {
+        text += std::to_string(part.number_);
+      }
+    }
+    return text;
+  }
+
+ private:
+  std::string_view text_;
+  bool is_number_ = false;
+  bool is_signed_ = false;
+  std::uint64_t number_ = 0;
+};
 
 /// Joins strings and integers.
 template <class... Parts>
 std::string concat(const Parts&... parts) {
-  std::string text;
-  (append(text, parts), ...);
-  return text;
+  return message_part::join({parts...});
 }
 
 /// "rank 2", or "ranks 0, 1, 3"; a long list is cut short.

@@ -7,7 +7,9 @@
 #include <cuda_runtime.h>
 
 #include <cstddef>
+#include <cstring>
 #include <memory>
+#include <string_view>
 #include <utility>
 
 namespace plenum::detail {
@@ -28,11 +30,11 @@ inline region allocate_device(int device, std::size_t size) {
   const relaxed_capture_scope relaxed;
   void* start = nullptr;
   check(cudaMalloc(&start, size), concat("allocate ", size, " bytes on GPU ", device));
-  const auto release = [](std::byte* memory) {
+  const auto release = [](void* memory, std::size_t /*size*/) {
     const relaxed_capture_scope relaxed_again;
     ignore(cudaFree(memory));
   };
-  region whole{{static_cast<std::byte*>(start), release}, size, device};
+  region whole = adopt(start, size, release, device);
   run_aside(
       [&](cudaStream_t stream) { check(cudaMemsetAsync(start, 0, size, stream), "clear memory"); });
   return whole;
@@ -46,11 +48,11 @@ inline region allocate_pinned(std::size_t size) {
   check(cudaHostAlloc(&start, size, cudaHostAllocPortable | cudaHostAllocMapped),
         concat("pin ", size, " bytes of host memory"));
   std::memset(start, 0, size);
-  const auto release = [](std::byte* memory) {
+  const auto release = [](void* memory, std::size_t /*size*/) {
     const relaxed_capture_scope relaxed_again;
     ignore(cudaFreeHost(memory));
   };
-  return {{static_cast<std::byte*>(start), release}, size};
+  return adopt(start, size, release);
 }
 
 /// Refuses memory that kernels on `device` cannot use.

@@ -23,14 +23,21 @@ struct region {
 
 namespace detail {
 
+/// Takes ownership of memory. `release` is a plain function, so that all kinds share one deleter.
+inline region adopt(void* start, std::size_t size, void (*release)(void*, std::size_t),
+                    int device = -1) {
+  return {{static_cast<std::byte*>(start), [=](std::byte* memory) { release(memory, size); }},
+          size,
+          device};
+}
+
 /// Zeroed pages, which cost nothing until they are touched.
 inline region allocate_host(std::size_t size) {
   if (size == 0) return {};
   void* const pages =
       mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) throw_errno("cannot allocate ", size, " bytes of host memory");
-  return {{static_cast<std::byte*>(pages), [size](std::byte* start) { munmap(start, size); }},
-          size};
+  return adopt(pages, size, [](void* start, std::size_t length) { munmap(start, length); });
 }
 
 template <class T>

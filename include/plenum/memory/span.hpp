@@ -3,6 +3,7 @@
 #include <plenum/memory/buffer_traits.hpp>
 #include <plenum/memory/space.hpp>
 
+#include <concepts>
 #include <cstddef>
 
 namespace plenum {
@@ -11,30 +12,47 @@ namespace detail {
 template <class T, class Space>
 class space_span {
  public:
+  /// Where the elements live.
   using space_type = Space;
 
-  constexpr space_span(T* data, std::size_t size) noexcept : data_(data), size_(size) {}
+  /// No elements.
+  space_span() = default;
 
+  /// `size` elements from `data` on, which may be a fancy pointer.
+  template <class Pointer>
+    requires std::convertible_to<pointee_t<Pointer> (*)[], T (*)[]>
+  constexpr space_span(Pointer data, std::size_t size) noexcept
+      : data_(unwrap(data)), size_(size) {}
+
+  /// The first element.
   constexpr T* data() const noexcept { return data_; }
+
+  /// The number of elements.
   constexpr std::size_t size() const noexcept { return size_; }
 
  private:
-  T* data_;
-  std::size_t size_;
+  T* data_ = nullptr;
+  std::size_t size_ = 0;
 };
 
 }  // namespace detail
 
-/// A buffer of `size` elements of host memory, which it does not own.
-template <class Pointer>
-constexpr auto host_span(Pointer data, std::size_t size) noexcept {
-  return detail::space_span<detail::pointee_t<Pointer>, host_space>(detail::unwrap(data), size);
-}
+/// A buffer of host memory that it does not own: `host_span(p, n)`.
+template <class T>
+struct host_span : detail::space_span<T, host_space> {
+  using detail::space_span<T, host_space>::space_span;
+};
 
-/// A buffer of `size` elements of device memory, which it does not own.
 template <class Pointer>
-constexpr auto device_span(Pointer data, std::size_t size) noexcept {
-  return detail::space_span<detail::pointee_t<Pointer>, device_space>(detail::unwrap(data), size);
-}
+host_span(Pointer, std::size_t) -> host_span<detail::pointee_t<Pointer>>;
+
+/// A buffer of device memory that it does not own: `device_span(p, n)`.
+template <class T>
+struct device_span : detail::space_span<T, device_space> {
+  using detail::space_span<T, device_space>::space_span;
+};
+
+template <class Pointer>
+device_span(Pointer, std::size_t) -> device_span<detail::pointee_t<Pointer>>;
 
 }  // namespace plenum

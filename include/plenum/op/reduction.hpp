@@ -3,6 +3,7 @@
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/op/element.hpp>
+#include <plenum/op/functors.hpp>
 
 #include <concepts>
 #include <cstdint>
@@ -68,6 +69,9 @@ struct plain_reduction {
 
   Op op;
 };
+
+/// For calls without elements.
+using idle_reduction = plain_reduction<std::uint32_t, bit_or_op>;
 
 /// Combines in `Wide` and rounds once, after dividing by the number of ranks if `Averaged`.
 template <class T, class Wide, class Op, bool Averaged = false>

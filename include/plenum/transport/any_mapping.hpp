@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/core/table.hpp>
 #include <plenum/memory/region.hpp>
 #include <plenum/transport/concepts.hpp>
 
@@ -23,7 +24,7 @@ class any_mapping {
 
   /// Offers `mine` to all ranks, and maps what `peers` offer into their places in `all`.
   virtual void exchange(rendezvous& ranks, const region& mine, const std::vector<int>& peers,
-                        std::vector<region>& all) = 0;
+                        table<region>& all) = 0;
 };
 
 template <mapping_transport Transport>
@@ -36,10 +37,10 @@ class mapping_of final : public any_mapping {
   }
 
   void exchange(rendezvous& ranks, const region& mine, const std::vector<int>& peers,
-                std::vector<region>& all) override {
+                table<region>& all) override {
     const auto handles = ranks.all_gather(transport_.share(mine));
     for (const int peer : peers) {
-      all[static_cast<std::size_t>(peer)] = transport_.map(handles[static_cast<std::size_t>(peer)]);
+      all[peer] = transport_.map(handles[peer]);
     }
     ranks.barrier();
   }

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <plenum/algorithm/kernels.cuh>
+#include <plenum/algorithm/rank_table.cuh>
+#include <plenum/core/cuda.cuh>
+
+#include <cuda_runtime.h>
+
+#include <initializer_list>
+#include <iterator>
+
+namespace plenum::detail {
+
+/// Loading a kernel waits for those that are running, so it must not fall between the launches of
+/// two ranks. This loads a call's kernels beforehand, and remembers the latest that it has loaded.
+class kernel_loader {
+ public:
+  /// Loads onto the current GPU. Returns whether the code was built with `await_predecessor`.
+  bool load(const kernel_set& kernels, int ranks) {
+    for (const entry& known : latest_) {
+      if (known.kernels == &kernels) return known.awaits;
+    }
+    const relaxed_capture_scope relaxed;
+    if (ranks > rank_table::near_ranks) {
+      architecture_of(reinterpret_cast<const void*>(&fill_table_kernel<rank_table>));
+    }
+    bool awaits = true;
+    for (const void* kernel : {kernels.packets, kernels.direct, kernels.fused}) {
+      if (kernel != nullptr && architecture_of(kernel) < 90) awaits = false;
+    }
+    latest_[loads_++ % std::size(latest_)] = {&kernels, awaits};
+    return awaits;
+  }
+
+ private:
+  struct entry {
+    const kernel_set* kernels;
+    bool awaits;
+  };
+
+  static int architecture_of(const void* kernel) {
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, kernel),
+          "load a kernel; is the program built for this GPU?");
+    return attributes.ptxVersion;
+  }
+
+  entry latest_[64] = {};
+  unsigned loads_ = 0;
+};
+
+}  // namespace plenum::detail
