@@ -8,11 +8,13 @@ option(PLENUM_BUILD_TESTS "Build plenum's tests" OFF)
 option(PLENUM_BUILD_BENCHMARKS "Build plenum's benchmarks" OFF)
 
 find_package(Threads REQUIRED)
+# Only the transports that leave a process need it.
+find_package(Boost 1.74 CONFIG QUIET GLOBAL)
 
 add_library(plenum INTERFACE)
 add_library(plenum::plenum ALIAS plenum)
 target_include_directories(plenum INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(plenum INTERFACE Threads::Threads)
+target_link_libraries(plenum INTERFACE Threads::Threads $<TARGET_NAME_IF_EXISTS:Boost::headers>)
 target_compile_features(plenum INTERFACE cxx_std_20)
 
 # That feature does not reach CUDA files, and CMake 3.25 does not know cuda_std_20.

@@ -22,6 +22,7 @@ class Job:
     max_blocks: int
     calls: int
     patience: int
+    placement: str
 
 
 @dataclass(frozen=True)
@@ -44,17 +45,52 @@ class WorkerError(Exception):
     """A worker ended before it had measured every size."""
 
 
+def launcher(name: str, job: Job, *flags: str) -> tuple[str, ...]:
+    return (shutil.which(name) or name, "-n", str(job.ranks), *flags)
+
+
 def on_host(job: Job) -> list[Contender]:
-    mpirun = (shutil.which("mpirun") or "mpirun", "-n", str(job.ranks))
-    return [
-        Contender("plenum", "host"),
-        Contender("MPI", "mpi", launcher=mpirun),
-        Contender("floor", "host_floor", "loop"),
-        Contender("floor", "host_floor", "memcpy"),
-    ]
+    mpirun = launcher("mpirun", job)
+    if job.placement == "hosts":
+        sockets = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,tcp"}
+        sockets["OMPI_MCA_btl_tcp_if_include"] = "lo"
+        return [
+            Contender("plenum tcp", "host_processes", "vector", launcher=mpirun),
+            Contender("MPI", "mpi", "open-mpi", sockets, mpirun),
+        ]
+
+    ours = [Contender("plenum", "host")]
+    if job.placement == "processes":
+        ours = [
+            Contender(f"plenum {memory}", "host_processes", memory, launcher=mpirun)
+            for memory in ("buffer", "vector")
+        ]
+    peers = [Contender("MPI", "mpi", "open-mpi", launcher=mpirun)]
+    # MPICH never yields, so it takes milliseconds when ranks outnumber cores.
+    if job.ranks <= (os.cpu_count() or 1):
+        hydra = launcher("mpiexec.hydra", job, "-bind-to", "core")
+        peers.append(Contender("MPI", "mpich", "mpich", launcher=hydra))
+    return ours + peers + [Contender("floor", "host_floor", way) for way in ("loop", "memcpy")]
+
+
+def on_device_in_processes(job: Job, gpus: int) -> list[Contender]:
+    mpirun = launcher("mpirun", job, "--bind-to", "none")
+    crowd = -(-job.ranks // gpus)
+    blocks = job.max_blocks or (max(1, 64 // crowd) if crowd > 1 else 0)
+    settings = [{"NCCL_MAX_CTAS": str(blocks)} if blocks else {}]
+    memories = ["buffer", "plain"]
+    if job.placement == "hosts":
+        memories = ["plain"]
+        sockets = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
+        threads = {"NCCL_SOCKET_NTHREADS": "4", "NCCL_NSOCKS_PERTHREAD": "1"}
+        settings = [sockets, sockets | threads]
+    ours = [Contender(f"plenum {each}", "device_processes", each, {}, mpirun) for each in memories]
+    return ours + [Contender("NCCL", "nccl_processes", "plain", each, mpirun) for each in settings]
 
 
 def on_device(job: Job, gpus: int) -> list[Contender]:
+    if job.placement != "threads":
+        return on_device_in_processes(job, gpus)
     contenders = [Contender("plenum kernel-per-rank", "device", "kernel-per-rank")]
     if gpus == 1:
         contenders += [
@@ -83,7 +119,8 @@ def run(contender: Contender, job: Job, workers: Path) -> Iterator[list[str]]:
     if not program.exists():
         raise WorkerError(f"{program} was not built, because its library was not found")
     fields = [job.ranks, job.type, job.algorithm, job.max_blocks, job.calls, job.patience]
-    command = [*contender.launcher, str(program), contender.variant, *map(str, fields + job.sizes)]
+    words = map(str, [contender.variant, *fields, job.placement, *job.sizes])
+    command = [*contender.launcher, str(program), *words]
     environment = {
         "CUDA_DEVICE_MAX_CONNECTIONS": "32",
         "NCCL_MULTI_RANK_GPU_ENABLE": "1",

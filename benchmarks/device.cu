@@ -27,8 +27,7 @@ void sweep(const bench::job& given, std::vector<communicator>& comms, const Op& 
 }
 
 void run(const bench::job& given) {
-  plenum::options options;
-  options.max_blocks = given.max_blocks;
+  plenum::options options = bench::options_of(given);
   if (given.variant == "kernel-per-rank") options.launch = plenum::launch::kernel_per_rank;
   std::vector<communicator> comms;
   bench::report_start_up(given,

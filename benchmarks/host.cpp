@@ -21,7 +21,7 @@ void run(const bench::job& given) {
       plenum::all_reduce(comm, counts);
       return counts[0];
     };
-    bench::sweep_host(given, comm.rank(), all_ranks, total,
+    bench::sweep_host(given, comm.rank(), all_ranks, total, bench::plain_vector,
                       [&](auto in, auto out) { plenum::all_reduce(comm, in, out, algorithm); });
   });
 }

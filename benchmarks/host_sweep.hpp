@@ -10,18 +10,22 @@
 
 namespace bench {
 
-/// Times `call(in, out)` on one rank at every size. `total(n)` sums `n` over the ranks.
-template <class Barrier, class Total, class Call>
+inline std::vector<float> plain_vector(std::size_t count) { return std::vector<float>(count); }
+
+/// Times `call(in, out)` on one rank at every size. `total(n)` sums `n` over the ranks, and
+/// `allocate(n)` gives so many floats.
+template <class Barrier, class Total, class Allocate, class Call>
 void sweep_host(const job& given, int rank, Barrier& all_ranks, const Total& total,
-                const Call& call) {
+                const Allocate& allocate, const Call& call) {
   for (const std::size_t bytes : given.sizes) {
-    std::vector<float> in(bytes / sizeof(float));
-    std::vector<float> out(in.size(), std::numeric_limits<float>::quiet_NaN());
+    auto in = allocate(bytes / sizeof(float));
+    auto out = allocate(in.size());
+    std::ranges::fill(out, std::numeric_limits<float>::quiet_NaN());
     for (std::size_t i = 0; i < in.size(); ++i) in[i] = static_cast<float>(sample(rank, i));
 
-    const int calls = given.calls_for(bytes, std::size_t{1} << 27, 5000);
+    const int calls = given.calls_for(bytes, std::size_t{1} << 27, given.own_hosts ? 1000 : 5000);
     const double time = median_microseconds(all_ranks, [&] {
-      for (int i = 0; i < calls; ++i) call(std::span<const float>(in), std::span(out));
+      for (int i = 0; i < calls; ++i) call(std::span<const float>(in), std::span<float>(out));
     });
 
     std::size_t wrong = 0;

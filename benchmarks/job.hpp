@@ -28,6 +28,7 @@ struct job {
   int max_blocks;
   int calls;  ///< In one timed burst; 0 chooses by size.
   unsigned patience_s;
+  bool own_hosts;  ///< Whether each rank is to act as a host of its own.
   std::vector<std::size_t> sizes;
 
   explicit job(const std::vector<std::string>& words)
@@ -37,8 +38,9 @@ struct job {
         algorithm(words.at(3)),
         max_blocks(std::stoi(words.at(4))),
         calls(std::stoi(words.at(5))),
-        patience_s(static_cast<unsigned>(std::stoul(words.at(6)))) {
-    for (std::size_t i = 7; i < words.size(); ++i) sizes.push_back(std::stoull(words[i]));
+        patience_s(static_cast<unsigned>(std::stoul(words.at(6)))),
+        own_hosts(words.at(7) == "hosts") {
+    for (std::size_t i = 8; i < words.size(); ++i) sizes.push_back(std::stoull(words[i]));
   }
 
   /// Enough calls to drown the cost of timing them, within about `budget` bytes.

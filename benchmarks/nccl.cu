@@ -2,20 +2,18 @@
 
 #include "device_sweep.cuh"
 #include "job.hpp"
+#include "nccl_job.cuh"
 
 #include <cuda_bf16.h>
 #include <nccl.h>
 
 #include <cstddef>
-#include <cstdio>
 #include <cstdlib>
 #include <vector>
 
 namespace {
 
-void check(ncclResult_t result) {
-  if (result != ncclSuccess) bench::give_up(ncclGetErrorString(result));
-}
+using bench::check;
 
 template <class T>
 void sweep(const bench::job& given, const std::vector<ncclComm_t>& comms, ncclDataType_t type) {
@@ -35,10 +33,7 @@ void sweep(const bench::job& given, const std::vector<ncclComm_t>& comms, ncclDa
 }
 
 void run(const bench::job& given) {
-  int version = 0;
-  check(ncclGetVersion(&version));
-  std::printf("version %d.%d.%d\n", version / 10000, version / 100 % 100, version % 100);
-
+  bench::report_nccl_version();
   std::vector<ncclComm_t> comms(static_cast<std::size_t>(given.ranks));
   std::vector<int> devices(comms.size());
   for (int rank = 0; int& device : devices) device = rank++ % bench::gpu_count();

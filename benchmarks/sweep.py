@@ -14,6 +14,8 @@ import contenders
 from contenders import ELEMENT_BYTES, Contender, Job
 from report import Result, tables
 
+ALGORITHMS = ["automatic", "packets", "direct"]
+ALGORITHMS += ["recursive_doubling", "halving_doubling", "ring", "tree", "pairwise"]
 MOST_SIZES = 10_000
 UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 
@@ -44,8 +46,10 @@ def make_parser() -> argparse.ArgumentParser:
     add("-d", "--datatype", choices=ELEMENT_BYTES, nargs="+", default=["float"])
     add("-g", "--ranks", type=count, nargs="+", default=[2], help="rank counts (default 2)")
     add("--space", choices=["host", "device"], help="default: device, if there is a GPU")
+    places = "ranks are threads (default), processes, or processes that act as separate hosts"
+    add("--placement", choices=["threads", "processes", "hosts"], default="threads", help=places)
     add("--only", nargs="+", metavar="WORD", help="contenders whose name has one of these words")
-    add("--algorithm", choices=["automatic", "packets", "direct"], default="automatic")
+    add("--algorithm", choices=ALGORITHMS, default="automatic")
     add("--max-blocks", type=count, default=0, help="thread blocks a rank, for NCCL too")
     add("--patience", type=count, default=60, help="seconds to wait for a result (default 60)")
     add("--json", type=Path, metavar="FILE", help="also write every result here")
@@ -85,15 +89,15 @@ def plan(given: argparse.Namespace, gpus: list[str]) -> list[tuple[Contender, Jo
     on_device = (given.space or ("device" if gpus else "host")) == "device"
     if on_device and not gpus:
         raise ValueError("nvidia-smi shows no GPU; pass --space host")
-    if not on_device and given.datatype != ["float"]:
-        raise ValueError("host ranks are measured with -d float only")
+    if (not on_device or given.placement != "threads") and given.datatype != ["float"]:
+        raise ValueError("host ranks and processes are measured with -d float only")
     runs = []
     for kind in given.datatype:
         each = ELEMENT_BYTES[kind]
         sizes = list(dict.fromkeys(max(each, n - n % each) for n in sizes_of(given)))
         for ranks in given.ranks:
             tuning = (given.algorithm, given.max_blocks, given.iters, given.patience)
-            job = Job(ranks, kind, sizes, *tuning)
+            job = Job(ranks, kind, sizes, *tuning, given.placement)
             field = contenders.on_device(job, len(gpus)) if on_device else contenders.on_host(job)
             runs += [(contender, job) for contender in field]
     words = [word.lower() for word in given.only or [""]]

@@ -1,4 +1,5 @@
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
+find_package(Boost 1.74 CONFIG QUIET)
 
 include(${CMAKE_CURRENT_LIST_DIR}/plenum-targets.cmake)

@@ -79,4 +79,4 @@ configure() {
     -DCMAKE_BUILD_TYPE=Release -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "$@" 2>&1) || fail "$log"
 }
 
-need g++:"${CXX:-c++}" cmake:cmake ninja-build:ninja
+need g++:"${CXX:-c++}" cmake:cmake ninja-build:ninja libboost-dev:boost/version.hpp

@@ -7,6 +7,7 @@ function(plenum_add_example source)
 endfunction()
 
 plenum_add_example(host_all_reduce.cpp)
+plenum_add_example(own_transport.cpp)
 if(PLENUM_WITH_CUDA)
   plenum_add_example(device_all_reduce.cu)
 endif()

@@ -1,27 +1,40 @@
-// Four threads sum a million floats each.
+// Sums a million floats a rank: on four threads, or under a launcher on the job's processes.
 
 #include <plenum/plenum.hpp>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <iostream>
 #include <vector>
 
-int main() {
-  constexpr int ranks = 4;
-  constexpr float expected = 1 + 2 + 3 + 4;
-  bool right = false;
+namespace {
 
-  plenum::spawn<plenum::host_communicator>(ranks, [&](plenum::host_communicator& comm) {
-    std::vector<float> x(1'000'000, static_cast<float>(comm.rank() + 1));
-    const plenum::stats done = plenum::all_reduce(comm, x);
+bool sum(plenum::host_communicator& comm) {
+  std::vector<float> x(1'000'000, static_cast<float>(comm.rank() + 1));
+  const plenum::stats done = plenum::all_reduce(comm, x);
 
-    std::array wrong{std::ssize(x) - std::ranges::count(x, expected)};
-    plenum::all_reduce(comm, wrong);
-    if (comm.rank() != 0) return;
-    right = wrong[0] == 0;
-    std::cout << ranks << " host ranks summed " << x.size() << " floats to " << x[0] << " by the "
-              << to_string(done.algorithm) << " algorithm; " << wrong[0] << " are wrong\n";
-  });
-  return right ? 0 : 1;
+  const int expected = comm.size() * (comm.size() + 1) / 2;
+  std::array wrong{std::ssize(x) - std::ranges::count(x, static_cast<float>(expected))};
+  plenum::all_reduce(comm, wrong);
+  if (comm.rank() == 0) {
+    std::cout << comm.describe() << comm.size() << " host ranks summed " << x.size()
+              << " floats to " << x[0] << " over " << done.transport << "; " << wrong[0]
+              << " are wrong\n";
+  }
+  return wrong[0] == 0;
+}
+
+}  // namespace
+
+int main() try {
+  auto job = plenum::from_environment<plenum::host_communicator>();
+  if (job.size() > 1) return sum(job) ? 0 : 1;
+
+  std::atomic<int> failures = 0;
+  plenum::spawn<plenum::host_communicator>(4, [&](auto& comm) { failures += sum(comm) ? 0 : 1; });
+  return failures;
+} catch (const plenum::error& failure) {
+  std::cerr << failure.what() << '\n';
+  return 1;
 }

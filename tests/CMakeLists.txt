@@ -23,85 +23,102 @@ function(plenum_test_program test target source)
   set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endfunction()
 
-# Gives the path of a .cu file that stands for a .cpp one, which nvcc then compiles for the device.
-function(plenum_device_twin result source)
-  cmake_path(REPLACE_EXTENSION source .cu OUTPUT_VARIABLE twin)
-  file(CONFIGURE OUTPUT twins/${twin} CONTENT "#include \"${CMAKE_CURRENT_SOURCE_DIR}/${source}\"\n")
-  set(${result} ${CMAKE_CURRENT_BINARY_DIR}/twins/${twin} PARENT_SCOPE)
+# plenum_combine(<result> <file> <source>...): a file that includes the sources. If it ends in .cu,
+# nvcc compiles them for the device.
+function(plenum_combine result file)
+  list(TRANSFORM ARGN REPLACE ".+" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\0\"\n")
+  string(JOIN "" text ${ARGN})
+  file(CONFIGURE OUTPUT combined/${file} CONTENT "${text}")
+  set(${result} ${CMAKE_CURRENT_BINARY_DIR}/combined/${file} PARENT_SCOPE)
 endfunction()
 
-add_library(test_main STATIC support/main.cpp)
+add_library(test_main STATIC support/main.cpp support/processes.cpp)
+set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS "-O0;-fno-sanitize=undefined")
 target_link_libraries(test_main PUBLIC plenum_strict Catch2::Catch2)
 target_include_directories(test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 add_library(host_rig STATIC support/rig.cpp support/trial.cpp)
 target_link_libraries(host_rig PUBLIC test_main)
+set(spaces host)
+set(host_extension cpp)
 if(PLENUM_WITH_CUDA)
-  plenum_device_twin(trial support/trial.cpp)
-  add_library(device_rig STATIC support/rig.cu ${trial})
+  plenum_combine(rig rig.cu support/rig.cu support/trial.cpp)
+  add_library(device_rig STATIC ${rig})
   target_link_libraries(device_rig PUBLIC test_main)
   target_compile_options(device_rig PUBLIC $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda>)
+  target_include_directories(host_rig SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+  list(APPEND spaces device)
+  set(device_extension cu)
 endif()
 
-function(plenum_add_test space name source)
-  string(MAKE_C_IDENTIFIER ${space}/${name} target)
-  plenum_add_program(${target} ${target} ${source})
+# A filter that matches no case must fail.
+set(none_ran NoTests)
+if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
+  set(none_ran UnmatchedTestSpec)
+endif()
+
+# plenum_add_tests(<space> <program> <source>...): a test for each source, and one more for its
+# cases that are too huge for a sanitizer. They share a program, which compiles the headers once.
+function(plenum_add_tests space program)
+  set(target ${space}_${program})
+  plenum_combine(combined ${target}.${${space}_extension} ${ARGN})
+  plenum_add_program(${target} ${target} ${combined})
   target_link_libraries(${target} PRIVATE ${space}_rig)
-  plenum_test_program(${space}/${name} ${target} ${source})
+  foreach(source IN LISTS ARGN)
+    cmake_path(REMOVE_EXTENSION source OUTPUT_VARIABLE name)
+    cmake_path(GET source STEM tag)
+    set(select ${target} ${combined} --filenames-as-tags --warn ${none_ran})
+    plenum_test_program(${space}/${name} ${select} "[#${tag}]~[.]")
+    file(STRINGS ${source} huge_cases REGEX "\\.huge")
+    if(huge_cases)
+      plenum_test_program(${space}/${name}_huge ${select} "[#${tag}][.huge]")
+    endif()
+  endforeach()
 endfunction()
 
-set(host_tests
-    algorithm/lane
-    algorithm/tuning
-    bootstrap/local_rendezvous
-    communicator/host_rank
-    communicator/topology
-    core/error
-    memory/buffer_traits
-    op/operation
-    transport/concepts)
-set(device_tests
-    communicator/device_graphs
-    communicator/device_launches
-    communicator/stream_port
-    memory/device_memory
-    op/cccl_functors)
-# One source, run on host memory and on device memory.
-set(shared_tests
-    collective/all_reduce_floats
-    collective/all_reduce_huge
-    collective/all_reduce_int8
-    collective/all_reduce_int16
-    collective/all_reduce_int32
-    collective/all_reduce_int64
-    collective/all_reduce_order
-    collective/all_reduce_shapes
-    collective/all_reduce_user_types
-    collective/barrier
-    communicator/buffer
-    communicator/group
-    communicator/health
-    communicator/local)
-if(PLENUM_WITH_CUDA)
-  list(APPEND shared_tests collective/all_reduce_float8 collective/all_reduce_float16)
-  target_include_directories(host_rig SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-endif()
+plenum_add_tests(host algorithm algorithm/lane.cpp algorithm/schedule.cpp algorithm/tuning.cpp
+                 communicator/topology.cpp)
+plenum_add_tests(host basics bootstrap/local_rendezvous.cpp communicator/host_rank.cpp core/error.cpp
+                 memory/buffer_traits.cpp op/operation.cpp transport/concepts.cpp)
+plenum_add_tests(host sockets bootstrap/address.cpp bootstrap/socket_rendezvous.cpp transport/tcp.cpp)
 
-foreach(name IN LISTS host_tests shared_tests)
-  plenum_add_test(host ${name} ${name}.cpp)
+# These run on host memory and on device memory.
+foreach(space IN LISTS spaces)
+  plenum_add_tests(${space} calls collective/all_reduce_huge.cpp collective/all_reduce_order.cpp
+                   collective/all_reduce_shapes.cpp collective/barrier.cpp communicator/buffer.cpp
+                   communicator/group.cpp communicator/health.cpp communicator/local.cpp)
+  plenum_add_tests(${space} short_integers collective/all_reduce_int8.cpp collective/all_reduce_int16.cpp)
+  plenum_add_tests(${space} long_integers collective/all_reduce_int32.cpp collective/all_reduce_int64.cpp)
+  plenum_add_tests(${space} floats collective/all_reduce_floats.cpp collective/all_reduce_user_types.cpp)
+  plenum_add_tests(${space} conformance transport/conformance.cpp)
+  if(PLENUM_WITH_CUDA)
+    plenum_add_tests(${space} small_floats collective/all_reduce_float8.cpp
+                     collective/all_reduce_float16.cpp)
+  endif()
 endforeach()
 
 if(PLENUM_WITH_CUDA)
-  foreach(name IN LISTS device_tests)
-    plenum_add_test(device ${name} ${name}.cu)
-  endforeach()
-  foreach(name IN LISTS shared_tests)
-    plenum_device_twin(twin ${name}.cpp)
-    plenum_add_test(device ${name} ${twin})
-  endforeach()
-
-  plenum_test_program(device/launch_blocking device_communicator_device_launches .cu [.blocking])
+  plenum_add_tests(device basics communicator/device_graphs.cu communicator/device_launches.cu
+                   communicator/stream_port.cu memory/device_memory.cu op/cccl_functors.cu)
+  plenum_test_program(device/launch_blocking device_basics .cu [.blocking])
   set_property(TEST device/launch_blocking APPEND PROPERTY ENVIRONMENT CUDA_LAUNCH_BLOCKING=1)
+endif()
+
+if(PLENUM_BUILD_EXAMPLES)
+  set(launch ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/bootstrap/launchers.py)
+  foreach(launcher open_mpi mpich torchrun made_up ipv6 namespaces)
+    add_test(NAME host/launcher/${launcher}
+             COMMAND ${launch} ${launcher} $<TARGET_FILE:example_host_all_reduce>)
+    set_tests_properties(host/launcher/${launcher} PROPERTIES LABELS host SKIP_RETURN_CODE 77)
+  endforeach()
+  if(PLENUM_WITH_CUDA)
+    foreach(launcher open_mpi torchrun)
+      add_test(NAME device/launcher/${launcher}
+               COMMAND with_gpu ${launch} ${launcher} $<TARGET_FILE:example_device_all_reduce>)
+      set_tests_properties(device/launcher/${launcher}
+                           PROPERTIES LABELS device RESOURCE_LOCK gpu SKIP_RETURN_CODE 77)
+    endforeach()
+  endif()
 endif()
 
 if(PLENUM_BUILD_BENCHMARKS)

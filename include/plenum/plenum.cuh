@@ -2,5 +2,7 @@
 
 // All of plenum.
 
+#include <plenum/communicator/distant_backend.cuh>
 #include <plenum/core.cuh>
 #include <plenum/plenum.hpp>
+#include <plenum/transport/ipc.cuh>

@@ -12,7 +12,7 @@ from pathlib import Path
 
 
 def instructions(body):
-    return re.findall(r"^\s*(?:@!?%\w+ +)?([a-z][\w.:]*)\b[^\n]*;$", body, re.MULTILINE)
+    return re.findall(r"^\s*(?:@!?%\w+ +)?([a-z][\w.:]*)\b[^\n]*; *$", body, re.MULTILINE)
 
 
 def ordered(instruction):

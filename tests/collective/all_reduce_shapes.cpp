@@ -24,7 +24,7 @@ TEST_CASE("packets carry more than fits a slot") {
   rig::sum_trial().check(ranks, 200'003, placement::skewed, algorithm::packets);
 }
 
-TEST_CASE("ten million floats work, aligned or not") {
+TEST_CASE("ten million floats work, aligned or not", "[.huge]") {
   EACH_WAY();
   rig::team ranks(3, way.options);
   rig::sum_trial().check(ranks, 10'556'587, GENERATE(placement::in_place, placement::skewed),

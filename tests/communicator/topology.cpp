@@ -27,6 +27,24 @@ TEST_CASE("the waiting blocks of all ranks on a GPU fit it together") {
   CHECK(chosen.shape.lanes * machine.crowd() <= machine.resident_lanes);
 }
 
+TEST_CASE("processes take turns only if each is one rank, and all are on one GPU without MPS") {
+  const auto machine = [](std::vector<int> gpus, std::vector<int> processes, bool mps = false) {
+    return topology{.gpus = std::move(gpus),
+                    .resident_lanes = 132,
+                    .processes = std::move(processes),
+                    .mps = mps};
+  };
+  CHECK(machine({0, 0, 0}, {0, 1, 2}).time_sliced());
+  CHECK(!machine({0, 0, 0}, {0, 1, 2}, true).time_sliced());
+  CHECK(!machine({0, 0, 0}, {0, 1, 0}).time_sliced());
+  CHECK(!machine({0, 1, 2}, {0, 1, 2}).time_sliced());
+
+  CHECK(machine({0, 1, 2}, {0, 1, 2}).hindrance().empty());
+  CHECK(machine({0, 1, 0}, {0, 1, 2}).hindrance().ends_with("each step costs a time slice"));
+  CHECK(machine({0, 0, 0}, {0, 1, 0}).ranks_beside(2) == std::vector{0, 2});
+  CHECK(layout::of(machine({0, 0}, {0, 1})).scratch == residence::device);
+}
+
 TEST_CASE("an inbox and the default scratch area stay within 32 MiB") {
   const std::size_t ranks = GENERATE(1U, 2U, 8U, 16U, 72U, 256U);
   for (const topology& machine : {separate_gpus(ranks), topology{std::vector<int>(ranks), 148}}) {

@@ -65,7 +65,7 @@ with tempfile.TemporaryDirectory() as folder:
     user = Path(shutil.copytree(here / "consumer", work / "user"))
     make_repository(plenum)
     if way == "bare":
-        flags = ["-std=c++20", "-I", plenum / "include"]
+        flags = ["-std=c++20", "-DALL_TRANSPORTS", "-I", plenum / "include"]
         run(cxx, *flags, "-c", "main.cpp", cwd=user)
         run(cxx, *flags, "main.o", "ranks.cpp", "-o", "host", cwd=user)
         run(user / "host")

@@ -91,6 +91,7 @@ struct slice_ends {
   std::size_t peer_offset;
 
   PLENUM_HOST_DEVICE int sources() const { return ranks; }
+  PLENUM_HOST_DEVICE int terms() const { return ranks; }
   PLENUM_HOST_DEVICE int destinations() const { return ranks; }
   PLENUM_HOST_DEVICE bool congruent() const { return job.congruent; }
   PLENUM_HOST_DEVICE const std::byte* source(int rank) const {

@@ -56,13 +56,20 @@ __global__ __launch_bounds__(most_lane_threads,
            [&](lane<block_team>& line) { return all_reduce_direct(line, job, reduction, false); });
 }
 
+struct fused_context {
+  int ranks = 0;
+  const unsigned* veto = nullptr;  ///< If there is one and it is set, some rank is not in the call.
+};
+
 /// The work of all ranks in one launch. Streams order it, so it waits for no peer.
 template <class Reduction>
 __global__ __launch_bounds__(fused_threads) void fused_kernel(
-    const int ranks, direct_job job, const Reduction reduction,
+    const fused_context context, direct_job job, const Reduction reduction,
     const __grid_constant__ rank_table buffers) {
   await_predecessor();
   admit_successor();
+  if (context.veto != nullptr && *context.veto != 0) return;
+  const int ranks = context.ranks;
   job.buffers = shared_tables::copy(buffers, ranks);
   __syncthreads();
   device_reduce_copy(reduction, slice_ends{job, ranks, nobody, 0, 0}, job.count, blockIdx.x,

@@ -56,7 +56,9 @@ constexpr tuning tuning_for(fabric between, int ranks) {
 constexpr algorithm choose_algorithm(const signature& call, const tuning& tuned,
                                      std::size_t part_bytes) {
   if (call.count == 0) return algorithm::packets;
-  if (call.algorithm != algorithm::automatic) return call.algorithm;
+  if (call.algorithm == algorithm::packets || call.algorithm == algorithm::direct) {
+    return call.algorithm;
+  }
   const bool small = call.count * call.element_bytes <= tuned.packet_limit;
   return small && unit_shape::of(part_bytes).fits() ? algorithm::packets : algorithm::direct;
 }

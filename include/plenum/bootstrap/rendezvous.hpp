@@ -1,15 +1,44 @@
 #pragma once
 
+#include <plenum/core/error.hpp>
 #include <plenum/core/table.hpp>
 
 #include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
 #include <type_traits>
 
 namespace plenum::detail {
 
+/// What is left of a rendezvous once all have joined: a way to spread bad news.
+class lifeline {
+ public:
+  lifeline() = default;
+  lifeline(const lifeline&) = delete;
+  lifeline& operator=(const lifeline&) = delete;
+  virtual ~lifeline() = default;
+
+  /// Tells all ranks that the communicator has failed.
+  virtual void tell(const error& cause) noexcept = 0;
+
+  /// Passes on what has arrived: the ranks that are gone, or a failure. False once no more can.
+  virtual bool listen(const std::function<void(int)>& gone,
+                      const std::function<void(const error&)>& failed) = 0;
+};
+
 /// How ranks talk while they make a communicator. All make the same calls in the same order.
 class rendezvous {
  public:
+  /// The most that a rank gives to one `all_gather`.
+  static constexpr std::size_t most_bytes = 256;
+
+  /// IP addresses as this rank sees them.
+  struct addresses {
+    std::string local = "127.0.0.1";  ///< Its own; empty if it must listen on all.
+    std::string root = "127.0.0.1";   ///< That of the rendezvous.
+  };
+
   rendezvous(int rank, int size) : rank_(rank), size_(size) {}
   rendezvous(const rendezvous&) = delete;
   rendezvous& operator=(const rendezvous&) = delete;
@@ -17,10 +46,11 @@ class rendezvous {
 
   int rank() const noexcept { return rank_; }
   int size() const noexcept { return size_; }
+  virtual addresses hosts() const { return {}; }
 
   /// Every rank's `mine`, in rank order.
   template <class T>
-    requires std::is_trivially_copyable_v<T>
+    requires std::is_trivially_copyable_v<T> && (sizeof(T) <= most_bytes)
   table<T> all_gather(const T& mine) {
     table<T> all(size_);
     all_gather_bytes(static_cast<const void*>(&mine), sizeof(T), static_cast<void*>(all.begin()));
@@ -36,11 +66,24 @@ class rendezvous {
 
   void barrier() { all_agree(true); }
 
+  /// The last call to a job's rendezvous, once this rank has joined.
+  virtual std::unique_ptr<lifeline> finish() { return nullptr; }
+
  private:
   virtual void all_gather_bytes(const void* mine, std::size_t bytes, void* all) = 0;
 
   int rank_;
   int size_;
+};
+
+using join_function = std::function<void(rendezvous&)>;
+
+/// How ranks meet at a `Root`: `run(root, rank, size, options, join)`.
+template <class Root>
+struct bootstrap {
+  static_assert(sizeof(Root) == 0,
+                "plenum: ranks meet at a unique_id or at \"host:port\", and for that need "
+                "<plenum/plenum.hpp>");
 };
 
 }  // namespace plenum::detail

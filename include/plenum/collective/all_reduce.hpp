@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/algorithm/packets.hpp>
+#include <plenum/algorithm/schedule.hpp>
 #include <plenum/collective/arguments.hpp>
 #include <plenum/collective/buffers.hpp>
 #include <plenum/communicator/communicator.hpp>
@@ -16,6 +17,16 @@
 namespace plenum {
 namespace detail {
 
+inline void check_schedule(const signature& what) {
+  if (!schedule::is_kind(what.algorithm) || provides(schedule(what.algorithm, 1), order_of(what))) {
+    return;
+  }
+  refuse("algorithm::", plenum::to_string(what.algorithm),
+         what.reproducible
+             ? " cannot fold from the left, as reproducible asks; pairwise can"
+             : " reorders its operands; wrap the functor in commutative() if that is safe");
+}
+
 inline void check_all_reduce(const call& request, std::size_t output_count, std::size_t alignment) {
   const signature& what = request.signature;
   const auto [input, output] = request.buffers;
@@ -28,20 +39,21 @@ inline void check_all_reduce(const call& request, std::size_t output_count, std:
   if (input != output && overlap(input, what.bytes(), output, what.bytes())) {
     refuse("the input and output of all_reduce overlap; pass one buffer, or two that lie apart");
   }
-  if (what.algorithm == algorithm::packets && !unit_shape::of(request.part_bytes).fits()) {
+  if (what.algorithm == algorithm::packets && !unit_shape::of(request.part_bytes()).fits()) {
     refuse("algorithm::packets cannot carry elements of ", what.element_bytes,
            " bytes; leave the choice to plenum");
   }
+  if (what.algorithm != algorithm::automatic) check_schedule(what);
 }
 
-template <bool PerThread, class Comm, class In, class Out, class... Arguments>
-stats all_reduce(Comm& comm, In& in, Out& out, const Arguments&... given) {
-  using space = typename Comm::space_type;
-  using parsed = arguments<space, Arguments...>;
+template <bool PerThread, class Space, class... Transports, class In, class Out, class... Arguments>
+stats all_reduce(communicator<Space, Transports...>& comm, In& in, Out& out,
+                 const Arguments&... given) {
+  using parsed = arguments<Space, Arguments...>;
   using op = std::decay_t<decltype(parsed::operation(given...))>;
-  if constexpr (check_buffer_types<space, In, Out>()) {
+  if constexpr (check_buffer_types<Space, In, Out>()) {
     using value = buffer_element_t<Out>;
-    constexpr bool fits = backend<space>::template can_run<op, value>();
+    constexpr bool fits = backend<Space>::template can_run<op, value>();
     static_assert(
         fits,
         "plenum: the operation does not fit the element type; a functor must be copyable, take "
@@ -58,8 +70,11 @@ stats all_reduce(Comm& comm, In& in, Out& out, const Arguments&... given) {
       sign_types<value, op>(request.signature);
       request.buffers = {reinterpret_cast<const std::byte*>(data_of(in)),
                          reinterpret_cast<std::byte*>(data_of(out))};
-      request.part_bytes = sizeof(typename reduction_type::element);
-      request.program = backend<space>::template program<reduction_type>();
+      request.shape = reduction_shape::of<reduction_type>();
+      request.program = backend<Space>::template program<reduction_type>();
+      if constexpr (!stays_in_process<Transports...>) {
+        request.fold = distant_backend<Space>::template fold<reduction_type>();
+      }
       parsed::template apply<PerThread>(request, rank->island().settings(), given...);
       check_all_reduce(request, std::size(out), alignof(value));
       return submit(rank, request, reduction);

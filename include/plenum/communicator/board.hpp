@@ -3,35 +3,15 @@
 #include <plenum/algorithm/alarm.hpp>
 #include <plenum/communicator/bell.hpp>
 #include <plenum/core/bytes.hpp>
-#include <plenum/core/error.hpp>
+#include <plenum/core/verdict.hpp>
 #include <plenum/memory/region.hpp>
 
-#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
 #include <utility>
 
 namespace plenum::detail {
-
-/// An error as plain bytes. Long messages and long lists of ranks are cut short.
-struct verdict {
-  errc code;
-  std::int32_t blamed_count;
-  std::int32_t blamed[256];
-  char message[1016];
-
-  void write(const error& cause) noexcept {
-    code = static_cast<errc>(cause.code().value());
-    const std::size_t count = std::min(cause.ranks().size(), std::size(blamed));
-    blamed_count = static_cast<std::int32_t>(count);
-    std::copy_n(cause.ranks().begin(), count, blamed);
-    message[std::string_view(cause.what()).copy(message, sizeof(message) - 1)] = '\0';
-  }
-
-  error read() const { return {code, message, {blamed, blamed + blamed_count}}; }
-};
 
 /// How a rank is doing, for those who wait for it.
 struct alignas(cache_line) presence {

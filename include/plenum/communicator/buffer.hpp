@@ -14,8 +14,8 @@
 
 namespace plenum {
 
-/// Elements in `Space` that the peers of a communicator always use in place. It may outlive the
-/// communicator.
+/// Elements in `Space` that the ranks of an island use in place, also between processes. It may
+/// outlive the communicator.
 template <element T, memory_space Space>
 class buffer {
  public:
@@ -28,8 +28,8 @@ class buffer {
   /// An empty buffer.
   buffer() = default;
 
-  /// `size` elements whose bytes are zero. All ranks of `comm` make their buffers in one order;
-  /// the sizes may differ.
+  /// `size` elements whose bytes are zero. All ranks of `comm` make their buffers in one order, and
+  /// may wait for each other here; the sizes may differ.
   template <class... Transports>
   buffer(communicator<Space, Transports...>& comm, std::size_t size) : size_(size) {
     if (size > static_cast<std::size_t>(std::numeric_limits<std::ptrdiff_t>::max()) / sizeof(T)) {

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <memory>
 #include <utility>
@@ -83,7 +84,7 @@ class call_queue {
   /// Returns the number of communicators.
   std::size_t form_batches() {
     struct family {
-      const void* identity;
+      std::uint64_t identity;
       std::vector<std::size_t> calls_of_rank;
       std::vector<std::size_t> batches = {};
     };

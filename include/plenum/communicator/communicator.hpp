@@ -1,27 +1,82 @@
 #pragma once
 
 #include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/communicator/description.hpp>
 #include <plenum/communicator/host_rank.hpp>
 #include <plenum/communicator/island.hpp>
+#include <plenum/communicator/liaison.hpp>
 #include <plenum/communicator/rank_state.hpp>
+#include <plenum/communicator/registration.hpp>
+#include <plenum/communicator/roster.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/core/stream.hpp>
+#include <plenum/memory/buffer_traits.hpp>
 #include <plenum/memory/space.hpp>
-#include <plenum/transport/any_mapping.hpp>
-#include <plenum/transport/concepts.hpp>
+#include <plenum/transport/any_transport.hpp>
+#include <plenum/transport/p2p.hpp>
 
 #include <concepts>
+#include <iterator>
 #include <memory>
+#include <string>
 #include <system_error>
 #include <type_traits>
 #include <utility>
 
 namespace plenum {
 namespace detail {
-struct access;
 struct nothing {};
+
+/// Whether a communicator's ranks are sure to be in one process. Its calls then compile faster.
+template <class... Transports>
+inline constexpr bool stays_in_process = (std::derived_from<Transports, transport::p2p> && ...);
+
+template <class Space, class... Transports>
+using backend_for =
+    std::conditional_t<stays_in_process<Transports...>, backend<Space>, distant_backend<Space>>;
+
+/// The library's way into a communicator.
+struct access {
+  template <class Comm>
+  static const std::shared_ptr<rank_state>& state(const Comm& comm) {
+    comm.state();
+    return comm.state_;
+  }
+
+  /// Makes `comm` one of the ranks that meet at `world`.
+  template <template <class...> class Communicator, class Space, class... Transports,
+            class... Extra>
+  static void join(Communicator<Space, Transports...>& comm, rendezvous& world,
+                   const options& settings, const Extra&... extra) {
+    using space = backend_for<Space, Transports...>;
+    constexpr bool on_device = std::same_as<Space, device_space>;
+    const transport_list transports = transports_of<Space, Transports...>;
+    roster job(world.all_gather(rank_card::mine(settings, transports, on_device)), world.rank(),
+               transports);
+    const std::shared_ptr<island> members = space::settle(world, std::move(job), settings);
+    try {
+      comm.state_ = space::join(members, world, extra...);
+      if constexpr (on_device) {
+        comm.host_.state_ = backend_for<host_space, Transports...>::join(members, world);
+      }
+    } catch (const error& cause) {
+      members->health().fail(cause);
+      throw;
+    }
+    std::unique_ptr<lifeline> line = world.finish();
+    if constexpr (!stays_in_process<Transports...>) {
+      if (members->roster().one_island() && members->roster().island_is_one_process()) return;
+      members->keep(std::make_shared<liaison>(*members, std::move(line)));
+    }
+  }
+
+  static registration hold(std::shared_ptr<std::byte> enrolled) {
+    return registration(std::move(enrolled));
+  }
+};
+
 }  // namespace detail
 
 /// One rank's handle on a set of ranks that make collective calls on memory of `Space`. Two ranks
@@ -35,8 +90,6 @@ class communicator {
                 "plenum: a communicator's first argument is host_space or device_space");
   static_assert(sizeof...(Transports) > 0,
                 "plenum: a communicator needs a transport, such as transport::p2p");
-  static_assert((mapping_transport<Transports> && ...),
-                "plenum: one of the communicator's transports is no mapping_transport");
 
   static constexpr bool on_device = std::same_as<Space, device_space>;
 
@@ -46,6 +99,20 @@ class communicator {
 
   /// An empty communicator, on which every call throws `invalid_argument`.
   communicator() = default;
+
+  /// Joins as `rank` of `size` ranks in any processes, and returns when all have. They meet at
+  /// `root`: a `unique_id`, or a "host:port" where rank 0 is to listen. On the device, the rank's
+  /// GPU becomes the thread's current one.
+  template <class Root>
+  communicator(const Root& root, int rank, int size, const options& settings = {}) {
+    detail::validate(settings, size);
+    if (rank < 0 || rank >= size) {
+      detail::refuse("rank ", rank, " is none of ", size, " ranks; number them from 0");
+    }
+    detail::bootstrap<Root>::run(root, rank, size, settings, [&](detail::rendezvous& world) {
+      detail::access::join(*this, world, settings);
+    });
+  }
 
   /// Leaves `other` empty.
   communicator(communicator&& other) noexcept = default;
@@ -63,7 +130,25 @@ class communicator {
   int size() const noexcept { return state_ ? state_->size() : 0; }
 
   /// This rank's number among those on its host.
-  int local_rank() const { return state().rank(); }
+  int local_rank() const { return state().island().roster().local_rank(); }
+
+  /// Lines for people to read: where each rank runs, over what this one reaches it, and why over
+  /// nothing faster.
+  std::string describe() const {
+    const detail::table<int> none;
+    detail::island& mine = state().island();
+    return detail::describe(mine.roster(), on_device ? mine.gpus() : none) +
+           state().describe_launch();
+  }
+
+  /// Lets the other processes of this rank's island use `memory` in place. All ranks register, in
+  /// one order. It helps device memory from `cudaMalloc`; any other goes through scratch as before.
+  template <buffer_in<Space> Buffer>
+  [[nodiscard]] registration register_memory(Buffer&& memory) {
+    const auto* const data = reinterpret_cast<const std::byte*>(detail::data_of(memory));
+    return detail::access::hold(
+        state().enrol(data, std::size(memory) * sizeof(detail::buffer_element_t<Buffer>)));
+  }
 
   /// Why the communicator has failed, or no error. It does not wait for calls in flight.
   std::error_code status() const {
@@ -115,7 +200,8 @@ class communicator {
 
   detail::rank_state& state() const {
     if (!state_) [[unlikely]] {
-      detail::refuse("the communicator is empty; make one with spawn or make_local");
+      detail::refuse(
+          "the communicator is empty; make one with spawn, make_local or from_environment");
     }
     return *state_;
   }
@@ -130,29 +216,4 @@ class communicator {
                                            detail::nothing> host_;
 };
 
-namespace detail {
-
-/// The library's way into a communicator.
-struct access {
-  template <class Comm>
-  static const std::shared_ptr<rank_state>& state(const Comm& comm) {
-    comm.state();
-    return comm.state_;
-  }
-
-  /// Makes `comm` one of the ranks that meet at `ranks`.
-  template <class Space, class... Transports, class... Extra>
-  static void join(communicator<Space, Transports...>& comm, rendezvous& ranks,
-                   const options& settings, const Extra&... extra) {
-    mapping_list transports(sizeof...(Transports));
-    int next = 0;
-    ((transports[next++].transport = std::make_shared<mapping_of<Transports>>()), ...);
-    comm.state_ = backend<Space>::join(ranks, std::move(transports), settings, extra...);
-    if constexpr (std::same_as<Space, device_space>) {
-      comm.host_.state_ = std::make_shared<host_rank>(comm.state_->shared_island(), ranks);
-    }
-  }
-};
-
-}  // namespace detail
 }  // namespace plenum

@@ -2,14 +2,17 @@
 
 #include <plenum/communicator/communicator.hpp>
 #include <plenum/memory/space.hpp>
+#include <plenum/transport/ipc.hpp>
 #include <plenum/transport/p2p.hpp>
+#include <plenum/transport/tcp.hpp>
 
 namespace plenum {
 
 /// A communicator for host memory, over all of plenum's transports.
-using host_communicator = communicator<host_space, transport::p2p>;
+using host_communicator = communicator<host_space, transport::p2p, transport::ipc, transport::tcp>;
 
 /// A communicator for device memory, over all of plenum's transports.
-using device_communicator = communicator<device_space, transport::p2p>;
+using device_communicator =
+    communicator<device_space, transport::p2p, transport::ipc, transport::tcp>;
 
 }  // namespace plenum

@@ -15,6 +15,7 @@
 #include <plenum/op/operation.hpp>
 
 #include <concepts>
+#include <functional>
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -32,19 +33,21 @@ inline constexpr bool is_device_lambda =
 
 template <>
 struct backend<device_space> {
-  /// Makes a rank on its GPU. `revise` may replace what the survey found.
-  template <class Revise = std::identity>
-  static std::shared_ptr<rank_state> join(rendezvous& ranks, mapping_list transports,
-                                          const options& settings, Revise revise = {}) {
-    const int device = choose_device(settings, ranks.rank());
+  /// Makes this rank's GPU the current one.
+  static std::shared_ptr<island> settle(rendezvous& world, roster job, const options& settings) {
+    const int device = choose_device(settings, job);
     check(cudaSetDevice(device), "select a GPU");
-    auto members =
-        std::make_shared<island>(ranks, std::move(transports), settings, allocate_pinned, true);
-    topology machine = revise(survey(ranks, device, settings));
-    if (!machine.one_gpu() && machine.peer_access) {
-      machine.peer_access = peer_access_works(ranks, *members, device);
-    }
-    return std::make_shared<device_rank>(std::move(members), ranks, device, machine);
+    auto members = std::make_shared<island>(world, std::move(job), settings, allocate_pinned, true);
+    members->gpus() = world.all_gather(device);
+    return members;
+  }
+
+  /// `revise` may replace what the survey found.
+  template <class Revise = std::identity>
+  static std::shared_ptr<rank_state> join(std::shared_ptr<island> members, rendezvous& world,
+                                          Revise revise = {}) {
+    const topology machine = verified(revise(survey(world, *members)), world, *members);
+    return std::make_shared<device_rank>(std::move(members), world, machine);
   }
 
   template <class Op, class T>

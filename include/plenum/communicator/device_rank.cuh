@@ -9,6 +9,7 @@
 #include <plenum/communicator/stream_port.cuh>
 #include <plenum/communicator/topology.hpp>
 #include <plenum/core/cuda.cuh>
+#include <plenum/core/leak.hpp>
 #include <plenum/core/spin.hpp>
 #include <plenum/core/table.hpp>
 #include <plenum/memory/device_memory.cuh>
@@ -17,13 +18,12 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <cstdlib>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -31,29 +31,40 @@ namespace plenum::detail {
 
 /// A rank whose calls run on a GPU.
 ///
-/// A call has three phases. All ranks post it. Then each launches its kernel, or the first rank on
-/// a GPU, its leader, launches for the whole crew there. No rank returns before all have launched,
-/// so nothing that a caller does next, such as `cudaFree`, can come between a waiting kernel and
-/// its peers.
-class device_rank final : public rank_state {
+/// A call has three phases. All ranks post it. Then each launches its kernel, or the first rank of
+/// a process on a GPU, its leader, launches for the whole crew there. No rank returns before all of
+/// its process have launched, so nothing that a caller does next, such as `cudaFree`, can come
+/// between a waiting kernel and its peers.
+class device_rank : public rank_state {
  public:
-  /// `device` is current.
-  device_rank(std::shared_ptr<detail::island> shared, rendezvous& ranks, int device,
-              const topology& machine)
+  /// The rank's GPU is current.
+  device_rank(std::shared_ptr<detail::island> shared, rendezvous& ranks, const topology& machine)
       : rank_state(std::move(shared), ranks),
-        device_(device),
+        device_(island().gpu()),
         one_gpu_(machine.one_gpu()),
+        launches_for_all_(one_gpu_ && machine.one_process() && machine.peer_access &&
+                          island().settings().launch == launch::automatic),
         room_for_all_(machine.crowd() <= std::min(machine.resident_lanes, most_concurrent_kernels)),
-        crew_ranks_(machine.ranks_beside(rank())),
+        hindrance_(machine.hindrance()),
+        crew_ranks_(machine.ranks_beside(seat())),
         crew_(static_cast<int>(crew_ranks_.size())),
-        workspace_(ranks, island(), device, layout::of(machine)) {}
+        workspace_(ranks, island(), layout::of(machine)) {}
 
   ~device_rank() override {
-    if (last_call_ends_soon()) {
-      std::atomic_ref(health().board().departures()[rank()]).store(1);
-    } else {
-      workspace_.abandon();
+    if (port_.ends_soon()) {
+      std::atomic_ref(health().board().departures()[seat()]).store(1);
+      return;
     }
+    leak(std::move(workspace_));
+    if (island().roster().island_is_one_process()) return;
+    // Other processes would take the island's end for this one's, and give up on its kernel.
+    health().retire();
+    leak(shared_island());
+  }
+
+  std::string describe_launch() const override {
+    return launches_for_all_ ? "one launch for all ranks of the island\n"
+                             : concat("a kernel a rank", hindrance_, "\n");
   }
 
   int device() const noexcept override { return device_; }
@@ -61,20 +72,14 @@ class device_rank final : public rank_state {
   region allocate(std::size_t bytes) override { return allocate_device(device_, bytes); }
 
   void synchronize(stream_handle stream, bool last_call_too) override {
-    on_device([&] {
-      const relaxed_capture_scope relaxed;
-      if (last_call_too && port_.last_end() != nullptr) {
-        check(cudaEventSynchronize(port_.last_end()), "finish a call");
-      }
-      check(cudaStreamSynchronize(stream), "finish a stream");
-    });
+    on_device([&] { port_.synchronize(stream, last_call_too); });
   }
 
   void prepare(call& request) override {
     on_device([&] {
       if (request.signature.count != 0) locate_buffers(request);
       stream_port::identify(request, device_);
-      request.may_start_early = loader_.load(device_workspace::kernels_of(request), size());
+      request.may_start_early = loader_.load(device_workspace::kernels_of(request), seats());
     });
   }
 
@@ -109,9 +114,6 @@ class device_rank final : public rank_state {
     health().throw_if_failed();
   }
 
- private:
-  static constexpr unsigned most_concurrent_kernels = 128;
-
   /// Runs `work` with this rank's GPU current. If CUDA fails, so does the communicator: the peers
   /// would wait for a kernel that never runs.
   template <class Work>
@@ -126,6 +128,31 @@ class device_rank final : public rank_state {
     }
   }
 
+ protected:
+  /// How the peers are to find this rank's buffers.
+  virtual loan lend(const call& request) const { return loan::by_address(request.buffers); }
+
+  /// Finds the buffers that the peers have lent. False if any cannot be used in place.
+  virtual bool borrow(table<rank_buffers>& all) const {
+    bool lent = true;
+    for (int peer = 0; peer < seats(); ++peer) {
+      all[peer] = meeting_place().of(peer).lent.as_addresses();
+      lent = lent && all[peer].input != nullptr;
+    }
+    return lent;
+  }
+
+  void announce(const call& request) {
+    meeting_place().post({request.signature, request.reachable ? lend(request) : loan{}, this});
+    island().waiter().notify();
+  }
+
+  device_workspace& workspace() noexcept { return workspace_; }
+  stream_port& port() noexcept { return port_; }
+
+ private:
+  static constexpr unsigned most_concurrent_kernels = 128;
+
   void locate_buffers(call& request) const {
     const driver_turn turn;
     const auto [input, output] = request.buffers;
@@ -137,7 +164,7 @@ class device_rank final : public rank_state {
                                       (in_place || is_plain_device_memory(output))));
   }
 
-  bool leads() const noexcept { return crew_ranks_.front() == rank(); }
+  bool leads() const noexcept { return crew_ranks_.front() == seat(); }
 
   void post(const call& request) {
     request_ = &request;
@@ -145,9 +172,7 @@ class device_rank final : public rank_state {
     // To the leader's thread, this handle would name its own stream.
     if (request.stream == cudaStreamPerThread && !leads()) port_.take_detour();
     posted_stream_ = port_.stream();
-    meeting_place().post(
-        {request.signature, request.reachable ? request.buffers : rank_buffers{}, this});
-    island().waiter().notify();
+    announce(request);
   }
 
   void enqueue(bool shares_thread) {
@@ -176,9 +201,7 @@ class device_rank final : public rank_state {
   // All kernels are launched before anything that waits for one of them is enqueued: streams may
   // share a hardware queue, where such a wait would hold back the rest.
   void finish() {
-    for (int peer = 0; peer < size(); ++peer) {
-      if (!meeting_place().await_release(peer)) health().throw_failure();
-    }
+    if (!meeting_place().await_neighbours()) health().throw_failure();
     port_.finish();
   }
 
@@ -186,9 +209,7 @@ class device_rank final : public rank_state {
     const auto in_my_capture = [&](const device_rank* member) {
       return member->request_->stream_id == request_->stream_id;
     };
-    return one_gpu_ && workspace_.chosen_layout().in_place &&
-           island().settings().launch == launch::automatic &&
-           request_->signature.algorithm != algorithm::packets &&
+    return launches_for_all_ && request_->signature.algorithm != algorithm::packets &&
            (!request_->signature.captured ||
             std::all_of(crew_.begin(), crew_.end(), in_my_capture));
   }
@@ -208,14 +229,16 @@ class device_rank final : public rank_state {
   }
 
   void launch_for_all() {
-    workspace_.plan_for_all(*request_, meeting_place());
+    borrow(workspace_.buffers());
+    workspace_.plan_for_all(*request_);
     cudaStream_t worker = port_.stream();
     for (const device_rank* member : crew_) {
       if (!repeats_stream(member)) member->port_.lead_into(worker);
       member->port_.follow_previous(worker);
     }
     const bool idle = workspace_.planned() == device_workspace::kernel::none;
-    const std::size_t launches = workspace_.send_tables(worker) + (idle ? 0 : 1);
+    const std::size_t launches = workspace_.table_launches() + (idle ? 0 : 1);
+    workspace_.send_tables(worker);
     workspace_.launch(*request_, worker);
     port_.close();
     for (device_rank* member : crew_) {
@@ -226,21 +249,22 @@ class device_rank final : public rank_state {
   }
 
   void launch_for_each(std::span<device_rank* const> members) {
-    for (device_rank* member : members) member->plan_own(meeting_place());
+    for (device_rank* member : members) member->plan_own();
     for (device_rank* member : members) {
       member->workspace_.launch(*member->request_, member->port_.stream());
       member->port_.mark_launched();
     }
   }
 
-  void plan_own(const meeting& agreed) {
-    workspace_.plan_own(*request_, agreed);
+  void plan_own() {
+    workspace_.plan_own(*request_, meeting_place().number(), borrow(workspace_.buffers()));
     done_ = workspace_.planned() == device_workspace::kernel::packets
                 ? packet_stats(*request_, workspace_.packets().steps())
                 : direct_stats(*request_, workspace_.direct(),
                                2 * workspace_.direct().rounds(workspace_.blocks()));
     port_.follow_previous(port_.stream());
-    done_.launches = workspace_.send_tables(port_.stream()) + 1;
+    workspace_.send_tables(port_.stream());
+    done_.launches = workspace_.table_launches() + 1;
   }
 
   void require_concurrency(bool shares_thread) const {
@@ -262,25 +286,13 @@ class device_rank final : public rank_state {
     return setting != nullptr && std::string_view(setting) == "1";
   }
 
-  bool last_call_ends_soon() const noexcept {
-    constexpr std::chrono::seconds patience(3);
-    const auto deadline = std::chrono::steady_clock::now() + patience;
-    const relaxed_capture_scope relaxed;
-    while (port_.last_end() != nullptr) {
-      const cudaError_t state = cudaEventQuery(port_.last_end());
-      ignore(state);
-      if (state != cudaErrorNotReady) break;
-      if (std::chrono::steady_clock::now() > deadline) return false;
-      std::this_thread::sleep_for(std::chrono::microseconds(50));
-    }
-    return true;
-  }
-
   int device_;
   bool one_gpu_;
+  bool launches_for_all_;
   bool room_for_all_;
+  std::string hindrance_;
   bool launches_block_ = launches_block();
-  std::vector<int> crew_ranks_;  ///< Those on this rank's GPU.
+  std::vector<int> crew_ranks_;  ///< The seats of those in this rank's process and on its GPU.
   kernel_loader loader_;
   table<device_rank*> crew_;
 

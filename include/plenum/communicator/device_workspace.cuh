@@ -8,7 +8,7 @@
 #include <plenum/algorithm/tuning.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/communicator/island.hpp>
-#include <plenum/communicator/meeting.hpp>
+#include <plenum/communicator/lease.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/topology.hpp>
 #include <plenum/core/cuda.cuh>
@@ -29,13 +29,10 @@ class device_workspace {
  public:
   enum class kernel { none, packets, direct, fused };
 
-  device_workspace(rendezvous& ranks, island& members, int device, const layout& chosen)
+  device_workspace(rendezvous& ranks, island& members, const layout& chosen)
       : layout_(chosen), buffers_(ranks.size()) {
     const int size = ranks.size();
-    const auto allocate = [&](residence where, std::size_t bytes) {
-      if (where == residence::nowhere) return region{};
-      return where == residence::device ? allocate_device(device, bytes) : allocate_pinned(bytes);
-    };
+    const int device = members.gpu();
 
     // What only this rank's kernels use: lane states, far buffers, and the inboxes' addresses.
     const std::size_t state_bytes =
@@ -44,8 +41,8 @@ class device_workspace {
     table_.far = far_buffers_ = reinterpret_cast<rank_buffers*>(own_.memory.get() + state_bytes);
     auto* const inbox_table = reinterpret_cast<packet**>(far_buffers_ + size);
 
-    inboxes_ = members.share(ranks, allocate(layout_.inbox, layout_.shape.bytes(size)));
-    scratches_ = members.share(ranks, allocate(layout_.scratch, members.settings().scratch_bytes));
+    inboxes_ = share(ranks, members, layout_.inbox, layout_.shape.bytes(size));
+    scratches_ = share(ranks, members, layout_.scratch, members.settings().scratch_bytes);
     board_ = members.health().board().memory();
 
     table<packet*> inboxes(size);
@@ -67,28 +64,43 @@ class device_workspace {
                 static_cast<std::uint64_t>(std::min(timeout_ns, longest_ns))};
   }
 
+  /// So many bytes of every rank of the island.
+  static table<region> share(rendezvous& ranks, const island& members, residence where,
+                             std::size_t bytes) {
+    if (where == residence::nowhere) return table<region>(members.seats());
+    if (where == residence::pinned_host) {
+      return members.share(ranks, allocate_pinned(bytes, members.users()));
+    }
+    return lease::share(ranks, members, allocate_device(members.gpu(), bytes, members.users()), {});
+  }
+
+  /// Where a plan finds the buffers of every rank.
+  table<rank_buffers>& buffers() noexcept { return buffers_; }
+
+  const region& scratch(int seat) const noexcept { return scratches_[seat]; }
+  const kernel_context& context() const noexcept { return context_; }
   const layout& chosen_layout() const noexcept { return layout_; }
   kernel planned() const noexcept { return kernel_; }
   const packet_job& packets() const noexcept { return packet_job_; }
   const direct_job& direct() const noexcept { return direct_job_; }
   unsigned blocks() const noexcept { return blocks_; }
 
-  /// Plans this rank's own kernel. All ranks arrive at the same grid.
-  void plan_own(const call& request, const meeting& agreed) {
-    context_.island.call = static_cast<std::uint32_t>(agreed.number()) & island_view::call_mask;
+  /// Plans this rank's own kernel for call `number`. All ranks arrive at the same grid.
+  void plan_own(const call& request, std::uint64_t number, bool in_place) {
+    context_.island.call = static_cast<std::uint32_t>(number) & island_view::call_mask;
     const unsigned most_lanes = limit(request, layout_.shape.lanes);
-    if (choose_algorithm(request.signature, layout_.tuned, request.part_bytes) ==
+    if (choose_algorithm(request.signature, layout_.tuned, request.part_bytes()) ==
         algorithm::packets) {
       plan_packets(request, most_lanes);
     } else {
-      plan_direct(request, agreed, most_lanes);
+      plan_direct(request, !in_place, most_lanes);
     }
   }
 
-  /// Plans one kernel that does the work of all ranks.
-  void plan_for_all(const call& request, const meeting& agreed) {
+  /// Plans one kernel that does the work of all ranks, unless it finds `*veto` set.
+  void plan_for_all(const call& request, const unsigned* veto = nullptr) {
+    crew_ = {context_.island.ranks, veto};
     kernel_ = request.signature.count == 0 ? kernel::none : kernel::fused;
-    gather_buffers(agreed);
     plan_slices(request);
     threads_ = fused_threads;
     const std::size_t tiles = ceil_div(request.signature.bytes(), kernels_of(request).tile_bytes);
@@ -100,12 +112,17 @@ class device_workspace {
         std::min({ceil_div(tiles, fused_threads / warp_threads), most, std::size_t{INT_MAX}}));
   }
 
-  /// Enqueues what the planned kernel reads. Returns the number of launches.
-  std::size_t send_tables(cudaStream_t stream) const {
-    std::size_t launches = 0;
+  /// The launches that `send_tables` makes.
+  std::size_t table_launches() const noexcept {
+    const bool reads_table = kernel_ == kernel::direct || kernel_ == kernel::fused;
+    return reads_table ? static_cast<std::size_t>((context_.island.ranks - 1) / near_ranks) : 0;
+  }
+
+  /// Enqueues what the planned kernel reads.
+  void send_tables(cudaStream_t stream) const {
+    if (table_launches() == 0) return;
     const int ranks = context_.island.ranks;
-    if (kernel_ != kernel::direct && kernel_ != kernel::fused) return 0;
-    for (int first = near_ranks; first < ranks; first += near_ranks, ++launches) {
+    for (int first = near_ranks; first < ranks; first += near_ranks) {
       const int count = std::min(near_ranks, ranks - first);
       rank_buffers* to = far_buffers_ + first;
       rank_table part;
@@ -115,7 +132,6 @@ class device_workspace {
                              arguments, 0, stream),
             "launch a kernel");
     }
-    return launches;
   }
 
   void launch(const call& request, cudaStream_t stream) {
@@ -123,7 +139,7 @@ class device_workspace {
     const kernel_set& kernels = kernels_of(request);
     const bool fused = kernel_ == kernel::fused;
     const bool by_packets = kernel_ == kernel::packets;
-    void* arguments[] = {fused ? static_cast<void*>(&context_.island.ranks) : &context_,
+    void* arguments[] = {fused ? static_cast<void*>(&crew_) : &context_,
                          by_packets ? static_cast<void*>(&packet_job_) : &direct_job_,
                          const_cast<void*>(request.reduction), &table_};
     const void* const waiting = by_packets ? kernels.packets : kernels.direct;
@@ -134,12 +150,6 @@ class device_workspace {
                                    stream,  &early,   request.may_start_early ? 1U : 0U};
     check(cudaLaunchKernelExC(&shape, fused ? kernels.fused : waiting, arguments),
           "launch a kernel");
-  }
-
-  /// Keeps all memory for good, because a kernel may still be using it.
-  void abandon() noexcept {
-    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks, bugprone-unused-raii)
-    new (std::nothrow) device_workspace(std::move(*this));
   }
 
   static const kernel_set& kernels_of(const call& request) {
@@ -174,13 +184,12 @@ class device_workspace {
         request.signature.count == 0
             ? packet_job{}
             : packet_job::plan(request.buffers.input, request.buffers.output, request.parts(),
-                               request.part_bytes, blocks_, layout_.shape);
+                               request.part_bytes(), blocks_, layout_.shape);
     threads_ = threads_for(packet_job_.lane_units);
   }
 
-  void plan_direct(const call& request, const meeting& agreed, unsigned most_lanes) {
+  void plan_direct(const call& request, bool staged, unsigned most_lanes) {
     kernel_ = kernel::direct;
-    const bool staged = !gather_buffers(agreed);
     const int rank = context_.island.rank;
     for (int peer = 0; staged && peer < buffers_.size(); ++peer) {
       std::byte* const scratch = scratches_[peer].memory.get();
@@ -188,31 +197,21 @@ class device_workspace {
     }
     plan_slices(request);
 
-    const std::size_t slice_bytes = direct_job_.slice * request.part_bytes;
+    const std::size_t slice_bytes = direct_job_.slice * request.part_bytes();
     blocks_ = lanes_for(slice_bytes, layout_.tuned.direct_lane_bytes, most_lanes);
     if (staged) {
       blocks_ =
           direct_job_.stage(scratches_[rank].memory.get(), scratches_[rank].size,
-                            context_.island.ranks, blocks_, request.part_bytes, slice_granule);
+                            context_.island.ranks, blocks_, request.part_bytes(), slice_granule);
     }
     threads_ = static_cast<unsigned>(std::clamp<std::size_t>(
         ceil_div(ceil_div(slice_bytes, kernels_of(request).tile_bytes), blocks_) * warp_threads,
         std::size_t{4} * warp_threads, most_lane_threads));
   }
 
-  /// False if any rank's buffers cannot be used in place.
-  bool gather_buffers(const meeting& agreed) {
-    bool all = true;
-    for (int rank = 0; rank < buffers_.size(); ++rank) {
-      buffers_[rank] = agreed.of(rank).buffers;
-      all = all && buffers_[rank].input != nullptr;
-    }
-    return all;
-  }
-
   void plan_slices(const call& request) {
     table_.assign(buffers_.begin(), context_.island.ranks);
-    direct_job_.plan(buffers_.begin(), context_.island.ranks, request.parts(), request.part_bytes,
+    direct_job_.plan(buffers_.begin(), context_.island.ranks, request.parts(), request.part_bytes(),
                      slice_granule);
   }
 
@@ -226,6 +225,7 @@ class device_workspace {
 
   table<rank_buffers> buffers_;
   kernel kernel_ = kernel::none;
+  fused_context crew_;
   packet_job packet_job_;
   direct_job direct_job_;
   rank_table table_;

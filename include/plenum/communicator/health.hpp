@@ -2,61 +2,47 @@
 
 #include <plenum/algorithm/alarm.hpp>
 #include <plenum/communicator/board.hpp>
+#include <plenum/communicator/roster.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
+#include <plenum/core/text.hpp>
+#include <plenum/core/ticker.hpp>
 
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
-#include <thread>
 #include <utility>
 
 namespace plenum::detail {
-
-/// "0.25 s"
-inline std::string name_duration(std::chrono::duration<double> duration) {
-  std::string text = std::to_string(duration.count());
-  text.erase(text.find_last_not_of('0') + 1);
-  if (text.back() == '.') text.pop_back();
-  return text + " s";
-}
 
 /// Whether a communicator has failed, and why. The first failure on any rank stands for all, for
 /// good. Any thread may call any member.
 class health {
  public:
-  health(detail::board shared, int rank, int ranks, bool has_kernels, const options& settings)
+  health(detail::board shared, const detail::roster& job, bool has_kernels, const options& settings)
       : board_(std::move(shared)),
-        rank_(rank),
-        ranks_(ranks),
-        kernel_ranks_(has_kernels ? ranks : 0),
+        roster_(job),
+        seat_(job.places().seat),
+        seats_(static_cast<int>(job.members().size())),
+        kernel_ranks_(has_kernels ? seats_ : 0),
         timeout_(settings.timeout),
         on_error_(settings.on_error) {
     // Without a watcher, a rank that makes no further call would never hear of a failure.
-    if (on_error_) watcher_ = std::thread([this] { watch(); });
+    if (on_error_) watcher_.emplace([this] { return !failure(); });
   }
 
   health(const health&) = delete;
   health& operator=(const health&) = delete;
 
   ~health() {
-    if (watcher_.joinable()) {
-      {
-        const std::scoped_lock lock(watcher_mutex_);
-        closing_ = true;
-      }
-      closed_.notify_one();
-      watcher_.join();
-    }
-    presence& mine = board_.presence_of(rank_);
-    mine.left.store(true);
-    mine.bell.ring();
+    watcher_.reset();
+    mark_left(seat_);
   }
 
+  const detail::roster& roster() const noexcept { return roster_; }
   const detail::board& board() const noexcept { return board_; }
   std::chrono::duration<double> timeout() const noexcept { return timeout_; }
 
@@ -66,17 +52,34 @@ class health {
     return any != 0;
   }
 
+  /// Calls `on_error` no more. For a communicator that is gone, but whose last call is not.
+  void retire() noexcept {
+    watcher_.reset();
+    reported_ = true;
+  }
+
+  /// Ends the waits for a rank of the island that makes no more calls.
+  void mark_left(int seat) const noexcept {
+    board_.presence_of(seat).left.store(true);
+    board_.presence_of(seat).bell.ring();
+  }
+
   /// Fails the communicator, unless it has failed already.
   void fail(const error& cause) noexcept {
     const std::scoped_lock lock(verdict_mutex_);
     if (!failed()) publish(cause);
   }
 
+  /// Why the communicator has `failed()`.
+  error cause() {
+    adopt_kernel_report();
+    return board_.verdict_of(static_cast<int>(board_.host_alarm().load() - 1)).read();
+  }
+
   /// The failure. The first thread to find it calls `on_error`, under no lock.
   std::optional<error> failure() {
     if (!failed()) return std::nullopt;
-    adopt_kernel_report();
-    error cause = board_.verdict_of(static_cast<int>(board_.host_alarm().load() - 1)).read();
+    error cause = this->cause();
 
     if (!reported_.exchange(true) && on_error_) {
       try {
@@ -102,10 +105,10 @@ class health {
 
  private:
   void publish(const error& cause) noexcept {
-    board_.verdict_of(rank_).write(cause);
+    board_.verdict_of(seat_).write(cause);
     alarm_word none = 0;
-    board_.host_alarm().compare_exchange_strong(none, static_cast<alarm_word>(rank_) + 1);
-    for (int rank = 0; rank < ranks_; ++rank) board_.presence_of(rank).bell.ring();
+    board_.host_alarm().compare_exchange_strong(none, static_cast<alarm_word>(seat_) + 1);
+    for (int seat = 0; seat < seats_; ++seat) board_.presence_of(seat).bell.ring();
   }
 
   void adopt_kernel_report() {
@@ -117,28 +120,30 @@ class health {
     }
   }
 
-  error explain(int rank, const kernel_report& report) const {
+  error explain(int seat, const kernel_report& report) const {
+    const int rank = roster_.member(seat);
+    const int peer = roster_.member(report.peer);
     const std::string subject = concat("call ", report.call, ": the kernel of rank ", rank);
     if (report.code == errc::mismatch) {
       return {errc::mismatch,
-              concat(subject, " met rank ", report.peer,
+              concat(subject, " met rank ", peer,
                      " in another call; ranks must replay their graphs in one order"),
-              {std::min(rank, report.peer), std::max(rank, report.peer)}};
+              {std::min(rank, peer), std::max(rank, peer)}};
     }
     if (report.code == errc::peer_lost) {
       return {errc::peer_lost,
-              concat(subject, " waited for rank ", report.peer,
-                     ", which has destroyed its communicator"),
-              {report.peer}};
+              concat(subject, " waited for rank ", peer,
+                     ", which has destroyed its communicator or ended"),
+              {peer}};
     }
     if (report.code == errc::timeout) {
       return {
           errc::timeout,
           concat(
-              subject, " waited ", name_duration(timeout_), " for that of rank ", report.peer,
+              subject, " waited ", name_duration(timeout_), " for that of rank ", peer,
               ", whose stream is held up or whose graph was not launched. On a shared GPU it may "
               "also lack room (lower max_blocks) or a queue (raise CUDA_DEVICE_MAX_CONNECTIONS)"),
-          {report.peer}};
+          {peer}};
     }
     return {report.code,
             concat(subject,
@@ -147,18 +152,10 @@ class health {
             {rank}};
   }
 
-  void watch() {
-    constexpr std::chrono::milliseconds interval(10);
-    std::unique_lock lock(watcher_mutex_);
-    while (!closed_.wait_for(lock, interval, [this] { return closing_; }) && !failed()) {
-    }
-    lock.unlock();
-    failure();
-  }
-
   detail::board board_;
-  int rank_;
-  int ranks_;
+  const detail::roster& roster_;
+  int seat_;
+  int seats_;
   int kernel_ranks_;
   std::chrono::duration<double> timeout_;
   std::mutex verdict_mutex_;
@@ -166,10 +163,7 @@ class health {
   std::function<void(const error&)> on_error_;
   std::atomic<bool> reported_ = false;
 
-  std::mutex watcher_mutex_;
-  std::condition_variable closed_;
-  bool closing_ = false;
-  std::thread watcher_;
+  std::optional<ticker> watcher_;
 };
 
 }  // namespace plenum::detail

@@ -9,15 +9,15 @@
 #include <plenum/communicator/island.hpp>
 #include <plenum/communicator/meeting.hpp>
 #include <plenum/communicator/rank_state.hpp>
+#include <plenum/communicator/roster.hpp>
 #include <plenum/communicator/thread_team.hpp>
 #include <plenum/core/table.hpp>
-#include <plenum/core/threads.hpp>
+#include <plenum/memory/host_memory.hpp>
 #include <plenum/memory/space.hpp>
 #include <plenum/op/operation.hpp>
 
 #include <cstddef>
 #include <memory>
-#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -55,32 +55,35 @@ struct host_program {
   }
 };
 
-/// A rank whose calls run on the calling thread.
-class host_rank final : public rank_state {
+/// A rank whose calls run on the calling thread, among threads of one process.
+class host_rank : public rank_state {
  public:
   host_rank(std::shared_ptr<detail::island> shared, rendezvous& ranks)
       : rank_state(std::move(shared), ranks),
-        tuning_(tuning_for(fabric::host, size())),
-        view_{rank(), size(), 0, inbox_shape::fitting(256 * kibibyte, 1, size(), 1024), {}},
-        inboxes_(island().share(ranks, allocate_host(view_.shape.bytes(size())))),
-        inbox_addresses_(size()),
-        buffers_(size()),
+        tuning_(tuning_for(fabric::host, seats())),
+        view_{seat(), seats(), 0, inbox_shape::fitting(256 * kibibyte, 1, seats(), 1024), {}},
+        inboxes_(
+            island().share(ranks, allocate_host(view_.shape.bytes(seats()), island().users()))),
+        inbox_addresses_(seats()),
+        buffers_(seats()),
         team_(island().waiter()),
         line_(team_, view_, 0) {
-    for (int peer = 0; peer < size(); ++peer) {
+    for (int peer = 0; peer < seats(); ++peer) {
       inbox_addresses_[peer] = start_of<packet>(inboxes_[peer]);
     }
     view_.inboxes = inbox_addresses_.begin();
   }
 
-  region allocate(std::size_t bytes) override { return allocate_host(bytes); }
+  region allocate(std::size_t bytes) override { return allocate_host(bytes, audience::process); }
 
-  stats run(const call& request) override {
+  stats run(const call& request) final {
     health().throw_if_failed();
     stats done;
     bool ok = false;
     try {
       ok = run_algorithm(request, done);
+    } catch (const error& cause) {
+      health().fail(cause);
     } catch (...) {
       health().fail(error(errc::aborted, concat("the functor threw on rank ", rank()), {rank()}));
       leave_failed_call();
@@ -94,49 +97,55 @@ class host_rank final : public rank_state {
     return done;
   }
 
-  /// Host calls block, so each rank gets a thread.
-  void run_together(std::span<const issued_call> calls) override {
-    run_on_threads(
-        static_cast<int>(calls.size()),
-        [&](int i) {
-          const issued_call& mine = calls[static_cast<std::size_t>(i)];
-          mine.rank->run(*mine.call);
-        },
-        [&](int /*i*/) {
-          health().fail(error(errc::system, "cannot start a thread for a grouped call"));
-        });
+ protected:
+  /// Runs a call that does not go by packets. False if the communicator has failed.
+  virtual bool reduce(const call& request, stats& done) {
+    if (!meet({request.signature, loan::by_address(request.buffers)})) return false;
+    for (int peer = 0; peer < seats(); ++peer) {
+      buffers_[peer] = meeting_place().of(peer).lent.as_addresses();
+    }
+    plan_direct(request);
+    return run_direct(request, done);
+  }
+
+  bool meet(const posting& mine) {
+    meeting_place().post(mine);
+    team_.notify();
+    return meeting_place().gather();
+  }
+
+  table<rank_buffers>& buffers() noexcept { return buffers_; }
+
+  direct_job& plan_direct(const call& request) {
+    job_.plan(buffers_.begin(), seats(), request.parts(), request.part_bytes(), cache_line);
+    return job_;
+  }
+
+  bool run_direct(const call& request, stats& done) {
+    done = direct_stats(request, job_, 2 * job_.rounds(1));
+    return program_of(request).direct(line_, job_, request.reduction);
   }
 
  private:
-  bool run_algorithm(const call& request, stats& done) {
-    const auto* const program = static_cast<const host_program*>(request.program);
-    const posting mine{request.signature, request.buffers};
-    const meeting_greeting greeting{meeting_place(), mine};
-    view_.call = static_cast<std::uint32_t>(meeting_place().number() + 1) & island_view::call_mask;
+  static const host_program& program_of(const call& request) {
+    return *static_cast<const host_program*>(request.program);
+  }
 
-    const bool by_packets =
-        choose_algorithm(request.signature, tuning_, request.part_bytes) == algorithm::packets;
-    if (by_packets && request.signature.count != 0) {
-      const auto job = packet_job::plan(request.buffers.input, request.buffers.output,
-                                        request.parts(), request.part_bytes, 1, view_.shape);
-      done = packet_stats(request, job.steps());
-      return program->packets(line_, greeting, job, request.reduction);
+  bool run_algorithm(const call& request, stats& done) {
+    view_.call = static_cast<std::uint32_t>(meeting_place().number() + 1) & island_view::call_mask;
+    if (choose_algorithm(request.signature, tuning_, request.part_bytes()) != algorithm::packets) {
+      return reduce(request, done);
     }
 
-    greeting.send();
-    team_.notify();
-    if (!greeting.receive()) return false;
+    const posting mine{request.signature};
     if (request.signature.count == 0) {
       done = packet_stats(request, 1);
-      return true;
+      return meet(mine);
     }
-
-    for (int peer = 0; peer < size(); ++peer) {
-      buffers_[peer] = meeting_place().of(peer).buffers;
-    }
-    job_.plan(buffers_.begin(), size(), request.parts(), request.part_bytes, cache_line);
-    done = direct_stats(request, job_, 2);
-    return program->direct(line_, job_, request.reduction);
+    const auto job = packet_job::plan(request.buffers.input, request.buffers.output,
+                                      request.parts(), request.part_bytes(), 1, view_.shape);
+    done = packet_stats(request, job.steps());
+    return program_of(request).packets(line_, {meeting_place(), mine}, job, request.reduction);
   }
 
   void leave_failed_call() {
@@ -156,11 +165,12 @@ class host_rank final : public rank_state {
 
 template <>
 struct backend<host_space> {
-  static std::shared_ptr<rank_state> join(rendezvous& ranks, mapping_list transports,
-                                          const options& settings) {
-    return std::make_shared<host_rank>(
-        std::make_shared<island>(ranks, std::move(transports), settings, allocate_host, false),
-        ranks);
+  static std::shared_ptr<island> settle(rendezvous& world, roster job, const options& settings) {
+    return std::make_shared<island>(world, std::move(job), settings, allocate_host, false);
+  }
+
+  static std::shared_ptr<rank_state> join(std::shared_ptr<island> members, rendezvous& world) {
+    return std::make_shared<host_rank>(std::move(members), world);
   }
 
   template <class Op, class T>

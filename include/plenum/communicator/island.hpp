@@ -3,16 +3,18 @@
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/communicator/board.hpp>
 #include <plenum/communicator/health.hpp>
+#include <plenum/communicator/meeting.hpp>
+#include <plenum/communicator/roster.hpp>
 #include <plenum/communicator/waiter.hpp>
-#include <plenum/core/error.hpp>
+#include <plenum/core/bytes.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/core/table.hpp>
+#include <plenum/memory/host_memory.hpp>
 #include <plenum/memory/region.hpp>
-#include <plenum/transport/any_mapping.hpp>
-#include <plenum/transport/concepts.hpp>
+#include <plenum/transport/any_transport.hpp>
 
-#include <sched.h>
-
+#include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <string_view>
@@ -21,94 +23,108 @@
 
 namespace plenum::detail {
 
-/// One of a communicator's transports, and the peers for which it is the first that reaches.
-struct route {
-  std::shared_ptr<any_mapping> transport;
-  std::vector<int> peers;
-};
-
-using mapping_list = table<route>;
-
-/// One rank's hold on the ranks whose memory it maps. A device communicator and its `host()`
-/// share one, and so fail together.
+/// One rank's hold on the ranks whose memory it maps, which it numbers by seat. A device
+/// communicator and its `host()` share one, and so fail together.
 class island {
  public:
-  using allocator = region (*)(std::size_t);
+  using allocator = region (*)(std::size_t, audience);
 
   /// `allocate_board` gives host memory that this rank's kernels, if it has any, can reach.
-  island(rendezvous& ranks, mapping_list transports, const options& settings,
-         allocator allocate_board, bool has_kernels)
-      : rank_(ranks.rank()),
-        size_(ranks.size()),
-        settings_(settings),
-        routes_(find_routes(ranks, std::move(transports))),
-        health_(board(share_one(ranks, allocate_board, board::bytes(size_)), size_), rank_, size_,
-                has_kernels, settings),
-        waiter_(health_, rank_, outnumber_cores(ranks)) {}
+  island(rendezvous& world, detail::roster job, options settings, allocator allocate_board,
+         bool has_kernels)
+      : roster_(std::move(job)),
+        settings_(std::move(settings)),
+        gone_(roster_.size()),
+        health_(
+            board(share_one(world, allocate_board,
+                            round_up(board::bytes(seats()), cache_line) + meeting::bytes(roster_)),
+                  seats()),
+            roster_, has_kernels, settings_),
+        waiter_(health_),
+        lobby_(health_.board().memory(), waiter_) {}
 
-  int rank() const noexcept { return rank_; }
-  int size() const noexcept { return size_; }
+  int seat() const noexcept { return roster_.places().seat; }
+  int seats() const noexcept { return static_cast<int>(roster_.members().size()); }
+  const detail::roster& roster() const noexcept { return roster_; }
   const options& settings() const noexcept { return settings_; }
   detail::health& health() noexcept { return health_; }
   const detail::waiter& waiter() const noexcept { return waiter_; }
 
-  /// The last transport of the communicator's list that this rank needs.
-  std::string_view transport_name() const noexcept { return transport_name_; }
+  /// Who may come to use the memory that the island's ranks share.
+  audience users() const noexcept {
+    return roster_.island_is_one_process() ? audience::process : audience::host;
+  }
 
-  /// Every rank's `mine`, as this rank addresses it.
-  table<region> share(rendezvous& ranks, const region& mine) {
-    table<region> all(size_);
-    for (const route& way : routes_) way.transport->exchange(ranks, mine, way.peers, all);
-    all[rank_] = mine;
+  /// The last transport of the communicator's list that this rank needs within the island.
+  std::string_view transport_name() const noexcept { return roster_.transport(last_route_).name; }
+
+  /// Where the island's ranks talk while they join.
+  rendezvous& among(rendezvous& world) noexcept { return roster_.one_island() ? world : lobby_; }
+
+  /// Every rank's `mine` by seat, as this rank addresses it. `ranks` are the island's or the job's.
+  /// If any cannot share, all throw `unreachable`.
+  table<region> share(rendezvous& ranks, region mine) const {
+    table<region> all(seats());
+    for (int route = 0; const any_transport& way : roster_.transports()) {
+      std::vector<wanted_region> wanted;
+      for (int peer = 0; way.exchange != nullptr && peer < seats(); ++peer) {
+        const int rank = roster_.member(peer);
+        if (peer != seat() && roster_.route(rank) == route) {
+          wanted.push_back({ranks.size() == seats() ? peer : rank, &all[peer]});
+        }
+      }
+      if (way.exchange != nullptr) {
+        way.exchange(ranks, roster_.rank(), mine, wanted, settings_.timeout);
+      }
+      ++route;
+    }
+    all[seat()] = std::move(mine);
+    for (region& shared : all) shared.descriptor.reset();
     return all;
   }
 
   /// One region for the whole island.
-  region share_one(rendezvous& ranks, allocator allocate, std::size_t bytes) {
-    return share(ranks, rank_ == 0 ? allocate(bytes) : region{})[0];
+  region share_one(rendezvous& ranks, allocator allocate, std::size_t bytes) const {
+    return share(ranks, seat() == 0 ? allocate(bytes, users()) : region{})[0];
   }
+
+  /// Notes that a rank of the job makes no more calls. Any thread may.
+  void mark_gone(int rank) noexcept {
+    if (rank < 0 || rank >= gone_.size()) return;
+    gone_[rank] = true;
+    const auto mate = std::find(roster_.members().begin(), roster_.members().end(), rank);
+    if (mate == roster_.members().end()) return;
+    const auto peer = static_cast<int>(mate - roster_.members().begin());
+    std::atomic_ref(health_.board().departures()[peer]).store(1);
+    health_.mark_left(peer);
+  }
+  bool is_gone(int rank) const noexcept { return gone_[rank]; }
+
+  /// The GPU of every rank of the job, by its own process's numbering, if they have any.
+  table<int>& gpus() noexcept { return gpus_; }
+  int gpu() const noexcept { return gpus_[roster_.rank()]; }
+
+  /// Keeps something that uses the island until just before its end.
+  void keep(std::shared_ptr<void> dependent) noexcept { dependent_ = std::move(dependent); }
 
  private:
-  mapping_list find_routes(rendezvous& ranks, mapping_list routes) {
-    const transport::endpoint here;
-    const table<transport::endpoint> endpoints = ranks.all_gather(here);
-    int last_used = 0;
-    for (int peer = 0; peer < size_; ++peer) {
-      if (peer == rank_) continue;
-      int first = 0;
-      while (first < routes.size() && !routes[first].transport->reaches(here, endpoints[peer])) {
-        ++first;
-      }
-      if (first == routes.size()) {
-        throw error(errc::unreachable,
-                    concat("no transport of this communicator connects ranks ", rank_, " and ",
-                           peer, "; add one that does to its list"),
-                    {peer});
-      }
-      routes[first].peers.push_back(peer);
-      last_used = std::max(last_used, first);
+  int find_last_route() const {
+    int last = 0;
+    for (const int mate : roster_.members()) {
+      if (mate != roster_.rank()) last = std::max(last, roster_.route(mate));
     }
-    transport_name_ = routes[last_used].transport->name();
-    return routes;
+    return last;
   }
 
-  static bool outnumber_cores(rendezvous& ranks) {
-    cpu_set_t all{};
-    sched_getaffinity(0, sizeof(all), &all);
-    struct affinity {
-      cpu_set_t cores;  // nvcc crashes on a container of a struct that has only a typedef's name
-    };
-    for (affinity& theirs : ranks.all_gather(affinity{all})) CPU_OR(&all, &all, &theirs.cores);
-    return ranks.size() > CPU_COUNT(&all);
-  }
-
-  int rank_;
-  int size_;
+  detail::roster roster_;
   options settings_;
-  std::string_view transport_name_;
-  mapping_list routes_;
+  int last_route_ = find_last_route();
+  table<int> gpus_;
+  table<std::atomic<bool>> gone_;
   detail::health health_;
   detail::waiter waiter_;
+  meeting lobby_;
+  std::shared_ptr<void> dependent_;
 };
 
 }  // namespace plenum::detail

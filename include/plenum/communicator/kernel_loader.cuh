@@ -32,6 +32,13 @@ class kernel_loader {
     return awaits;
   }
 
+  /// Loads one kernel onto the current GPU, and returns it.
+  static const void* loaded(const void* kernel) {
+    const relaxed_capture_scope relaxed;
+    architecture_of(kernel);
+    return kernel;
+  }
+
  private:
   struct entry {
     const kernel_set* kernels;

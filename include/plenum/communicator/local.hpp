@@ -19,6 +19,9 @@ namespace detail {
 template <class Comm, class... Extra>
 std::vector<Comm> join_locally(int ranks, const options& settings, const Extra&... extra) {
   validate(settings, ranks);
+  if (ranks > most_island_ranks) {
+    refuse("a process holds at most ", most_island_ranks, " ranks of a communicator, not ", ranks);
+  }
   std::vector<Comm> comms(static_cast<std::size_t>(ranks));
   local_rendezvous::run(ranks, [&](rendezvous& all) {
     access::join(comms[static_cast<std::size_t>(all.rank())], all, settings, extra...);
@@ -30,8 +33,8 @@ std::vector<Comm> join_locally(int ranks, const options& settings, const Extra&.
 /// returns, so that peers who still wait for it hear of that at once.
 template <class Comm, class Body>
 void run_ranks(std::vector<Comm> comms, Body& body) {
-  table<std::shared_ptr<island>> islands(
-      static_cast<int>(comms.size()));  // a body may move its communicator away
+  // A body may move its communicator away.
+  table<std::shared_ptr<island>> islands(static_cast<int>(comms.size()));
   for (const Comm& comm : comms) islands[comm.rank()] = access::state(comm)->shared_island();
   run_on_threads(
       islands.size(),

@@ -2,8 +2,12 @@
 
 #include <plenum/algorithm/direct.hpp>
 #include <plenum/algorithm/lane.hpp>
+#include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/communicator/mismatch.hpp>
+#include <plenum/communicator/roster.hpp>
 #include <plenum/communicator/waiter.hpp>
 #include <plenum/core/bytes.hpp>
+#include <plenum/core/deadline.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/signature.hpp>
 #include <plenum/core/table.hpp>
@@ -13,72 +17,56 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <string>
-#include <thread>
+#include <cstring>
 #include <utility>
 #include <vector>
 
 namespace plenum::detail {
 
-/// Sets the calls of all ranks side by side, and blames those outside the largest camp.
-inline error describe_mismatch(std::uint64_t number, const table<signature>& calls) {
-  // A camp is the ranks that made one call, and goes by the first of them.
-  table<std::vector<int>> camps(calls.size());
-  int largest = 0;
-  for (int rank = 0; rank < calls.size(); ++rank) {
-    int first = 0;
-    while (calls[first] != calls[rank]) ++first;
-    camps[first].push_back(rank);
-    if (camps[first].size() > camps[largest].size()) largest = first;
+/// A rank's buffers as it names them to its peers: by address within a process, and otherwise as a
+/// `registry` does. Zero if peers cannot use them in place.
+struct loan {
+  std::uint64_t input = 0;
+  std::uint64_t output = 0;
+
+  static loan by_address(rank_buffers mine) {
+    return {address_of(mine.input), address_of(mine.output)};
   }
 
-  const auto describe = [&](int camp) {
-    return concat(name_ranks(camps[camp]), " called ", to_string(calls[camp]));
-  };
-  std::string message = concat("call ", number, ": ");
-  bool tied = false;
-  for (int camp = 0; camp < calls.size(); ++camp) {
-    if (camp == largest || camps[camp].empty()) continue;
-    message += concat(describe(camp), ", ");
-    tied = tied || camps[camp].size() == camps[largest].size();
+  rank_buffers as_addresses() const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return {reinterpret_cast<const std::byte*>(input), reinterpret_cast<std::byte*>(output)};
   }
-
-  std::vector<int> blamed;
-  for (int rank = 0; rank < calls.size(); ++rank) {
-    if (tied || calls[rank] != calls[largest]) blamed.push_back(rank);
-  }
-  return {errc::mismatch, concat(message, describe(largest)), std::move(blamed)};
-}
+};
 
 /// What a rank brings to a call.
 struct posting {
   signature call;
-  rank_buffers buffers;   ///< Null if peers cannot use them in place.
+  loan lent = {};
   void* owner = nullptr;  ///< The rank's own state, for peers in its process.
 };
 
-/// Where the ranks of an island compare their calls and lend each other their buffers.
-class meeting {
+/// Where the ranks of an island compare their calls and lend each other their buffers. It numbers
+/// them by seat, and is their rendezvous for what they share later.
+class meeting final : public rendezvous {
  public:
-  static std::size_t bytes(int ranks) { return static_cast<std::size_t>(ranks) * sizeof(seat); }
+  static std::size_t bytes(const roster& job) { return job.members().size() * sizeof(seat); }
 
-  /// `shared` starts zeroed.
-  meeting(region shared, const waiter& waits, int rank, int ranks)
-      : memory_(std::move(shared)),
-        seats_(start_of<seat>(memory_)),
+  /// It takes the last `bytes` of `shared`, which start zeroed.
+  meeting(region shared, const waiter& waits)
+      : rendezvous(waits.health().roster().places().seat,
+                   static_cast<int>(waits.health().roster().members().size())),
+        memory_(std::move(shared)),
+        seats_(reinterpret_cast<seat*>(memory_.memory.get() + memory_.size) - size()),
         waiter_(waits),
-        rank_(rank),
-        ranks_(ranks) {}
-
-  /// The same for all ranks of this process that meet here.
-  const void* place() const noexcept { return seats_; }
+        roster_(waits.health().roster()) {}
 
   /// The current call's number, from 1.
   std::uint64_t number() const noexcept { return number_; }
 
   /// Begins the next call. Follow it with `waiter::notify`.
   void post(const posting& mine) noexcept {
-    notice& current = seats_[rank_].notices[++number_ % 2];
+    notice& current = seats_[rank()].notices[++number_ % 2];
     current.posted = mine;
     current.number.store(number_);
   }
@@ -87,14 +75,14 @@ class meeting {
   bool gather() const {
     int next = 0;
     auto poll = [&] {
-      while (next < ranks_ && has_posted(next)) ++next;
-      return next < ranks_ ? next : nobody;
+      while (next < size() && has_posted(next)) ++next;
+      return next < size() ? next : nobody;
     };
     if (!waiter_.wait(poll, [this](int missing) { return describe_absence(missing); })) {
       return false;
     }
-    for (int rank = 0; rank < ranks_; ++rank) {
-      if (of(rank).call != of(rank_).call) [[unlikely]] {
+    for (int peer = 0; peer < size(); ++peer) {
+      if (of(peer).call != of(rank()).call) [[unlikely]] {
         report_mismatch();
         break;
       }
@@ -102,25 +90,39 @@ class meeting {
     return !waiter_.health().failed();
   }
 
-  const posting& of(int rank) const noexcept { return seats_[rank].notices[number_ % 2].posted; }
+  /// A whole meeting at which nothing is lent. Throws the communicator's failure.
+  void compare(const signature& call) {
+    post({call});
+    release();
+    waiter_.notify();
+    if (!gather()) waiter_.health().throw_failure();
+  }
+
+  const posting& of(int peer) const noexcept { return seats_[peer].notices[number_ % 2].posted; }
 
   /// Declares that this rank has done with all that its peers lent it for this call.
   void release() const noexcept {
-    seats_[rank_].released.store(number_, std::memory_order_release);
+    seats_[rank()].released.store(number_, std::memory_order_release);
   }
 
-  bool await_release(int rank) const {
-    auto poll = [&] { return has_released(rank) ? nobody : rank; };
+  /// Waits for the ranks of this process to `release`.
+  bool await_neighbours() const {
+    int next = 0;
+    auto poll = [&] {
+      while (next < size() && (has_released(next) || !is_neighbour(next))) ++next;
+      return next < size() ? next : nobody;
+    };
     return waiter_.wait(poll);
   }
 
   /// After a failure and `release`: waits until no peer can still be using what this rank lent,
   /// so that its caller may free it. A peer that posts later sees the failure before it starts.
+  /// Another process holds its own mapping and may be dead, so it gets only a moment.
   void take_back() const noexcept {
-    for (int rank = 0; rank < ranks_; ++rank) {
-      while (has_posted(rank) && !has_released(rank)) {
-        std::this_thread::sleep_for(std::chrono::microseconds(50));
-      }
+    const deadline soon = after(std::chrono::milliseconds(250));
+    for (int peer = 0; peer < size(); ++peer) {
+      nap_until(is_neighbour(peer) ? deadline::max() : soon,
+                [&] { return !has_posted(peer) || has_released(peer); });
     }
   }
 
@@ -131,40 +133,56 @@ class meeting {
   };
   static_assert(sizeof(notice) == cache_line);
 
+  // A rank posts its next call while slower ones still read this one, so there are two of each.
   struct seat {
-    notice notices[2];  // a rank posts its next call while slower ones still read this one
+    notice notices[2];
     alignas(cache_line) std::atomic<std::uint64_t> released;
+    alignas(cache_line) std::byte papers[2][most_bytes];
   };
 
-  bool has_posted(int rank) const noexcept {
-    return seats_[rank].notices[number_ % 2].number.load() == number_;
+  void all_gather_bytes(const void* mine, std::size_t bytes, void* all) override {
+    waiter_.health().throw_if_failed();
+    std::memcpy(seats_[rank()].papers[(number_ + 1) % 2], mine, bytes);
+    compare({.count = bytes, .collective = collective_code::share});
+    auto* to = static_cast<std::byte*>(all);
+    for (int peer = 0; peer < size(); ++peer, to += bytes) {
+      std::memcpy(to, seats_[peer].papers[number_ % 2], bytes);
+    }
   }
-  bool has_released(int rank) const noexcept { return seats_[rank].released.load() >= number_; }
+
+  bool is_neighbour(int peer) const noexcept {
+    return roster_.island_is_one_process() || roster_.in_my_process(roster_.member(peer));
+  }
+  bool has_posted(int peer) const noexcept {
+    return seats_[peer].notices[number_ % 2].number.load() == number_;
+  }
+  bool has_released(int peer) const noexcept { return seats_[peer].released.load() >= number_; }
 
   void report_mismatch() const {
-    table<signature> calls(ranks_);
-    for (int rank = 0; rank < ranks_; ++rank) calls[rank] = of(rank).call;
-    waiter_.health().fail(describe_mismatch(number_, calls));
+    table<signature> calls(size());
+    for (int peer = 0; peer < size(); ++peer) calls[peer] = of(peer).call;
+    waiter_.health().fail(describe_mismatch(number_, roster_.members(), calls));
   }
 
   error describe_absence(int first_missing) const {
-    std::vector<int> absent{first_missing};
-    for (int rank = first_missing + 1; rank < ranks_; ++rank) {
-      if (!has_posted(rank)) absent.push_back(rank);
+    std::vector<int> absent;
+    for (int peer = first_missing; peer < size(); ++peer) {
+      if (peer == first_missing || !has_posted(peer)) absent.push_back(roster_.member(peer));
     }
     return {errc::timeout,
-            concat("call ", number_, ": rank ", rank_, " waited ",
-                   name_duration(waiter_.health().timeout()), " in ", to_string(of(rank_).call),
-                   " for ", name_ranks(absent),
-                   " to call; a thread that drives several ranks must use plenum::group"),
+            concat("call ", number_, ": rank ", roster_.rank(), " waited ",
+                   name_duration(waiter_.health().timeout()), " in ", to_string(of(rank()).call),
+                   " for ", name_ranks(absent), " to call",
+                   is_neighbour(first_missing)
+                       ? "; a thread that drives several ranks must use plenum::group"
+                       : ""),
             absent};
   }
 
   region memory_;
   seat* seats_;
   const waiter& waiter_;
-  int rank_;
-  int ranks_;
+  const roster& roster_;
   std::uint64_t number_ = 0;
 };
 

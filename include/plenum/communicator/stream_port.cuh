@@ -2,10 +2,12 @@
 
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/cuda.cuh>
+#include <plenum/core/deadline.hpp>
 #include <plenum/core/spin.hpp>
 
 #include <cuda_runtime.h>
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -103,8 +105,27 @@ class stream_port {
     }
   }
 
-  /// The end of the last call outside a capture, or null.
-  cudaEvent_t last_end() const noexcept { return trails_[0].end.get(); }
+  /// Waits for `stream` and, if `last_call_too`, for the last call outside a capture.
+  void synchronize(cudaStream_t stream, bool last_call_too) const {
+    const relaxed_capture_scope relaxed;
+    if (last_call_too && trails_[0].end) {
+      check(cudaEventSynchronize(trails_[0].end.get()), "finish a call");
+    }
+    check(cudaStreamSynchronize(stream), "finish a stream");
+  }
+
+  /// Whether the last call outside a capture ends within a few seconds.
+  bool ends_soon() const noexcept {
+    const relaxed_capture_scope relaxed;
+    return !trails_[0].end || nap_until(after(std::chrono::seconds(3)), [this] {
+      const cudaError_t state = cudaEventQuery(trails_[0].end.get());
+      ignore(state);
+      return state != cudaErrorNotReady;
+    });
+  }
+
+  /// The event that marks the end of each call that this port closes outside a capture.
+  const std::shared_ptr<CUevent_st>& own_end() const noexcept { return trails_[0].own; }
 
  private:
   enum class phase { idle, launched, ended_elsewhere };

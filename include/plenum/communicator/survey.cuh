@@ -2,12 +2,15 @@
 
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/communicator/island.hpp>
+#include <plenum/communicator/lease.hpp>
+#include <plenum/communicator/roster.hpp>
 #include <plenum/communicator/topology.hpp>
 #include <plenum/core/cuda.cuh>
 #include <plenum/core/options.hpp>
 #include <plenum/core/table.hpp>
 #include <plenum/memory/device_memory.cuh>
 
+#include <cuda.h>
 #include <cuda_runtime.h>
 
 #include <algorithm>
@@ -16,12 +19,13 @@
 
 namespace plenum::detail {
 
-/// The GPU that `rank` runs on.
-inline int choose_device(const options& settings, int rank) {
+/// The GPU that this rank runs on.
+inline int choose_device(const options& settings, const roster& job) {
   int count = 0;
   check(cudaGetDeviceCount(&count), "find a GPU (a host communicator needs none)");
-  if (settings.devices.empty()) return rank % count;
-  const int device = settings.devices[static_cast<std::size_t>(rank)];
+  if (settings.devices.empty()) return job.local_rank() % count;
+  const int rank = job.rank();
+  const int device = settings.devices[static_cast<std::size_t>(rank) % settings.devices.size()];
   if (device < 0 || device >= count) {
     refuse("options.devices gives rank ", rank, " GPU ", device,
            ", but this process sees GPUs 0 to ", count - 1);
@@ -29,47 +33,104 @@ inline int choose_device(const options& settings, int rank) {
   return device;
 }
 
+inline int attribute_of(int device, cudaDeviceAttr which) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, which, device), "describe a GPU");
+  return value;
+}
+
+/// Processes number their GPUs differently. This names one to all, and tells MIG instances apart.
+struct gpu_name {
+  char uuid[sizeof(CUuuid)];
+
+  static gpu_name of(int device) {
+    static const auto get_uuid =
+        driver_function<CUresult (*)(gpu_name*, CUdevice)>("cuDeviceGetUuid");
+    gpu_name name{};
+    if (get_uuid(&name, device) != CUDA_SUCCESS) {
+      throw error(errc::cuda, "CUDA failed to name a GPU");
+    }
+    return name;
+  }
+
+  /// Its number in this process, or -1 if it is hidden here.
+  int number() const {
+    int count = 0;
+    check(cudaGetDeviceCount(&count), "count the GPUs");
+    while (--count >= 0 && of(count) != *this) {
+    }
+    return count;
+  }
+
+  friend bool operator==(const gpu_name&, const gpu_name&) = default;
+};
+
+/// What the current GPU can do with another's memory.
+struct gpu_link {
+  bool access = true;
+  bool atomics = false;
+
+  static gpu_link between(int device, int peer) {
+    if (peer < 0) return {};  // only a trial will tell
+    int possible = 0;
+    check(cudaDeviceCanAccessPeer(&possible, device, peer), "ask for peer access");
+    if (possible == 0) return {false};
+    int native = 0;
+    check(cudaDeviceGetP2PAttribute(&native, cudaDevP2PAttrNativeAtomicSupported, device, peer),
+          "ask for peer atomics");
+    return {true, native != 0};
+  }
+};
+
 /// Lets the current GPU reach `peer`. It is never turned off again: the application shares it.
-inline bool enable_peer_access(int device, int peer) {
-  int possible = 0;
-  check(cudaDeviceCanAccessPeer(&possible, device, peer), "ask for peer access");
-  if (possible == 0) return false;
+inline bool enable_peer_access(int peer) {
   const cudaError_t result = cudaDeviceEnablePeerAccess(peer, 0);
   ignore(result);
   return result == cudaSuccess || result == cudaErrorPeerAccessAlreadyEnabled;
 }
 
-/// Finds out what the GPUs of an island can do together. `device` is current.
-inline topology survey(rendezvous& ranks, int device, const options& settings) {
+/// Finds out what the GPUs of an island can do together. This rank's is current.
+inline topology survey(rendezvous& ranks, const island& members) {
+  const int device = members.gpu();
+  const roster& job = members.roster();
   struct card {
-    int device;
+    gpu_name gpu;
     int multiprocessors;
-  } mine{device, 0};
-  check(cudaDeviceGetAttribute(&mine.multiprocessors, cudaDevAttrMultiProcessorCount, device),
-        "count multiprocessors");
+  } mine{gpu_name::of(device), attribute_of(device, cudaDevAttrMultiProcessorCount)};
   const table<card> cards = ranks.all_gather(mine);
 
   topology machine;
   int multiprocessors = mine.multiprocessors;
-  bool access = settings.peer_access;
+  bool access = members.settings().peer_access;
   bool atomics = true;
-  for (const card& theirs : cards) {
-    int first = 0;
-    while (cards[first].device != theirs.device) ++first;
-    machine.gpus.push_back(first);
-    multiprocessors = std::min(multiprocessors, theirs.multiprocessors);
-    if (&cards[first] != &theirs || theirs.device == device || !access) continue;
+  for (int seat = 0; seat < cards.size(); ++seat) {
+    const auto first_like = [&](const auto& property) {
+      int first = 0;
+      while (property(first) != property(seat)) ++first;
+      return first;
+    };
+    machine.gpus.push_back(first_like([&](int other) { return cards[other].gpu; }));
+    if (!job.island_is_one_process()) {
+      machine.processes.push_back(
+          first_like([&](int other) { return job.card(job.member(other)).where.process; }));
+    }
+    multiprocessors = std::min(multiprocessors, cards[seat].multiprocessors);
+    if (cards[seat].gpu == mine.gpu || !access) continue;
 
-    access = enable_peer_access(device, theirs.device);
-    int native = 0;
-    check(cudaDeviceGetP2PAttribute(&native, cudaDevP2PAttrNativeAtomicSupported, device,
-                                    theirs.device),
-          "ask for peer atomics");
-    atomics = atomics && native != 0;
+    // Another process's memory brings its own access, and enabling it here would cost a context.
+    const int peer = cards[seat].gpu.number();
+    const gpu_link link = gpu_link::between(device, peer);
+    access = link.access && (!job.in_my_process(job.member(seat)) || enable_peer_access(peer));
+    atomics = atomics && link.atomics;
   }
   machine.resident_lanes = static_cast<unsigned>(multiprocessors);
+  machine.whole_job = job.one_island();
+  machine.mps = ranks.all_agree(attribute_of(device, cudaDevAttrMpsEnabled) != 0);
   machine.peer_access = ranks.all_agree(access);
   machine.peer_atomics = ranks.all_agree(atomics);
+  machine.obstacle = ranks.all_agree(members.settings().peer_access)
+                         ? "the GPUs have no peer access"
+                         : "options.peer_access is off";
   return machine;
 }
 
@@ -81,7 +142,7 @@ __global__ void copy_words_kernel(Word* to, const Word* from) {
 /// Whether kernels really move data between all GPUs. Under some IOMMU settings, peer access is
 /// granted and then loses it. Each rank writes a pattern to every peer, reads it back, and checks
 /// what the peers wrote to it.
-inline bool peer_access_works(rendezvous& ranks, island& members, int device) {
+inline bool peer_access_works(rendezvous& ranks, const island& members) {
   constexpr int words = 256;
   const int size = ranks.size();
   const int rank = ranks.rank();
@@ -92,7 +153,8 @@ inline bool peer_access_works(rendezvous& ranks, island& members, int device) {
   // A row for each writer, a row for each read-back, and the row to send.
   table<unsigned> rows((2 * size + 1) * words);
   const std::size_t bytes = static_cast<std::size_t>(rows.size()) * sizeof(unsigned);
-  const table<region> areas = members.share(ranks, allocate_device(device, bytes));
+  const table<region> areas =
+      lease::share(ranks, members, allocate_device(members.gpu(), bytes, members.users()), {});
   const auto row = [&](int owner, std::ptrdiff_t index) {
     return start_of<unsigned>(areas[owner]) + index * words;
   };
@@ -103,9 +165,15 @@ inline bool peer_access_works(rendezvous& ranks, island& members, int device) {
     check(
         cudaMemcpyAsync(to_send, rows.begin(), words * sizeof(unsigned), cudaMemcpyDefault, stream),
         "test peer access");
+    const auto copy = [&](unsigned* to,
+                          const unsigned* from) {  // NOLINT(readability-non-const-parameter)
+      void* arguments[] = {static_cast<void*>(&to), static_cast<void*>(&from)};
+      check(cudaLaunchKernel(&copy_words_kernel<unsigned>, 1, words, arguments, 0, stream),
+            "launch a kernel; is the program built for this GPU?");
+    };
     for (int peer = 0; peer < size; ++peer) {
-      copy_words_kernel<<<1, words, 0, stream>>>(row(peer, rank), to_send);
-      copy_words_kernel<<<1, words, 0, stream>>>(row(rank, size + peer), row(peer, rank));
+      copy(row(peer, rank), to_send);
+      copy(row(rank, size + peer), row(peer, rank));
     }
   });
   ranks.barrier();
@@ -120,6 +188,20 @@ inline bool peer_access_works(rendezvous& ranks, island& members, int device) {
              rows[size * words + i] == pattern(rank, i % words);
   }
   return ranks.all_agree(intact);
+}
+
+/// Withdraws the peer access that fails in practice.
+inline topology verified(topology machine, rendezvous& ranks, const island& members) {
+  if (!machine.peer_access || (machine.one_gpu() && machine.one_process())) return machine;
+  try {
+    machine.peer_access = peer_access_works(ranks, members);
+    machine.obstacle = "a test pattern did not arrive over peer access";
+  } catch (const error& cause) {
+    if (cause.code() != errc::unreachable) throw;
+    machine.peer_access = false;
+    machine.obstacle = cause.what();
+  }
+  return machine;
 }
 
 }  // namespace plenum::detail

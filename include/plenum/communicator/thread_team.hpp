@@ -51,7 +51,8 @@ class thread_team {
   template <class Poll>
   static void linger(Poll& /*poll*/, std::size_t /*bytes*/) {}
 
-  void report_mismatch(int peer) const {
+  void report_mismatch(int seat) const {
+    const int peer = waiter_.health().roster().member(seat);
     waiter_.health().fail(
         error(errc::mismatch, concat("rank ", peer, " is in another call"), {peer}));
   }

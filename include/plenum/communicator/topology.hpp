@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <string>
 #include <vector>
 
 namespace plenum::detail {
@@ -18,19 +19,52 @@ struct topology {
   unsigned resident_lanes = 0;  ///< The waiting blocks that the smallest GPU holds at once.
   bool peer_access = true;      ///< Whether every rank may load and store every other's GPU memory.
   bool peer_atomics = true;     ///< Whether those loads and stores can be atomic.
+  std::vector<int> processes = {};  ///< Like `gpus`; empty if all ranks are in one.
+  bool mps = false;                 ///< Whether the kernels of several processes run side by side.
+  bool whole_job = true;            ///< If not, the island's own calls are only barriers.
+  std::string obstacle = {};        ///< Why there is no peer access.
+
+  bool one_process() const { return processes.empty(); }
+
+  /// Whether each rank is a process of its own, and they take turns on one GPU.
+  bool time_sliced() const {
+    return one_gpu() && !mps && !one_process() &&
+           std::equal(processes.begin() + 1, processes.end(), processes.begin(),
+                      [](int next, int last) { return next == last + 1; });
+  }
 
   bool one_gpu() const {
     return std::all_of(gpus.begin(), gpus.end(), [](int gpu) { return gpu == 0; });
   }
 
-  /// The ranks on the GPU of `rank`, itself among them.
+  /// The ranks on the GPU and in the process of `rank`, itself among them.
   std::vector<int> ranks_beside(int rank) const {
     std::vector<int> crew;
-    for (int other = 0; const int gpu : gpus) {
-      if (gpu == gpus[static_cast<std::size_t>(rank)]) crew.push_back(other);
-      ++other;
+    const auto mine = static_cast<std::size_t>(rank);
+    for (std::size_t other = 0; other < gpus.size(); ++other) {
+      if (gpus[other] == gpus[mine] && (one_process() || processes[other] == processes[mine])) {
+        crew.push_back(static_cast<int>(other));
+      }
     }
     return crew;
+  }
+
+  /// What slows the kernels of these ranks down, as the end of a sentence.
+  std::string hindrance() const {
+    std::string text;
+    if (!peer_access) {
+      text = ", through pinned host memory: " + obstacle;
+    } else if (!peer_atomics) {
+      text =
+          ", with flags in pinned host memory: the GPUs lack peer atomics, or are hidden from each "
+          "other's processes";
+    }
+    for (std::size_t rank = 0; rank < processes.size() && !mps; ++rank) {
+      if (processes[rank] != processes[static_cast<std::size_t>(gpus[rank])]) {
+        return text + "; processes share a GPU without MPS, so each step costs a time slice";
+      }
+    }
+    return text;
   }
 
   /// The most ranks on any one GPU.
@@ -65,7 +99,9 @@ struct layout {
     layout chosen;
     // Without native atomics, only host memory keeps a packet whole and a flag in order.
     if (!machine.peer_access || !machine.peer_atomics) chosen.inbox = residence::pinned_host;
-    if (!local) chosen.scratch = machine.peer_access ? residence::device : residence::pinned_host;
+    if (machine.whole_job && !(local && machine.one_process())) {
+      chosen.scratch = machine.peer_access ? residence::device : residence::pinned_host;
+    }
     chosen.in_place = machine.peer_access;
     chosen.shape = inbox_shape::fitting(
         inbox_budget, local ? fair_share : std::min(fair_share, link_lanes), ranks, 1024);

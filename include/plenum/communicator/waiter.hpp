@@ -15,12 +15,23 @@
 
 namespace plenum::detail {
 
-/// How a host thread waits for its peers: it spins, then yields, then sleeps.
+/// The error for a wait on a rank that is gone.
+inline error departure_of(int rank) {
+  return {errc::peer_lost,
+          concat("rank ", rank,
+                 " destroyed its communicator or ended while others waited for it in a call"),
+          {rank}};
+}
+
+/// How a host thread waits for the ranks of its island, by seat: it spins, then yields, then
+/// sleeps.
 class waiter {
  public:
-  /// If `crowded`, the awaited rank may need this very core, so there is no spinning.
-  waiter(detail::health& state, int rank, bool crowded)
-      : health_(state), mine_(state.board().presence_of(rank)), spins_(crowded ? 1 : 2000) {}
+  /// If ranks outnumber cores, the awaited one may need this very core, so there is no spinning.
+  explicit waiter(detail::health& state)
+      : health_(state),
+        mine_(state.board().presence_of(state.roster().places().seat)),
+        spins_(state.roster().cores() == 0 ? 1 : 2000) {}
 
   detail::health& health() const noexcept { return health_; }
 
@@ -46,7 +57,8 @@ class waiter {
 
   template <class Poll>
   bool wait(Poll& poll) const {
-    return wait(poll, [this](int missing) {
+    return wait(poll, [this](int seat) {
+      const int missing = health_.roster().member(seat);
       return error(errc::timeout,
                    concat("rank ", missing, " made no progress in a call for ",
                           name_duration(health_.timeout())),
@@ -87,11 +99,7 @@ class waiter {
       progress = seen;
 
       if (gone) {
-        health_.fail(
-            error(errc::peer_lost,
-                  concat("rank ", missing,
-                         " destroyed its communicator while others waited for it in a call"),
-                  {missing}));
+        health_.fail(departure_of(health_.roster().member(missing)));
       } else if (now - progressed > health_.timeout()) {
         health_.fail(late(missing));
       } else if (!health_.failed()) {

@@ -5,11 +5,17 @@
 
 namespace plenum {
 
-/// How a collective moves its data. Pass one to a call to overrule plenum's choice.
+/// How a collective moves its data. Pass one to a call to overrule plenum's choice. `packets` and
+/// `direct` apply where all ranks map each other's memory, and the rest where some do not.
 enum class algorithm : std::uint8_t {
   automatic,  ///< Chosen by size and placement.
   packets,    ///< Every rank sends all its data to every other, in words that carry their flag.
   direct,     ///< Every rank reduces one slice from all inputs into all outputs.
+  recursive_doubling,  ///< Pairs exchange whole vectors, at doubling distances.
+  halving_doubling,    ///< Pairs exchange halves, then quarters and so on, and gather them back.
+  ring,                ///< Slices go round twice. For operations that commute.
+  tree,                ///< Whole vectors go up a binomial tree, and the result comes down.
+  pairwise,            ///< Every rank gets one slice from all others, and sends them its result.
 };
 
 /// The enumerator's name.
@@ -18,6 +24,11 @@ constexpr std::string_view to_string(algorithm which) {
     case algorithm::automatic: return "automatic";
     case algorithm::packets: return "packets";
     case algorithm::direct: return "direct";
+    case algorithm::recursive_doubling: return "recursive_doubling";
+    case algorithm::halving_doubling: return "halving_doubling";
+    case algorithm::ring: return "ring";
+    case algorithm::tree: return "tree";
+    case algorithm::pairwise: return "pairwise";
   }
   return "unknown";
 }

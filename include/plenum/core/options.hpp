@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstddef>
 #include <functional>
+#include <string>
 #include <vector>
 
 namespace plenum {
@@ -31,7 +32,8 @@ struct options {
   /// The room each rank keeps for passing on data that its peers cannot reach in place.
   std::size_t scratch_bytes = 16 * detail::mebibyte;
 
-  /// The GPU of each rank. If empty, rank r takes GPU r modulo the number of GPUs.
+  /// The GPU of each rank, or one for all that get these options. If empty, a rank takes its
+  /// `local_rank()` modulo the number of GPUs.
   std::vector<int> devices = {};
 
   /// How ranks that share a GPU launch their work.
@@ -39,20 +41,27 @@ struct options {
 
   /// If false, a rank's kernels reach other ranks only through pinned host memory.
   bool peer_access = true;
+
+  /// The exact name of the network interface to listen on. If empty, `PLENUM_INTERFACE` names it,
+  /// or else it is the one that leads to the rendezvous.
+  std::string network_interface = {};
+
+  /// Ranks with different ids act as if on different hosts. If empty, `PLENUM_HOST_ID` gives it.
+  std::string host_id = {};
 };
 
 namespace detail {
 
 inline constexpr std::size_t least_scratch_bytes = 64 * kibibyte;
 
+inline constexpr int most_ranks = 65'536;
+
 /// A kernel keeps a table of them in shared memory.
-inline constexpr int most_local_ranks = 2000;
+inline constexpr int most_island_ranks = 2000;
 
 inline void validate(const options& settings, int ranks) {
   if (ranks < 1) refuse("a communicator needs at least one rank, not ", ranks);
-  if (ranks > most_local_ranks) {
-    refuse("a process holds at most ", most_local_ranks, " ranks of a communicator, not ", ranks);
-  }
+  if (ranks > most_ranks) refuse("a communicator has at most ", most_ranks, " ranks, not ", ranks);
   if (!(settings.timeout.count() > 0)) {
     refuse("options.timeout must be positive; for no limit, pass a duration's max()");
   }
@@ -63,9 +72,9 @@ inline void validate(const options& settings, int ranks) {
     refuse("options.scratch_bytes is ", settings.scratch_bytes, "; pass at least ",
            least_scratch_bytes);
   }
-  if (!settings.devices.empty() && settings.devices.size() != static_cast<std::size_t>(ranks)) {
+  if (settings.devices.size() > 1 && settings.devices.size() != static_cast<std::size_t>(ranks)) {
     refuse("options.devices names ", settings.devices.size(), " GPUs for ", ranks,
-           " ranks; name one for each rank, or none");
+           " ranks; name one for each rank, one for all, or none");
   }
 }
 

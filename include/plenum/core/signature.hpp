@@ -10,7 +10,7 @@
 
 namespace plenum::detail {
 
-enum class collective_code : std::uint8_t { barrier, all_reduce };
+enum class collective_code : std::uint8_t { barrier, all_reduce, share };
 
 enum class element_code : std::uint8_t {
   user,
@@ -66,6 +66,7 @@ struct signature {
   bool captured = false;
 
   std::size_t bytes() const { return count * element_bytes; }
+  bool commutes() const { return operation != operation_code::user; }
 
   friend bool operator==(const signature&, const signature&) = default;
 };
@@ -94,6 +95,7 @@ inline std::string name_operation(const signature& call) {
 
 /// The call much as its caller wrote it: "all_reduce(1024 x float, sum)".
 inline std::string to_string(const signature& call) {
+  if (call.collective == collective_code::share) return "buffer() or register_memory()";
   std::string text = "barrier(";
   if (call.collective == collective_code::all_reduce) {
     text = concat("all_reduce(", call.count, " x ", name_element(call), ", ", name_operation(call));

@@ -18,7 +18,7 @@ struct stats {
   /// How often this rank's part waited for its peers.
   std::size_t steps = 0;
 
-  /// The payload that this rank's part read from and wrote to other ranks' memory.
+  /// The payload that this rank's part read from and wrote to other ranks, or sent and received.
   std::size_t bytes = 0;
 
   /// The kernels that ran this rank's part. One that serves several ranks counts for each.

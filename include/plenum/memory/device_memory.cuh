@@ -1,6 +1,8 @@
 #pragma once
 
+#include <plenum/core/bytes.hpp>
 #include <plenum/core/cuda.cuh>
+#include <plenum/memory/host_memory.hpp>
 #include <plenum/memory/region.hpp>
 
 #include <cuda.h>
@@ -24,12 +26,14 @@ void run_aside(const Work& work) {
 }
 
 /// Zeroed memory on a GPU.
-inline region allocate_device(int device, std::size_t size) {
+inline region allocate_device(int device, std::size_t size, audience users = audience::process) {
   if (size == 0) return {};
+  // Sharing exposes whole pages, so these must hold nothing else.
+  const std::size_t padded = users == audience::host ? round_up(size, 2 * mebibyte) : size;
   const device_scope scope(device);
   const relaxed_capture_scope relaxed;
   void* start = nullptr;
-  check(cudaMalloc(&start, size), concat("allocate ", size, " bytes on GPU ", device));
+  check(cudaMalloc(&start, padded), concat("allocate ", size, " bytes on GPU ", device));
   const auto release = [](void* memory, std::size_t /*size*/) {
     const relaxed_capture_scope relaxed_again;
     ignore(cudaFree(memory));
@@ -40,9 +44,33 @@ inline region allocate_device(int device, std::size_t size) {
   return whole;
 }
 
+/// Lets every GPU reach `pages`, at the host's own addresses.
+inline region pin(region pages) {
+  if (pages.size == 0) return pages;
+  const relaxed_capture_scope relaxed;
+  std::byte* const start = pages.memory.get();
+  check(cudaHostRegister(start, pages.size, cudaHostRegisterPortable | cudaHostRegisterMapped),
+        concat("pin ", pages.size, " bytes of shared memory"));
+  pages.pinned = true;
+  pages.memory = {start, [mapped = pages.memory](std::byte* memory) mutable {
+                    const relaxed_capture_scope relaxed_again;
+                    ignore(cudaHostUnregister(memory));
+                    mapped.reset();
+                  }};
+  void* seen = nullptr;
+  check(cudaHostGetDevicePointer(&seen, start, 0), "look up pinned memory");
+  if (seen != start) {
+    throw error(errc::cuda,
+                "this GPU cannot use shared host memory at the host's addresses; keep all ranks in "
+                "one process");
+  }
+  return pages;
+}
+
 /// Zeroed host memory that every GPU reaches, at the host's own addresses.
-inline region allocate_pinned(std::size_t size) {
+inline region allocate_pinned(std::size_t size, audience users) {
   if (size == 0) return {};
+  if (users == audience::host) return pin(allocate_host(size, users));
   const relaxed_capture_scope relaxed;
   void* start = nullptr;
   check(cudaHostAlloc(&start, size, cudaHostAllocPortable | cudaHostAllocMapped),
@@ -52,7 +80,9 @@ inline region allocate_pinned(std::size_t size) {
     const relaxed_capture_scope relaxed_again;
     ignore(cudaFreeHost(memory));
   };
-  return adopt(start, size, release);
+  region whole = adopt(start, size, release);
+  whole.pinned = true;
+  return whole;
 }
 
 /// Refuses memory that kernels on `device` cannot use.

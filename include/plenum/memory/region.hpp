@@ -1,9 +1,5 @@
 #pragma once
 
-#include <plenum/core/error.hpp>
-
-#include <sys/mman.h>
-
 #include <cstddef>
 #include <memory>
 
@@ -19,6 +15,12 @@ struct region {
 
   /// The GPU that holds the memory, by this process's numbering; -1 for host memory.
   int device = -1;
+
+  /// Whether it is host memory that kernels reach.
+  bool pinned = false;
+
+  /// The anonymous file behind host memory, until it has been shared with other processes.
+  std::shared_ptr<const int> descriptor = {};
 };
 
 namespace detail {
@@ -29,15 +31,6 @@ inline region adopt(void* start, std::size_t size, void (*release)(void*, std::s
   return {{static_cast<std::byte*>(start), [=](std::byte* memory) { release(memory, size); }},
           size,
           device};
-}
-
-/// Zeroed pages, which cost nothing until they are touched.
-inline region allocate_host(std::size_t size) {
-  if (size == 0) return {};
-  void* const pages =
-      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) throw_errno("cannot allocate ", size, " bytes of host memory");
-  return adopt(pages, size, [](void* start, std::size_t length) { munmap(start, length); });
 }
 
 template <class T>

@@ -2,11 +2,14 @@
 
 #include <plenum/core/bytes.hpp>
 
+#include <array>
 #include <cstddef>
 #include <cstring>
+#include <utility>
 
 // `Ends` names what a reduce-copy reads and writes: `source(i)` for i < `sources()`, in the order
 // of the fold, and `destination(i)` for i < `destinations()`. A destination may be a source.
+// `terms()` is the number of ranks whose values the sources hold.
 
 namespace plenum::detail {
 
@@ -16,9 +19,10 @@ template <std::size_t Pack, class Get, class Put>
 void for_each_pack(std::size_t count, Get get, Put put) {
   using value = decltype(get(0));
   for (std::size_t first = 0; first < count; first += Pack) {
-    raw_array<value, Pack> values;
-    for (std::size_t i = 0; i < Pack; ++i) values.set(i, get(first + i));
-    put(first * sizeof(value), values);
+    const auto gather = [&]<std::size_t... I>(std::index_sequence<I...>) {
+      return std::array<value, Pack>{get(first + I)...};
+    };
+    put(first * sizeof(value), gather(std::make_index_sequence<Pack>()));
   }
 }
 
@@ -30,6 +34,7 @@ void reduce_copy_block(const Reduction& reduction, const Ends& ends, std::size_t
   using element = typename Reduction::element;
   const std::size_t offset = first * sizeof(element);
   const int sources = ends.sources();
+  const int ranks = ends.terms();
   raw_array<typename Reduction::accumulator, Most, cache_line> totals;
 
   const auto total = [&totals](std::size_t i) { return totals.get(i); };
@@ -51,16 +56,17 @@ void reduce_copy_block(const Reduction& reduction, const Ends& ends, std::size_t
     });
   };
   const auto deliver = [&](auto terms) {
-    std::byte* const front = ends.destination(0) + offset;
-    std::byte* const back = ends.destination(ends.destinations() - 1) + offset;
+    constexpr std::size_t size = sizeof(Reduction::finish(terms(0), 0));
+    std::byte* const front = ends.destination(0) + first * size;
+    std::byte* const back = ends.destination(ends.destinations() - 1) + first * size;
     for_each_pack<Pack>(
-        count, [terms, sources](std::size_t i) { return Reduction::finish(terms(i), sources); },
+        count, [terms, ranks](std::size_t i) { return Reduction::finish(terms(i), ranks); },
         [front, back](std::size_t at, const auto& values) {
           store_as(front + at, values);
           store_as(back + at, values);
         });
     for (int next = 1; next < ends.destinations() - 1; ++next) {
-      std::memcpy(ends.destination(next) + offset, front, count * sizeof(element));
+      std::memcpy(ends.destination(next) + first * size, front, count * size);
     }
   };
 
@@ -75,7 +81,7 @@ void reduce_copy_block(const Reduction& reduction, const Ends& ends, std::size_t
 template <class Reduction, class Ends>
 void host_reduce_copy(const Reduction& reduction, const Ends& ends, std::size_t first,
                       std::size_t last) {
-  constexpr std::size_t pack = ceil_div(16, sizeof(typename Reduction::element));
+  constexpr std::size_t pack = ceil_div(32, sizeof(typename Reduction::element));
   constexpr std::size_t block =
       ceil_div(2 * kibibyte, pack * sizeof(typename Reduction::accumulator)) * pack;
   while (last - first >= pack) {

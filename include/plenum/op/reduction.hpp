@@ -6,6 +6,7 @@
 #include <plenum/op/functors.hpp>
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -68,6 +69,25 @@ struct plain_reduction {
   PLENUM_HOST_DEVICE static T finish(const T& total, int /*ranks*/) { return total; }
 
   Op op;
+};
+
+template <class Reduction>
+inline constexpr bool is_plain = false;
+
+template <class T, class Op>
+inline constexpr bool is_plain<plain_reduction<T, Op>> = true;
+
+/// What code without its types knows of a reduction.
+struct reduction_shape {
+  std::size_t element_bytes = 1;
+  std::size_t accumulator_bytes = 1;
+  bool is_plain = true;  ///< Whether an element is its own accumulator.
+
+  template <class Reduction>
+  static constexpr reduction_shape of() {
+    return {sizeof(typename Reduction::element), sizeof(typename Reduction::accumulator),
+            detail::is_plain<Reduction>};
+  }
 };
 
 /// For calls without elements.

@@ -2,41 +2,112 @@
 
 #include <plenum/memory/region.hpp>
 
+#include <array>
+#include <chrono>
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
+#include <span>
+#include <string>
 #include <string_view>
 #include <type_traits>
 
 namespace plenum {
 namespace transport {
 
-/// Where a rank runs.
+/// Where a rank runs. New fields only ever join at the end.
 struct endpoint {
   /// Equal for ranks of one host.
   std::uint64_t host = 0;
 
   /// Equal for ranks of one process.
   std::uint64_t process = 0;
+
+  /// Equal for ranks of one host that run as one user in one network namespace.
+  std::uint64_t network = 0;
+
+  /// Compares every field.
+  friend bool operator==(const endpoint&, const endpoint&) = default;
+};
+
+/// What a message transport is told as it opens. New fields only ever join at the end.
+struct context {
+  /// This rank.
+  int rank = 0;
+
+  /// The number of ranks.
+  int size = 0;
+
+  /// Random, and known to the ranks of this communicator alone.
+  std::array<std::uint64_t, 2> secret = {};
+
+  /// The IP address to listen on. If empty, listen on all; peers reach this host at `root_host`.
+  std::string local_host = {};
+
+  /// The IP address at which this rank reached the rendezvous.
+  std::string root_host = {};
+
+  /// This rank's share of its machine's cores.
+  int cores = 1;
 };
 
 }  // namespace transport
 
-/// A transport that lets a rank load and store another's memory. Each rank has one object of it.
+namespace detail {
+
+template <class T>
+concept named_transport = requires(const transport::endpoint& where) {
+  { T::name } -> std::convertible_to<std::string_view>;
+  { T::reaches(where, where) } -> std::same_as<bool>;
+} && std::default_initializable<T>;
+
+template <class T>
+concept plain_note =
+    std::is_trivially_copyable_v<T> && std::default_initializable<T> && sizeof(T) <= 240;
+
+/// What does a transport's work for a space.
+template <class Transport, class Space>
+struct implementation {
+  using type = Transport;
+};
+
+}  // namespace detail
+
+/// A transport that lets a rank load and store another's memory. An object of it serves one
+/// exchange of regions, and lives until all peers have mapped.
 ///
-/// - `name` appears in `stats` and `describe()`.
-/// - `reaches(a, b)` says whether it connects two ranks. It is symmetric and the same on all.
-/// - `share(region)` describes this rank's memory in a `handle`, which is sent to the peers.
-///   The handle need only work while that very `region` object lives.
-/// - `map(handle)` makes a peer's memory addressable in this process.
+/// - `name` appears in `stats` and `describe()`, and so does `obstacle`, if there is one: what
+///   keeps it from reaching.
+/// - `reaches(a, b)` is static, and says whether it connects two ranks. It is symmetric.
+/// - `share(region)` describes this rank's memory in a `handle` of at most 240 bytes.
+/// - `map(handle, timeout)` makes a peer's memory addressable in this process.
 template <class T>
 concept mapping_transport =
-    std::default_initializable<T> && std::is_trivially_copyable_v<typename T::handle> &&
-    requires(T& link, const transport::endpoint& where, const region& memory,
-             const typename T::handle& shared) {
-      { T::name } -> std::convertible_to<std::string_view>;
-      { link.reaches(where, where) } -> std::same_as<bool>;
+    detail::named_transport<T> && detail::plain_note<typename T::handle> &&
+    requires(T& link, const region& memory, const typename T::handle& shared,
+             std::chrono::duration<double> timeout) {
       { link.share(memory) } -> std::same_as<typename T::handle>;
-      { link.map(shared) } -> std::same_as<region>;
+      { link.map(shared, timeout) } -> std::same_as<region>;
+    };
+
+/// A transport that carries a stream of bytes from any rank to any other. Each rank has one object
+/// of it, which one thread at a time uses. `name`, `obstacle` and `reaches` are as above.
+///
+/// - `open(context)` gives the `address`, of at most 240 bytes, at which peers find this rank.
+/// - `meet(addresses)` hands over those of all ranks.
+/// - `send(peer, bytes)` and `receive(peer, bytes)` do not block. They return how many bytes they
+///   have moved, and throw if the peer is lost. The rest is offered again, and stays valid until it
+///   has been moved or the transport is destroyed.
+/// - `wait(limit)`, if there is one, sleeps until a call that returned 0 may go on.
+template <class T>
+concept message_transport =
+    detail::named_transport<T> && detail::plain_note<typename T::address> &&
+    requires(T& link, const transport::context& job, std::span<const typename T::address> all,
+             int peer, std::span<std::byte> bytes) {
+      { link.open(job) } -> std::same_as<typename T::address>;
+      link.meet(all);
+      { link.send(peer, std::span<const std::byte>(bytes)) } -> std::same_as<std::size_t>;
+      { link.receive(peer, bytes) } -> std::same_as<std::size_t>;
     };
 
 }  // namespace plenum

@@ -3,6 +3,7 @@
 #include <plenum/memory/region.hpp>
 #include <plenum/transport/concepts.hpp>
 
+#include <chrono>
 #include <string_view>
 
 namespace plenum::transport {
@@ -11,6 +12,9 @@ namespace plenum::transport {
 struct p2p {
   /// As shown in `stats`.
   static constexpr std::string_view name = "p2p";
+
+  /// As shown by `describe()` for ranks that it does not reach.
+  static constexpr std::string_view obstacle = "another process";
 
   /// A peer copies the region itself, and so shares in owning its memory.
   using handle = const region*;
@@ -24,7 +28,9 @@ struct p2p {
   static handle share(const region& memory) noexcept { return &memory; }
 
   /// The region behind a peer's handle.
-  static region map(handle shared) noexcept { return *shared; }
+  static region map(handle shared, std::chrono::duration<double> /*timeout*/) noexcept {
+    return *shared;
+  }
 };
 
 }  // namespace plenum::transport

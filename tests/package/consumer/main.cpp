@@ -1,14 +1,12 @@
 #include "ranks.hpp"
 
-#include <plenum/plenum.hpp>
-
 #include <array>
 #include <atomic>
 
 // Rank 0 makes its call in one file and the others in another, so both must mean the same by it.
 int main() {
   std::atomic<int> right = 0;
-  plenum::spawn<plenum::host_communicator>(3, [&](plenum::host_communicator& comm) {
+  plenum::spawn<communicator<plenum::host_space>>(3, [&](communicator<plenum::host_space>& comm) {
     std::array x{comm.rank() + 1};
     if (comm.rank() == 0) {
       x[0] = sum_elsewhere(comm);

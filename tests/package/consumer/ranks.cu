@@ -1,6 +1,10 @@
 #include "ranks.hpp"
 
+#if defined(ALL_TRANSPORTS)
 #include <plenum/plenum.cuh>
+#else
+#include <plenum/core.cuh>
+#endif
 
 #include <array>
 
@@ -9,19 +13,20 @@ namespace {
 /// The same sum on the GPU.
 int sum_on_device(int ranks) {
   int total = 0;
-  plenum::spawn<plenum::device_communicator>(ranks, [&](plenum::device_communicator& comm) {
-    plenum::buffer<int, plenum::device_space> x(comm, 1);
-    const int mine = comm.rank() + 1;
-    cudaMemcpy(x.data(), &mine, sizeof(int), cudaMemcpyDefault);
-    plenum::all_reduce(comm, x);
-    if (comm.rank() == 0) cudaMemcpy(&total, x.data(), sizeof(int), cudaMemcpyDefault);
-  });
+  plenum::spawn<communicator<plenum::device_space>>(
+      ranks, [&](communicator<plenum::device_space>& comm) {
+        plenum::buffer<int, plenum::device_space> x(comm, 1);
+        const int mine = comm.rank() + 1;
+        cudaMemcpy(x.data(), &mine, sizeof(int), cudaMemcpyDefault);
+        plenum::all_reduce(comm, x);
+        if (comm.rank() == 0) cudaMemcpy(&total, x.data(), sizeof(int), cudaMemcpyDefault);
+      });
   return total;
 }
 
 }  // namespace
 
-int sum_elsewhere(plenum::host_communicator& comm) {
+int sum_elsewhere(communicator<plenum::host_space>& comm) {
   std::array x{comm.rank() + 1};
   plenum::all_reduce(comm, x);
   int gpus = 0;

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <plenum/core/options.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+namespace plenum::detail {
+
+/// The ranks of a job by island, as one of them sees it.
+struct archipelago {
+  std::vector<std::vector<int>> islands;  ///< In the order of their first ranks.
+  int island = 0;
+  int seat = 0;
+
+  int ranks = 0;
+  int smallest = 0;          ///< The size of an island.
+  bool interleaved = false;  ///< Whether the ranks of some island do not stand in a row.
+
+  archipelago() = default;
+
+  archipelago(std::vector<std::vector<int>> all, int rank)
+      : islands(std::move(all)), smallest(most_island_ranks) {
+    for (int number = 0; const std::vector<int>& members : islands) {
+      for (int place = 0; const int member : members) {
+        if (member == rank) {
+          island = number;
+          seat = place;
+        }
+        interleaved = interleaved || member != ranks;
+        ++ranks;
+        ++place;
+      }
+      smallest = std::min(smallest, static_cast<int>(members.size()));
+      ++number;
+    }
+  }
+
+  int count() const { return static_cast<int>(islands.size()); }
+  const std::vector<int>& members() const { return islands[static_cast<std::size_t>(island)]; }
+  int rank_at(int number, int place) const {
+    return islands[static_cast<std::size_t>(number)][static_cast<std::size_t>(place)];
+  }
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/core/text.hpp>
+
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdint>
+#include <cstdio>
+#include <string>
+
+namespace plenum::detail {
+
+/// What a connection shows to prove that it belongs to a job.
+using secret = std::array<std::uint64_t, 2>;
+
+inline secret random_secret() {
+  secret drawn{};
+  if (getentropy(drawn.data(), sizeof(drawn)) != 0) throw_errno("cannot draw random bytes");
+  return drawn;
+}
+
+inline std::string host_name() {
+  utsname system{};
+  uname(&system);
+  return system.nodename;
+}
+
+/// Equal for the processes that one running kernel knows under one host name.
+inline std::uint64_t machine_identity() {
+  char boot[40] = {};
+  if (std::FILE* const file = std::fopen("/proc/sys/kernel/random/boot_id", "re")) {
+    boot[std::fread(boot, 1, sizeof(boot) - 1, file)] = '\0';
+    std::fclose(file);
+  }
+  return digest(concat(boot, host_name()));
+}
+
+inline std::uint64_t namespace_identity(const char* path) {
+  struct stat link{};
+  return stat(path, &link) == 0 ? link.st_ino : 0;
+}
+
+/// Equal for the processes of a machine that may use each other's abstract Unix sockets.
+inline std::uint64_t network_identity() {
+  return digest(concat(namespace_identity("/proc/self/ns/net"), " ", geteuid()));
+}
+
+/// Process numbers repeat between namespaces, so the number alone will not do.
+inline std::uint64_t process_identity() {
+  return digest(
+      concat(machine_identity(), " ", namespace_identity("/proc/self/ns/pid"), " ", getpid()));
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,253 @@
+#pragma once
+
+#include <plenum/bootstrap/address.hpp>
+#include <plenum/bootstrap/connection.hpp>
+#include <plenum/bootstrap/doorman.hpp>
+#include <plenum/bootstrap/frame.hpp>
+#include <plenum/bootstrap/identity.hpp>
+#include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/core/text.hpp>
+#include <plenum/core/verdict.hpp>
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace plenum::detail {
+
+/// Serves one rendezvous, and then passes on its ranks' bad news, on a thread that ends with them.
+class root_server {
+ public:
+  /// Returns the address on which it listens.
+  static socket_address start(const socket_address& where, const secret& key) {
+    auto server = std::make_unique<root_server>(where, key);
+    const socket_address bound = server->door_->address();
+    std::thread([owned = std::move(server)] { owned->serve(); }).detach();
+    return bound;
+  }
+
+  root_server(const socket_address& where, const secret& key)
+      : door_(std::make_unique<doorman>(context_, where, key)) {}
+
+ private:
+  struct member {
+    connection line;
+    int rank;
+    bool is_beside_me;
+    bool is_gone = false;
+  };
+
+  /// Who waits for a rank is soon told. Beyond these, a large job is only shutting down.
+  static constexpr int most_departures_told = 64;
+
+  void serve() noexcept {
+    try {
+      admit_all();
+      while (relay_round()) {
+      }
+      relay_news();
+    } catch (const error& cause) {
+      dismiss(cause);
+    } catch (const std::exception& cause) {
+      dismiss(error(errc::system, concat("the rendezvous failed: ", cause.what())));
+    }
+  }
+
+  void admit_all() {
+    while (members_.empty() || std::cmp_less(members_.size(), size_)) {
+      if (std::optional<doorman::guest> next = door_->admit()) {
+        enrol(std::move(*next));
+      } else if (has_passed(limit_)) {
+        throw absence();
+      } else {
+        std::vector<pollfd> sockets;
+        door_->watch(sockets);
+        await_sockets(sockets, limit_);
+      }
+    }
+    door_.reset();
+  }
+
+  void enrol(doorman::guest next) {
+    const auto [key, rank, size] = next.said;
+    member& joined = members_.emplace_back(member{std::move(next.line), rank, false});
+    introduction about{0};
+    joined.line.receive_all(&about, sizeof(about), after(grace));
+    if (about.version != introduction::this_version) {
+      throw error(errc::mismatch,
+                  concat("rank ", rank, " was built with another version of plenum"), {rank});
+    }
+    joined.is_beside_me = about.process == process_identity();
+    timeout_ = std::min(timeout_, std::chrono::duration<double>(about.timeout_seconds));
+    limit_ = std::min(limit_, after(timeout_));
+
+    if (members_.size() == 1) size_ = size;
+    if (size != size_ || rank < 0 || rank >= size) {
+      throw error(errc::mismatch,
+                  concat("rank ", rank, " joined as one of ", size, " ranks, but rank ",
+                         members_.front().rank, " as one of ", size_),
+                  {rank});
+    }
+    if (!seats_.emplace(rank, members_.size() - 1).second) {
+      throw error(errc::mismatch, concat("two processes joined as rank ", rank), {rank});
+    }
+  }
+
+  error absence() const {
+    std::vector<int> absent;
+    for (int rank = 0; rank < size_ && absent.size() < std::size(verdict{}.blamed); ++rank) {
+      if (!seats_.contains(rank)) absent.push_back(rank);
+    }
+    return {errc::timeout,
+            concat(name_ranks(absent), " did not join within ", name_duration(timeout_)), absent};
+  }
+
+  /// False after the last.
+  bool relay_round() {
+    limit_ = after(timeout_);
+    const std::vector<frame> parts = hear_all();
+    frame gathered;
+    for (const auto& [rank, seat] : seats_) {
+      const frame& heard = parts[seat];
+      gathered.type = heard.type;
+      const bool listed = heard.type == frame::kind::last_round && members_[seat].is_beside_me;
+      gathered.data += listed ? frame::of(heard.type, rank).data : heard.data;
+    }
+    each_member(
+        [&](member& next) { blame(next, [&] { return gathered.send(next.line, limit_); }); });
+    return gathered.type == frame::kind::round;
+  }
+
+  /// In the order in which they speak: some may be waiting for one that has left.
+  std::vector<frame> hear_all() {
+    std::vector<frame> parts(members_.size());
+    const bool in_time = attend_each([&](std::size_t seat) { parts[seat] = hear(members_[seat]); });
+    if (in_time) return parts;
+    std::vector<int> silent;
+    for (const auto& [rank, seat] : seats_) {
+      if (sockets_[seat].fd >= 0) silent.push_back(rank);
+    }
+    throw silence_of(silent);
+  }
+
+  /// Calls `visit(seat)` once for each member, when it has spoken or left. False if time runs out.
+  template <class Visit>
+  bool attend_each(const Visit& visit) {
+    sockets_.clear();
+    for (member& next : members_) sockets_.push_back({next.line.descriptor(), POLLIN, 0});
+    for (std::size_t left = sockets_.size(); left != 0;) {
+      if (has_passed(limit_)) return false;
+      await_sockets(sockets_, limit_);
+      for (std::size_t seat = 0; seat < sockets_.size(); ++seat) {
+        if (std::exchange(sockets_[seat].revents, short{0}) == 0) continue;
+        sockets_[seat].fd = -1;
+        --left;
+        visit(seat);
+      }
+    }
+    return true;
+  }
+
+  frame hear(member& next) const {
+    frame heard;
+    blame(next, [&] {
+      std::optional<frame> arrived = frame::receive(next.line, rendezvous::most_bytes, limit_);
+      if (arrived) heard = std::move(*arrived);
+      return arrived.has_value();
+    });
+    if (heard.type == frame::kind::failure) throw heard.failure();
+    return heard;
+  }
+
+  void relay_news() {
+    limit_ = deadline::max();
+    int departures = 0;
+    attend_each([&](std::size_t seat) {
+      throw_if_failed(members_[seat]);
+      members_[seat].is_gone = true;
+      if (++departures <= most_departures_told) {
+        announce(frame::of(frame::kind::departure, members_[seat].rank));
+      }
+    });
+  }
+
+  /// A rank that has joined says nothing more but that it has failed.
+  static void throw_if_failed(member& next) {
+    std::optional<frame> heard;
+    try {
+      heard = frame::receive(next.line, 0, after(grace));
+    } catch (const error&) {
+      return;
+    }
+    if (heard && heard->type == frame::kind::failure) throw heard->failure();
+  }
+
+  void announce(const frame& news) {
+    const deadline limit = after(grace);
+    each_member([&](member& next) { news.offer(next.line, limit); });
+  }
+
+  template <class Talk>
+  void blame(const member& next, const Talk& in_time) const {
+    try {
+      if (in_time()) return;
+    } catch (const error& cause) {
+      throw error(errc::peer_lost,
+                  concat("rank ", next.rank, " left while joining: ", cause.what()), {next.rank});
+    }
+    throw silence_of({next.rank});
+  }
+
+  error silence_of(const std::vector<int>& ranks) const {
+    return {
+        errc::timeout,
+        concat(name_ranks(ranks), " fell silent for ", name_duration(timeout_), " while joining"),
+        ranks};
+  }
+
+  /// The ranks of this process come last: once they have their answer, it may exit.
+  template <class Visit>
+  void each_member(const Visit& visit) {
+    for (const bool beside_me : {false, true}) {
+      for (member& next : members_) {
+        if (next.is_beside_me == beside_me && !next.is_gone) visit(next);
+      }
+    }
+  }
+
+  void dismiss(const error& cause) noexcept {
+    door_.reset();
+    announce(frame::of(cause));
+    const deadline limit = after(grace);
+    // Closing with unread data would reset the connection, and the verdict could be lost.
+    for (member& next : members_) {
+      try {
+        std::byte unread[256];
+        while (next.line.receive_all(unread, sizeof(unread), limit) && !has_passed(limit)) {
+        }
+      } catch (const error&) {  // NOLINT(bugprone-empty-catch): it has closed its end.
+      }
+    }
+  }
+
+  asio::io_context context_;
+  std::unique_ptr<doorman> door_;
+  std::vector<member> members_;
+  std::map<int, std::size_t> seats_;
+  std::vector<pollfd> sockets_;
+  int size_ = 0;
+  std::chrono::duration<double> timeout_ = std::chrono::duration<double>::max();
+  deadline limit_ = deadline::max();
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <plenum/algorithm/fold.hpp>
+#include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/communicator/host_rank.hpp>
+#include <plenum/communicator/island.hpp>
+#include <plenum/communicator/networked_host_rank.hpp>
+#include <plenum/communicator/process_host_rank.hpp>
+#include <plenum/communicator/rank_state.hpp>
+#include <plenum/memory/space.hpp>
+
+#include <memory>
+#include <utility>
+
+namespace plenum::detail {
+
+template <>
+struct distant_backend<host_space> : backend<host_space> {
+  static std::shared_ptr<rank_state> join(std::shared_ptr<island> members, rendezvous& world) {
+    const roster& job = members->roster();
+    if (!job.one_island()) return std::make_shared<networked_host_rank>(members, world);
+    if (job.island_is_one_process()) return backend::join(std::move(members), world);
+    return std::make_shared<process_host_rank>(std::move(members), world);
+  }
+
+  template <class Reduction>
+  static const void* fold() {
+    static constexpr host_fold_function entry_point = host_fold<Reduction>;
+    return static_cast<const void*>(&entry_point);
+  }
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/core/signature.hpp>
+#include <plenum/core/table.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace plenum::detail {
+
+/// Sets the calls of `ranks` side by side, and blames those outside the largest camp.
+inline error describe_mismatch(std::uint64_t number, const std::vector<int>& ranks,
+                               const table<signature>& calls) {
+  const auto rank_of = [&](int index) { return ranks[static_cast<std::size_t>(index)]; };
+  // A camp is the ranks that made one call, and goes by the first of them.
+  table<std::vector<int>> camps(calls.size());
+  int largest = 0;
+  for (int i = 0; i < calls.size(); ++i) {
+    int first = 0;
+    while (calls[first] != calls[i]) ++first;
+    camps[first].push_back(rank_of(i));
+    if (camps[first].size() > camps[largest].size()) largest = first;
+  }
+
+  const auto describe = [&](int camp) {
+    return concat(name_ranks(camps[camp]), " called ", to_string(calls[camp]));
+  };
+  std::string message = concat("call ", number, ": ");
+  bool tied = false;
+  for (int camp = 0; camp < calls.size(); ++camp) {
+    if (camp == largest || camps[camp].empty()) continue;
+    message += concat(describe(camp), ", ");
+    tied = tied || camps[camp].size() == camps[largest].size();
+  }
+
+  std::vector<int> blamed;
+  for (int i = 0; i < calls.size(); ++i) {
+    if (tied || calls[i] != calls[largest]) blamed.push_back(rank_of(i));
+  }
+  return {errc::mismatch, concat(message, describe(largest)), std::move(blamed)};
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <plenum/algorithm/executor.hpp>
+#include <plenum/algorithm/fold.hpp>
+#include <plenum/algorithm/hierarchical.hpp>
+#include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/communicator/courier.hpp>
+#include <plenum/communicator/island.hpp>
+#include <plenum/communicator/rank_state.hpp>
+#include <plenum/communicator/scratch_areas.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/memory/host_memory.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <utility>
+
+namespace plenum::detail {
+
+/// A host rank of a job with several islands. The calling thread does all its work.
+class networked_host_rank final : public rank_state, private executor {
+ public:
+  networked_host_rank(const std::shared_ptr<detail::island>& shared, rendezvous& world)
+      : rank_state(shared, shared->among(world)),
+        scratch_(
+            island().share(island().among(world),
+                           allocate_host(island().settings().scratch_bytes, island().users()))),
+        lobby_(island().share_one(island().among(world), allocate_host,
+                                  meeting::bytes(island().roster())),
+               island().waiter()),
+        courier_(world, island()) {}
+
+  region allocate(std::size_t bytes) override { return allocate_host(bytes, audience::process); }
+
+  stats run(const call& request) override {
+    request_ = &request;
+    try {
+      if (seats() > 1) meeting_place().compare(request.signature);
+      courier_.begin(request.signature);
+      const island_scratch scratch{scratch_.starts(), scratch_.starts(), scratch_.bytes()};
+      stats done = hierarchical_all_reduce(*this, island().roster().places(), scratch,
+                                           request.signature, request.shape)
+                       .run(request.buffers);
+      done.transport = courier_.transport_name();
+      return done;
+    } catch (const error& cause) {
+      health().fail(cause);
+      courier_.hang_up();
+      health().throw_failure();
+    } catch (...) {
+      health().fail(error(errc::aborted, concat("the functor threw on rank ", rank()), {rank()}));
+      courier_.hang_up();
+      throw;
+    }
+  }
+
+ private:
+  /// Small enough to be combined from the cache, while the sockets' buffers keep the link busy.
+  static constexpr std::size_t piece_bytes = 256 * kibibyte;
+
+  void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
+    if (bytes != 0) std::memcpy(to, from, bytes);
+  }
+
+  void fold(const fold_job& job) override {
+    if (job.count != 0) {
+      (*static_cast<const host_fold_function*>(request_->fold))(job, request_->reduction);
+    }
+  }
+
+  void meet_island() override { lobby_.compare({}); }
+
+  void exchange(const exchange_job& job) override {
+    if (job.operand == nullptr || job.from == nobody) {
+      return courier_.exchange(job.to, {job.data, job.send_bytes}, job.from,
+                               {job.into, job.receive_bytes});
+    }
+    const std::size_t room = std::max(piece_bytes, job.unit);
+    if (arrivals_.size < room) arrivals_ = allocate_host(room, audience::process);
+    for (std::size_t index = 0, pieces = job.pieces(room); index < pieces; ++index) {
+      const exchange_job::piece part = job.piece_at(index, room);
+      courier_.exchange(part.to, {job.data + lesser(part.offset, job.send_bytes), part.send_bytes},
+                        part.from, {arrivals_.memory.get(), part.receive_bytes});
+      if (part.receive_bytes != 0) fold(job.fold_of(part, arrivals_.memory.get()));
+    }
+  }
+
+  scratch_areas scratch_;
+  meeting lobby_;  ///< For the steps within a call, which have no numbers among the calls.
+  region arrivals_ = allocate_host(piece_bytes, audience::process);
+  courier courier_;
+  const call* request_ = nullptr;
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <utility>
+
+namespace plenum {
+namespace detail {
+struct access;
+}  // namespace detail
+
+/// Lets a communicator's other processes use some memory in place, for as long as it lives. It may
+/// outlive the communicator, but not the memory.
+class registration {
+ public:
+  /// Registers nothing.
+  registration() = default;
+
+  /// Leaves `other` empty.
+  registration(registration&& other) noexcept = default;
+
+  /// Leaves `other` empty.
+  registration& operator=(registration&& other) noexcept = default;
+
+ private:
+  friend detail::access;
+
+  explicit registration(std::shared_ptr<std::byte> hold) : hold_(std::move(hold)) {}
+
+  std::shared_ptr<std::byte> hold_;
+};
+
+}  // namespace plenum

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <plenum/algorithm/direct.hpp>
+#include <plenum/communicator/meeting.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/table.hpp>
+#include <plenum/memory/region.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+namespace plenum::detail {
+
+/// The memory that the processes of an island use in place. They add entries in one order, and so
+/// agree on their numbers. A rank holds its mappings of an entry for as long as its own part, so a
+/// call runs in place if all ranks lend from the same entries.
+class registry {
+ public:
+  /// Takes every rank's region by seat. Returns this one's, which now owns the mappings too.
+  region add(table<region> all, int seat) {
+    std::erase_if(entries_, [](const entry& known) { return known.owner.expired(); });
+    const auto owner = std::make_shared<table<region>>(std::move(all));
+    region mine = (*owner)[seat];
+    const bool nameable = ++added_ >> (64 - offset_bits) == 0 && mine.size >> offset_bits == 0;
+    if (nameable) {
+      entries_.push_back({added_, owner, owner->begin(), address_of(mine.memory.get()), mine.size});
+    }
+    mine.memory = {owner, mine.memory.get()};
+    return mine;
+  }
+
+  loan lend(rank_buffers mine, std::size_t bytes) const {
+    return {name(mine.input, bytes), name(mine.output, bytes)};
+  }
+
+  /// Finds every rank's buffers. False if any cannot be used in place.
+  bool borrow(const meeting& agreed, table<rank_buffers>& all) const {
+    const entry* const inputs = find(agreed.of(agreed.rank()).lent.input);
+    const entry* const outputs = find(agreed.of(agreed.rank()).lent.output);
+    if (inputs == nullptr || outputs == nullptr) return false;
+    for (int seat = 0; seat < all.size(); ++seat) {
+      const loan& lent = agreed.of(seat).lent;
+      if (lent.input >> offset_bits != inputs->number ||
+          lent.output >> offset_bits != outputs->number) {
+        return false;
+      }
+      all[seat] = {inputs->at(seat, lent.input), outputs->at(seat, lent.output)};
+    }
+    return true;
+  }
+
+ private:
+  // A name is an entry's number over an offset.
+  static constexpr int offset_bits = 40;
+
+  struct entry {
+    std::uint64_t number;
+    std::weak_ptr<const void> owner;
+    const region* regions;
+    std::uintptr_t start;
+    std::size_t size;
+
+    std::byte* at(int seat, std::uint64_t name) const {
+      return regions[seat].memory.get() + (name - (number << offset_bits));
+    }
+  };
+
+  std::uint64_t name(const std::byte* data, std::size_t bytes) const {
+    for (auto next = entries_.rbegin(); next != entries_.rend(); ++next) {
+      const std::uintptr_t offset = address_of(data) - next->start;
+      if (offset < next->size && bytes <= next->size - offset && !next->owner.expired()) {
+        return next->number << offset_bits | offset;
+      }
+    }
+    return 0;
+  }
+
+  const entry* find(std::uint64_t name) const {
+    const auto found = std::ranges::lower_bound(entries_, name >> offset_bits, {}, &entry::number);
+    return name == 0 ? nullptr : &*found;
+  }
+
+  std::vector<entry> entries_;
+  std::uint64_t added_ = 0;
+};
+
+}  // namespace plenum::detail

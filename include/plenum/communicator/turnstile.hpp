@@ -1,0 +1,122 @@
+#pragma once
+
+#include <plenum/algorithm/lane.hpp>
+#include <plenum/communicator/island.hpp>
+#include <plenum/communicator/waiter.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/deadline.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/core/text.hpp>
+#include <plenum/core/ticker.hpp>
+#include <plenum/memory/region.hpp>
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace plenum::detail {
+
+/// The words by which the streams of several processes hand their buffers to the first one's
+/// kernel. Each is set to a fixed value and reset by its reader, so graphs can replay them.
+struct alignas(2 * cache_line) turnstile_seat {
+  std::atomic<std::uint32_t>
+      arrived;  ///< The call's number, from its stream's turn until the kernel's end.
+  std::atomic<std::uint32_t> done;
+  std::atomic<std::uint32_t>
+      pulse;  ///< Set with every arrival, and reset by the rank's own watchdog.
+};
+
+/// One rank's view of those words, and the watchdog that ends its stream's waits on them. The
+/// watchdog makes no CUDA call, so the driver cannot hold it up.
+class turnstile {
+ public:
+  static std::size_t bytes(int seats) {
+    return static_cast<std::size_t>(seats) * sizeof(turnstile_seat);
+  }
+
+  turnstile(std::shared_ptr<island> members, region shared)
+      : island_(std::move(members)),
+        memory_(std::move(shared)),
+        watchdog_([this] { return watch(); }) {}
+
+  turnstile_seat& operator[](int seat) const noexcept {
+    return start_of<turnstile_seat>(memory_)[seat];
+  }
+
+ private:
+  bool watch() {
+    health& state = island_->health();
+    if (state.failed()) {
+      release();
+    } else if (const std::vector<int> absent = overdue(); !absent.empty()) {
+      state.fail({errc::timeout,
+                  concat("the stream of rank ", island_->roster().rank(), " waited ",
+                         name_duration(state.timeout()), " for ", name_ranks(absent),
+                         ", whose stream is held up or whose graph was not launched"),
+                  absent});
+    }
+    return true;
+  }
+
+  std::vector<int> overdue() {
+    turnstile_seat& mine = (*this)[island_->seat()];
+    if (mine.pulse.load() != 0 || mine.arrived.load() == 0) {
+      mine.pulse.store(0);
+      limit_ = after(island_->health().timeout());
+      suspect_ = nobody;
+      return {};
+    }
+    std::vector<int> absent;
+    int gone = nobody;
+    for (int seat = 0; seat < island_->seats(); ++seat) {
+      const bool missing = (*this)[seat].arrived.load() == 0;
+      if (missing) absent.push_back(island_->roster().member(seat));
+      if ((missing || seat == 0) && island_->health().board().presence_of(seat).left.load()) {
+        gone = seat;
+      }
+    }
+    // The words change while they are read, so one sighting proves nothing.
+    if (gone != nobody && gone == suspect_) {
+      island_->health().fail(departure_of(island_->roster().member(gone)));
+    }
+    suspect_ = gone;
+    if (absent.empty()) absent.push_back(island_->roster().member(0));
+    return has_passed(limit_) ? absent : std::vector<int>();
+  }
+
+  /// Sets the words that this rank's stream waits on, for as long as it keeps resetting them.
+  void release() {
+    if (!std::exchange(failed_, true) && island_->seat() != 0) {
+      // Until the first rank's stream has left the call, its kernel may be using this one's
+      // buffers.
+      nap_until(after(std::chrono::seconds(2)), [this] { return (*this)[0].arrived.load() == 0; });
+    }
+    constexpr int quiet_turns = 20;
+    for (int quiet = 0; quiet < quiet_turns; ++quiet) {
+      const auto set = [&](std::atomic<std::uint32_t>& word) {
+        if (word.load() != 0) return;
+        word.store(1);
+        quiet = 0;
+      };
+      if (island_->seat() != 0) set((*this)[island_->seat()].done);
+      for (int seat = 1; island_->seat() == 0 && seat < island_->seats(); ++seat) {
+        set((*this)[seat].arrived);
+      }
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+    }
+  }
+
+  std::shared_ptr<island> island_;
+  region memory_;
+  deadline limit_ = deadline::max();
+  int suspect_ = nobody;
+  bool failed_ = false;
+  ticker watchdog_;
+};
+
+}  // namespace plenum::detail

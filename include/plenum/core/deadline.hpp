@@ -1,0 +1,27 @@
+#pragma once
+
+#include <chrono>
+#include <thread>
+
+namespace plenum::detail {
+
+/// In seconds as a `double`, so that no timeout overflows it.
+using deadline = std::chrono::time_point<std::chrono::steady_clock, std::chrono::duration<double>>;
+
+inline deadline after(std::chrono::duration<double> timeout) {
+  return std::chrono::steady_clock::now() + timeout;
+}
+
+inline bool has_passed(deadline limit) { return std::chrono::steady_clock::now() >= limit; }
+
+/// Naps until `happened()`, and returns false if `limit` passes first. For waits off the fast path.
+template <class Condition>
+bool nap_until(deadline limit, const Condition& happened) {
+  while (!happened()) {
+    if (has_passed(limit)) return false;
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
+  return true;
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/memory/region.hpp>
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <memory>
+#include <string_view>
+
+namespace plenum::detail {
+
+[[noreturn]] inline void throw_no_descriptor(std::string_view doing) {
+  throw_errno("cannot ", doing, errno == EMFILE ? " (raise the limit with ulimit -n)" : "");
+}
+
+/// Takes ownership of what a system call returned, and throws if that is a failure.
+inline std::shared_ptr<const int> own_descriptor(int descriptor, std::string_view doing) {
+  if (descriptor < 0) throw_no_descriptor(doing);
+  return {new int(descriptor), [](const int* owned) {
+            close(*owned);
+            delete owned;
+          }};
+}
+
+/// Maps a file, or with -1 zeroed pages, which cost nothing until they are touched.
+inline region map_pages(int descriptor, std::size_t size) {
+  void* const pages =
+      mmap(nullptr, size, PROT_READ | PROT_WRITE,
+           descriptor < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, descriptor, 0);
+  if (pages == MAP_FAILED) throw_errno("cannot allocate ", size, " bytes of host memory");
+  // A child that outlives the job must not keep its memory.
+  if (descriptor >= 0) madvise(pages, size, MADV_DONTFORK);
+  return adopt(pages, size, [](void* start, std::size_t length) { munmap(start, length); });
+}
+
+/// Who may come to use host memory.
+enum class audience { process, host };
+
+/// Zeroed host memory.
+inline region allocate_host(std::size_t size, audience users) {
+  if (size == 0) return {};
+  if (users == audience::process) return map_pages(-1, size);
+
+  const auto file =
+      own_descriptor(memfd_create("plenum", MFD_CLOEXEC | MFD_ALLOW_SEALING), "make shared memory");
+  // Were it to shrink, its users would get bus errors.
+  if (ftruncate(*file, static_cast<off_t>(size)) != 0 ||
+      fcntl(*file, F_ADD_SEALS, F_SEAL_SHRINK) != 0) {
+    throw_errno("cannot allocate ", size, " bytes of shared memory");
+  }
+  region whole = map_pages(*file, size);
+  whole.descriptor = file;
+  return whole;
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <plenum/bootstrap/address.hpp>
+#include <plenum/bootstrap/asio.hpp>
+#include <plenum/bootstrap/connection.hpp>
+#include <plenum/bootstrap/doorman.hpp>
+#include <plenum/bootstrap/identity.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/deadline.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/memory/host_memory.hpp>
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <cstring>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <thread>
+#include <vector>
+
+namespace plenum::detail {
+
+/// A message of one byte, with room for a descriptor.
+struct descriptor_message {
+  char byte = 0;
+  iovec data{&byte, 1};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+  msghdr header{nullptr, 0, &data, 1, control, sizeof(control), 0};
+
+  static void send(connection& line, int descriptor) {
+    descriptor_message message;
+    const cmsghdr rights{CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    std::memcpy(message.control, &rights, sizeof(rights));
+    std::memcpy(message.control + CMSG_LEN(0), &descriptor, sizeof(int));
+    sendmsg(line.descriptor(), &message.header,
+            MSG_NOSIGNAL);  // a failure is the receiver's to report
+  }
+
+  static std::shared_ptr<const int> receive(connection& line, deadline limit) {
+    descriptor_message message;
+    const auto arrived = [&] {
+      return recvmsg(line.descriptor(), &message.header, MSG_CMSG_CLOEXEC) >= 0 ||
+             (errno != EAGAIN && errno != EINTR);
+    };
+    if (!line.repeat(POLLIN, limit, arrived)) throw error(errc::timeout, "it does not answer");
+    if ((message.header.msg_flags & MSG_CTRUNC) != 0) {
+      throw error(errc::system,
+                  "this process has no descriptor left (raise the limit with ulimit -n)");
+    }
+    if (load_as<cmsghdr>(message.control).cmsg_type != SCM_RIGHTS) {
+      throw error(errc::peer_lost, "it hung up");
+    }
+    return own_descriptor(load_as<int>(message.control + CMSG_LEN(0)), "receive a descriptor");
+  }
+};
+
+/// Hands a descriptor to all who know the secret, from a thread of its own, for as long as it
+/// lives.
+class descriptor_server {
+ public:
+  descriptor_server(const socket_address& where, const secret& key, int descriptor)
+      : door_(io_, where, key),
+        stop_(own_descriptor(eventfd(0, EFD_CLOEXEC), "make an event")),
+        thread_([this, descriptor] { serve(descriptor); }) {}
+
+  descriptor_server(const descriptor_server&) = delete;
+  descriptor_server& operator=(const descriptor_server&) = delete;
+
+  ~descriptor_server() {
+    eventfd_write(*stop_, 1);
+    thread_.join();
+  }
+
+ private:
+  void serve(int descriptor) noexcept {
+    try {
+      for (std::vector<pollfd> sockets{{}}; sockets.front().revents == 0;) {
+        while (std::optional<doorman::guest> next = door_.admit()) {
+          descriptor_message::send(next->line, descriptor);
+        }
+        sockets = {{*stop_, POLLIN, 0}};
+        door_.watch(sockets);
+        await_sockets(sockets, deadline::max());
+      }
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the peers time out.
+    }
+  }
+
+  asio::io_context io_;
+  doorman door_;
+  std::shared_ptr<const int> stop_;
+  std::thread thread_;
+};
+
+/// Gets the descriptor that a `descriptor_server` hands out.
+inline std::shared_ptr<const int> fetch_descriptor(const socket_address& where, const secret& key,
+                                                   deadline limit) {
+  asio::io_context io;
+  connection line = connection::dial(io, where);
+  const greeting hello{key};
+  line.send_all(&hello, sizeof(hello), limit);
+  return descriptor_message::receive(line, limit);
+}
+
+}  // namespace plenum::detail

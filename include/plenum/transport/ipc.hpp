@@ -1,0 +1,104 @@
+#pragma once
+
+#include <plenum/bootstrap/address.hpp>
+#include <plenum/bootstrap/identity.hpp>
+#include <plenum/core/deadline.hpp>
+#include <plenum/memory/host_memory.hpp>
+#include <plenum/memory/region.hpp>
+#include <plenum/memory/space.hpp>
+#include <plenum/transport/concepts.hpp>
+#include <plenum/transport/descriptor_passing.hpp>
+#include <plenum/transport/mapping_cache.hpp>
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+namespace plenum {
+namespace transport {
+
+/// Connects the processes of one host. Host memory is anonymous, and passes over Unix sockets:
+/// nothing appears in `/dev/shm`, and nothing outlasts the job. GPU memory goes by CUDA IPC.
+class ipc {
+ public:
+  /// As shown in `stats`.
+  static constexpr std::string_view name = "ipc";
+
+  /// As shown by `describe()` for ranks that it does not reach.
+  static constexpr std::string_view obstacle = "another host, user or network namespace";
+
+  /// Where to fetch a region.
+  class handle {
+    friend ipc;
+
+    std::uint64_t process_ = 0;
+    const region* original_ = nullptr;  // for that process
+    std::uint64_t size_ = 0;
+    detail::socket_address where_;
+    detail::secret key_{};
+  };
+
+  /// Whether the ranks see the same abstract Unix sockets.
+  static bool reaches(const endpoint& a, const endpoint& b) noexcept {
+    return a.host == b.host && a.network == b.network;
+  }
+
+  /// Offers `memory` for as long as this object lives.
+  handle share(const region& memory) {
+    handle offer;
+    offer.process_ = detail::process_identity();
+    offer.original_ = &memory;
+    offer.size_ = memory.size;
+    if (memory.descriptor) {
+      offer.where_ = detail::socket_address::abstract(detail::random_secret()[0]);
+      offer.key_ = detail::random_secret();
+      server_ =
+          std::make_unique<detail::descriptor_server>(offer.where_, offer.key_, *memory.descriptor);
+    }
+    return offer;
+  }
+
+  /// Maps a peer's region into this process.
+  static region map(const handle& shared, std::chrono::duration<double> timeout) {
+    return map(shared, timeout, [](region pages) { return pages; });
+  }
+
+ protected:
+  /// The region itself, if it is empty or belongs to this process.
+  static const region* at_hand(const handle& shared) {
+    static const region empty;
+    if (shared.size_ == 0) return &empty;
+    return shared.process_ == detail::process_identity() ? shared.original_ : nullptr;
+  }
+
+  /// `prepare` is applied to pages that are new to this process.
+  static region map(const handle& shared, std::chrono::duration<double> timeout,
+                    region (*prepare)(region)) {
+    if (const region* const original = at_hand(shared)) return *original;
+    const auto fetch = [&] {
+      const auto file =
+          detail::fetch_descriptor(shared.where_, shared.key_, detail::after(timeout));
+      return prepare(detail::map_pages(*file, shared.size_));
+    };
+    return {detail::map_once({shared.process_, shared.key_[0], shared.key_[1]}, fetch),
+            shared.size_};
+  }
+
+ private:
+  std::unique_ptr<detail::descriptor_server> server_;
+};
+
+}  // namespace transport
+
+namespace detail {
+
+class device_ipc;  // in ipc.cuh
+
+template <>
+struct implementation<transport::ipc, device_space> {
+  using type = device_ipc;
+};
+
+}  // namespace detail
+}  // namespace plenum

@@ -1,0 +1,155 @@
+"""launchers.py CASE PROGRAM: starts an example as a launcher does, and reads its report."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+
+case, program = sys.argv[1:]
+SKIP = 77
+BASE = {k: v for k, v in os.environ.items() if not re.match("PLENUM_|SLURM_|OMPI_|PMI|MV2_", k)}
+BASE |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+
+
+def skip(reason):
+    print("skipped:", reason)
+    sys.exit(SKIP)
+
+
+def find(*names):
+    return next(filter(None, map(shutil.which, names)), None) or skip(f"there is no {names[0]}")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def run_together(launches):
+    """Runs (command, settings) pairs at once. Gives their statuses, and all that they printed."""
+    with ExitStack() as stack:
+        started = []
+        for command, settings in launches:
+            environment = BASE | {name: str(value) for name, value in settings.items()}
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+            started.append(stack.enter_context(subprocess.Popen(command, env=environment, **pipes)))
+            stack.callback(started[-1].terminate)
+        text = "".join(each.communicate(timeout=120)[0] for each in started)
+        return [each.returncode for each in started], text
+
+
+def expect_jobs(launches, *jobs):
+    """Each job is (ranks, transport), and must report the right sum once."""
+    statuses, text = run_together(launches)
+    reports = re.findall(
+        r"(\d+) \w+ ranks summed \d+ floats to (\d+) over (\w+); 0 are wrong", text
+    )
+    expected = [(str(ranks), str(ranks * (ranks + 1) // 2), way) for ranks, way in jobs]
+    assert not any(statuses) and sorted(reports) == sorted(expected), text
+    return text
+
+
+def expect_error(settings, message):
+    statuses, text = run_together([([program], settings)])
+    assert statuses == [1] and message in text, text
+
+
+def step(job, ranks, nodes=1):
+    common = {"SLURM_JOB_ID": f"{os.getpid()}{job}", "SLURM_STEP_ID": 0}
+    common |= {"SLURM_STEP_NUM_TASKS": ranks, "SLURM_STEP_NUM_NODES": nodes}
+    return [common | {"SLURM_PROCID": rank} for rank in range(ranks)]
+
+
+def two_jobs(launcher):
+    expect_jobs([([*launcher, str(n), program], {}) for n in (2, 3)], (2, "ipc"), (3, "ipc"))
+
+
+def open_mpi():
+    two_jobs([find("mpirun.openmpi"), "--oversubscribe", "-n"])
+
+
+def mpich():
+    two_jobs([find("mpirun.mpich", "mpiexec.hydra"), "-n"])
+
+
+def torchrun():
+    def launch(ranks):
+        store = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+        return [find("torchrun"), *store, f"--nproc-per-node={ranks}", "--no-python", program], {}
+
+    expect_jobs([launch(2), launch(3)], (2, "ipc"), (3, "ipc"))
+
+
+def made_up():
+    expect_jobs([([program], each) for each in step(1, 3) + step(2, 3)], (3, "ipc"), (3, "ipc"))
+
+    batch_script = {"SLURM_JOB_ID": 7, "SLURM_PROCID": 0, "SLURM_NTASKS": 8}
+    expect_jobs([([program], batch_script)], (4, "p2p"))
+    expect_jobs([([program], batch_script | {"SLURM_STEP_ID": 4294967290})], (4, "p2p"))
+
+    root = {"PLENUM_ROOT": f" 127.0.0.1:{free_port()}\r"}
+    hosts = [
+        each | root | {"PLENUM_HOST_ID": h} for each, h in zip(step(3, 3, 2), "xyx", strict=True)
+    ]
+    assert "rank 1: host y" in expect_jobs([([program], each) for each in hosts], (3, "tcp"))
+
+    mvapich = {"MV2_COMM_WORLD_SIZE": 2, "MV2_COMM_WORLD_LOCAL_SIZE": 2, "MPIRUN_ID": os.getpid()}
+    inside_step = step(4, 1)[0] | mvapich
+    expect_jobs([([program], inside_step | {"MV2_COMM_WORLD_RANK": r}) for r in (0, 1)], (2, "ipc"))
+
+    expect_error(step(5, 2, 2)[0], "set PLENUM_ROOT=host:port")
+    expect_error(step(5, 2)[0] | {"PLENUM_ROOT": "node7"}, 'PLENUM_ROOT is "node7"')
+    expect_error(step(5, 2)[0] | {"SLURM_PROCID": "2"}, 'SLURM_PROCID is "2", but must be')
+    expect_error(step(5, 2)[0] | {"SLURM_STEP_NUM_TASKS": "two"}, 'SLURM_STEP_NUM_TASKS is "two"')
+    expect_error({"TORCHELASTIC_RUN_ID": "none", "RANK": 0}, "WORLD_SIZE is not set")
+
+
+def ipv6():
+    try:
+        with socket.create_server(("::1", 0), family=socket.AF_INET6) as listener:
+            root = {"PLENUM_ROOT": f"[::1]:{listener.getsockname()[1]}"}
+    except OSError:
+        skip("this host has no IPv6")
+    hosts = [each | root | {"PLENUM_HOST_ID": rank} for rank, each in enumerate(step(1, 3, 3))]
+    expect_jobs([([program], each) for each in hosts], (3, "tcp"))
+
+
+def namespaces():
+    """Runs this script again in namespaces of its own, which vanish with it."""
+    find("ip")
+    apart = [find("unshare"), "--map-root-user", "--net", "--mount"]
+    probe = "mount -t tmpfs none /run && ip link add one type veth peer name two"
+    if subprocess.run([*apart, "sh", "-c", probe], check=False).returncode != 0:
+        skip("this user may not make network namespaces")
+    subprocess.run([*apart, sys.executable, __file__, "inside_namespaces", program], check=True)
+
+
+def inside_namespaces():
+    # As on Debian, the first host's name leads to loopback there, and to its address elsewhere.
+    script = """
+        mount -t tmpfs none /run
+        ip netns add far
+        ip link add near type veth peer name far netns far
+        for setting in "link set lo up" "link set near up" "address add 10.1.0.1/24 dev near" \\
+            "address add fd00:1::1/64 dev near nodad"; do
+          ip $setting
+          ip -n far $(echo $setting | sed 's/near/far/; s,1/,2/,')
+        done
+        echo 127.0.1.1 first > /run/near-hosts
+        echo 10.1.0.1 first > /run/far-hosts
+        mount --bind /run/near-hosts /etc/hosts
+    """
+    subprocess.run(["sh", "-ec", script], check=True)
+    far = ["ip", "netns", "exec", "far", "sh", "-ec"]
+    far += ['mount --bind /run/far-hosts /etc/hosts; exec "$0"', program]
+    for root in ("10.1.0.1:7000", "[fd00:1::1]:7000", "first:7000"):
+        ranks = [each | {"PLENUM_ROOT": root} for each in step(1, 5, 2)]
+        launches = [([program] if r < 2 else far, each) for r, each in enumerate(ranks)]
+        text = expect_jobs(launches, (5, "tcp"))
+        assert text.count("over ipc") == 1 and text.count("over tcp (") == 3, text
+
+
+globals()[case]()

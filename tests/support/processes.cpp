@@ -1,0 +1,106 @@
+#include "support/catch.hpp"
+#include "support/processes.hpp"
+
+#include <plenum/core/deadline.hpp>
+#include <plenum/core/verdict.hpp>
+
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <map>
+#include <set>
+#include <stdexcept>
+#include <string>
+#include <thread>
+
+namespace rig {
+namespace {
+
+using plenum::detail::verdict;
+
+struct blackboard {
+  common shared;
+  verdict ends[64];
+};
+
+void run_rank(const std::function<void()>& body, verdict& end) {
+  try {
+    body();
+  } catch (const plenum::error& failure) {
+    end.write(failure);
+  } catch (const std::exception& failure) {
+    end.write(plenum::error(plenum::errc::system, failure.what()));
+  }
+}
+
+}  // namespace
+
+std::vector<outcome> run_processes(const std::vector<int>& processes,
+                                   const std::function<void(int, common&)>& body) {
+  void* const pages =
+      mmap(nullptr, sizeof(blackboard), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  auto& board = *static_cast<blackboard*>(pages);
+  std::fflush(nullptr);
+  std::map<int, pid_t> children;
+  for (const int process : std::set(processes.begin(), processes.end())) {
+    if ((children[process] = fork()) != 0) continue;
+    for (const int signal : {SIGSEGV, SIGABRT, SIGTERM}) {
+      std::signal(signal, SIG_DFL);  // Catch2's would report twice
+    }
+    alarm(120);
+    std::vector<std::thread> threads;
+    for (int rank = 0; const int home : processes) {
+      if (home == process) {
+        threads.emplace_back(
+            [&, rank] { run_rank([&] { body(rank, board.shared); }, board.ends[rank]); });
+      }
+      ++rank;
+    }
+    for (std::thread& thread : threads) thread.join();
+    _exit(0);
+  }
+
+  std::map<int, int> statuses;
+  for (const auto& [process, child] : children) waitpid(child, &statuses[process], 0);
+  std::vector<outcome> outcomes;
+  outcomes.reserve(processes.size());
+  for (const verdict* end = board.ends; const int process : processes) {
+    outcomes.push_back(outcome::of([&] {
+      const int status = statuses[process];
+      if (status != 0) {
+        throw plenum::error(
+            plenum::errc::system,
+            plenum::detail::concat(WIFSIGNALED(status) ? "killed " : "exit status ", status));
+      }
+      if (end->code != plenum::errc{}) throw end->read();
+    }));
+    ++end;
+  }
+  munmap(pages, sizeof(blackboard));
+  return outcomes;
+}
+
+void expect(bool holds, std::string_view what) {
+  if (!holds) throw std::runtime_error("expected: " + std::string(what));
+}
+
+void await(const std::atomic<int>& counter, int value) {
+  expect(plenum::detail::nap_until(plenum::detail::after(std::chrono::seconds(60)),
+                                   [&] { return counter >= value; }),
+         "the other ranks get on");
+}
+
+bool all_succeeded(const std::vector<outcome>& outcomes) {
+  bool all = true;
+  for (int rank = 0; const outcome& end : outcomes) {
+    if (end.code) UNSCOPED_INFO("rank " << rank << ": " << end);
+    all = all && !end.code;
+    ++rank;
+  }
+  return all;
+}
+
+}  // namespace rig

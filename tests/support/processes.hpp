@@ -1,0 +1,37 @@
+#pragma once
+
+// Runs ranks in processes of their own. The test's process must have no other thread, and must not
+// have used CUDA.
+
+#include "support/outcome.hpp"
+
+#include <array>
+#include <atomic>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+namespace rig {
+
+/// Memory that the ranks of a job share apart from plenum. It starts zeroed.
+struct common {
+  std::array<std::byte, 128> id;
+  std::atomic<int> has_id;
+  std::atomic<int> counters[4];
+};
+
+/// Runs `body(rank, common)` on a thread of the process `processes[rank]`. A rank whose process
+/// ends badly has the outcome `errc::system` with "killed" or "exit status".
+std::vector<outcome> run_processes(const std::vector<int>& processes,
+                                   const std::function<void(int, common&)>& body);
+
+/// A rank's check. Throws unless `holds`.
+void expect(bool holds, std::string_view what);
+
+/// Returns once `counter` has reached `value`.
+void await(const std::atomic<int>& counter, int value);
+
+/// Whether no rank failed. If one did, the test shows how.
+bool all_succeeded(const std::vector<outcome>& outcomes);
+
+}  // namespace rig

@@ -1,0 +1,90 @@
+#include "support/catch.hpp"
+
+#include <plenum/core/threads.hpp>
+#include <plenum/transport/tcp.hpp>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <random>
+#include <vector>
+
+using namespace std::chrono_literals;
+using plenum::transport::tcp;
+
+namespace {
+
+struct pair {
+  explicit pair(int cores) {
+    std::array<tcp::address, 2> addresses;
+    for (const int rank : {0, 1}) {
+      addresses[static_cast<std::size_t>(rank)] =
+          ends[rank].open({rank, 2, {12, 34}, "127.0.0.1", "127.0.0.1", cores});
+    }
+    for (tcp& end : ends) end.meet(addresses);
+    second_address = addresses[1];
+  }
+
+  tcp ends[2];
+  tcp::address second_address;
+};
+
+std::vector<std::byte> stream_of(int rank) {
+  std::mt19937 random(static_cast<unsigned>(rank));
+  std::vector<std::byte> bytes(12'000'001);
+  for (std::byte& next : bytes) next = static_cast<std::byte>(random());
+  return bytes;
+}
+
+/// Swaps streams with the peer, in spans whose lengths the two ends do not share.
+std::vector<std::byte> swap_streams(tcp& end, int rank) {
+  const std::vector<std::byte> mine = stream_of(rank);
+  std::vector<std::byte> theirs(mine.size());
+  std::mt19937 random(static_cast<unsigned>(rank + 7));
+  std::span<const std::byte> unsent(mine);
+  std::span<std::byte> unfilled(theirs);
+  const auto refill = [&](auto& span, auto& rest) {
+    if (!span.empty()) return;
+    span = rest.first(std::min<std::size_t>(rest.size(), 1 + random() % 3'000'000));
+    rest = rest.subspan(span.size());
+  };
+  std::span<const std::byte> out;
+  std::span<std::byte> in;
+  while (out.size() + unsent.size() + in.size() + unfilled.size() != 0) {
+    refill(out, unsent);
+    refill(in, unfilled);
+    const std::size_t before = out.size() + in.size();
+    if (!out.empty()) out = out.subspan(end.send(1 - rank, out));
+    if (!in.empty()) in = in.subspan(end.receive(1 - rank, in));
+    if (out.size() + in.size() == before) end.wait(10ms);
+  }
+  return theirs;
+}
+
+}  // namespace
+
+static_assert(plenum::message_transport<tcp> && !plenum::mapping_transport<tcp>);
+
+TEST_CASE("bytes arrive in order, from one thread or several, while a stranger knocks") {
+  pair link(GENERATE(1, 8));
+  plenum::detail::asio::io_context context;
+  auto stranger = plenum::detail::connection::dial(context, link.second_address);
+  const plenum::detail::greeting guess{{12, 35}, 0, 0};
+  REQUIRE(stranger.send_all(&guess, sizeof(guess), plenum::detail::after(5s)));
+
+  bool right[2] = {};
+  plenum::detail::run_on_threads(
+      2,
+      [&](int rank) { right[rank] = swap_streams(link.ends[rank], rank) == stream_of(1 - rank); },
+      [](int /*rank*/) {});
+  CHECK((right[0] && right[1]));
+
+  link.ends[0] = tcp();
+  std::vector<std::byte> room(2'000'000);
+  const auto wait_for_more = [&] {
+    for (int turn = 0; turn < 500 && link.ends[1].receive(0, room) == 0; ++turn) {
+      link.ends[1].wait(10ms);
+    }
+  };
+  CHECK_THROWS_AS(wait_for_more(), plenum::error);
+}
