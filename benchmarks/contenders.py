@@ -10,6 +10,16 @@ from pathlib import Path
 
 ELEMENT_BYTES = {"float": 4, "bfloat16": 2, "struct": 16}
 
+WITH_BLOCKS = ["all_gather", "reduce_scatter", "gather", "scatter", "all_to_all"]
+COLLECTIVES = ["all_reduce", "reduce", "broadcast", *WITH_BLOCKS, "send_recv"]
+COLLECTIVES += ["inclusive_scan", "exclusive_scan", "barrier", "fused", "group"]
+COLLECTIVES += [f"{name}_v" for name in WITH_BLOCKS]
+LACKS = {
+    "NCCL": ["inclusive_scan", "exclusive_scan", "barrier", "fused"],
+    "MPI": ["fused"],
+    "floor": COLLECTIVES[1:],
+}
+
 
 @dataclass(frozen=True)
 class Job:
@@ -23,6 +33,8 @@ class Job:
     calls: int
     patience: int
     placement: str
+    mode: str
+    collectives: list[str]
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,10 @@ class Contender:
     variant: str = "default"
     environment: dict[str, str] = field(default_factory=dict)
     launcher: tuple[str, ...] = ()
+
+    def share_of(self, job: Job) -> list[str]:
+        """The job's collectives that it has."""
+        return [name for name in job.collectives if name not in LACKS.get(self.name, [])]
 
     @property
     def setting(self) -> str:
@@ -119,7 +135,8 @@ def run(contender: Contender, job: Job, workers: Path) -> Iterator[list[str]]:
     if not program.exists():
         raise WorkerError(f"{program} was not built, because its library was not found")
     fields = [job.ranks, job.type, job.algorithm, job.max_blocks, job.calls, job.patience]
-    words = map(str, [contender.variant, *fields, job.placement, *job.sizes])
+    fields += [job.placement, job.mode, ",".join(contender.share_of(job))]
+    words = map(str, [contender.variant, *fields, *job.sizes])
     command = [*contender.launcher, str(program), *words]
     environment = {
         "CUDA_DEVICE_MAX_CONNECTIONS": "32",

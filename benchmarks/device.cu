@@ -8,6 +8,7 @@
 
 #include <cuda_bf16.h>
 
+#include <concepts>
 #include <cstddef>
 #include <vector>
 
@@ -19,10 +20,15 @@ template <class T, class Op>
 void sweep(const bench::job& given, std::vector<communicator>& comms, const Op& op) {
   const plenum::algorithm algorithm = bench::algorithm_of(given);
   bench::device_sweep<T>(given, given.variant == "one-stream")
-      .run(bench::plain_memory, [&](int rank, const T* in, T* out, std::size_t count,
+      .run(bench::plain_memory, [&](const bench::task& next, bench::buffers<T> memory,
                                     cudaStream_t stream) {
-        plenum::all_reduce(comms[static_cast<std::size_t>(rank)], plenum::device_span(in, count),
-                           plenum::device_span(out, count), op, stream, algorithm);
+        communicator& comm = comms[static_cast<std::size_t>(next.rank)];
+        if constexpr (std::same_as<T, float>) {
+          call_plenum(comm, next, memory, algorithm, stream);
+        } else {
+          plenum::all_reduce(comm, plenum::device_span(memory.in, next.count),
+                             plenum::device_span(memory.out, next.count), op, stream, algorithm);
+        }
       });
 }
 

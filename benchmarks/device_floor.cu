@@ -42,7 +42,7 @@ void run(const bench::job& given) {
       bench::check(cudaStreamSynchronize(stream));
     });
     bench::check(cudaGraphExecDestroy(graph));
-    given.report("graph", bytes, time / calls, 0);
+    given.report("all_reduce", "graph", bytes, time / calls, 0);
   }
 }
 

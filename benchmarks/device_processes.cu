@@ -25,9 +25,8 @@ void run(const bench::job& given) {
                                        : bench::plain_memory(0, bytes);
     };
     bench::sweep_process(given, ranks, allocate,
-                         [&](const float* in, float* out, std::size_t count, cudaStream_t stream) {
-                           plenum::all_reduce(comm, plenum::device_span(in, count),
-                                              plenum::device_span(out, count), stream, algorithm);
+                         [&](const bench::task& next, auto memory, cudaStream_t stream) {
+                           call_plenum(comm, next, memory, algorithm, stream);
                          });
   });
 }

@@ -73,12 +73,9 @@ __global__ void fill(T* in, std::size_t count, int rank) {
 }
 
 template <class T>
-__global__ void count_wrong(const T* out, std::size_t count, int ranks, unsigned long long* wrong) {
+__global__ void count_wrong(const T* out, std::size_t count, task call, unsigned long long* wrong) {
   const std::size_t i = thread_index();
-  if (i >= count) return;
-  T expected = sample_as<T>(0, i);
-  for (int rank = 1; rank < ranks; ++rank) expected = expected + sample_as<T>(rank, i);
-  if (!(out[i] == expected)) atomicAdd(wrong, 1);
+  if (i < count && !(out[i] == expected(call, i, sample_as<T>))) atomicAdd(wrong, 1);
 }
 
 inline int gpu_count() {
@@ -129,8 +126,51 @@ inline void* plain_memory(int /*rank*/, std::size_t bytes) {
   return memory;
 }
 
-/// Times an all-reduce at every size, with a thread a rank, eagerly and as a graph. Its streams and
-/// memory last until the worker exits.
+/// One rank's memory and stream, which last until the worker exits.
+template <class T>
+class device_buffers {
+ public:
+  /// `allocate(bytes)` gives a buffer.
+  template <class Allocate>
+  device_buffers(const job& given, int rank, cudaStream_t stream, const Allocate& allocate)
+      : stream_(stream),
+        wrong_(static_cast<unsigned long long*>(plain_memory(rank, sizeof(*wrong_)))) {
+    const std::size_t count = given.room(sizeof(T));
+    const auto filled = [&](void* memory, int as_rank) {
+      fill<<<blocks_for(count), block_threads, 0, stream>>>(static_cast<T*>(memory), count,
+                                                            as_rank);
+      return static_cast<T*>(memory);
+    };
+    memory_.in = filled(allocate(count * sizeof(T)), rank);
+    memory_.out = static_cast<T*>(allocate(count * sizeof(T)));
+    memory_.residual = filled(plain_memory(rank, count * sizeof(T)), rank + given.ranks);
+  }
+
+  buffers<T> memory() const { return memory_; }
+  cudaStream_t stream() const { return stream_; }
+
+  void poison(const task& call) const {
+    check(cudaMemsetAsync(memory_.out, 0xff, call.room() * sizeof(T), stream_));
+    check(cudaMemsetAsync(wrong_, 0, sizeof(*wrong_), stream_));
+    check(cudaStreamSynchronize(stream_));
+  }
+
+  std::size_t wrong(const task& call) const {
+    unsigned long long count = 0;
+    count_wrong<<<blocks_for(call.results()), block_threads, 0, stream_>>>(
+        memory_.out, call.results(), call, wrong_);
+    check(cudaMemcpyAsync(&count, wrong_, sizeof(count), cudaMemcpyDefault, stream_));
+    check(cudaStreamSynchronize(stream_));
+    return count;
+  }
+
+ private:
+  cudaStream_t stream_;
+  unsigned long long* wrong_;
+  buffers<T> memory_{};
+};
+
+/// Times every cell with a thread a rank, eagerly and as a graph.
 template <class T>
 class device_sweep {
  public:
@@ -138,7 +178,7 @@ class device_sweep {
   device_sweep(const job& given, bool one_stream)
       : job_(given), shared_stream_(one_stream ? new_stream() : nullptr), all_ranks_(given.ranks) {}
 
-  /// `allocate(rank, bytes)` gives a buffer, and `call(rank, in, out, count, stream)` reduces.
+  /// `allocate(rank, bytes)` gives a buffer, and `call(task, buffers, stream)` makes a call.
   template <class Allocate, class Call>
   void run(const Allocate& allocate, const Call& call) {
     std::vector<std::jthread> threads(static_cast<std::size_t>(job_.ranks));
@@ -154,68 +194,49 @@ class device_sweep {
   }
 
  private:
-  struct lane {
-    int rank;
-    cudaStream_t stream;
-    const T* in;
-    T* out;
-    unsigned long long* wrong;
-  };
-
   template <class Allocate, class Call>
   void run_rank(int rank, const Allocate& allocate, const Call& call) {
     check(cudaSetDevice(rank % gpu_count()));
-    const std::size_t most = *std::max_element(job_.sizes.begin(), job_.sizes.end());
-    auto* const in = static_cast<T*>(allocate(rank, most));
-    auto* const out = static_cast<T*>(allocate(rank, most));
-    const lane mine{rank, shared_stream_ != nullptr ? shared_stream_ : new_stream(), in, out,
-                    static_cast<unsigned long long*>(plain_memory(rank, sizeof(*mine.wrong)))};
-    fill<<<blocks_for(most / sizeof(T)), block_threads, 0, mine.stream>>>(in, most / sizeof(T),
-                                                                          rank);
+    cudaStream_t stream = shared_stream_ != nullptr ? shared_stream_ : new_stream();
+    const device_buffers<T> mine(job_, rank, stream,
+                                 [&](std::size_t bytes) { return allocate(rank, bytes); });
     const bool owns_stream = shared_stream_ == nullptr || rank == 0;
 
-    for (const std::size_t bytes : job_.sizes) {
-      const int calls = job_.calls_for(bytes, std::size_t{1} << 29, 200);
+    for (const job::cell& next : job_.cells(rank, sizeof(T))) {
+      const int calls = job_.calls_for(next.task.room() * sizeof(T), std::size_t{1} << 29,
+                                       next.task.what == kind::group ? 100 : 200);
       const auto burst = [&] {
-        for (int i = 0; i < calls; ++i) {
-          call(rank, mine.in, mine.out, bytes / sizeof(T), mine.stream);
-        }
+        for (int i = 0; i < calls; ++i) call(next.task, mine.memory(), stream);
       };
-      measure("eager", mine, bytes, calls, burst);
+      if (job_.runs("eager")) measure("eager", mine, next, calls, burst);
+      if (!job_.runs("graph")) continue;
 
-      if (owns_stream) check(cudaStreamBeginCapture(mine.stream, cudaStreamCaptureModeRelaxed));
+      if (owns_stream) check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
       all_ranks_();
       burst();
       all_ranks_();
-      cudaGraphExec_t graph = owns_stream ? end_capture(mine.stream) : nullptr;
+      cudaGraphExec_t graph = owns_stream ? end_capture(stream) : nullptr;
       all_ranks_();
-      measure("graph", mine, bytes, calls, [&] {
-        if (owns_stream) check(cudaGraphLaunch(graph, mine.stream));
+      measure("graph", mine, next, calls, [&] {
+        if (owns_stream) check(cudaGraphLaunch(graph, stream));
       });
       if (owns_stream) check(cudaGraphExecDestroy(graph));
     }
   }
 
   template <class Enqueue>
-  void measure(const char* mode, const lane& mine, std::size_t bytes, int calls,
+  void measure(const char* mode, const device_buffers<T>& mine, const job::cell& next, int calls,
                const Enqueue& enqueue) {
-    check(cudaMemsetAsync(mine.out, 0xff, bytes, mine.stream));
-    check(cudaMemsetAsync(mine.wrong, 0, sizeof(*mine.wrong), mine.stream));
-    check(cudaStreamSynchronize(mine.stream));
+    mine.poison(next.task);
     const double time = median_microseconds(all_ranks_, [&] {
       enqueue();
-      check(cudaStreamSynchronize(mine.stream));
+      check(cudaStreamSynchronize(mine.stream()));
     });
-
-    const std::size_t count = bytes / sizeof(T);
-    unsigned long long wrong = 0;
-    count_wrong<<<blocks_for(count), block_threads, 0, mine.stream>>>(mine.out, count, job_.ranks,
-                                                                      mine.wrong);
-    check(cudaMemcpyAsync(&wrong, mine.wrong, sizeof(wrong), cudaMemcpyDefault, mine.stream));
-    check(cudaStreamSynchronize(mine.stream));
-    wrong_ += wrong;
+    wrong_ += mine.wrong(next.task);
     all_ranks_();
-    if (mine.rank == 0) job_.report(mode, bytes, time / calls, wrong_.exchange(0));
+    if (next.task.rank == 0) {
+      job_.report(next.name, mode, next.bytes, time / calls, wrong_.exchange(0));
+    }
     all_ranks_();
   }
 

@@ -6,7 +6,6 @@
 
 #include <plenum/core.hpp>
 
-#include <array>
 #include <cstddef>
 
 namespace {
@@ -16,13 +15,10 @@ void run(const bench::job& given) {
   const plenum::algorithm algorithm = bench::algorithm_of(given);
   bench::starting_line all_ranks(given.ranks);
   plenum::spawn<communicator>(given.ranks, [&](communicator& comm) {
-    const auto total = [&](std::size_t mine) {
-      std::array counts{mine};
-      plenum::all_reduce(comm, counts);
-      return counts[0];
-    };
-    bench::sweep_host(given, comm.rank(), all_ranks, total, bench::plain_vector,
-                      [&](auto in, auto out) { plenum::all_reduce(comm, in, out, algorithm); });
+    const auto total = [&](std::size_t mine) { return plenum::all_reduce_value(comm, mine); };
+    bench::sweep_host(
+        given, comm.rank(), all_ranks, total, bench::plain_vector,
+        [&](const bench::task& next, auto memory) { call_plenum(comm, next, memory, algorithm); });
   });
 }
 

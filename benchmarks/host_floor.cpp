@@ -33,7 +33,7 @@ void copy_on_one_thread(const bench::job& given, int rank, bench::starting_line&
         asm volatile("" ::"r"(out.data()) : "memory");  // keeps every copy
       }
     });
-    if (rank == 0) given.report("blocking", bytes, time / calls, 0);
+    if (rank == 0) given.report("all_reduce", "blocking", bytes, time / calls, 0);
   }
 }
 

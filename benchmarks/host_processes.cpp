@@ -18,7 +18,9 @@ void run(const bench::job& given) {
     const plenum::algorithm algorithm = bench::algorithm_of(given);
     const auto sweep = [&](const auto& allocate) {
       bench::sweep_host(given, ranks.rank(), ranks, bench::mpi_job::total, allocate,
-                        [&](auto in, auto out) { plenum::all_reduce(comm, in, out, algorithm); });
+                        [&](const bench::task& next, auto memory) {
+                          call_plenum(comm, next, memory, algorithm);
+                        });
     };
     if (given.variant == "vector") return sweep(bench::plain_vector);
     sweep(

@@ -2,6 +2,8 @@
 
 // What all workers share. `sweep.py` starts a worker for each contender and reads its lines.
 
+#include "task.hpp"
+
 #include <plenum/core/config.hpp>
 
 #include <unistd.h>
@@ -13,6 +15,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <exception>
+#include <sstream>
 #include <string>
 #include <thread>
 #include <vector>
@@ -28,7 +31,9 @@ struct job {
   int max_blocks;
   int calls;  ///< In one timed burst; 0 chooses by size.
   unsigned patience_s;
-  bool own_hosts;  ///< Whether each rank is to act as a host of its own.
+  bool own_hosts;    ///< Whether each rank is to act as a host of its own.
+  std::string mode;  ///< The only one to measure, or "all".
+  std::vector<std::string> collectives;
   std::vector<std::size_t> sizes;
 
   explicit job(const std::vector<std::string>& words)
@@ -39,8 +44,37 @@ struct job {
         max_blocks(std::stoi(words.at(4))),
         calls(std::stoi(words.at(5))),
         patience_s(static_cast<unsigned>(std::stoul(words.at(6)))),
-        own_hosts(words.at(7) == "hosts") {
-    for (std::size_t i = 8; i < words.size(); ++i) sizes.push_back(std::stoull(words[i]));
+        own_hosts(words.at(7) == "hosts"),
+        mode(words.at(8)) {
+    std::istringstream names(words.at(9));
+    for (std::string name; std::getline(names, name, ',');) collectives.push_back(name);
+    for (std::size_t i = 10; i < words.size(); ++i) sizes.push_back(std::stoull(words[i]));
+  }
+
+  bool runs(const char* way) const { return mode == "all" || mode == way; }
+
+  /// A collective at a size.
+  struct cell {
+    std::string name;
+    std::size_t bytes;
+    bench::task task;
+  };
+
+  std::vector<cell> cells(int rank, std::size_t element_bytes) const {
+    std::vector<cell> all;
+    for (const std::string& name : collectives) {
+      for (const std::size_t bytes : sizes) {
+        all.push_back({name, bytes, task::of(name, rank, ranks, bytes / element_bytes)});
+      }
+    }
+    return all;
+  }
+
+  /// The elements that a buffer must hold for all cells.
+  std::size_t room(std::size_t element_bytes) const {
+    std::size_t most = 0;
+    for (const cell& next : cells(0, element_bytes)) most = std::max(most, next.task.room());
+    return most;
   }
 
   /// Enough calls to drown the cost of timing them, within about `budget` bytes.
@@ -49,8 +83,9 @@ struct job {
   }
 
   /// Prints a result, and gives the next one `patience_s` to arrive before the worker is killed.
-  void report(const char* mode, std::size_t bytes, double microseconds, std::size_t wrong) const {
-    std::printf("result %s %zu %.4f %zu\n", mode, bytes, microseconds, wrong);
+  void report(const std::string& name, const char* way, std::size_t bytes, double microseconds,
+              std::size_t wrong) const {
+    std::printf("result %s %s %zu %.4f %zu\n", name.c_str(), way, bytes, microseconds, wrong);
     std::fflush(stdout);
     alarm(patience_s);
   }
@@ -74,6 +109,16 @@ PLENUM_HOST_DEVICE inline int sample(int rank, std::size_t index) {
   std::uint64_t bits = (index + 1) * 0x9e3779b97f4a7c15U + static_cast<std::uint64_t>(rank);
   bits = (bits ^ (bits >> 29)) * 0xbf58476d1ce4e5b9U;
   return static_cast<int>(bits >> 61) - 4;
+}
+
+/// What element `i` of the output must be, where `sample_of(rank, index)` gives the inputs.
+PLENUM_EITHER_SIDE
+template <class Sample>
+PLENUM_HOST_DEVICE auto expected(const task& call, std::size_t i, const Sample& sample_of) {
+  const auto [first, last, index] = call.origin_of(i);
+  auto total = sample_of(first, index);
+  for (int rank = first + 1; rank <= last; ++rank) total = total + sample_of(rank, index);
+  return call.what == kind::fused ? total + total + sample_of(call.rank + call.ranks, i) : total;
 }
 
 /// A barrier that never sleeps, so that it lets all threads go within a microsecond.

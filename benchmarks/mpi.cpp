@@ -1,4 +1,4 @@
-// MPI_Allreduce, a process a rank.
+// MPI, a process a rank.
 
 #include "host_sweep.hpp"
 #include "job.hpp"
@@ -6,15 +6,48 @@
 
 #include <mpi.h>
 
+#include <algorithm>
+#include <cstddef>
+
 namespace {
+
+void call_mpi(const bench::task& next, bench::buffers<float> memory) {
+  using enum bench::kind;
+  const float* const in = memory.in;
+  float* const out = memory.out;
+  const auto count = static_cast<int>(next.count);
+  const auto block = static_cast<int>(next.block());
+  const MPI_Comm all = MPI_COMM_WORLD;  // NOLINT(misc-misplaced-const)
+  switch (next.what) {
+    case reduce: MPI_Reduce(in, out, count, MPI_FLOAT, MPI_SUM, 0, all); break;
+    case broadcast:
+      // MPI has no broadcast from one buffer into another.
+      if (next.rank == 0) std::copy_n(in, count, out);
+      MPI_Bcast(out, count, MPI_FLOAT, 0, all);
+      break;
+    case all_gather: MPI_Allgather(in, block, MPI_FLOAT, out, block, MPI_FLOAT, all); break;
+    case reduce_scatter: MPI_Reduce_scatter_block(in, out, block, MPI_FLOAT, MPI_SUM, all); break;
+    case gather: MPI_Gather(in, block, MPI_FLOAT, out, block, MPI_FLOAT, 0, all); break;
+    case scatter: MPI_Scatter(in, block, MPI_FLOAT, out, block, MPI_FLOAT, 0, all); break;
+    case all_to_all: MPI_Alltoall(in, block, MPI_FLOAT, out, block, MPI_FLOAT, all); break;
+    case send_recv:
+      MPI_Sendrecv(in, count, MPI_FLOAT, next.next(), 0, out, count, MPI_FLOAT, next.previous(), 0,
+                   all, MPI_STATUS_IGNORE);
+      break;
+    case inclusive_scan: MPI_Scan(in, out, count, MPI_FLOAT, MPI_SUM, all); break;
+    case exclusive_scan: MPI_Exscan(in, out, count, MPI_FLOAT, MPI_SUM, all); break;
+    case barrier: MPI_Barrier(all); break;
+    default:
+      for (std::size_t first = 0; first < next.room(); first += next.count) {
+        MPI_Allreduce(in + first, out + first, count, MPI_FLOAT, MPI_SUM, all);
+      }
+  }
+}
 
 void run(const bench::job& given) {
   bench::mpi_job::run([&](const bench::mpi_job& ranks) {
     bench::sweep_host(given, ranks.rank(), ranks, bench::mpi_job::total, bench::plain_vector,
-                      [](auto in, auto out) {
-                        MPI_Allreduce(in.data(), out.data(), static_cast<int>(in.size()), MPI_FLOAT,
-                                      MPI_SUM, MPI_COMM_WORLD);
-                      });
+                      call_mpi);
   });
 }
 

@@ -1,4 +1,4 @@
-// ncclAllReduce, a thread a rank. The variants are `plain` and `windows`.
+// NCCL, a thread a rank. The variants are `plain` and `windows`.
 
 #include "device_sweep.cuh"
 #include "job.hpp"
@@ -27,8 +27,8 @@ void sweep(const bench::job& given, const std::vector<ncclComm_t>& comms, ncclDa
     return memory;
   };
   bench::device_sweep<T>(given, false)
-      .run(allocate, [&](int rank, const T* in, T* out, std::size_t count, cudaStream_t stream) {
-        check(ncclAllReduce(in, out, count, type, ncclSum, comm(rank), stream));
+      .run(allocate, [&](const bench::task& next, auto memory, cudaStream_t stream) {
+        call_nccl(comm(next.rank), next, memory, type, stream);
       });
 }
 

@@ -1,4 +1,4 @@
-// ncclAllReduce on plain buffers, a process a rank.
+// NCCL on plain buffers, a process a rank.
 
 #include "job.hpp"
 #include "mpi_job.hpp"
@@ -30,8 +30,8 @@ void run(const bench::job& given) {
 
     bench::sweep_process(
         given, ranks, [](std::size_t bytes) { return bench::plain_memory(0, bytes); },
-        [&](const float* in, float* out, std::size_t count, cudaStream_t stream) {
-          bench::check(ncclAllReduce(in, out, count, ncclFloat, ncclSum, comm, stream));
+        [&](const bench::task& next, auto memory, cudaStream_t stream) {
+          call_nccl(comm, next, memory, ncclFloat, stream);
         });
   });
   std::_Exit(0);  // spares a teardown that is not measured

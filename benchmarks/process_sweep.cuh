@@ -14,26 +14,23 @@
 
 namespace bench {
 
-/// Times `call(in, out, count, stream)` on this process's rank at every size: back to back, and
+/// Times `call(task, buffers, stream)` on this process's rank in every cell: back to back, and
 /// with a small kernel of the rank's own between calls. `allocate(bytes)` gives a buffer.
 template <class Allocate, class Call>
 void sweep_process(const job& given, const mpi_job& ranks, const Allocate& allocate,
                    const Call& call) {
-  const std::size_t most = *std::max_element(given.sizes.begin(), given.sizes.end());
-  auto* const in = static_cast<float*>(allocate(most));
-  auto* const out = static_cast<float*>(allocate(most));
-  auto* const wrong = static_cast<unsigned long long*>(plain_memory(0, sizeof(unsigned long long)));
   cudaStream_t stream = new_stream();
-  fill<<<blocks_for(most / sizeof(float)), block_threads, 0, stream>>>(in, most / sizeof(float),
-                                                                       ranks.rank());
+  const device_buffers<float> mine(given, ranks.rank(), stream, allocate);
+  auto* const own_work = static_cast<float*>(plain_memory(0, sizeof(float)));
 
-  for (const std::size_t bytes : given.sizes) {
+  for (const job::cell& next : given.cells(ranks.rank(), sizeof(float))) {
     for (const bool busy : {false, true}) {
-      const std::size_t count = bytes / sizeof(float);
+      const char* const mode = busy ? "between-kernels" : "eager";
+      if (!given.runs(mode)) continue;
       const auto burst = [&](int calls) {
         for (int i = 0; i < calls; ++i) {
-          if (busy) fill<<<1, block_threads, 0, stream>>>(in, 1, ranks.rank());
-          call(in, out, count, stream);
+          if (busy) fill<<<1, block_threads, 0, stream>>>(own_work, 1, ranks.rank());
+          call(next.task, mine.memory(), stream);
         }
         check(cudaStreamSynchronize(stream));
       };
@@ -50,17 +47,10 @@ void sweep_process(const job& given, const mpi_job& ranks, const Allocate& alloc
           given.calls != 0 ? given.calls
                            : static_cast<int>(std::clamp<std::uint64_t>(20'000 / trial_us, 2, 200));
 
-      check(cudaMemsetAsync(out, 0xff, bytes, stream));
-      check(cudaMemsetAsync(wrong, 0, sizeof(*wrong), stream));
+      mine.poison(next.task);
       const double time = median_microseconds(ranks, [&] { burst(calls); });
-      unsigned long long mine = 0;
-      count_wrong<<<blocks_for(count), block_threads, 0, stream>>>(out, count, given.ranks, wrong);
-      check(cudaMemcpyAsync(&mine, wrong, sizeof(mine), cudaMemcpyDefault, stream));
-      check(cudaStreamSynchronize(stream));
-      const std::uint64_t all_wrong = mpi_job::total(mine);
-      if (ranks.rank() == 0) {
-        given.report(busy ? "between-kernels" : "eager", bytes, time / calls, all_wrong);
-      }
+      const std::uint64_t wrong = mpi_job::total(mine.wrong(next.task));
+      if (ranks.rank() == 0) given.report(next.name, mode, next.bytes, time / calls, wrong);
     }
   }
 }

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from contenders import ELEMENT_BYTES
+from contenders import ELEMENT_BYTES, WITH_BLOCKS
 
 PEERS = ("NCCL", "MPI")
+GROUP_CALLS = 64
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Result:
 
     name: str
     setting: str
+    collective: str
     mode: str
     ranks: int
     type: str
@@ -24,11 +26,19 @@ class Result:
 
     @property
     def algbw(self) -> float:
-        return self.size / self.time_us / 1e3
+        calls = GROUP_CALLS if self.collective == "group" else 1
+        return calls * self.size / self.time_us / 1e3
 
     @property
     def busbw(self) -> float:
-        return self.algbw * 2 * (self.ranks - 1) / self.ranks
+        remote = (self.ranks - 1) / self.ranks
+        if self.collective in ("all_reduce", "fused", "group"):
+            return self.algbw * 2 * remote
+        return self.algbw * (remote if self.collective.removesuffix("_v") in WITH_BLOCKS else 1)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, {self.collective}, {self.mode}"
 
 
 def fastest(results: list[Result], names: tuple[str, ...], like: Result) -> float | None:
@@ -37,6 +47,7 @@ def fastest(results: list[Result], names: tuple[str, ...], like: Result) -> floa
         other.time_us
         for other in results
         if other.name in names
+        and other.collective == like.collective
         and (other.ranks, other.type, other.size) == (like.ranks, like.type, like.size)
         and (other.mode == like.mode or other.name == "floor")
         and other.wrong == 0
@@ -45,16 +56,16 @@ def fastest(results: list[Result], names: tuple[str, ...], like: Result) -> floa
 
 
 def tables(results: list[Result]) -> Iterator[str]:
-    """A table for each of plenum's variants and modes, beside the peer and the floor."""
+    """A table for each of plenum's variants, calls and modes, beside the peer and the floor."""
     ours = [result for result in results if result.name.startswith("plenum")]
-    for name, mode in dict.fromkeys((result.name, result.mode) for result in ours):
-        yield f"\n# {name}, {mode}"
+    for title in dict.fromkeys(result.title for result in ours):
+        yield f"\n# {title}"
         yield (
             "# ranks   size (B)      count     type  time (us)  algbw (GB/s)  busbw (GB/s)  #wrong"
             "  peer (us)  speed-up  floor (us)  of floor"
         )
         speed_ups = []
-        for row in (result for result in ours if (result.name, result.mode) == (name, mode)):
+        for row in (result for result in ours if result.title == title):
             line = (
                 f"{row.ranks:7} {row.size:10} {row.size // ELEMENT_BYTES[row.type]:10}"
                 f" {row.type:>8} {row.time_us:10.2f} {row.algbw:13.2f} {row.busbw:13.2f}"

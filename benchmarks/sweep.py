@@ -1,4 +1,4 @@
-"""Times plenum's all-reduce beside NCCL or MPI and the hardware's floor."""
+"""Times plenum's collectives beside NCCL or MPI and the hardware's floor."""
 
 import argparse
 import json
@@ -11,7 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import contenders
-from contenders import ELEMENT_BYTES, Contender, Job
+from contenders import COLLECTIVES, ELEMENT_BYTES, Contender, Job
 from report import Result, tables
 
 ALGORITHMS = ["automatic", "packets", "direct"]
@@ -43,6 +43,8 @@ def make_parser() -> argparse.ArgumentParser:
     steps("-i", "--stepbytes", type=size, help="between sizes, in place of a factor")
     steps("--sizes", type=size, nargs="+", help="these sizes, in place of a range")
     add("-n", "--iters", type=count, default=0, help="calls in a timed burst (default: by size)")
+    add("-c", "--collective", choices=[*COLLECTIVES, "all"], nargs="+", default=["all_reduce"])
+    add("--mode", choices=["eager", "graph", "between-kernels", "all"], default="all")
     add("-d", "--datatype", choices=ELEMENT_BYTES, nargs="+", default=["float"])
     add("-g", "--ranks", type=count, nargs="+", default=[2], help="rank counts (default 2)")
     add("--space", choices=["host", "device"], help="default: device, if there is a GPU")
@@ -91,15 +93,18 @@ def plan(given: argparse.Namespace, gpus: list[str]) -> list[tuple[Contender, Jo
         raise ValueError("nvidia-smi shows no GPU; pass --space host")
     if (not on_device or given.placement != "threads") and given.datatype != ["float"]:
         raise ValueError("host ranks and processes are measured with -d float only")
+    names = COLLECTIVES if "all" in given.collective else list(dict.fromkeys(given.collective))
+    if names != ["all_reduce"] and given.datatype != ["float"]:
+        raise ValueError("only all_reduce is measured with other types than -d float")
     runs = []
     for kind in given.datatype:
         each = ELEMENT_BYTES[kind]
         sizes = list(dict.fromkeys(max(each, n - n % each) for n in sizes_of(given)))
         for ranks in given.ranks:
             tuning = (given.algorithm, given.max_blocks, given.iters, given.patience)
-            job = Job(ranks, kind, sizes, *tuning, given.placement)
+            job = Job(ranks, kind, sizes, *tuning, given.placement, given.mode, names)
             field = contenders.on_device(job, len(gpus)) if on_device else contenders.on_host(job)
-            runs += [(contender, job) for contender in field]
+            runs += [(contender, job) for contender in field if contender.share_of(job)]
     words = [word.lower() for word in given.only or [""]]
     runs = [run for run in runs if any(word in run[0].name.lower() for word in words)]
     if not runs:
@@ -113,8 +118,8 @@ def measure(contender: Contender, job: Job, workers: Path, results: list[Result]
     try:
         for kind, *words in contenders.run(contender, job, workers):
             if kind == "result":
-                mode, size, time, wrong = words
-                who = (contender.name, contender.setting, mode, job.ranks, job.type)
+                collective, mode, size, time, wrong = words
+                who = (contender.name, contender.setting, collective, mode, job.ranks, job.type)
                 results.append(Result(*who, int(size), float(time), int(wrong)))
                 print(".", end="", file=sys.stderr, flush=True)
             elif kind == "start-up":

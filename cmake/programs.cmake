@@ -1,6 +1,7 @@
 # What plenum's own examples, tests and benchmarks share. None of it reaches a user's build.
 
 option(PLENUM_WITH_CUDA "Build the device programs too" ON)
+option(PLENUM_PTX_ONLY "Compile only the device code of those programs, to PTX" OFF)
 option(PLENUM_WARNINGS_AS_ERRORS "Fail on any warning" OFF)
 
 if(PLENUM_WITH_CUDA)
@@ -21,7 +22,12 @@ endif()
 
 # plenum_add_program(<target> <file name> <source>...)
 function(plenum_add_program target name)
-  add_executable(${target} ${ARGN})
+  if(PLENUM_PTX_ONLY AND ARGN MATCHES "\\.cu$")
+    add_library(${target} OBJECT ${ARGN})
+    set_target_properties(${target} PROPERTIES CUDA_PTX_COMPILATION ON)
+  else()
+    add_executable(${target} ${ARGN})
+    set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name})
+  endif()
   target_link_libraries(${target} PRIVATE plenum_strict)
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name})
 endfunction()

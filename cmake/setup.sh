@@ -10,10 +10,10 @@ fail() {
   exit 1
 }
 
-# Whether there is a command of this name, or a header if the name has a dot or a slash.
+# Whether there is a command of this name, or a header if it ends in .hpp.
 have() {
   case $1 in
-    */* | *.*) echo "#include <$1>" | "${CXX:-c++}" -std=c++20 -E -x c++ - ;;
+    *.hpp) echo "#include <$1>" | "${CXX:-c++}" -std=c++20 -E -x c++ - ;;
     *) command -v "$1" ;;
   esac &>/dev/null
 }

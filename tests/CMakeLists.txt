@@ -1,5 +1,8 @@
 option(PLENUM_TEST_BUILDS "Also test how plenum compiles, installs and links" ON)
 
+option(PLENUM_FEW_TEST_PROGRAMS "Build the tests as few large files, which suits few cores" OFF)
+set(PLENUM_TEST_OPTIMISATION -O2 CACHE STRING "How the host tests are optimised")
+
 find_package(Catch2 REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
@@ -10,14 +13,19 @@ if(PLENUM_WITH_CUDA)
 endif()
 
 # plenum_test_program(<test> <target> <source> <argument>...): a .cu source makes it a device test.
+# The command in `launch`, if there is one, starts the program.
 function(plenum_test_program test target source)
+  set(command ${launch} $<TARGET_FILE:${target}> ${ARGN})
   if(source MATCHES "\\.cu$")
-    add_test(NAME ${test} COMMAND with_gpu $<TARGET_FILE:${target}> ${ARGN})
+    if(PLENUM_PTX_ONLY)
+      set(command sh -c "echo 'skipped: compiled to PTX only' && exit 77")
+    endif()
+    add_test(NAME ${test} COMMAND with_gpu ${command})
     # Ranks on one GPU need a hardware queue each.
     set_tests_properties(${test} PROPERTIES LABELS device RESOURCE_LOCK gpu
                                             ENVIRONMENT CUDA_DEVICE_MAX_CONNECTIONS=32)
   else()
-    add_test(NAME ${test} COMMAND ${target} ${ARGN})
+    add_test(NAME ${test} COMMAND ${command})
     set_tests_properties(${test} PROPERTIES LABELS host)
   endif()
   set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
@@ -33,12 +41,13 @@ function(plenum_combine result file)
 endfunction()
 
 add_library(test_main STATIC support/main.cpp support/processes.cpp)
-set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS "-O0;-fno-sanitize=undefined")
+set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS "-O0;-fno-sanitize=all")
 target_link_libraries(test_main PUBLIC plenum_strict Catch2::Catch2)
 target_include_directories(test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 add_library(host_rig STATIC support/rig.cpp support/trial.cpp)
 target_link_libraries(host_rig PUBLIC test_main)
+target_compile_options(host_rig PUBLIC ${PLENUM_TEST_OPTIMISATION})
 set(spaces host)
 set(host_extension cpp)
 if(PLENUM_WITH_CUDA)
@@ -57,67 +66,91 @@ if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
   set(none_ran UnmatchedTestSpec)
 endif()
 
-# plenum_add_tests(<space> <program> <source>...): a test for each source, and one more for its
-# cases that are too huge for a sanitizer. They share a program, which compiles the headers once.
+# plenum_add_tests(<space> <family>/<program> <source>...): a test for each source, and one more for
+# its cases that are too huge for a sanitizer. They share a program, which compiles the headers
+# once, or with PLENUM_FEW_TEST_PROGRAMS their whole family does.
 function(plenum_add_tests space program)
+  cmake_path(GET program PARENT_PATH family)
+  cmake_path(GET program FILENAME program)
+  if(PLENUM_FEW_TEST_PROGRAMS)
+    set(program ${family})
+  endif()
   set(target ${space}_${program})
-  plenum_combine(combined ${target}.${${space}_extension} ${ARGN})
-  plenum_add_program(${target} ${target} ${combined})
-  target_link_libraries(${target} PRIVATE ${space}_rig)
+  set(file ${target}.${${space}_extension})
+  if(NOT TARGET ${target})
+    plenum_add_program(${target} ${target} ${CMAKE_CURRENT_BINARY_DIR}/combined/${file})
+    target_link_libraries(${target} PRIVATE ${space}_rig)
+    set_property(DIRECTORY APPEND PROPERTY test_programs ${file})
+  endif()
+  set_property(TARGET ${target} APPEND PROPERTY test_files ${ARGN})
   foreach(source IN LISTS ARGN)
     cmake_path(REMOVE_EXTENSION source OUTPUT_VARIABLE name)
     cmake_path(GET source STEM tag)
-    set(select ${target} ${combined} --filenames-as-tags --warn ${none_ran})
+    set(select ${target} ${file} --filenames-as-tags --warn ${none_ran})
     plenum_test_program(${space}/${name} ${select} "[#${tag}]~[.]")
+    set_property(TEST ${space}/${name} APPEND PROPERTY LABELS ${family})
     file(STRINGS ${source} huge_cases REGEX "\\.huge")
     if(huge_cases)
       plenum_test_program(${space}/${name}_huge ${select} "[#${tag}][.huge]")
     endif()
+    file(STRINGS ${source} blocking_cases REGEX "\\.blocking")
+    if(blocking_cases)
+      plenum_test_program(${space}/${name}_blocking ${select} "[#${tag}][.blocking]")
+      set_property(TEST ${space}/${name}_blocking APPEND PROPERTY ENVIRONMENT CUDA_LAUNCH_BLOCKING=1)
+    endif()
   endforeach()
 endfunction()
 
-plenum_add_tests(host algorithm algorithm/lane.cpp algorithm/schedule.cpp algorithm/tuning.cpp
+plenum_add_tests(host ranks/algorithm algorithm/lane.cpp algorithm/schedule.cpp algorithm/tuning.cpp
                  communicator/topology.cpp)
-plenum_add_tests(host basics bootstrap/local_rendezvous.cpp communicator/host_rank.cpp core/error.cpp
-                 memory/buffer_traits.cpp op/operation.cpp transport/concepts.cpp)
-plenum_add_tests(host sockets bootstrap/address.cpp bootstrap/socket_rendezvous.cpp transport/tcp.cpp)
+plenum_add_tests(host ranks/basics bootstrap/local_rendezvous.cpp communicator/host_rank.cpp core/error.cpp
+                 communicator/request.cpp memory/buffer_traits.cpp op/operation.cpp transport/concepts.cpp)
+plenum_add_tests(host ranks/sockets algorithm/across.cpp bootstrap/address.cpp bootstrap/socket_rendezvous.cpp transport/tcp.cpp)
 
 # These run on host memory and on device memory.
 foreach(space IN LISTS spaces)
-  plenum_add_tests(${space} calls collective/all_reduce_huge.cpp collective/all_reduce_order.cpp
+  plenum_add_tests(${space} ranks/calls collective/all_reduce_huge.cpp collective/all_reduce_order.cpp
                    collective/all_reduce_shapes.cpp collective/barrier.cpp communicator/buffer.cpp
                    communicator/group.cpp communicator/health.cpp communicator/local.cpp)
-  plenum_add_tests(${space} short_integers collective/all_reduce_int8.cpp collective/all_reduce_int16.cpp)
-  plenum_add_tests(${space} long_integers collective/all_reduce_int32.cpp collective/all_reduce_int64.cpp)
-  plenum_add_tests(${space} floats collective/all_reduce_floats.cpp collective/all_reduce_user_types.cpp)
-  plenum_add_tests(${space} conformance transport/conformance.cpp)
+  plenum_add_tests(${space} types/short_integers collective/all_reduce_int8.cpp collective/all_reduce_int16.cpp)
+  plenum_add_tests(${space} types/long_integers collective/all_reduce_int32.cpp collective/all_reduce_int64.cpp)
+  plenum_add_tests(${space} types/floats collective/all_reduce_floats.cpp collective/all_reduce_user_types.cpp)
+  plenum_add_tests(${space} ranks/conformance communicator/split.cpp transport/conformance.cpp)
+  plenum_add_tests(${space} ranks/property collective/property.cpp)
+  plenum_add_tests(${space} ranks/moves collective/messages.cpp collective/shapes.cpp)
+  plenum_add_tests(${space} types/hooks collective/decorated.cpp collective/range.cpp)
   if(PLENUM_WITH_CUDA)
-    plenum_add_tests(${space} small_floats collective/all_reduce_float8.cpp
+    plenum_add_tests(${space} types/small_floats collective/all_reduce_float8.cpp
                      collective/all_reduce_float16.cpp)
   endif()
 endforeach()
 
 if(PLENUM_WITH_CUDA)
-  plenum_add_tests(device basics communicator/device_graphs.cu communicator/device_launches.cu
+  plenum_add_tests(device ranks/moves collective/dispatch.cu communicator/bundle.cu
+                   communicator/device_post.cu)
+  plenum_add_tests(device ranks/basics communicator/device_graphs.cu communicator/device_launches.cu
                    communicator/stream_port.cu memory/device_memory.cu op/cccl_functors.cu)
-  plenum_test_program(device/launch_blocking device_basics .cu [.blocking])
-  set_property(TEST device/launch_blocking APPEND PROPERTY ENVIRONMENT CUDA_LAUNCH_BLOCKING=1)
 endif()
 
+get_property(files DIRECTORY PROPERTY test_programs)
+foreach(file IN LISTS files)
+  cmake_path(GET file STEM target)
+  get_target_property(sources ${target} test_files)
+  plenum_combine(combined ${file} ${sources})
+endforeach()
+
+function(plenum_test_launcher space launcher)
+  set(launch ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/bootstrap/launchers.py ${launcher})
+  plenum_test_program(${space}/launcher/${launcher} example_${space}_all_reduce .${${space}_extension})
+endfunction()
+
 if(PLENUM_BUILD_EXAMPLES)
-  set(launch ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/bootstrap/launchers.py)
   foreach(launcher open_mpi mpich torchrun made_up ipv6 namespaces)
-    add_test(NAME host/launcher/${launcher}
-             COMMAND ${launch} ${launcher} $<TARGET_FILE:example_host_all_reduce>)
-    set_tests_properties(host/launcher/${launcher} PROPERTIES LABELS host SKIP_RETURN_CODE 77)
+    plenum_test_launcher(host ${launcher})
   endforeach()
   if(PLENUM_WITH_CUDA)
-    foreach(launcher open_mpi torchrun)
-      add_test(NAME device/launcher/${launcher}
-               COMMAND with_gpu ${launch} ${launcher} $<TARGET_FILE:example_device_all_reduce>)
-      set_tests_properties(device/launcher/${launcher}
-                           PROPERTIES LABELS device RESOURCE_LOCK gpu SKIP_RETURN_CODE 77)
-    endforeach()
+    plenum_test_launcher(device open_mpi)
+    plenum_test_launcher(device torchrun)
   endif()
 endif()
 

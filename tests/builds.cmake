@@ -6,11 +6,19 @@ set(device_compile ${CMAKE_CUDA_COMPILER} -std=c++20 -I${include_dir})
 
 function(plenum_add_script_test name script)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
-  set_tests_properties(${name} PROPERTIES LABELS build)
+  set_tests_properties(${name} PROPERTIES LABELS build COST 60)
 endfunction()
 
 # Every header compiles alone. The .hpp ones do so without CUDA.
 file(GLOB_RECURSE headers RELATIVE ${include_dir} CONFIGURE_DEPENDS ${include_dir}/*)
+# One that another of its kind includes before all else has been compiled alone with that.
+foreach(header IN LISTS headers)
+  file(STRINGS ${include_dir}/${header} first REGEX "^#(include|define|if)" LIMIT_COUNT 1)
+  cmake_path(GET header EXTENSION kind)
+  if(first MATCHES "^#include <(plenum/.*${kind})>")
+    list(REMOVE_ITEM headers ${CMAKE_MATCH_1})
+  endif()
+endforeach()
 foreach(space IN LISTS spaces)
   add_library(${space}_headers_alone OBJECT)
   target_link_libraries(${space}_headers_alone PRIVATE plenum_strict)
@@ -32,7 +40,7 @@ foreach(header IN LISTS headers)
 endforeach()
 
 plenum_add_script_test(compile_fail/host compile_fail/check.py
-                       ${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/host.cpp ${host_compile} -fsyntax-only)
+                       ${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/host.cpp ${host_compile})
 if(PLENUM_WITH_CUDA)
   plenum_add_script_test(compile_fail/device compile_fail/check.py
                          ${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/device.cu

@@ -2,8 +2,18 @@
 
 // The host half without any transport but `transport::p2p`, and so without Boost.
 
+#include <plenum/collective/all_gather.hpp>
 #include <plenum/collective/all_reduce.hpp>
+#include <plenum/collective/all_to_all.hpp>
 #include <plenum/collective/barrier.hpp>
+#include <plenum/collective/broadcast.hpp>
+#include <plenum/collective/gather.hpp>
+#include <plenum/collective/messages.hpp>
+#include <plenum/collective/range.hpp>
+#include <plenum/collective/reduce.hpp>
+#include <plenum/collective/reduce_scatter.hpp>
+#include <plenum/collective/scan.hpp>
+#include <plenum/collective/scatter.hpp>
 #include <plenum/communicator/buffer.hpp>
 #include <plenum/communicator/communicator.hpp>
 #include <plenum/communicator/group.hpp>

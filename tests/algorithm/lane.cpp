@@ -5,7 +5,10 @@
 #include "support/catch.hpp"
 
 #include <plenum/algorithm/direct.hpp>
+#include <plenum/algorithm/even_slices.hpp>
 #include <plenum/algorithm/lane.hpp>
+#include <plenum/algorithm/listed_packets.hpp>
+#include <plenum/algorithm/listed_slices.hpp>
 #include <plenum/algorithm/packets.hpp>
 #include <plenum/core/threads.hpp>
 #include <plenum/op/functors.hpp>
@@ -22,6 +25,8 @@
 #include <random>
 #include <thread>
 #include <vector>
+
+namespace lane_tests {
 
 using namespace plenum::detail;
 
@@ -90,8 +95,8 @@ struct mock_team {
 
   static word combine(const sum_op& op, word a, word b) { return op(a, b); }
 
-  template <class Ends>
-  bool reduce_copy(const reduction& op, const Ends& ends, std::size_t count,
+  template <class Reduction, class Ends>
+  bool reduce_copy(const Reduction& op, const Ends& ends, std::size_t count,
                    bool with_lanes) const {
     const std::size_t parts = with_lanes ? lane_count * thread_count : thread_count;
     const std::size_t part = with_lanes ? my_lane * thread_count + my_thread : my_thread;
@@ -110,6 +115,7 @@ struct launch {
   method how;
   std::size_t count;
   std::uint32_t call;
+  bool scans = false;  ///< Which takes the protocols by a list, where an all-reduce has a formula.
 };
 
 /// Ranks whose calls are like kernels: all threads of one end before the rank's next begins.
@@ -145,12 +151,37 @@ class mock_gpus {
     }
     std::byte* const own = buffers[static_cast<std::size_t>(rank)].output;
     const auto by_packets = packet_job::plan(own, own, next.count, sizeof(word), lane_count, shape);
-    direct_job direct;
-    direct.plan(buffers.data(), rank_count, next.count, sizeof(word), 16);
-    if (next.how == method::staged) {
-      direct.stage(reinterpret_cast<std::byte*>(mine.scratch.data()),
-                   mine.scratch.size() * sizeof(word), rank_count, lane_count, sizeof(word), 16);
+    even_job direct = even_job::plan(buffers.data(), rank_count, next.count, sizeof(word), 16);
+    const traffic flow({.collective = collective_code::inclusive_scan}, rank_count, next.count);
+    listing list[rank_count];
+    rank_buffers ends[rank_count];
+    listed_job<const listing*> listed{
+        slicer(flow, slicer::cut::balanced, sizeof(word), 16)
+            .plan(rank, buffers.data(), next.how == method::staged, list),
+        {list},
+        ends};
+    for (int peer = 0; peer < rank_count; ++peer) {
+      ends[peer] = list[peer].ends;
+      if (next.how == method::packets) {
+        list[peer].uses = {flow.sent(rank, peer), flow.received(rank, peer)};
+      }
     }
+    if (next.how == method::staged) {
+      (next.scans ? static_cast<staging&>(listed) : direct)
+          .stage(reinterpret_cast<std::byte*>(mine.scratch.data()),
+                 mine.scratch.size() * sizeof(word), rank_count, lane_count, sizeof(word), 16);
+    }
+    const auto protocol = [&](lane<mock_team>& line) {
+      const inclusive_prefix<reduction> scan{};
+      if (next.how != method::packets) {
+        return next.scans ? run_direct(line, listed, scan, false)
+                          : run_direct(line, direct, reduction{}, false);
+      }
+      return next.scans ? run_by_packets(line, by_packets, listed, scan)
+                        : all_reduce_by_packets(
+                              line, flag_greeting<mock_team>{line}, by_packets, reduction{},
+                              first_packet_unit<reduction>(line.team(), by_packets));
+    };
 
     block blocks[lane_count];
     std::atomic<bool> ok = true;
@@ -159,12 +190,7 @@ class mock_gpus {
       mock_team team{blocks[number], number, static_cast<unsigned>(index) % thread_count,
                      mismatches_};
       lane line(team, island, mine.steps[number]);
-      const bool done =
-          next.how == method::packets
-              ? all_reduce_by_packets(line, flag_greeting<mock_team>{line}, by_packets, reduction{},
-                                      first_packet_unit<reduction>(team, by_packets))
-              : all_reduce_direct(line, direct, reduction{}, false);
-      if (!done) ok = false;
+      if (!protocol(line)) ok = false;
       if (team.thread() == 0) mine.steps[number] = line.step();
     };
     run_on_threads(lane_count * thread_count, thread, [](int) {});
@@ -199,8 +225,9 @@ void check_calls(mock_gpus& gpus, const std::vector<launch>& calls) {
   std::vector<std::vector<word>> expected{gpus.data(0), gpus.data(1), gpus.data(2)};
   for (const launch& next : calls) {
     for (std::size_t i = 0; i < next.count; ++i) {
-      expected[0][i] = expected[1][i] = expected[2][i] =
-          static_cast<word>(expected[0][i] + expected[1][i] + expected[2][i]);
+      expected[1][i] = static_cast<word>(expected[0][i] + expected[1][i]);
+      expected[2][i] = static_cast<word>(expected[1][i] + expected[2][i]);
+      if (!next.scans) expected[0][i] = expected[1][i] = expected[2][i];
     }
     for (int rank = 0; auto& data : expected) disturb(data, rank++);
   }
@@ -224,7 +251,7 @@ TEST_CASE("random calls by every method are right, also as the step's number wra
   std::vector<launch> calls;
   for (std::uint32_t call = 1; call <= 60; ++call) {
     calls.push_back({static_cast<method>(source() % 3),
-                     1 + source() % (mock_gpus::longest >> source() % 8), call});
+                     1 + source() % (mock_gpus::longest >> source() % 8), call, source() % 2 == 0});
   }
   check_calls(gpus, calls);
 }
@@ -251,3 +278,5 @@ TEST_CASE("ranks in different calls all fail, whatever their methods") {
   CHECK(successes == 0);
   CHECK(gpus.mismatches() > 0);
 }
+
+}  // namespace lane_tests

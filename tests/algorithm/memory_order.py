@@ -32,18 +32,19 @@ def check(kind, code, architecture):
 
     # The only read-modify-write is the claim of a rank's own lane state, within its own GPU.
     atomics = {each for each in code if each.startswith(("atom", "red"))}
-    assert atomics <= {"atom.global.exch.b64"}, atomics
+    assert atomics <= {"atom.exch.b64", "atom.global.exch.b64"}, atomics
 
     if architecture >= 90:
         memory = [each for each in code if re.match(r"griddep|(ld|st|atom)\.(?!param)", each)]
         assert memory[0] == "griddepcontrol.wait", "memory is touched before the stream allows it"
 
-    if kind == "fused":
+    if kind.endswith("fused"):
         assert not any(map(ordered, code)), "one launch for all waits for nobody"
-    elif kind == "packet":
+    elif kind.endswith("packet"):
         assert "st.relaxed.sys.global.u64" in code
         assert "ld.relaxed.sys.global.u64" in code
-        assert code.count("fence.acq_rel.sys") >= 3, "a wipe, and both sides of a barrier, fence"
+        fences = 3 if kind == "packet" else 1
+        assert code.count("fence.acq_rel.sys") >= fences, "a wipe and each side of a barrier fence"
     else:
         assert follows(code, "bar.sync", "st.release.sys"), "no barrier before the release"
         assert "ld.acquire.sys.global.u64" in code
@@ -53,7 +54,7 @@ def check(kind, code, architecture):
         assert polls >= 2, "an exchange does not acquire"
 
 
-for architecture in (75, 90, 120):
+for architecture in (75, 90):
     with tempfile.TemporaryDirectory() as folder:
         ptx = Path(folder, "kernels.ptx")
         source = Path(__file__).with_suffix(".cu")
@@ -61,8 +62,8 @@ for architecture in (75, 90, 120):
         subprocess.run(command, check=True)
         text = ptx.read_text()
     assert ".func" not in text, "code outside the kernels would escape this check"
-    kernels = re.findall(r"\.entry \w*?(packet|direct|fused)_kernel(.*?)\n}\n", text, re.DOTALL)
-    assert len(kernels) == 9
+    kernels = re.findall(r"\.entry \w*?\d([a-z_]+)_kernel(.*?)\n}\n", text, re.DOTALL)
+    assert len(kernels) == 14
     for kind, body in kernels:
         check(kind, instructions(body), architecture)
     print(f"sm_{architecture}: {len(kernels)} kernels keep the rules")

@@ -11,6 +11,8 @@
 #include <stdexcept>
 #include <vector>
 
+namespace schedule_tests {
+
 using namespace plenum::detail;
 using plenum::algorithm;
 
@@ -166,3 +168,5 @@ TEST_CASE("the cost model trades rounds for bytes, within what the operation all
     }
   }
 }
+
+}  // namespace schedule_tests

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+namespace tuning_tests {
+
 using namespace plenum::detail;
 using plenum::algorithm;
 
@@ -11,8 +13,8 @@ TEST_CASE("small messages go as packets and large ones directly, on every fabric
   const tuning tuned = tuning_for(GENERATE(fabric::host, fabric::shared_gpu, fabric::gpu_links),
                                   GENERATE(1, 2, 3, 8, 9, 2048));
   const auto choice = [&](std::uint64_t count, std::uint32_t size, algorithm asked) {
-    return choose_algorithm({.count = count, .element_bytes = size, .algorithm = asked}, tuned,
-                            size);
+    return choose_algorithm({.collective = collective_code::all_reduce, .algorithm = asked}, tuned,
+                            count, size);
   };
   CHECK(choice(tuned.packet_limit, 1, algorithm::automatic) == algorithm::packets);
   CHECK(choice(tuned.packet_limit + 1, 1, algorithm::automatic) == algorithm::direct);
@@ -20,3 +22,5 @@ TEST_CASE("small messages go as packets and large ones directly, on every fabric
   CHECK(choice(1 << 30, 4, algorithm::packets) == algorithm::packets);
   CHECK(choice(1, 100, algorithm::automatic) == algorithm::direct);
 }
+
+}  // namespace tuning_tests

@@ -33,6 +33,15 @@ class Sweep(unittest.TestCase):
             self.assertAlmostEqual(row["busbw"], row["size"] / row["time_us"] / 1e3 * 4 / 3)
         self.assertIn("busbw", done.stdout)
 
+    def test_checks_every_collective_of_plenum_and_its_peer(self):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "results.json")
+            done = sweep("-c", "all", "--sizes", "20", "9K", "-n", "1", "-g", "3", "--json", path)
+            self.assertEqual(done.returncode, 0, done.stderr)
+            rows = json.loads(path.read_text())["results"]
+        self.assertEqual(len([row for row in rows if row["name"] == "plenum"]), 2 * 19)
+        self.assertEqual([row for row in rows if row["wrong"]], [])
+
     def test_names_a_mistake_in_the_flags(self):
         for flags, message in [
             (["-b", "lots"], "is no size"),

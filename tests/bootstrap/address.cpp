@@ -6,6 +6,8 @@
 #include <list>
 #include <string>
 
+namespace address_tests {
+
 using namespace plenum::detail;
 
 namespace {
@@ -69,3 +71,5 @@ TEST_CASE("the default interface is the likeliest to be reached") {
   CHECK(rig::outcome::of([&] { host.choose("eth9"); }) ==
         rig::refusal("no network interface \"eth9\" is up"));
 }
+
+}  // namespace address_tests

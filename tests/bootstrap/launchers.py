@@ -12,6 +12,7 @@ case, program = sys.argv[1:]
 SKIP = 77
 BASE = {k: v for k, v in os.environ.items() if not re.match("PLENUM_|SLURM_|OMPI_|PMI|MV2_", k)}
 BASE |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+BASE["OMPI_MCA_plm"] = "isolated"  # or it needs ssh, even for one host
 
 
 def skip(reason):

@@ -15,6 +15,8 @@
 #include <string>
 #include <vector>
 
+namespace socket_rendezvous_tests {
+
 using namespace std::chrono_literals;
 using namespace plenum::detail;
 using plenum::errc;
@@ -290,3 +292,5 @@ TEST_CASE("processes that no transport connects are an error") {
     CHECK(end == failure{errc::unreachable, "such as transport::tcp"});
   }
 }
+
+}  // namespace socket_rendezvous_tests

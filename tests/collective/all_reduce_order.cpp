@@ -9,6 +9,8 @@
 #include <thread>
 #include <vector>
 
+namespace all_reduce_order_tests {
+
 namespace {
 
 using word = std::uint32_t;
@@ -106,10 +108,12 @@ void check_steps(const rig::way& way, int size, std::size_t step_count, std::siz
 // The sizes are odd, so that no sum or exclusive or of equal terms loses a bit.
 TEST_CASE("thousands of random calls with no synchronisation between them are right") {
   EACH_WAY();
-  check_steps(way, GENERATE(3, 7), 3000, 1);
+  check_steps(way, GENERATE(3, 7), rig::effort(3000U), 1);
 }
 
 TEST_CASE("two communicators can be used together") {
   EACH_WAY();
-  check_steps(way, 3, 1000, 2);
+  check_steps(way, 3, rig::effort(1000U), 2);
 }
+
+}  // namespace all_reduce_order_tests

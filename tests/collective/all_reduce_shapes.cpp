@@ -12,7 +12,8 @@ TEST_CASE("any count works on any number of ranks") {
   rig::team ranks(GENERATE(1, 2, 3, 4, 7, 8), way.options);
   const rig::trial sum = rig::sum_trial();
   sum.check(ranks);
-  for (const std::size_t count : {0U, 1U, 2U, 73U, 255U, 256U, 257U, 4097U, 65'536U, 200'003U}) {
+  for (const std::size_t count :
+       {0U, 1U, 2U, 73U, 255U, 256U, 257U, 4097U, rig::effort(65'536U), rig::effort(200'003U)}) {
     sum.check(ranks, count, placement::aligned, algorithm::automatic);
     sum.check(ranks, count, placement::skewed, algorithm::automatic);
   }

@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+namespace buffer_tests {
+
 using buffer = plenum::buffer<int, rig::space>;
 
 TEST_CASE("a buffer starts zeroed, is reduced in place, and outlives its communicator") {
@@ -39,3 +41,5 @@ TEST_CASE("a buffer moves, may be empty, and refuses an impossible size") {
           buffer(ranks[0].comm, std::numeric_limits<std::size_t>::max() / 2);
         }) == rig::refusal("exceeds the address space"));
 }
+
+}  // namespace buffer_tests

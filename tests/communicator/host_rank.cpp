@@ -9,7 +9,7 @@
 using namespace std::chrono_literals;
 
 TEST_CASE("far more ranks than cores work") {
-  rig::team ranks(67, rig::ways().front().options);
+  rig::team ranks(rig::effort(64) + 3, rig::ways().front().options);
   rig::sum_trial().check(ranks);
 }
 

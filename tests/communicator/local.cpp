@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+namespace local_tests {
+
 using rig::communicator;
 
 static_assert(std::is_nothrow_move_constructible_v<communicator>);
@@ -57,8 +59,9 @@ TEST_CASE("bad options are refused by name") {
   CHECK(make(2, {.timeout = std::chrono::seconds(0)}) == rig::refusal("options.timeout"));
   CHECK(make(2, {.max_blocks = -1}) == rig::refusal("options.max_blocks is -1"));
   CHECK(make(2, {.scratch_bytes = 100}) == rig::refusal("options.scratch_bytes is 100"));
-  CHECK(make(2, {.devices = {0}}) == rig::refusal("1 GPUs for 2 ranks"));
-  CHECK(make(1 << 30, {}) == rig::refusal("at most 2000 ranks"));
+  CHECK(make(2, {.devices = {0, 0, 0}}) == rig::refusal("3 GPUs for 2 ranks"));
+  CHECK(make(2001, {}) == rig::refusal("at most 2000 ranks"));
+  CHECK(make(1 << 30, {}) == rig::refusal("at most 65536 ranks"));
   if (rig::on_device) CHECK(make(2, {.devices = {0, 999}}) == rig::refusal("gives rank 1 GPU 999"));
 }
 
@@ -84,3 +87,5 @@ TEST_CASE("ranks leave in any order, with calls in flight, and leave nothing beh
   CHECK(entries("/proc/self/fd") <= descriptors);
   CHECK(entries("/proc/self/task") <= threads + 3);  // a joined thread may linger there
 }
+
+}  // namespace local_tests

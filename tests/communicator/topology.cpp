@@ -6,6 +6,8 @@
 #include <numeric>
 #include <vector>
 
+namespace topology_tests {
+
 using namespace plenum::detail;
 
 namespace {
@@ -68,3 +70,5 @@ TEST_CASE("what GPUs cannot do together decides where shared memory lives") {
 
   CHECK(layout::of({{0, 0}, 132}).scratch == residence::nowhere);
 }
+
+}  // namespace topology_tests

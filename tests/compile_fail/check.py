@@ -6,9 +6,17 @@ A mistake is a branch `#if MISTAKE == n  // message`. With none chosen, the file
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 source, *compiler = sys.argv[1:]
+
+folder = tempfile.TemporaryDirectory()
+if source.endswith(".cpp"):
+    header = Path(folder.name, "precompiled.hpp")
+    header.write_text(Path(source).read_text().partition("\n")[0])
+    subprocess.run([*compiler, "-x", "c++-header", header], check=True)
+    compiler += ["-include", header, "-fsyntax-only"]
 
 
 def compile_with(mistake):

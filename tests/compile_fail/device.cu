@@ -4,7 +4,7 @@
 #include <vector>
 
 struct host_only {
-  float operator()(float a, float b) const { return a + b; }
+  float operator()(float a, float b = 0) const { return a + b; }
 };
 
 struct metres {
@@ -28,6 +28,8 @@ void call(plenum::communicator<plenum::device_space, plenum::transport::p2p>& co
   plenum::all_reduce(comm, x, add);
 #elif MISTAKE == 6  // at most one stream
   plenum::all_reduce(comm, x, stream, stream);
+#elif MISTAKE == 7  // __host__ function.*host_only.*from a __device__ function
+  plenum::broadcast(comm, x, 0, plenum::after(host_only{}));
 #else
   plenum::all_reduce(comm, x, stream, [] __device__(float a, float b) { return a + b; });
 #endif

@@ -42,6 +42,18 @@ void call(communicator<plenum::host_space>& comm, std::vector<float>& x) {
   plenum::barrier(comm, plenum::sum);
 #elif MISTAKE == 14  // files that nvcc compiles
   plenum::make_local<communicator<plenum::device_space>>(2);
+#elif MISTAKE == 15  // this call only moves data
+  plenum::broadcast(comm, x, 0, plenum::sum);
+#elif MISTAKE == 16  // only the _v calls take offsets
+  plenum::all_gather(comm, x, x, plenum::offsets{0, 1});
+#elif MISTAKE == 17  // only send, recv and send_recv take a tag
+  plenum::all_reduce(comm, x, plenum::tag{1});
+#elif MISTAKE == 18  // wire<T> sends floats as
+  plenum::all_reduce(comm, x, plenum::wire<short>);
+#elif MISTAKE == 19  // take no before, after or wire
+  plenum::send(comm, x, 0, plenum::before(std::negate{}));
+#elif MISTAKE == 20  // the output buffer is const
+  plenum::recv(comm, std::as_const(x), 0);
 #else
   plenum::all_reduce(comm, x, plenum::reproducible, plenum::maximum);
 #endif

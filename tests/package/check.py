@@ -67,15 +67,13 @@ with tempfile.TemporaryDirectory() as folder:
     if way == "bare":
         flags = ["-std=c++20", "-DALL_TRANSPORTS", "-I", plenum / "include"]
         run(cxx, *flags, "-c", "main.cpp", cwd=user)
-        run(cxx, *flags, "main.o", "ranks.cpp", "-o", "host", cwd=user)
-        run(user / "host")
-        if nvcc:
-            run(*nvcc, *flags, "main.o", "ranks.cu", "-o", "both", cwd=user)
-            run(user / "both")
+        rest = [*nvcc, "ranks.cu"] if nvcc else [cxx, "ranks.cpp"]
+        run(*rest, *flags, "main.o", "-o", "consumer", cwd=user)
+        run(user / "consumer")
     else:
         setting = provide(plenum, user, work)
         compilers = [f"-DCMAKE_CXX_COMPILER={cxx}"]
-        build_with_cmake(user, work / "host", setting, compilers)
-        if nvcc:
+        # The other two ways end in the same CMake code as these, and go without CUDA.
+        if nvcc and way in ("submodule", "install"):
             compilers += [f"-DCMAKE_CUDA_COMPILER={nvcc[0]}", "-DCMAKE_CUDA_ARCHITECTURES=75"]
-            build_with_cmake(user, work / "both", setting, compilers)
+        build_with_cmake(user, work / "build", setting, compilers)

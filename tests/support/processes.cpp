@@ -46,7 +46,8 @@ std::vector<outcome> run_processes(const std::vector<int>& processes,
   std::fflush(nullptr);
   std::map<int, pid_t> children;
   for (const int process : std::set(processes.begin(), processes.end())) {
-    if ((children[process] = fork()) != 0) continue;
+    children[process] = fork();
+    if (children[process] != 0) continue;
     for (const int signal : {SIGSEGV, SIGABRT, SIGTERM}) {
       std::signal(signal, SIG_DFL);  // Catch2's would report twice
     }

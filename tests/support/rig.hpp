@@ -51,6 +51,13 @@ const std::vector<way>& ways();
   const rig::way way = GENERATE(from_range(rig::ways())); \
   CAPTURE(way)
 
+/// Makes a call of plenum's on the communicator of `mine`, and on the device on its stream.
+#if defined(__CUDACC__)
+#define CALL(mine, name, ...) plenum::name((mine).comm, __VA_ARGS__, (mine).stream)
+#else
+#define CALL(mine, name, ...) plenum::name((mine).comm, __VA_ARGS__)
+#endif
+
 /// A rank, and on the device a stream of its own.
 struct member {
   explicit member(communicator joined);

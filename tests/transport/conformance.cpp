@@ -5,8 +5,12 @@
 #include <algorithm>
 #include <chrono>
 #include <csignal>
+#include <numeric>
+#include <span>
 #include <string>
 #include <vector>
+
+namespace conformance_tests {
 
 using namespace std::chrono_literals;
 using conformance::examiner;
@@ -147,6 +151,32 @@ TEST_CASE("a rank that does not call is a timeout") {
   CHECK(rig::all_succeeded(outcomes));
 }
 
+TEST_CASE("the messages of a send_recv do not wait for each other") {
+  const setup job = GENERATE(setup{"a0 a1 a2", "ipc"}, setup{"a0 b1 c2", "tcp"});
+  CAPTURE(job);
+  CHECK(rig::all_succeeded(job.run(30s, [](auto& comm, auto& tests, rig::common& /*shared*/) {
+    constexpr std::size_t count = 300'000;
+    using handle = decltype(comm);
+    struct {
+      handle comm;
+      CUstream_st* stream = nullptr;
+    } const mine{comm};
+    const std::span out = tests.numbers(2 * count).last(count);
+    std::vector<float> values(2 * count, -1);
+    std::iota(values.begin(), values.begin() + count, 0.0F);
+    rig::transfer(tests.numbers(1).data(), values.data(), 2 * count * sizeof(float));
+    // It goes from rank 0 by way of 2 and 1, and only then comes back.
+    if (comm.rank() == 0) {
+      CALL(mine, send_recv, tests.numbers(count), 2, out, 1);
+    } else {
+      CALL(mine, recv, out, (comm.rank() + 1) % 3);
+      CALL(mine, send, out, comm.rank() - 1);
+    }
+    rig::transfer(&values[count], out.data(), count * sizeof(float));
+    expect(std::equal(values.data(), &values[count], &values[count]), "the message");
+  })));
+}
+
 TEST_CASE("ranks destroy communicators in different orders") {
   const std::string places = GENERATE("a0 a1", "a0 b1");
   const auto outcomes =
@@ -238,3 +268,5 @@ TEST_CASE("a thread drives the ranks of its process across a network, on one str
   CHECK(rig::all_succeeded(outcomes));
 }
 #endif
+
+}  // namespace conformance_tests

@@ -62,6 +62,16 @@ inline float rough_float(std::uint32_t bits) {
   return static_cast<float>(bits) / static_cast<float>(1U << bits % 23) - 9e5F;
 }
 
+/// Memory of the rank's space that no other process has mapped.
+template <class Comm>
+plenum::region plain_memory([[maybe_unused]] const Comm& comm, std::size_t bytes) {
+#if defined(__CUDACC__)
+  return plenum::detail::allocate_device(comm.device(), bytes);
+#else
+  return plenum::detail::allocate_host(bytes, plenum::detail::audience::process);
+#endif
+}
+
 template <class Comm>
 class examiner {
  public:
@@ -150,14 +160,6 @@ class examiner {
     return std::memcmp(image.data(), static_cast<const void*>(values.data()), image.size()) == 0;
   }
 
-  plenum::region plain_memory() const {
-#if defined(__CUDACC__)
-    return plenum::detail::allocate_device(comm_.device(), room);
-#else
-    return plenum::detail::allocate_host(room, plenum::detail::audience::process);
-#endif
-  }
-
   std::byte* in(std::size_t step = 0) const { return plain_in_.memory.get() + skew(step); }
   std::byte* out(std::size_t step = 0) const { return plain_out_.memory.get() + skew(3 * step); }
   std::size_t skew(std::size_t step) const {
@@ -165,7 +167,7 @@ class examiner {
   }
 
   void check_shapes(std::string_view transport) {
-    for (const std::size_t count : {0U, 1U, 73U, 4097U, 600'001U}) {
+    for (const std::size_t count : {0U, 1U, 73U, 4097U, rig::effort(600'001U)}) {
       expect(check_sum(in(4), out(4), count).transport == transport, "the transport's name");
       check_sum(in(), in(), count);
     }
@@ -204,7 +206,7 @@ class examiner {
                     algorithm::pairwise};
     }
     const auto map = [](std::uint32_t bits) { return affine{bits | 1, bits >> 7, 1}; };
-    for (const std::size_t count : {3U, 70'001U}) {
+    for (const std::size_t count : {3U, rig::effort(70'001U)}) {
       for (const algorithm forced : algorithms) {
         const algorithm ran = check_sum(in(4), out(4), count, forced).algorithm;
         expect(forced == algorithm::automatic || ran == forced, "the algorithm that was asked for");
@@ -221,7 +223,7 @@ class examiner {
 
   void check_buffers() {
     using buffer = plenum::buffer<std::byte, rig::space>;
-    constexpr std::size_t count = 200'003;
+    constexpr std::size_t count = rig::effort(200'003U);
     buffer first(comm_, room + skew(64));
     buffer second(comm_, room);
     const buffer uneven(comm_, comm_.rank() == 1 ? 0 : 100);
@@ -280,7 +282,7 @@ class examiner {
     rig::transfer(in(), expected.data(), expected.size() * sizeof(std::uint32_t));
     std::mt19937 agreed(5);
     std::mt19937 own(static_cast<unsigned>(comm_.rank()));
-    for (std::uint32_t call = 0; call < (rig::on_device ? 40 : 200); ++call) {
+    for (std::uint32_t call = 0; call < (rig::on_device ? 40 : rig::effort(200U)); ++call) {
       const std::size_t count = agreed() % (expected.size() >> agreed() % 14);
       if (own() % 8 == 0) std::this_thread::sleep_for(std::chrono::microseconds(own() % 500));
       all_reduce(std::span(reinterpret_cast<std::uint32_t*>(in()), count), modular_sum{});
@@ -329,8 +331,8 @@ class examiner {
 
   Comm& comm_;
   rig::common& shared_;
-  plenum::region plain_in_ = plain_memory();
-  plenum::region plain_out_ = plain_memory();
+  plenum::region plain_in_ = plain_memory(comm_, room);
+  plenum::region plain_out_ = plain_memory(comm_, room);
   std::uint64_t seed_ = 0;
 };
 

@@ -4,6 +4,7 @@
 #include <plenum/algorithm/inbox.hpp>
 #include <plenum/algorithm/lane.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/op/device_move.cuh>
 #include <plenum/op/device_reduce_copy.cuh>
 #include <plenum/op/reduction.hpp>
 
@@ -45,18 +46,37 @@ class block_team {
  public:
   static constexpr int batch = 8;
 
-  __device__ explicit block_team(const kernel_context& context) : context_(context) {}
+  /// What a block works on.
+  struct assignment {
+    unsigned lane;
+    unsigned lanes;
+    lane_state* state;
+    std::uint32_t call;
+    int partner = nobody;  ///< The one seat that it waits for, if its lane joins only two.
+  };
+
+  __device__ block_team(const kernel_context& context, const assignment& task)
+      : context_(context), task_(task) {}
+
+  /// A lane of the whole island.
+  __device__ explicit block_team(const kernel_context& context)
+      : block_team(context,
+                   {blockIdx.x, gridDim.x, context.lane_states + blockIdx.x, context.island.call}) {
+  }
 
   __device__ static unsigned thread() { return threadIdx.x; }
   __device__ static unsigned threads() { return blockDim.x; }
-  __device__ static unsigned lane() { return blockIdx.x; }
-  __device__ static unsigned lanes() { return gridDim.x; }
+  __device__ unsigned lane() const { return task_.lane; }
+  __device__ unsigned lanes() const { return task_.lanes; }
 
   __device__ static void sync() { __syncthreads(); }
   __device__ static bool all(bool vote) { return __syncthreads_and(static_cast<int>(vote)) != 0; }
   __device__ static void fence() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
   __device__ static void notify() {}
-  __device__ static void all_present() { admit_successor(); }
+  /// A block that has heard from one partner knows nothing of the rest.
+  __device__ void all_present() const {
+    if (task_.partner == nobody) admit_successor();
+  }
 
   // The linter does not read assembly.
   // NOLINTBEGIN(bugprone-branch-clone, misc-const-correctness, readability-non-const-parameter)
@@ -87,7 +107,7 @@ class block_team {
   __device__ bool claim(std::uint32_t& step) const {
     __shared__ lane_state found;
     if (thread() == 0) {
-      found = atomicExch(context_.lane_states + lane(), busy);
+      found = atomicExch(task_.state, busy);
       if (found == busy) [[unlikely]] {
         report(errc::invalid_usage, context_.island.rank);
       }
@@ -98,7 +118,7 @@ class block_team {
   }
 
   __device__ void release(bool ok, std::uint32_t step) const {
-    if (thread() == 0) context_.lane_states[lane()] = ok ? step : failed;
+    if (thread() == 0) *task_.state = ok ? step : failed;
   }
 
   template <class Poll>
@@ -106,12 +126,13 @@ class block_team {
     std::uint64_t since = 0;
     int departed = nobody;
     for (unsigned polls = 1;; ++polls) {
-      const int missing = poll();
-      if (missing == nobody) return true;
+      const int awaited = poll();
+      if (awaited == nobody) return true;
       if (polls % polls_between_checks != 0) [[likely]] {
         continue;
       }
       if (alarmed()) return false;
+      const int missing = seat_of(awaited);
       if (missing == departed || elapsed(since) > context_.timeout_ns) {
         report(missing == departed ? errc::peer_lost : errc::timeout, missing);
         return false;
@@ -131,7 +152,12 @@ class block_team {
     }
   }
 
-  __device__ void report_mismatch(int peer) const { report(errc::mismatch, peer); }
+  __device__ void report_mismatch(int peer) const { report(errc::mismatch, seat_of(peer)); }
+
+  /// The report's peer says which buffer is too small.
+  __device__ void report_overflow(bool of_output) const {
+    report(errc::invalid_argument, of_output ? 1 : 0);
+  }
 
   template <class Op, class T>
   __device__ static T combine(const Op& op, const T& a, const T& b) {
@@ -140,9 +166,15 @@ class block_team {
 
   /// If `shared`, the rank's other lanes do the same, and each takes its share.
   template <class Reduction, class Ends>
-  __device__ static bool reduce_copy(const Reduction& reduction, const Ends& ends,
-                                     std::size_t count, bool shared) {
+  __device__ bool reduce_copy(const Reduction& reduction, const Ends& ends, std::size_t count,
+                              bool shared) const {
     device_reduce_copy(reduction, ends, count, shared ? lane() : 0, shared ? lanes() : 1);
+    return true;
+  }
+
+  template <class Legs>
+  __device__ bool move(const Legs& legs, bool shared) const {
+    device_move(legs, shared ? lane() : 0, shared ? lanes() : 1);
     return true;
   }
 
@@ -167,6 +199,8 @@ class block_team {
     return now - since;
   }
 
+  __device__ int seat_of(int peer) const { return task_.partner == nobody ? peer : task_.partner; }
+
   __device__ bool alarmed() const {
     alarm_word any = 0;
     PLENUM_NO_UNROLL
@@ -177,10 +211,11 @@ class block_team {
   __device__ void report(errc code, int peer) const {
     if (atomicExch(context_.lane_states + context_.island.shape.lanes, failed) == failed) return;
     store<true>(context_.alarms + 1 + context_.island.rank,
-                kernel_report{code, peer, context_.island.call}.encode());
+                kernel_report{code, peer, task_.call}.encode());
   }
 
   const kernel_context& context_;
+  assignment task_;
 };
 
 }  // namespace plenum::detail

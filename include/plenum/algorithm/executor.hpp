@@ -4,11 +4,22 @@
 #include <plenum/algorithm/lane.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/signature.hpp>
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
+#include <span>
 
 namespace plenum::detail {
+
+/// What the two ends of an exchange must agree on, where the call's signature does not say it.
+struct labels {
+  signature sent;
+  signature expected;
+  bool apply = false;
+  bool continues = false;  ///< Whether an earlier piece of the exchange has borne them.
+};
 
 /// A send and a receive that run at once, piece by piece. Either may be missing.
 struct exchange_job {
@@ -24,6 +35,7 @@ struct exchange_job {
   const std::byte* operand = nullptr;
   bool arrival_precedes = false;
   std::size_t unit = 1;  ///< No piece ends within one.
+  detail::labels labels = {};
 
   struct piece {
     std::size_t offset;
@@ -78,8 +90,13 @@ class executor {
   virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
   virtual void fold(const fold_job& job) = 0;
 
-  /// Every rank makes one in every call, if only with nobody, so that all count calls alike.
+  /// Every rank makes one in every collective, if only with nobody, so that all count calls alike.
+  /// The first has no labels.
   virtual void exchange(const exchange_job& job) = 0;
+
+  /// Runs exchanges with labels at once, each of which only sends or only receives. Those of one
+  /// peer and direction stand together, and those that send come first.
+  virtual void exchange_all(std::span<const exchange_job> jobs) = 0;
 
   /// What any rank of the island did before this, all see after it.
   virtual void meet_island() = 0;

@@ -29,6 +29,9 @@ struct operands {
     return row(left, address_of(right) - address_of(left), 2);
   }
 
+  /// None, which stands for the initial value of an exclusive scan.
+  static operands seed() { return row(nullptr, 0, 0); }
+
   PLENUM_HOST_DEVICE const std::byte* operator[](int i) const {
     const std::uintptr_t start =
         table != nullptr ? table[i] : static_cast<std::uintptr_t>(i) * stride;
@@ -91,7 +94,14 @@ void host_fold_from(const fold_job& job, const Reduction& reduction) {
 template <class Reduction>
 void host_fold(const fold_job& job, const void* erased) {
   const auto& reduction = *static_cast<const Reduction*>(erased);
-  if constexpr (is_plain<Reduction>) {
+  if constexpr (seeded<Reduction>) {
+    for (std::size_t i = 0; job.from.count == 0 && i < job.count; ++i) {
+      store_as(job.to + i * sizeof(reduction.seed()), reduction.seed());
+    }
+    if (job.from.count != 0) {
+      host_fold<base_of<Reduction>>(job, static_cast<const base_of<Reduction>*>(&reduction));
+    }
+  } else if constexpr (is_plain<Reduction>) {
     host_reduce_copy(reduction, job, 0, job.count);
   } else if (job.from_holds == holding::elements) {
     host_fold_from<Reduction, holding::elements>(job, reduction);

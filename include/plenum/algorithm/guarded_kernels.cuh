@@ -4,6 +4,7 @@
 #include <plenum/algorithm/block_team.cuh>
 #include <plenum/algorithm/fold.hpp>
 #include <plenum/core/bytes.hpp>
+#include <plenum/op/device_move.cuh>
 #include <plenum/op/device_reduce_copy.cuh>
 #include <plenum/op/reduction.hpp>
 
@@ -54,7 +55,8 @@ __global__ __launch_bounds__(guarded_threads) void fold_kernel(const alarm_view 
   for (std::size_t i = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x; i < job.count;
        i += std::size_t{gridDim.x} * blockDim.x) {
     raw_array<accumulator, 1> total;
-    total.set(0, term(0, i));
+    if constexpr (seeded<Reduction>) total.set(0, reduction.seed());
+    if (!seeded<Reduction> || job.from.count != 0) total.set(0, term(0, i));
     PLENUM_NO_UNROLL
     for (int source = 1; source < job.from.count; ++source) {
       total.set(0, device_combine(reduction.op, total.get(0), term(source, i)));
@@ -76,9 +78,7 @@ __global__ __launch_bounds__(guarded_threads) void copy_kernel(const alarm_view 
                                                                const Note note) {
   if (place != nullptr && blockIdx.x + threadIdx.x == 0) *place = note;
   if (alarms.raised()) return;
-  const std::size_t share = round_up(ceil_div(bytes, gridDim.x), 2 * kibibyte);
-  const std::size_t first = lesser(blockIdx.x * share, bytes);
-  device_copy(to + first, from + first, lesser(share, bytes - first));
+  device_move(single_leg{to, from, bytes}, blockIdx.x, gridDim.x);
 }
 
 /// Sets `*veto` unless all is well, and the words `Seat::arrived` of all ranks show this call.

@@ -1,168 +1,122 @@
 #pragma once
 
-#include <plenum/algorithm/archipelago.hpp>
-#include <plenum/algorithm/direct.hpp>
-#include <plenum/algorithm/executor.hpp>
+#include <plenum/algorithm/crossing.hpp>
 #include <plenum/algorithm/fold.hpp>
 #include <plenum/algorithm/schedule.hpp>
 #include <plenum/algorithm/scheduled.hpp>
 #include <plenum/core/bytes.hpp>
-#include <plenum/core/error.hpp>
-#include <plenum/core/signature.hpp>
-#include <plenum/core/stats.hpp>
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
 
-// The all-reduce across islands, chunk by chunk. Each island reduces into the first few of its
-// ranks, a slice for each. Those of one seat on all islands form a rail, and run a schedule. Then
-// all ranks of an island fetch the slices.
+// All-reduce and reduce across islands, chunk by chunk. Each island reduces into the first few of
+// its ranks, a slice for each. Those of one seat on all islands form a rail, and run a schedule.
+// Then the ranks that are to have the result fetch the slices.
 
 namespace plenum::detail {
 
-/// The scratch areas of an island's ranks, all of one size.
-struct island_scratch {
-  const std::uintptr_t* starts = nullptr;
-  const std::uintptr_t* starts_for_folds = nullptr;  ///< The same table, in the space's memory.
-  std::size_t bytes = 0;
-
-  std::byte* of(int seat) const {
-    return reinterpret_cast<std::byte*>(starts[seat]);  // NOLINT(performance-no-int-to-ptr)
-  }
-};
-
-class hierarchical_all_reduce {
+class hierarchical_reduce {
  public:
-  hierarchical_all_reduce(executor& space, const archipelago& job, const island_scratch& scratch,
-                          const signature& call, const reduction_shape& shape)
-      : space_(space),
-        job_(job),
-        scratch_(scratch),
-        shape_(shape),
-        count_(call.bytes() / shape.element_bytes) {
-    const ordering needed = order_of(call);
-    // An island's partial result is of use only if its operands may be combined first.
-    flat_ = needed == ordering::left_fold || (needed == ordering::by_rank && job.interleaved) ||
-            job.count() == job.ranks;
-    seats_ = flat_ ? 1 : static_cast<int>(job.members().size());
-    const int parties = flat_ ? job.ranks : job.count();
-    chunk_ = chunk_for(parties);
+  explicit hierarchical_reduce(crossing& call)
+      : call_(call), job_(call.job), shape_(call.shape), flat_(call.is_flat()) {
+    const std::size_t count = call.flow.longest();
+    const int parties = flat_ ? job_.ranks : job_.count();
+    // Blocks are of one length, so together they may exceed their chunk by an element each.
+    chunk_ = call.scratch.room_for(shape_.accumulator_bytes, static_cast<std::size_t>(parties));
 
-    const std::size_t bytes = lesser(count_, chunk_) * shape.accumulator_bytes;
+    const std::size_t bytes = lesser(count, chunk_) * shape_.accumulator_bytes;
     rails_ = flat_ ? 1
                    : static_cast<int>(std::clamp<std::size_t>(
-                         bytes / least_rail_bytes, 1, static_cast<std::size_t>(job.smallest)));
-    plan_ = schedule::is_kind(call.algorithm)
-                ? schedule(call.algorithm, parties)
-                : cheapest_schedule(parties, bytes / static_cast<std::size_t>(rails_), needed);
-    if (flat_ && shape.is_plain && !plan_.folds_left()) chunk_ = count_;  // it needs no scratch
+                         bytes / least_rail_bytes, 1, static_cast<std::size_t>(job_.smallest)));
+    plan_ = schedule::is_kind(call.call.algorithm)
+                ? schedule(call.call.algorithm, parties)
+                : cheapest_schedule(parties, bytes / static_cast<std::size_t>(rails_),
+                                    order_of(call.call));
+    if (!call.flow.pattern().to_root) {
+      if (flat_ && shape_.is_plain && !plan_.folds_left()) chunk_ = count;  // it needs no scratch
+      return;
+    }
+    root_ = flat_ ? call.flow.root() : job_.island_of(call.flow.root());
+    if (plan_.kind() == algorithm::recursive_doubling) plan_ = schedule(algorithm::tree, parties);
   }
 
-  stats run(rank_buffers buffers) {
-    done_.algorithm = plan_.kind();
+  void run() {
+    call_.done.algorithm = plan_.kind();
+    const segment whole{0, call_.flow.longest()};
     std::size_t first = 0;
     do {
-      const std::size_t offset = first * shape_.element_bytes;
-      const std::size_t count = lesser(chunk_, count_ - first);
-      const rank_buffers part{buffers.input + offset, buffers.output + offset};
-      seats_ == 1 ? run_alone(part, count) : run_in_island(part, count);
-      first += count;
-    } while (first < count_);
-    return done_;
+      const segment part = whole.window(first, chunk_);
+      flat_ || call_.seats() == 1 ? run_alone(part) : run_in_island(part);
+      first += part.length;
+    } while (first < whole.length);
   }
 
  private:
   static constexpr std::size_t least_rail_bytes = 64 * kibibyte;
-  static constexpr std::size_t area_alignment = 256;
 
-  /// A scratch area is cut into these, in this order.
-  enum class area { staging, result, work, waiting };
+  using enum island_scratch::area;
 
-  std::size_t area_bytes() const { return scratch_.bytes / 4 / area_alignment * area_alignment; }
+  std::byte* own(island_scratch::area which) const { return call_.scratch.of(job_.seat, which); }
+  bool gets_result() const { return call_.flow.has_output(call_.rank()); }
 
-  std::byte* area_of(int seat, area which) const {
-    return scratch_.of(seat) + static_cast<std::size_t>(which) * area_bytes();
-  }
-
-  /// Blocks are of one length, so together they may exceed their chunk by an element each.
-  std::size_t chunk_for(int parties) const {
-    const std::size_t room = area_bytes() / shape_.accumulator_bytes;
-    const auto slack = static_cast<std::size_t>(parties);
-    if (room <= slack) {
-      throw error(errc::invalid_usage,
-                  concat("options.scratch_bytes is too small for elements of ",
-                         shape_.element_bytes, " bytes on ", job_.ranks, " ranks; raise it to ",
-                         4 * round_up((slack + 1) * shape_.accumulator_bytes, area_alignment)));
-    }
-    return room - slack;
-  }
-
-  void run_alone(rank_buffers part, std::size_t count) {
-    std::byte* const work = shape_.is_plain ? part.output : area_of(job_.seat, area::work);
+  void run_alone(segment part) {
+    // Mates may still be fetching the last call's slices from `result`.
+    std::byte* const results = gets_result() ? call_.output(part) : own(staging);
+    std::byte* const totals = shape_.is_plain ? results : own(work);
     if (shape_.is_plain || (flat_ && plan_.folds_left())) {
-      return run_schedule(part.input, holding::elements, work, part.output, count);
+      return run_schedule(call_.input(part), holding::elements, totals, results, part.length);
     }
-    space_.fold(
-        {operands::row(part.input, 0, 1), holding::elements, work, holding::accumulators, count});
-    run_schedule(work, holding::accumulators, work, part.output, count);
+    call_.space.fold({operands::row(call_.input(part), 0, 1), holding::elements, totals,
+                      holding::accumulators, part.length});
+    run_schedule(totals, holding::accumulators, totals, results, part.length);
   }
 
-  void run_in_island(rank_buffers part, std::size_t count) {
+  void run_in_island(segment part) {
     const std::size_t size = shape_.element_bytes;
-    const std::size_t slice = ceil_div(count, static_cast<std::size_t>(rails_));
-    const auto start = [&](int rail) {
-      return lesser(static_cast<std::size_t>(rail) * slice, count);
+    const std::size_t slice = ceil_div(part.length, static_cast<std::size_t>(rails_));
+    const auto slice_of = [&](int rail) {
+      return segment{0, part.length}.window(static_cast<std::size_t>(rail) * slice, slice);
     };
-    const auto length = [&](int rail) { return start(rail + 1) - start(rail); };
-    const int seat = job_.seat;
 
-    space_.copy(area_of(seat, area::staging), part.input, count * size);
-    space_.meet_island();
-    if (seat < rails_) {
-      std::byte* const result = area_of(seat, area::result);
-      std::byte* const work = shape_.is_plain ? result : area_of(seat, area::work);
-      space_.fold({{scratch_.starts_for_folds, start(seat) * size, 0, seats_},
-                   holding::elements,
-                   work,
-                   holding::accumulators,
-                   length(seat)});
-      done_.bytes += static_cast<std::size_t>(seats_ - 1) * length(seat) * size;
-      run_schedule(work, holding::accumulators, work, result, length(seat));
+    call_.space.copy(own(staging), call_.input(part), part.length * size);
+    call_.meet_island();
+    if (job_.seat < rails_) {
+      const segment mine = slice_of(job_.seat);
+      std::byte* const totals = shape_.is_plain ? own(result) : own(work);
+      call_.space.fold({{call_.scratch.starts_for_folds, mine.offset * size, 0, call_.seats()},
+                        holding::elements,
+                        totals,
+                        holding::accumulators,
+                        mine.length});
+      call_.done.bytes += static_cast<std::size_t>(call_.seats() - 1) * mine.length * size;
+      run_schedule(totals, holding::accumulators, totals, own(result), mine.length);
     } else {
-      space_.exchange({});
+      call_.exchange({});
     }
-    space_.meet_island();
-    done_.steps += 2;
-    for (int rail = 0; rail < rails_; ++rail) {
-      space_.copy(part.output + start(rail) * size, area_of(rail, area::result),
-                  length(rail) * size);
-      done_.bytes += rail == seat ? 0 : length(rail) * size;
+    call_.meet_island();
+    for (int rail = 0; rail < rails_ && gets_result(); ++rail) {
+      call_.fetch(call_.output(part) + slice_of(rail).offset * size, rail,
+                  call_.scratch.of(rail, result), slice_of(rail).length * size);
     }
   }
 
-  void run_schedule(const std::byte* operand, holding holds, std::byte* work, std::byte* result,
+  void run_schedule(const std::byte* operand, holding holds, std::byte* totals, std::byte* results,
                     std::size_t count) {
     const auto rank_of = [this](int party) {
       return flat_ ? party : job_.rank_at(party, job_.seat);
     };
-    const int me = flat_ ? job_.rank_at(job_.island, job_.seat) : job_.island;
-    scheduled_all_reduce::run(
-        space_, shape_, {plan_, me, rank_of, job_.ranks},
-        {operand, holds, work, area_of(job_.seat, area::waiting), result, count}, done_);
+    scheduled_reduce::run(call_, {plan_, flat_ ? call_.rank() : job_.island, rank_of, root_},
+                          {operand, holds, totals, own(waiting), results, count});
   }
 
-  executor& space_;
+  crossing& call_;
   const archipelago& job_;
-  const island_scratch& scratch_;
-  reduction_shape shape_;
-  std::size_t count_;
-  bool flat_ = false;  ///< Whether every rank acts as an island of its own.
-  int seats_ = 1;
+  const reduction_shape& shape_;
+  bool flat_;
   int rails_ = 1;
+  int root_ = nobody;  ///< As a party to the schedule.
   std::size_t chunk_ = 0;
   schedule plan_{algorithm::pairwise, 1};
-  stats done_;
 };
 
 }  // namespace plenum::detail

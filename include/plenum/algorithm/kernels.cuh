@@ -2,6 +2,7 @@
 
 #include <plenum/algorithm/block_team.cuh>
 #include <plenum/algorithm/direct.hpp>
+#include <plenum/algorithm/even_slices.hpp>
 #include <plenum/algorithm/lane.hpp>
 #include <plenum/algorithm/packets.hpp>
 #include <plenum/algorithm/rank_table.cuh>
@@ -18,17 +19,20 @@ namespace plenum::detail {
 inline constexpr unsigned most_lane_threads = 512;
 inline constexpr unsigned fused_threads = 128;
 
-/// Claims this block's lane, runs `protocol(lane)` in it, and leaves it for the next kernel.
+/// Claims a block's lane, runs `protocol(lane)` in it, and leaves it for the next kernel.
 template <class Protocol>
-__device__ void run_lane(const kernel_context& context, const Protocol& protocol) {
-  block_team team(context);
-  island_view island = context.island;
+__device__ void run_lane(block_team team, island_view island, const Protocol& protocol) {
   island.inboxes = shared_tables::copy(island.inboxes, island.ranks);
   std::uint32_t step = 0;
   const bool claimed = team.claim(step);
   lane line(team, island, step);
   const bool ok = claimed && protocol(line);
   team.release(ok, line.step());
+}
+
+template <class Protocol>
+__device__ void run_lane(const kernel_context& context, const Protocol& protocol) {
+  run_lane(block_team(context), context.island, protocol);
 }
 
 template <class Reduction>
@@ -48,32 +52,39 @@ __global__ __launch_bounds__(most_lane_threads,
 template <class Reduction>
 __global__ __launch_bounds__(most_lane_threads,
                              1) void direct_kernel(const __grid_constant__ kernel_context context,
-                                                   direct_job job, const Reduction reduction,
+                                                   even_job job,
+                                                   const __grid_constant__ Reduction reduction,
                                                    const __grid_constant__ rank_table buffers) {
   await_predecessor();
   job.buffers = shared_tables::copy(buffers, context.island.ranks);
   run_lane(context,
-           [&](lane<block_team>& line) { return all_reduce_direct(line, job, reduction, false); });
+           [&](lane<block_team>& line) { return run_direct(line, job, reduction, false); });
 }
 
 struct fused_context {
   int ranks = 0;
   const unsigned* veto = nullptr;  ///< If there is one and it is set, some rank is not in the call.
+  int first_rank = 0;              ///< Whose list comes first, if the kernel has lists.
+
+  /// Begins a kernel that waits for no peer. False if it is to do nothing.
+  __device__ bool begin() const {
+    await_predecessor();
+    admit_successor();
+    return veto == nullptr || *veto == 0;
+  }
 };
 
 /// The work of all ranks in one launch. Streams order it, so it waits for no peer.
 template <class Reduction>
 __global__ __launch_bounds__(fused_threads) void fused_kernel(
-    const fused_context context, direct_job job, const Reduction reduction,
+    const fused_context context, even_job job, const __grid_constant__ Reduction reduction,
     const __grid_constant__ rank_table buffers) {
-  await_predecessor();
-  admit_successor();
-  if (context.veto != nullptr && *context.veto != 0) return;
+  if (!context.begin()) return;
   const int ranks = context.ranks;
   job.buffers = shared_tables::copy(buffers, ranks);
   __syncthreads();
-  device_reduce_copy(reduction, slice_ends{job, ranks, nobody, 0, 0}, job.count, blockIdx.x,
-                     gridDim.x);
+  device_reduce_copy(reduction, slice_ends{job.buffers, ranks, job.congruent}, job.count,
+                     blockIdx.x, gridDim.x);
 }
 
 /// The kernels of one reduction, for code that does not know its type.
@@ -83,18 +94,24 @@ struct kernel_set {
   const void* fused = nullptr;
   std::size_t tile_bytes = 0;  ///< What a warp moves at a time.
 
+  /// Elements too large for packets still need that kernel for calls that have none of them.
+  template <class Reduction>
+  using by_packets = std::conditional_t<unit_shape::of(sizeof(typename Reduction::element)).fits(),
+                                        Reduction, idle_reduction>;
+
+  template <class Reduction>
+  static constexpr std::size_t tile_of() {
+    using shape = tile_shape<Reduction>;
+    if (std::is_same_v<Reduction, byte_copy>) return move_tile_bytes;
+    return (shape::vectorised ? shape::tile : warp_threads) * shape::element_bytes;
+  }
+
+  /// Those of an all-reduce.
   template <class Reduction>
   static kernel_set of() {
-    using shape = tile_shape<Reduction>;
-    // Elements too large for packets still need that kernel for calls that have none of them.
-    using by_packets =
-        std::conditional_t<unit_shape::of(shape::element_bytes).fits(), Reduction, idle_reduction>;
-    kernel_set set;
-    set.packets = reinterpret_cast<const void*>(&packet_kernel<by_packets>);
-    set.direct = reinterpret_cast<const void*>(&direct_kernel<Reduction>);
-    set.fused = reinterpret_cast<const void*>(&fused_kernel<Reduction>);
-    set.tile_bytes = (shape::vectorised ? shape::tile : warp_threads) * shape::element_bytes;
-    return set;
+    return {reinterpret_cast<const void*>(&packet_kernel<by_packets<Reduction>>),
+            reinterpret_cast<const void*>(&direct_kernel<Reduction>),
+            reinterpret_cast<const void*>(&fused_kernel<Reduction>), tile_of<Reduction>()};
   }
 };
 

@@ -18,7 +18,8 @@
 //   wait(poll)                calls poll() until it names `nobody` as missing; false on failure
 //   linger(poll, bytes)       the same after a failure, for as long as moving them may take
 //   report_mismatch(peer)     fails the communicator
-//   combine, reduce_copy, copy, batch     the innermost loops, and how many peers to poll at once
+//   combine, reduce_copy, move, copy, batch   the innermost loops, and how many peers to poll at
+//   once
 
 namespace plenum::detail {
 

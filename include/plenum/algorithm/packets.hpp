@@ -4,6 +4,7 @@
 #include <plenum/algorithm/lane.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/op/reduction.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -108,27 +109,31 @@ class packet_unit {
     }
   }
 
+  /// Folds the units of the first `ranks` ranks.
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE bool collect(const lane<Team>& line, unsigned place, unsigned stride,
-                                  const Reduction& reduction, std::byte* output) const {
-    const int ranks = line.island().ranks;
+                                  int ranks, const Reduction& reduction, std::byte* output) const {
     accumulators totals{};
+    if constexpr (seeded<Reduction>) {
+      PLENUM_UNROLL
+      for (std::size_t i = 0; i < elements; ++i) totals.set(i, reduction.seed());
+    }
     PLENUM_NO_UNROLL
     for (int first = 0; first < ranks; first += batch) {
-      batch_poll poll{line, line.data_from(first) + place, stride, first};
+      batch_poll poll{line, line.data_from(first) + place, stride, first, ranks};
       if (!line.team().wait(poll)) return false;
       PLENUM_UNROLL
       for (int j = 0; j < batch; ++j) {
         if (first + j >= ranks) break;
         fold(totals, first + j == line.island().rank ? mine_ : poll.received[j], reduction,
-             j == 0 && first == 0);
+             !seeded<Reduction> && j == 0 && first == 0);
       }
     }
     PLENUM_UNROLL
     for (std::size_t i = 0; i < elements; ++i) {
       if (i != 0 && i >= valid_) break;
       write_element(output + (first_ + i) * sizeof(element),
-                    Reduction::finish(totals.get(i), ranks));
+                    Reduction::finish(totals.get(i), seeded<Reduction> ? ranks + 1 : ranks));
     }
     return true;
   }
@@ -151,6 +156,7 @@ class packet_unit {
     const packet* from;
     unsigned stride;
     int first;
+    int ranks;
     values received[std::size_t{batch}] = {};
 
     PLENUM_EITHER_SIDE
@@ -159,7 +165,7 @@ class packet_unit {
       const packet* slot = from;
       PLENUM_UNROLL
       for (int j = 0; j < batch; ++j, slot += line.island().shape.slot_packets()) {
-        const bool is_peer = first + j < line.island().ranks && first + j != line.island().rank;
+        const bool is_peer = first + j < ranks && first + j != line.island().rank;
         PLENUM_UNROLL
         for (std::size_t i = 0; i < packets; ++i) {
           words[j][i] =
@@ -223,7 +229,7 @@ PLENUM_HOST_DEVICE bool all_reduce_by_packets(lane<Team>& line, const Greeting& 
     PLENUM_NO_UNROLL
     for (unsigned i = team.thread(); ok && i < round; i += team.threads()) {
       ok = (next + i == ahead ? read_ahead : unit(job, next + i))
-               .collect(line, i, round, reduction, job.output);
+               .collect(line, i, round, line.island().ranks, reduction, job.output);
     }
     if (!team.all(ok)) [[unlikely]] {
       line.withdraw();

@@ -1,62 +1,86 @@
 #pragma once
 
-#include <plenum/algorithm/direct.hpp>
+#include <plenum/algorithm/inbox.hpp>
+#include <plenum/algorithm/listed_slices.hpp>
+#include <plenum/algorithm/traffic.hpp>
+#include <plenum/core/config.hpp>
 
-#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 
 namespace plenum::detail {
 
-/// The ranks' buffers on their way to a kernel. Those of the first few travel in its parameters,
-/// where reading them costs no trip to memory.
-struct rank_table {
-  static constexpr int near_ranks = 16;
+/// Entries on their way to a kernel. The first `Near` travel in its parameters, where reading them
+/// costs no trip to memory.
+template <class T, int Near>
+struct near_table {
+  static constexpr int near_entries = Near;
 
-  rank_buffers near[near_ranks] = {};
-  const rank_buffers* far = nullptr;  ///< Indexed by rank as well.
+  T near[std::size_t{Near}] = {};
+  const T* far = nullptr;  ///< The rest.
 
-  void assign(const rank_buffers* buffers, int ranks) {
-    std::copy_n(buffers, std::min(ranks, near_ranks), near);
-  }
-
-  __device__ rank_buffers operator[](int rank) const {
-    return rank < near_ranks ? near[rank] : far[rank];
+  __device__ T operator[](int index) const {
+    return index < Near ? near[index] : far[index - Near];
   }
 };
 
+inline constexpr int near_ranks = 16;
+
+using rank_table = near_table<rank_buffers, near_ranks>;
+using list_table = near_table<listing, near_ranks>;
+
+/// The lists of several ranks, one after another.
+using crew_table = near_table<listing, 64>;
+
+struct table_chunk {
+  static constexpr unsigned most_words = 256;
+  std::uint64_t words[most_words];
+};
+
 /// Writes a few far entries. A copy from the host would not replay in a graph.
-template <class Table>
-__global__ void fill_table_kernel(rank_buffers* to, const __grid_constant__ Table part) {
-  to[threadIdx.x] = part.near[threadIdx.x];
+template <class Chunk>
+__global__ void fill_table_kernel(std::uint64_t* to, const __grid_constant__ Chunk part) {
+  to[threadIdx.x] = part.words[threadIdx.x];
 }
 
 /// A block's copy of what it needs of every rank, in dynamic shared memory. The loops over ranks
 /// then find each address in one short read, without a branch.
 struct shared_tables {
-  static constexpr std::size_t bytes(int ranks) {
-    return static_cast<std::size_t>(ranks) * (sizeof(rank_buffers) + sizeof(packet*));
+  static constexpr std::size_t bytes(int ranks, bool with_list = false) {
+    return static_cast<std::size_t>(ranks) *
+           (sizeof(rank_buffers) + sizeof(packet*) + (with_list ? sizeof(listing) : 0));
+  }
+
+  /// Room for a kernel that makes its own list.
+  __device__ static listing* list(int ranks) {
+    return reinterpret_cast<listing*>(reinterpret_cast<packet**>(start() + ranks) + ranks);
   }
 
   /// The copies are complete after the block's next barrier.
-  __device__ static const rank_buffers* copy(const rank_table& buffers, int ranks) {
-    return fill(start(), buffers, ranks);
+  template <class Table>
+  __device__ static rank_buffers* copy(const Table& entries, int ranks) {
+    return fill(start(), ranks, [&](int rank) { return ends_of(entries[rank]); });
   }
   __device__ static packet* const* copy(packet* const* inboxes, int ranks) {
-    return fill(reinterpret_cast<packet**>(start() + ranks), inboxes, ranks);
+    return fill(reinterpret_cast<packet**>(start() + ranks), ranks,
+                [&](int rank) { return inboxes[rank]; });
   }
 
  private:
+  __device__ static rank_buffers ends_of(const rank_buffers& entry) { return entry; }
+  __device__ static rank_buffers ends_of(const listing& entry) { return entry.ends; }
+
   __device__ static rank_buffers* start() {
     extern __shared__ uint4 plenum_shared_tables[];
     return reinterpret_cast<rank_buffers*>(plenum_shared_tables);
   }
 
-  template <class T, class From>
-  __device__ static T* fill(T* to, const From& from, int ranks) {
+  template <class T, class Get>
+  __device__ static T* fill(T* to, int ranks, const Get& get) {
     const int threads = static_cast<int>(blockDim.x);
     PLENUM_NO_UNROLL
     for (int rank = threads - 1 - static_cast<int>(threadIdx.x); rank < ranks; rank += threads) {
-      to[rank] = from[rank];
+      to[rank] = get(rank);
     }
     return to;
   }

@@ -2,6 +2,7 @@
 
 #include <plenum/algorithm/lane.hpp>
 #include <plenum/core/algorithm.hpp>
+#include <plenum/core/bytes.hpp>
 #include <plenum/core/signature.hpp>
 
 #include <algorithm>
@@ -48,6 +49,7 @@ class schedule {
       : kind_(kind), size_(size), levels_(floor_log2(size)), surplus_(size - (1 << levels_)) {}
 
   constexpr algorithm kind() const { return kind_; }
+  constexpr int size() const { return size_; }
 
   /// Whether the lower rank is always the left operand.
   constexpr bool keeps_order() const { return kind_ != algorithm::ring; }
@@ -170,7 +172,8 @@ enum class ordering { none, by_rank, left_fold };
 
 inline ordering order_of(const signature& call) {
   if (call.reproducible) return ordering::left_fold;
-  return call.commutes() || call.count == 0 ? ordering::none : ordering::by_rank;
+  return call.commutes() || call.collective == collective_code::barrier ? ordering::none
+                                                                        : ordering::by_rank;
 }
 
 constexpr bool provides(const schedule& plan, ordering needed) {
@@ -178,12 +181,15 @@ constexpr bool provides(const schedule& plan, ordering needed) {
                                        : needed == ordering::none || plan.keeps_order();
 }
 
+/// What a round costs, as in 20 us at 25 Gbit/s.
+inline constexpr std::size_t bytes_in_one_latency = 64 * kibibyte;
+
 /// The schedule that a network of fixed latency and bandwidth runs fastest. It is a pure function,
 /// so that all ranks choose alike.
 constexpr schedule cheapest_schedule(int size, std::size_t bytes, ordering needed) {
-  constexpr double bytes_in_one_latency = 64 * 1024;  // as in 20 us at 25 Gbit/s
   const auto cost = [&](const schedule& plan) {
-    return plan.rounds() * bytes_in_one_latency + plan.volume() * static_cast<double>(bytes);
+    return plan.rounds() * double{bytes_in_one_latency} +
+           plan.volume() * static_cast<double>(bytes);
   };
   // Among equals the earlier kind wins, which needs fewer connections.
   schedule best(algorithm::pairwise, size);

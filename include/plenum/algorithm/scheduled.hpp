@@ -1,21 +1,21 @@
 #pragma once
 
+#include <plenum/algorithm/crossing.hpp>
 #include <plenum/algorithm/executor.hpp>
 #include <plenum/algorithm/fold.hpp>
 #include <plenum/algorithm/schedule.hpp>
 #include <plenum/core/bytes.hpp>
-#include <plenum/core/stats.hpp>
 #include <plenum/op/reduction.hpp>
 
 #include <cstddef>
 #include <functional>
 
-// The all-reduce between islands: one rank of each runs a schedule. Accumulators travel while
+// A reduction between islands: one rank of each runs a schedule. Accumulators travel while
 // there is combining to do, and elements after it, so a result is rounded once.
 
 namespace plenum::detail {
 
-class scheduled_all_reduce {
+class scheduled_reduce {
  public:
   struct vectors {
     const std::byte* operand;  ///< This rank's.
@@ -31,25 +31,23 @@ class scheduled_all_reduce {
     schedule plan;
     int me;
     std::function<int(int)> rank_of;
-    int terms;  ///< The ranks that their operands stand for.
+    int root;  ///< The one party that is to have the result, or `nobody` for all.
   };
 
-  static void run(executor& space, const reduction_shape& shape, const parties& all,
-                  const vectors& memory, stats& done) {
-    scheduled_all_reduce(space, shape, all, memory, done).run();
+  static void run(crossing& call, const parties& all, const vectors& memory) {
+    scheduled_reduce(call, all, memory).run();
   }
 
  private:
-  scheduled_all_reduce(executor& space, const reduction_shape& shape, const parties& all,
-                       const vectors& memory, stats& done)
-      : space_(space),
-        shape_(shape),
+  scheduled_reduce(crossing& call, const parties& all, const vectors& memory)
+      : call_(call),
+        space_(call.space),
+        shape_(call.shape),
         all_(all),
         memory_(memory),
-        done_(done),
         block_(ceil_div(memory.count, static_cast<std::size_t>(all.plan.blocks()))),
-        unit_(memory.operand_holds == holding::elements ? shape.element_bytes
-                                                        : shape.accumulator_bytes) {}
+        unit_(memory.operand_holds == holding::elements ? shape_.element_bytes
+                                                        : shape_.accumulator_bytes) {}
 
   void run() {
     const schedule& plan = all_.plan;
@@ -65,11 +63,28 @@ class scheduled_all_reduce {
     } else if (held.peer != nobody && !shape_.is_plain) {
       finish(operands::row(memory_.work + start(held) * unit_, 0, 1), held);
     }
+    if (all_.root != nobody) return gather(held);
     for (int round = plan.reducing_rounds(); round < plan.rounds(); ++round) {
-      const step next = plan.at(all_.me, round);
-      exchange(next, memory_.result, memory_.result + start(next.receive) * shape_.element_bytes,
-               shape_.element_bytes, {});
+      pass_results(plan.at(all_.me, round));
     }
+  }
+
+  void gather(const transfer& held) {
+    if (all_.me != all_.root) {
+      if (held.peer != nobody) pass_results({{all_.root, held.first, held.blocks}});
+      return;
+    }
+    for (int party = 0; party < all_.plan.size(); ++party) {
+      const transfer theirs = all_.plan.at(party, all_.plan.reducing_rounds() - 1).receive;
+      if (party != all_.me && theirs.peer != nobody) {
+        pass_results({{}, {party, theirs.first, theirs.blocks}});
+      }
+    }
+  }
+
+  void pass_results(const step& next) {
+    exchange(next, memory_.result, memory_.result + start(next.receive) * shape_.element_bytes,
+             shape_.element_bytes, {});
   }
 
   /// Blocks are read from the operand until they have been combined, which spares copying it.
@@ -96,7 +111,7 @@ class scheduled_all_reduce {
 
   void finish(const operands& from, const transfer& part) {
     space_.fold({from, memory_.operand_holds, memory_.result + start(part) * shape_.element_bytes,
-                 holding::elements, length(part), all_.terms});
+                 holding::elements, length(part), call_.job.ranks});
   }
 
   void exchange(const step& next, const std::byte* vector, std::byte* into, std::size_t unit,
@@ -109,9 +124,7 @@ class scheduled_all_reduce {
     job.into = into;
     job.receive_bytes = length(next.receive) * unit;
     job.unit = unit;
-    space_.exchange(job);
-    done_.steps += 1;
-    done_.bytes += job.send_bytes + job.receive_bytes;
+    call_.exchange(job);
   }
 
   std::byte* seat_of(int party) const {
@@ -125,11 +138,12 @@ class scheduled_all_reduce {
     return boundary(part.first + part.blocks) - start(part);
   }
 
+  crossing& call_;
   executor& space_;
   const reduction_shape& shape_;
   const parties& all_;
   const vectors& memory_;
-  stats& done_;
+
   std::size_t block_;
   std::size_t unit_;
 };

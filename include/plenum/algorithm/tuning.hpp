@@ -52,14 +52,16 @@ constexpr tuning tuning_for(fabric between, int ranks) {
   });
 }
 
-/// The algorithm for a call. It depends on the signature alone, so ranks that agree choose alike.
-constexpr algorithm choose_algorithm(const signature& call, const tuning& tuned,
+/// The algorithm for a call whose longest block has `parts` parts. Ranks that agree choose alike.
+constexpr algorithm choose_algorithm(const signature& call, const tuning& tuned, std::size_t parts,
                                      std::size_t part_bytes) {
-  if (call.count == 0) return algorithm::packets;
+  if (parts == 0) return algorithm::packets;
   if (call.algorithm == algorithm::packets || call.algorithm == algorithm::direct) {
     return call.algorithm;
   }
-  const bool small = call.count * call.element_bytes <= tuned.packet_limit;
+  // Only an all-reduce reads a word once for all its peers.
+  const std::size_t weight = call.collective == collective_code::all_reduce ? 1 : 2;
+  const bool small = weight * parts * part_bytes <= tuned.packet_limit;
   return small && unit_shape::of(part_bytes).fits() ? algorithm::packets : algorithm::direct;
 }
 

@@ -4,6 +4,7 @@
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/core/text.hpp>
+#include <plenum/memory/host_memory.hpp>
 
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -82,8 +83,9 @@ struct host_and_port {
 
     const std::string_view digits = colon == std::string_view::npos ? "" : text.substr(colon + 1);
     std::uint16_t port = 0;
-    const char* const end = digits.data() + digits.size();
-    const bool has_port = std::from_chars(digits.data(), end, port).ptr == end && port != 0;
+    const char* const end = std::to_address(digits.end());
+    const bool has_port =
+        std::from_chars(std::to_address(digits.begin()), end, port).ptr == end && port != 0;
     if (!has_port || host.empty() ||
         host.find_first_of(bracketed ? " /" : " /:[]") != std::string_view::npos) {
       refuse(source, " is \"", text.substr(0, 300),
@@ -162,7 +164,7 @@ inline asio::ip::address interface_address(const ifaddrs* entries, std::string_v
 
 inline asio::ip::address interface_address(std::string_view name) {
   ifaddrs* entries = nullptr;
-  if (getifaddrs(&entries) != 0) throw_errno("cannot list the network interfaces");
+  if (getifaddrs(&entries) != 0) throw_no_descriptor("list the network interfaces");
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(entries, freeifaddrs);
   return interface_address(entries, name);
 }

@@ -58,27 +58,6 @@ class local_line final : public lifeline {
 /// The rendezvous of threads in one process.
 class local_rendezvous final : public rendezvous {
  public:
-  /// Runs `join` once for each of `size` ranks, all at once.
-  static void run(int size, const join_function& join) {
-    desk shared;
-    run_on_threads(
-        size,
-        [&](int rank) {
-          local_rendezvous mine(shared, rank, size);
-          join(mine);
-        },
-        [&](int /*rank*/) {
-          const std::scoped_lock lock(shared.mutex);
-          shared.broken = true;
-          shared.changed.notify_all();
-        });
-  }
-
-  std::unique_ptr<lifeline> finish() override {
-    return std::make_unique<local_line>(shared_.news, rank());
-  }
-
- private:
   struct desk {
     std::shared_ptr<local_line::news> news = std::make_shared<local_line::news>();
     std::mutex mutex;
@@ -89,6 +68,32 @@ class local_rendezvous final : public rendezvous {
     bool broken = false;
   };
 
+  /// Runs `join` once for each of `size` ranks, all at once.
+  static void run(int size, const join_function& join) {
+    desk shared;
+    run_on_threads(
+        size, [&](int rank) { attend(shared, rank, size, join); },
+        [&](int /*rank*/) { give_up(shared); });
+  }
+
+  /// The same for one rank, whose peers have threads of their own.
+  static void attend(desk& shared, int rank, int size, const join_function& join) {
+    local_rendezvous mine(shared, rank, size);
+    join(mine);
+  }
+
+  /// Ends the waits of all ranks, after one has failed.
+  static void give_up(desk& shared) {
+    const std::scoped_lock lock(shared.mutex);
+    shared.broken = true;
+    shared.changed.notify_all();
+  }
+
+  std::unique_ptr<lifeline> finish() override {
+    return std::make_unique<local_line>(shared_.news, rank());
+  }
+
+ private:
   local_rendezvous(desk& shared, int rank, int size) : rendezvous(rank, size), shared_(shared) {}
 
   void all_gather_bytes(const void* mine, std::size_t bytes, void* all) override {

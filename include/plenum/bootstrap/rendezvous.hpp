@@ -78,6 +78,10 @@ class rendezvous {
 
 using join_function = std::function<void(rendezvous&)>;
 
+/// How some ranks of a communicator meet again, if they may be in several processes.
+template <bool Distant>
+struct reunion;
+
 /// How ranks meet at a `Root`: `run(root, rank, size, options, join)`.
 template <class Root>
 struct bootstrap {

@@ -1,24 +1,63 @@
 #pragma once
 
+#include <plenum/collective/index_list.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/algorithm.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/signature.hpp>
 #include <plenum/core/stream.hpp>
 #include <plenum/memory/space.hpp>
 #include <plenum/op/functors.hpp>
+#include <plenum/op/hooks.hpp>
 
 #include <algorithm>
 #include <concepts>
+#include <cstddef>
 #include <initializer_list>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
 namespace plenum {
 namespace detail {
 struct reproducible_tag {};
+struct async_tag {};
 }  // namespace detail
 
 /// Asks for the left fold in rank order, whatever the size, transport or placement.
 inline constexpr detail::reproducible_tag reproducible;
+
+/// Makes a host call return a `request` at once, and run on a thread of its rank's own.
+inline constexpr detail::async_tag async;
+
+/// Marks a message. Both ends pass the same, which is checked: messages keep their order.
+struct tag {
+  /// Any number; 0 if there is no tag.
+  int value;
+};
+
+/// Where the block of each rank starts in a `_v` call, in elements, if they are not one after
+/// another.
+struct offsets {
+  /// For the one buffer that has blocks.
+  offsets(std::initializer_list<std::size_t> starts) : first(starts) {}
+
+  /// The same from any range of integers.
+  explicit offsets(const detail::index_list& starts) : first(starts.copy()) {}
+
+  /// For the input and the output of `all_to_all_v`. Either may be empty.
+  offsets(const detail::index_list& in, const detail::index_list& out)
+      : first(in.copy()), second(out.copy()), are_two(true) {}
+
+  /// The only list, or the input's.
+  std::vector<std::size_t> first;
+
+  /// The output's.
+  std::vector<std::size_t> second;
+
+  /// Whether two lists were given.
+  bool are_two = false;
+};
 
 /// Limits a device call to so many thread blocks for each rank. All ranks pass the same.
 struct max_blocks {
@@ -28,7 +67,25 @@ struct max_blocks {
 
 namespace detail {
 
-enum class argument_kind { operation, stream, reproducible, algorithm, max_blocks };
+enum class argument_kind {
+  operation,
+  stream,
+  reproducible,
+  algorithm,
+  max_blocks,
+  tag,
+  offsets,
+  async,
+  before,
+  after,
+  wire
+};
+
+template <class Argument, template <class> class Template>
+inline constexpr bool is_a = false;
+
+template <class T, template <class> class Template>
+inline constexpr bool is_a<Template<T>, Template> = true;
 
 /// Whatever is nothing else is taken for the operation, and checked as one.
 template <class Argument>
@@ -37,11 +94,17 @@ consteval argument_kind kind_of() {
   if (std::same_as<Argument, reproducible_tag>) return argument_kind::reproducible;
   if (std::same_as<Argument, algorithm>) return argument_kind::algorithm;
   if (std::same_as<Argument, max_blocks>) return argument_kind::max_blocks;
+  if (std::same_as<Argument, tag>) return argument_kind::tag;
+  if (std::same_as<Argument, offsets>) return argument_kind::offsets;
+  if (std::same_as<Argument, async_tag>) return argument_kind::async;
+  if (is_a<Argument, before_hook>) return argument_kind::before;
+  if (is_a<Argument, after_hook>) return argument_kind::after;
+  if (is_a<Argument, wire_format>) return argument_kind::wire;
   return argument_kind::operation;
 }
 
 /// What the arguments after a collective's buffers say, in whatever order they come.
-template <class Space, class... Arguments>
+template <collective_code Code, bool Irregular, class Space, class... Arguments>
 struct arguments {
   template <argument_kind Kind>
   static constexpr int count = (0 + ... + (kind_of<Arguments>() == Kind ? 1 : 0));
@@ -51,11 +114,37 @@ struct arguments {
                 "option counts as one");
   static_assert(count<argument_kind::stream> <= 1, "plenum: a call takes at most one stream");
   static_assert(count<argument_kind::reproducible> <= 1 && count<argument_kind::algorithm> <= 1 &&
-                    count<argument_kind::max_blocks> <= 1,
+                    count<argument_kind::max_blocks> <= 1 && count<argument_kind::tag> <= 1 &&
+                    count<argument_kind::offsets> <= 1 && count<argument_kind::async> <= 1 &&
+                    count<argument_kind::before> <= 1 && count<argument_kind::after> <= 1 &&
+                    count<argument_kind::wire> <= 1,
                 "plenum: an option is repeated; pass each at most once");
   static_assert(std::same_as<Space, device_space> ||
                     count<argument_kind::stream> + count<argument_kind::max_blocks> == 0,
                 "plenum: a host call takes neither a stream nor max_blocks");
+
+  static_assert(std::same_as<Space, host_space> || count<argument_kind::async> == 0,
+                "plenum: a device call takes no async; its stream orders it");
+  static_assert(Code != collective_code::barrier ||
+                    count<argument_kind::stream> + count<argument_kind::async> ==
+                        sizeof...(Arguments),
+                "plenum: barrier takes no argument but a stream, or async");
+  static_assert(pattern_of(Code).folds ||
+                    count<argument_kind::operation> + count<argument_kind::reproducible> == 0,
+                "plenum: this call only moves data, and takes neither an operation nor "
+                "reproducible; every argument that is no stream or option counts as an operation");
+  static_assert(Code == collective_code::message || count<argument_kind::tag> == 0,
+                "plenum: only send, recv and send_recv take a tag");
+  static_assert(Irregular || count<argument_kind::offsets> == 0,
+                "plenum: only the _v calls take offsets");
+
+  static constexpr bool is_async = count<argument_kind::async> != 0;
+  static constexpr bool is_decorated =
+      count<argument_kind::before> + count<argument_kind::after> + count<argument_kind::wire> != 0;
+
+  static_assert(
+      !is_decorated || Code >= collective_code::all_reduce,
+      "plenum: messages, barriers and calls with device counts take no before, after or wire");
 
   /// The argument of one kind, or `fallback`.
   template <argument_kind Kind, class Fallback>
@@ -77,9 +166,34 @@ struct arguments {
     return find<argument_kind::operation>(sum, given...);
   }
 
-  /// Notes all but the operation in `request`.
+  static auto hooks_of(const Arguments&... given) {
+    const before_hook<unchanged> no_before{};
+    const after_hook<unchanged> no_after{};
+    const auto& first = find<argument_kind::before>(no_before, given...);
+    const auto& second = find<argument_kind::after>(no_after, given...);
+    return hooks<decltype(first.function), decltype(second.function)>{first.function,
+                                                                      second.function};
+  }
+
+  /// What an element of `T` travels as.
+  template <class T>
+  using carried = typename std::remove_cvref_t<decltype(find<argument_kind::wire>(
+      wire<T>, std::declval<const Arguments&>()...))>::type;
+
+  static const offsets* offsets_of([[maybe_unused]] const Arguments&... given) {
+    if constexpr (count<argument_kind::offsets> != 0) {
+      return &find<argument_kind::offsets>(0, given...);
+    }
+    return nullptr;
+  }
+
+  /// Notes the rest in `request`.
   template <bool PerThread>
   static void apply(call& request, const options& settings, const Arguments&... given) {
+    request.signature.collective = Code;
+    request.signature.irregular = Irregular;
+    request.is_async = is_async;
+    request.signature.root = find<argument_kind::tag>(tag{0}, given...).value;
     request.signature.reproducible = count<argument_kind::reproducible> != 0;
     request.signature.algorithm = find<argument_kind::algorithm>(algorithm::automatic, given...);
     if constexpr (std::same_as<Space, device_space>) {

@@ -2,9 +2,8 @@
 
 #include <plenum/collective/arguments.hpp>
 #include <plenum/communicator/communicator.hpp>
-#include <plenum/communicator/group.hpp>
+#include <plenum/communicator/submit.hpp>
 #include <plenum/core/config.hpp>
-#include <plenum/core/stats.hpp>
 #include <plenum/op/reduction.hpp>
 
 namespace plenum {
@@ -14,16 +13,13 @@ namespace plenum {
 /// work enqueued before it on every rank.
 template <class Space, class... Transports, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
-stats barrier(communicator<Space, Transports...>& comm, const Arguments&... arguments) {
-  using parsed = detail::arguments<Space, Arguments...>;
-  static_assert(parsed::template count<detail::argument_kind::stream> == sizeof...(Arguments),
-                "plenum: barrier takes no argument but a stream");
-
+auto barrier(communicator<Space, Transports...>& comm, const Arguments&... arguments) {
+  using parsed = detail::arguments<detail::collective_code::barrier, false, Space, Arguments...>;
   const auto& rank = detail::access::state(comm);
-  detail::call request;
-  request.program = detail::backend<Space>::template barrier_program<detail::idle_reduction>();
-  parsed::template apply<PerThread>(request, rank->island().settings(), arguments...);
-  return detail::submit(rank, request, detail::idle_reduction{});
+  detail::call request[1];
+  request->program = detail::backend<Space>::template barrier_program<detail::idle_reduction>();
+  parsed::template apply<PerThread>(*request, rank->island().settings(), arguments...);
+  return detail::submit<parsed::is_async>(rank, request, detail::idle_reduction{});
 }
 
 }  // namespace plenum

@@ -20,7 +20,7 @@ concept sized = requires(T& candidate) { std::size(candidate); };
 
 /// Explains at compile time why `In` and `Out` do not suit a call in `Space`. Callers go on only if
 /// it returns true, so that one mistake gives one message.
-template <class Space, class In, class Out>
+template <class Space, class In, class Out, bool Writes = true>
 consteval bool check_buffer_types() {
   constexpr bool contiguous = contiguous_buffer<In> && contiguous_buffer<Out>;
   static_assert(
@@ -30,7 +30,7 @@ consteval bool check_buffer_types() {
   if constexpr (contiguous) {
     using in_element = std::remove_const_t<buffer_element_t<In>>;
     using out_element = buffer_element_t<Out>;
-    constexpr bool writable = !std::is_const_v<out_element>;
+    constexpr bool writable = !Writes || !std::is_const_v<out_element>;
     constexpr bool alike = std::same_as<in_element, std::remove_const_t<out_element>>;
     constexpr bool in_space = buffer_in<In, Space> && buffer_in<Out, Space>;
     static_assert(writable, "plenum: the output buffer is const");

@@ -36,6 +36,7 @@ class buffer {
       detail::refuse("a buffer of ", size, " elements of ", sizeof(T),
                      " bytes exceeds the address space");
     }
+    detail::access::state(comm)->catch_up();
     memory_ = detail::access::state(comm)->allocate(size * sizeof(T));
   }
 

@@ -2,12 +2,13 @@
 
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/communicator/description.hpp>
-#include <plenum/communicator/host_rank.hpp>
+#include <plenum/communicator/host_backend.hpp>
 #include <plenum/communicator/island.hpp>
 #include <plenum/communicator/liaison.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/registration.hpp>
 #include <plenum/communicator/roster.hpp>
+#include <plenum/communicator/split.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
@@ -45,6 +46,16 @@ struct access {
     return comm.state_;
   }
 
+  /// The host communicator of the same ranks.
+  template <class Comm>
+  static auto& host_side(Comm& comm) {
+    if constexpr (Comm::on_device) {
+      return comm.host_;
+    } else {
+      return comm;
+    }
+  }
+
   /// Makes `comm` one of the ranks that meet at `world`.
   template <template <class...> class Communicator, class Space, class... Transports,
             class... Extra>
@@ -65,6 +76,7 @@ struct access {
       members->health().fail(cause);
       throw;
     }
+    // NOLINTNEXTLINE(misc-const-correctness): some instantiations move it.
     std::unique_ptr<lifeline> line = world.finish();
     if constexpr (!stays_in_process<Transports...>) {
       if (members->roster().one_island() && members->roster().island_is_one_process()) return;
@@ -78,6 +90,9 @@ struct access {
 };
 
 }  // namespace detail
+
+/// The colour of a rank that joins no part of a `split`.
+inline constexpr int no_color = -1;
 
 /// One rank's handle on a set of ranks that make collective calls on memory of `Space`. Two ranks
 /// talk through the first of `Transports` that reaches.
@@ -141,10 +156,25 @@ class communicator {
            state().describe_launch();
   }
 
+  /// Makes a communicator of the ranks that pass the same `color`, ordered by `key` and then by
+  /// their ranks here, with this one's options. All ranks call it. Those that pass `no_color`, or
+  /// any negative one, get an empty communicator.
+  communicator split(int color, int key = 0) {
+    options settings = state().island().settings();
+    if (on_device) settings.devices = {state().device()};
+    communicator part;
+    detail::splitting<!detail::stays_in_process<Transports...>>(
+        *detail::access::state(detail::access::host_side(*this)), color, key)
+        .join(settings,
+              [&](detail::rendezvous& world) { detail::access::join(part, world, settings); });
+    return part;
+  }
+
   /// Lets the other processes of this rank's island use `memory` in place. All ranks register, in
   /// one order. It helps device memory from `cudaMalloc`; any other goes through scratch as before.
   template <buffer_in<Space> Buffer>
   [[nodiscard]] registration register_memory(Buffer&& memory) {
+    state().catch_up();
     const auto* const data = reinterpret_cast<const std::byte*>(detail::data_of(memory));
     return detail::access::hold(
         state().enrol(data, std::size(memory) * sizeof(detail::buffer_element_t<Buffer>)));

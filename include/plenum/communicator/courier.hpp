@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/algorithm/executor.hpp>
 #include <plenum/algorithm/lane.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/communicator/island.hpp>
@@ -24,6 +25,7 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -32,7 +34,8 @@ namespace plenum::detail {
 /// Moves one rank's bytes over the message transports, and sees that both ends are in one call.
 ///
 /// The first message of a call to each peer bears the call's signature. Ranks that disagree may
-/// never write to each other, so the first ranks of the islands also pass it round in a ring.
+/// never write to each other, so the first ranks of the islands also pass it round in a ring. What
+/// concerns only two ranks bears a label as well, in a header with no number.
 class courier {
  public:
   courier(rendezvous& world, island& mine)
@@ -65,15 +68,30 @@ class courier {
 
   /// Sends and receives at once. A message of no bytes still arrives. Throws the communicator's
   /// failure, after which no transport touches the bytes.
-  void exchange(int to, std::span<const std::byte> out, int from, std::span<std::byte> in) {
-    try {
-      throw_if_failed();
-      load(to, out, from, in);
-      complete();
-    } catch (...) {
-      hang_up();
-      throw;
-    }
+  void exchange(int to, std::span<const std::byte> out, int from, std::span<std::byte> in,
+                const labels& marks) {
+    guarded([&] {
+      load(to, out, from, in, marks);
+      complete(out_, in_);
+    });
+  }
+
+  /// As `executor::exchange_all`.
+  void exchange_all(std::span<const exchange_job> jobs) {
+    guarded([&] {
+      const auto sends = std::ranges::count(jobs, nobody, &exchange_job::from);
+      table<outflow> out(static_cast<int>(sends));
+      table<inflow> in(static_cast<int>(std::ssize(jobs) - sends));
+      outflow* next_out = out.begin();
+      inflow* next_in = in.begin();
+      for (const exchange_job& job : jobs) {
+        job.from == nobody
+            ? open(*next_out++, job.to, or_token(std::span(job.data, job.send_bytes)), job.labels)
+            : open(*next_in++, job.from, or_token(std::span(job.into, job.receive_bytes)),
+                   job.labels);
+      }
+      complete({out.begin(), out.end()}, {in.begin(), in.end()});
+    });
   }
 
   /// Closes the transports, which a failed communicator needs no more.
@@ -101,6 +119,7 @@ class courier {
     std::span<Byte> body;   ///< What is left outside it.
     std::span<Byte> enclosed;
     bool has_header = false;
+    header own;  ///< What it sends, or expects.
     std::byte envelope[sizeof(header) + 16 * kibibyte];
 
     void open(int other, bool with_header, std::span<Byte> payload) {
@@ -116,7 +135,28 @@ class courier {
     std::span<Byte>& next() { return front.empty() ? body : front; }
   };
 
-  void load(int to, std::span<const std::byte> out, int from, std::span<std::byte> in) {
+  using outflow = flow<const std::byte>;
+  using inflow = flow<std::byte>;
+
+  template <class Work>
+  void guarded(const Work& work) {
+    try {
+      throw_if_failed();
+      work();
+    } catch (...) {
+      hang_up();
+      throw;
+    }
+  }
+
+  template <class Byte>
+  std::span<Byte> or_token(std::span<Byte> payload) {
+    return payload.empty() ? std::span<Byte>(tokens_ + (std::is_const_v<Byte> ? 1 : 0), 1)
+                           : payload;
+  }
+
+  void load(int to, std::span<const std::byte> out, int from, std::span<std::byte> in,
+            const labels& marks) {
     const archipelago& places = job_.places();
     const auto neighbour = [&](int step) {
       return places.rank_at((places.island + step) % places.count(), 0);
@@ -124,38 +164,46 @@ class courier {
     const int next = rings_ ? neighbour(1) : nobody;
     const int previous = std::exchange(rings_, false) ? neighbour(places.count() - 1) : nobody;
 
-    const std::span<std::byte> token_in(tokens_, 1);
-    const std::span<const std::byte> token_out(tokens_ + 1, 1);
-    if (to != nobody) open(out_[0], to, out.empty() ? token_out : out);
-    if (from != nobody) open(in_[0], from, in.empty() ? token_in : in);
-    if (next != nobody && next != to) open(out_[1], next, {});
-    if (previous != nobody && previous != from) open(in_[1], previous, {});
+    if (to != nobody) open(out_[1], to, or_token(out), marks);
+    if (from != nobody) open(in_[1], from, or_token(in), marks);
+    if (next != nobody && next != to) open(out_[0], next, {}, marks);
+    if (previous != nobody && previous != from) open(in_[0], previous, {}, marks);
   }
 
-  void open(flow<const std::byte>& message, int peer, std::span<const std::byte> payload) {
-    message.open(peer, std::exchange(peers_[peer].told, mine_.number) != mine_.number, payload);
-    store_as(message.envelope, mine_);
+  void open(outflow& message, int peer, std::span<const std::byte> payload, const labels& marks) {
+    message.open(peer, needs_header(marks, peers_[peer].told), payload);
+    message.own = marks.apply ? header{0, marks.sent} : mine_;
+    store_as(message.envelope, message.own);
     std::ranges::copy(message.enclosed, message.envelope + sizeof(header));
   }
 
-  void open(flow<std::byte>& message, int peer, std::span<std::byte> payload) {
-    message.open(peer, std::exchange(peers_[peer].heard, mine_.number) != mine_.number, payload);
+  void open(inflow& message, int peer, std::span<std::byte> payload, const labels& marks) {
+    message.open(peer, needs_header(marks, peers_[peer].heard), payload);
+    message.own = marks.apply ? header{0, marks.expected} : mine_;
   }
 
-  void complete() {
+  bool needs_header(const labels& marks, std::uint64_t& last) const noexcept {
+    return marks.apply ? !marks.continues : std::exchange(last, mine_.number) != mine_.number;
+  }
+
+  void complete(std::span<outflow> out, std::span<inflow> in) {
     constexpr std::chrono::microseconds poll_for(200);
     constexpr std::chrono::milliseconds longest_sleep(5);
     for (clock::time_point progressed = clock::now();;) {
       std::size_t moved = 0;
       int awaited = nobody;
-      const auto attend = [&](auto& message) {
-        if (message.pending()) moved += advance(message);
-        if (message.pending()) awaited = message.peer;
+      const header* subject = nullptr;
+      const auto attend = [&](auto messages) {
+        int held_up = nobody;  // whose later messages must wait
+        for (auto& message : messages) {
+          if (message.pending() && message.peer != held_up) moved += advance(message);
+          if (!message.pending()) continue;
+          awaited = held_up = message.peer;
+          subject = &message.own;
+        }
       };
-      attend(out_[0]);
-      attend(out_[1]);
-      attend(in_[1]);
-      attend(in_[0]);
+      attend(out);
+      attend(in);
       if (awaited == nobody) return;
 
       // Whoever waits for this rank should leave the blame to it.
@@ -167,7 +215,7 @@ class courier {
       } else if (now - progressed < poll_for) {
         if (crowded_) sched_yield();
       } else {
-        give_up_if_late(awaited, now - progressed);
+        give_up_if_late(awaited, *subject, now - progressed);
         through(awaited, [&](messenger& way) {
           way.wait(longest_sleep);
           return std::size_t{0};
@@ -176,7 +224,7 @@ class courier {
     }
   }
 
-  std::size_t advance(flow<const std::byte>& message) {
+  std::size_t advance(outflow& message) {
     std::span<const std::byte>& rest = message.next();
     const std::size_t moved =
         through(message.peer, [&](messenger& way) { return way.send(message.peer, rest); });
@@ -184,13 +232,13 @@ class courier {
     return moved;
   }
 
-  std::size_t advance(flow<std::byte>& message) {
+  std::size_t advance(inflow& message) {
     std::span<std::byte>& rest = message.next();
     const std::size_t moved =
         through(message.peer, [&](messenger& way) { return way.receive(message.peer, rest); });
     rest = rest.subspan(moved);
     if (message.has_header && message.front.size() <= message.enclosed.size()) {
-      check(message.peer, load_as<header>(message.envelope));
+      check(message.peer, load_as<header>(message.envelope), message.own);
       message.has_header = !message.front.empty();
       if (!message.has_header) {
         std::copy_n(message.envelope + sizeof(header), message.enclosed.size(),
@@ -200,8 +248,11 @@ class courier {
     return moved;
   }
 
-  void check(int peer, const header& theirs) const {
-    if (theirs.number == mine_.number && theirs.call == mine_.call) return;
+  void check(int peer, const header& theirs, const header& expected) const {
+    if (theirs.number == expected.number && theirs.call == expected.call) return;
+    if (theirs.number == 0 || expected.number == 0) {
+      fail(describe_misdelivery(peer, theirs.call, job_.rank(), expected.call));
+    }
     table<signature> calls(2);
     calls[peer < job_.rank() ? 0 : 1] = theirs.call;
     calls[peer < job_.rank() ? 1 : 0] = mine_.call;
@@ -214,14 +265,14 @@ class courier {
                      pair));
   }
 
-  void give_up_if_late(int peer, clock::duration silence) const {
+  void give_up_if_late(int peer, const header& subject, clock::duration silence) const {
     // What a rank sent before it left may still be on its way.
     if (island_.is_gone(peer) && silence > std::chrono::seconds(2)) fail(departure_of(peer));
     if (silence <= island_.health().timeout()) return;
     fail({errc::timeout,
-          concat("call ", mine_.number, ": rank ", job_.rank(), " waited ",
-                 name_duration(island_.health().timeout()), " in ", to_string(mine_.call),
-                 " for rank ", peer),
+          concat(subject.number == 0 ? "" : concat("call ", subject.number, ": "), "rank ",
+                 job_.rank(), " waited ", name_duration(island_.health().timeout()), " in ",
+                 to_string(subject.call), " for rank ", peer),
           {peer}});
   }
 
@@ -264,10 +315,11 @@ class courier {
   bool crowded_ = job_.cores() == 0;
   std::string_view transport_name_;
   header mine_;
+
   bool rings_ = false;
   std::byte tokens_[2] = {};
-  flow<const std::byte> out_[2];  // the payload's, and the ring's
-  flow<std::byte> in_[2];
+  outflow out_[2];  // the ring's, and the payload's
+  inflow in_[2];
   table<std::unique_ptr<messenger>> messengers_;
   table<peer_state> peers_;
 };

@@ -1,22 +1,29 @@
 #pragma once
 
 #include <plenum/algorithm/kernels.cuh>
+#include <plenum/algorithm/listed_kernels.cuh>
+#include <plenum/algorithm/message_kernel.cuh>
 #include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/communicator/device_passes.cuh>
+#include <plenum/communicator/device_post.cuh>
 #include <plenum/communicator/device_rank.cuh>
 #include <plenum/communicator/island.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/survey.cuh>
 #include <plenum/communicator/topology.hpp>
+#include <plenum/core/config.hpp>
 #include <plenum/core/cuda.cuh>
 #include <plenum/core/options.hpp>
 #include <plenum/memory/device_memory.cuh>
 #include <plenum/memory/space.hpp>
 #include <plenum/op/cccl_functors.cuh>
+#include <plenum/op/hooks.hpp>
 #include <plenum/op/operation.hpp>
 
 #include <concepts>
 #include <functional>
 #include <memory>
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -70,6 +77,44 @@ struct backend<device_space> {
     static const kernel_set kernels = kernel_set::of<Reduction>();
     return &kernels;
   }
+
+  template <class Reduction>
+  static const void* listed_program() {
+    static const kernel_set kernels = listed_kernels<Reduction>();
+    return &kernels;
+  }
+
+  /// Returns the launches that it took.
+  template <class Map>
+  static std::size_t map(const call& request, const Map& each, const map_job& job,
+                         stream_handle stream) {
+    return launch_map(request, each, job, stream);
+  }
+
+  template <class Inward, class Outward>
+  static const void* pass_program() {
+    static const kernel_set kernels{reinterpret_cast<const void*>(&map_kernel<Inward>),
+                                    reinterpret_cast<const void*>(&map_kernel<Outward>)};
+    return &kernels;
+  }
+
+  template <class Hooked>
+  static const void* fused_program() {
+    static const kernel_set kernels{nullptr, reinterpret_cast<const void*>(&direct_kernel<Hooked>),
+                                    reinterpret_cast<const void*>(&fused_kernel<Hooked>),
+                                    kernel_set::tile_of<Hooked>()};
+    return &kernels;
+  }
+
+  template <class Copy>
+  static const void* message_program() {
+    static const kernel_set kernels{nullptr, reinterpret_cast<const void*>(&message_kernel<Copy>),
+                                    nullptr, move_tile_bytes};
+    return &kernels;
+  }
+
+  PLENUM_ON_DEMAND
+  static stats carry(std::span<const issued_call> messages) { return carry_on_device(messages); }
 
   /// A barrier is an all-reduce of nothing.
   template <class Reduction>

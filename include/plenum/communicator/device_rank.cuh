@@ -2,9 +2,11 @@
 
 #include <plenum/algorithm/kernels.cuh>
 #include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/communicator/device_passes.cuh>
 #include <plenum/communicator/device_workspace.cuh>
 #include <plenum/communicator/island.hpp>
 #include <plenum/communicator/kernel_loader.cuh>
+#include <plenum/communicator/launch_plan.cuh>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/stream_port.cuh>
 #include <plenum/communicator/topology.hpp>
@@ -48,14 +50,15 @@ class device_rank : public rank_state {
         hindrance_(machine.hindrance()),
         crew_ranks_(machine.ranks_beside(seat())),
         crew_(static_cast<int>(crew_ranks_.size())),
-        workspace_(ranks, island(), layout::of(machine)) {}
+        workspace_(ranks, island(), layout::of(machine)),
+        plan_(workspace_) {}
 
   ~device_rank() override {
     if (port_.ends_soon()) {
       std::atomic_ref(health().board().departures()[seat()]).store(1);
       return;
     }
-    leak(std::move(workspace_));
+    leak(std::move(workspace_), abandon_spare());
     if (island().roster().island_is_one_process()) return;
     // Other processes would take the island's end for this one's, and give up on its kernel.
     health().retire();
@@ -77,9 +80,13 @@ class device_rank : public rank_state {
 
   void prepare(call& request) override {
     on_device([&] {
-      if (request.signature.count != 0) locate_buffers(request);
+      locate_buffers(request);
       stream_port::identify(request, device_);
-      request.may_start_early = loader_.load(device_workspace::kernels_of(request), seats());
+      request.may_start_early = loader_.load(launch_plan::kernels_of(request), seats());
+      if (request.passes == nullptr) return;
+      for (const void* program : {request.passes->program, request.passes->fused_program}) {
+        if (program != nullptr) loader_.load(*static_cast<const kernel_set*>(program), seats());
+      }
     });
   }
 
@@ -128,27 +135,41 @@ class device_rank : public rank_state {
     }
   }
 
- protected:
-  /// How the peers are to find this rank's buffers.
-  virtual loan lend(const call& request) const { return loan::by_address(request.buffers); }
+  const passes* bundler() const override { return &bundle_passes(); }
 
-  /// Finds the buffers that the peers have lent. False if any cannot be used in place.
-  virtual bool borrow(table<rank_buffers>& all) const {
-    bool lent = true;
-    for (int peer = 0; peer < seats(); ++peer) {
-      all[peer] = meeting_place().of(peer).lent.as_addresses();
-      lent = lent && all[peer].input != nullptr;
-    }
-    return lent;
+  loan lend(const call& request) const override {
+    return request.reachable ? rank_state::lend(request) : loan{};
   }
 
-  void announce(const call& request) {
-    meeting_place().post({request.signature, request.reachable ? lend(request) : loan{}, this});
-    island().waiter().notify();
-  }
-
-  device_workspace& workspace() noexcept { return workspace_; }
+  const device_workspace& workspace() const noexcept { return workspace_; }
   stream_port& port() noexcept { return port_; }
+
+  /// Whether other ranks of this process are on this GPU.
+  bool has_crew() const noexcept { return crew_.size() > 1; }
+
+  /// Throws unless this rank's kernel can run beside those of its peers.
+  void require_concurrency(bool shares_thread) const {
+    if (!room_for_all_) {
+      throw error(errc::invalid_usage,
+                  "too many ranks share a GPU to run a kernel each; use launch::automatic, and "
+                  "capture all ranks in one graph");
+    }
+    if (launches_block_ && (shares_thread || has_crew())) {
+      throw error(errc::invalid_usage,
+                  "CUDA_LAUNCH_BLOCKING is set, so the kernels of ranks that share a GPU or a "
+                  "thread cannot run side by side; unset it");
+    }
+  }
+
+ protected:
+  region allocate_own(std::size_t bytes) override { return allocate_device(device_, bytes); }
+  launch_plan& plan() noexcept { return plan_; }
+
+  /// The stats of this rank's part in one launch for all.
+  stats fused_stats(const call& request, const traffic& flow, std::size_t launches) const {
+    return {algorithm::direct, island().transport_name(), 1,
+            launch_plan::crossings(request, flow, seat()), launches};
+  }
 
  private:
   static constexpr unsigned most_concurrent_kernels = 128;
@@ -157,11 +178,16 @@ class device_rank : public rank_state {
     const driver_turn turn;
     const auto [input, output] = request.buffers;
     const bool in_place = input == output;
-    require_usable_on(device_, input, in_place ? "buffer" : "input");
-    if (!in_place) require_usable_on(device_, output, "output");
-    request.reachable = workspace_.chosen_layout().in_place &&
-                        (one_gpu_ || (is_plain_device_memory(input) &&
-                                      (in_place || is_plain_device_memory(output))));
+    bool plain = true;
+    const auto locate = [&](const std::byte* start, const char* role) {
+      require_usable_on(device_, start, in_place ? "buffer" : role);
+      plain = plain && (one_gpu_ || is_plain_device_memory(start));
+    };
+    if (request.input_bytes != 0) locate(input, "input");
+    if (request.output_bytes != 0 && (!in_place || request.input_bytes == 0)) {
+      locate(output, "output");
+    }
+    request.reachable = workspace_.chosen_layout().in_place && plain;
   }
 
   bool leads() const noexcept { return crew_ranks_.front() == seat(); }
@@ -172,11 +198,17 @@ class device_rank : public rank_state {
     // To the leader's thread, this handle would name its own stream.
     if (request.stream == cudaStreamPerThread && !leads()) port_.take_detour();
     posted_stream_ = port_.stream();
-    announce(request);
+    announce(request, lend(request), this);
   }
 
   void enqueue(bool shares_thread) {
-    if (!meeting_place().gather()) health().throw_failure();
+    await_agreement(*request_);
+    if (!has_accepted(request_->offer)) launch(shares_thread);
+    meeting_place().release();
+    island().waiter().notify();
+  }
+
+  void launch(bool shares_thread) {
     for (device_rank** member = crew_.begin(); const int peer : crew_ranks_) {
       *member++ = static_cast<device_rank*>(meeting_place().of(peer).owner);
     }
@@ -194,14 +226,15 @@ class device_rank : public rank_state {
       }
       launch_for_each({crew_.begin(), crew_.end()});
     }
-    meeting_place().release();
-    island().waiter().notify();
   }
 
   // All kernels are launched before anything that waits for one of them is enqueued: streams may
   // share a hardware queue, where such a wait would hold back the rest.
   void finish() {
     if (!meeting_place().await_neighbours()) health().throw_failure();
+    if (std::exchange(owes_pass_, false)) {
+      done_.launches += request_->run_pass(pass::after, port_.stream());
+    }
     port_.finish();
   }
 
@@ -209,7 +242,7 @@ class device_rank : public rank_state {
     const auto in_my_capture = [&](const device_rank* member) {
       return member->request_->stream_id == request_->stream_id;
     };
-    return launches_for_all_ && request_->signature.algorithm != algorithm::packets &&
+    return launches_for_all_ && !request_->needs_own_kernel() &&
            (!request_->signature.captured ||
             std::all_of(crew_.begin(), crew_.end(), in_my_capture));
   }
@@ -228,56 +261,76 @@ class device_rank : public rank_state {
            (member->posted_stream_ == cudaStreamLegacy && crew_.size() > 1);
   }
 
+  /// The call that is to be launched, with every rank's buffers in the plan unless it must be
+  /// staged. Ranks on one GPU whose hooks are of one type can run each other's, which spares their
+  /// passes.
+  bool find_buffers() {
+    launched_ = request_;
+    const passes* const own = request_->passes;
+    const auto call_of = [&](int peer) -> const call& {
+      return *static_cast<const device_rank*>(meeting_place().of(peer).owner)->request_;
+    };
+    bool fuses = own != nullptr && own->fused_program != nullptr && crew_.size() == seats() &&
+                 seats() <= passes::most_fused_ranks && request_->reachable &&
+                 request_->parts() != 0 && !request_->needs_own_kernel();
+    for (int peer = 0; fuses && peer < seats(); ++peer) fuses = call_of(peer).passes == own;
+    if (!fuses) return borrow(plan_.buffers());
+
+    for (int peer = 0; peer < seats(); ++peer) {
+      plan_.buffers()[peer] = call_of(peer).callers;
+      own->enlist(fused_reduction_, peer, call_of(peer));
+    }
+    fused_ = *request_;
+    fused_.signature.algorithm = algorithm::direct;
+    fused_.program = own->fused_program;
+    fused_.reduction = fused_reduction_;
+    fused_.passes = nullptr;
+    launched_ = &fused_;
+    return true;
+  }
+
   void launch_for_all() {
-    borrow(workspace_.buffers());
-    workspace_.plan_for_all(*request_);
+    for (int peer = 1; peer < seats(); ++peer) check_counts(*request_, peer);
+    find_buffers();
     cudaStream_t worker = port_.stream();
     for (const device_rank* member : crew_) {
       if (!repeats_stream(member)) member->port_.lead_into(worker);
       member->port_.follow_previous(worker);
     }
-    const bool idle = workspace_.planned() == device_workspace::kernel::none;
-    const std::size_t launches = workspace_.table_launches() + (idle ? 0 : 1);
-    workspace_.send_tables(worker);
-    workspace_.launch(*request_, worker);
+    std::size_t launches = 0;
+    const auto run_passes = [&](pass when) {
+      if (launched_ != request_) return;
+      for (const device_rank* member : crew_) launches += member->request_->run_pass(when, worker);
+    };
+    const traffic flow = traffic_of(*request_);
+    run_passes(pass::before);
+    launches += plan_.launch_for_all(*launched_, flow, worker);
+    run_passes(pass::after);
     port_.close();
     for (device_rank* member : crew_) {
       member->port_.close_with(port_);
-      member->done_ = member->direct_stats(*request_, workspace_.direct(), 1);
-      member->done_.launches = launches;
+      member->done_ = member->fused_stats(*request_, flow, launches);
     }
   }
 
-  void launch_for_each(std::span<device_rank* const> members) {
+  static void launch_for_each(std::span<device_rank* const> members) {
     for (device_rank* member : members) member->plan_own();
     for (device_rank* member : members) {
-      member->workspace_.launch(*member->request_, member->port_.stream());
+      member->plan_.launch_own(*member->launched_, member->port_.stream());
       member->port_.mark_launched();
     }
   }
 
   void plan_own() {
-    workspace_.plan_own(*request_, meeting_place().number(), borrow(workspace_.buffers()));
-    done_ = workspace_.planned() == device_workspace::kernel::packets
-                ? packet_stats(*request_, workspace_.packets().steps())
-                : direct_stats(*request_, workspace_.direct(),
-                               2 * workspace_.direct().rounds(workspace_.blocks()));
+    check_counts(*request_, seat());  // the leader may be here before this rank's own thread
     port_.follow_previous(port_.stream());
-    workspace_.send_tables(port_.stream());
-    done_.launches = workspace_.table_launches() + 1;
-  }
-
-  void require_concurrency(bool shares_thread) const {
-    if (!room_for_all_) {
-      throw error(errc::invalid_usage,
-                  "too many ranks share a GPU to run a kernel each; use launch::automatic, and "
-                  "capture all ranks in one graph");
-    }
-    if (launches_block_ && (shares_thread || crew_.size() > 1)) {
-      throw error(errc::invalid_usage,
-                  "CUDA_LAUNCH_BLOCKING is set, so the kernels of ranks that share a GPU or a "
-                  "thread cannot run side by side; unset it");
-    }
+    const bool in_place = find_buffers();
+    const std::size_t launches = launched_->run_pass(pass::before, port_.stream());
+    owes_pass_ = launched_->passes != nullptr;
+    done_ = plan_.plan_own(*launched_, traffic_of(*request_), meeting_place().number(), in_place,
+                           port_.stream());
+    done_.transport = island().transport_name();
+    done_.launches += launches;
   }
 
   static bool launches_block() {
@@ -298,8 +351,13 @@ class device_rank : public rank_state {
 
   // During a call, the leader works on these while their own rank waits.
   device_workspace workspace_;
+  launch_plan plan_;
   stream_port port_;
   const call* request_ = nullptr;
+  const call* launched_ = nullptr;  ///< That, or `fused_`.
+  call fused_;
+  alignas(cache_line) std::byte fused_reduction_[passes::most_fused_bytes];
+  bool owes_pass_ = false;
   cudaStream_t posted_stream_ = nullptr;
   stats done_;
 };

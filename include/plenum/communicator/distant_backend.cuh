@@ -8,8 +8,10 @@
 #include <plenum/communicator/survey.cuh>
 #include <plenum/communicator/time_sliced_rank.cuh>
 #include <plenum/communicator/topology.hpp>
+#include <plenum/core/config.hpp>
 
 #include <memory>
+#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -23,6 +25,13 @@ struct distant_backend<device_space> : backend<device_space> {
     std::shared_ptr<device_rank> rank = join_island(members, mates, machine);
     if (machine.whole_job) return rank;
     return std::make_shared<networked_device_rank>(std::move(rank), world, machine.peer_access);
+  }
+
+  PLENUM_ON_DEMAND
+  static stats carry(std::span<const issued_call> messages) {
+    if (messages.front().rank->island().roster().one_island()) return backend::carry(messages);
+    check_own_messages(messages);
+    return networked_device_rank::carry(messages);
   }
 
   template <class Reduction>

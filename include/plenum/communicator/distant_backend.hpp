@@ -2,14 +2,16 @@
 
 #include <plenum/algorithm/fold.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
-#include <plenum/communicator/host_rank.hpp>
+#include <plenum/communicator/host_backend.hpp>
 #include <plenum/communicator/island.hpp>
 #include <plenum/communicator/networked_host_rank.hpp>
 #include <plenum/communicator/process_host_rank.hpp>
 #include <plenum/communicator/rank_state.hpp>
+#include <plenum/core/config.hpp>
 #include <plenum/memory/space.hpp>
 
 #include <memory>
+#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -21,6 +23,13 @@ struct distant_backend<host_space> : backend<host_space> {
     if (!job.one_island()) return std::make_shared<networked_host_rank>(members, world);
     if (job.island_is_one_process()) return backend::join(std::move(members), world);
     return std::make_shared<process_host_rank>(std::move(members), world);
+  }
+
+  PLENUM_ON_DEMAND
+  static stats carry(std::span<const issued_call> messages) {
+    if (messages.front().rank->island().roster().one_island()) return backend::carry(messages);
+    check_own_messages(messages);
+    return networked_host_rank::carry(messages);
   }
 
   template <class Reduction>

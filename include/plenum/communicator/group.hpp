@@ -1,8 +1,7 @@
 #pragma once
 
 #include <plenum/communicator/call_queue.hpp>
-#include <plenum/communicator/rank_state.hpp>
-#include <plenum/core/stats.hpp>
+#include <plenum/communicator/grouped_calls.hpp>
 
 #include <concepts>
 #include <cstddef>
@@ -12,23 +11,6 @@
 #include <utility>
 
 namespace plenum {
-namespace detail {
-
-/// Runs a call, or leaves it to the thread's open group.
-template <class Reduction>
-stats submit(const std::shared_ptr<rank_state>& rank, call& request, const Reduction& reduction) {
-  rank->health().throw_if_failed();
-  rank->prepare(request);
-  if (call_queue* const queue = call_queue::current()) {
-    queue->push(rank, request, std::make_shared<const Reduction>(reduction));
-    return {};
-  }
-  request.reduction = &reduction;
-  return rank->run(request);
-}
-
-}  // namespace detail
-
 /// Holds back the calls that this thread makes, on any communicators, and issues them together
 /// when the outermost scope closes. Their buffers must live until then.
 ///
@@ -36,9 +18,13 @@ stats submit(const std::shared_ptr<rank_state>& rank, call& request, const Reduc
 class group_scope {
  public:
   /// Opens a group on this thread.
-  group_scope() noexcept {
+  template <class Calls = detail::grouped_calls<>>
+  group_scope() {
     detail::call_queue*& current = detail::call_queue::current();
-    if (current == nullptr) current = &own_;
+    if (current == nullptr) {
+      own_ = std::make_unique<Calls>();
+      current = own_.get();
+    }
     queue_ = current;
     first_call_ = queue_->size();
   }
@@ -56,13 +42,13 @@ class group_scope {
 
   /// Closes the scope early. Scopes close in the reverse of the order they opened.
   void close() {
-    if (std::exchange(queue_, nullptr) != &own_) return;
+    if (std::exchange(queue_, nullptr) == nullptr || !own_) return;
     detail::call_queue::current() = nullptr;
-    own_.run();
+    own_->run();
   }
 
  private:
-  detail::call_queue own_;
+  std::unique_ptr<detail::call_queue> own_;
   detail::call_queue* queue_;
   std::size_t first_call_;
   int exceptions_ = std::uncaught_exceptions();

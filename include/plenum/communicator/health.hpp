@@ -122,8 +122,16 @@ class health {
 
   error explain(int seat, const kernel_report& report) const {
     const int rank = roster_.member(seat);
-    const int peer = roster_.member(report.peer);
+
     const std::string subject = concat("call ", report.call, ": the kernel of rank ", rank);
+    if (report.code == errc::invalid_argument) {
+      return {errc::invalid_usage,
+              concat(subject, report.peer == 0
+                                  ? " has send counts that exceed its input"
+                                  : " is sent more than its output holds; pass a larger one"),
+              {rank}};
+    }
+    const int peer = roster_.member(report.peer);
     if (report.code == errc::mismatch) {
       return {errc::mismatch,
               concat(subject, " met rank ", peer,

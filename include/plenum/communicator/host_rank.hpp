@@ -1,23 +1,26 @@
 #pragma once
 
 #include <plenum/algorithm/direct.hpp>
+#include <plenum/algorithm/even_slices.hpp>
 #include <plenum/algorithm/inbox.hpp>
 #include <plenum/algorithm/lane.hpp>
+#include <plenum/algorithm/listed_slices.hpp>
 #include <plenum/algorithm/packets.hpp>
 #include <plenum/algorithm/tuning.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/communicator/island.hpp>
 #include <plenum/communicator/meeting.hpp>
 #include <plenum/communicator/rank_state.hpp>
-#include <plenum/communicator/roster.hpp>
+#include <plenum/communicator/scratch_areas.hpp>
 #include <plenum/communicator/thread_team.hpp>
 #include <plenum/core/table.hpp>
 #include <plenum/memory/host_memory.hpp>
-#include <plenum/memory/space.hpp>
-#include <plenum/op/operation.hpp>
 
+#include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <memory>
+#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -34,10 +37,15 @@ struct meeting_greeting {
 /// The host's entry points for one reduction.
 struct host_program {
   using line = lane<thread_team>;
+  using list = listed_job<const listing*>;
 
   bool (*packets)(line&, const meeting_greeting&, const packet_job&, const void*) = nullptr;
-  bool (*direct)(line&, const direct_job&, const void*) = nullptr;
+  bool (*direct)(line&, const even_job&, const void*) = nullptr;
 
+  /// Runs the protocol, or if `alone` only the work within it.
+  bool (*listed)(line&, const list&, const void*, bool alone) = nullptr;
+
+  /// Those of an all-reduce.
   template <class Reduction>
   static constexpr host_program of() {
     host_program program;
@@ -48,10 +56,19 @@ struct host_program {
                                      first_packet_unit<Reduction>(mine.team(), job));
       };
     }
-    program.direct = [](line& mine, const direct_job& job, const void* reduction) {
-      return all_reduce_direct(mine, job, *static_cast<const Reduction*>(reduction), true);
+    program.direct = [](line& mine, const even_job& job, const void* reduction) {
+      return run_direct(mine, job, *static_cast<const Reduction*>(reduction), true);
     };
     return program;
+  }
+
+  template <class Reduction>
+  static constexpr host_program of_listed() {
+    return {.listed = [](line& mine, const list& job, const void* erased, bool alone) {
+      const auto& reduction = *static_cast<const Reduction*>(erased);
+      if (!alone) return run_direct(mine, job, reduction, true);
+      return job.work(mine.team(), reduction, {0, job.slice, 0, 1}, mine.island().rank, 0);
+    }};
   }
 };
 
@@ -62,26 +79,33 @@ class host_rank : public rank_state {
       : rank_state(std::move(shared), ranks),
         tuning_(tuning_for(fabric::host, seats())),
         view_{seat(), seats(), 0, inbox_shape::fitting(256 * kibibyte, 1, seats(), 1024), {}},
-        inboxes_(
-            island().share(ranks, allocate_host(view_.shape.bytes(seats()), island().users()))),
+        inboxes_(island().share(
+            ranks, allocate_host(2 * tray_bytes + view_.shape.bytes(seats()), island().users()))),
         inbox_addresses_(seats()),
         buffers_(seats()),
+        list_(seats()),
+        ends_(seats()),
         team_(island().waiter()),
         line_(team_, view_, 0) {
     for (int peer = 0; peer < seats(); ++peer) {
-      inbox_addresses_[peer] = start_of<packet>(inboxes_[peer]);
+      inbox_addresses_[peer] = reinterpret_cast<packet*>(inboxes_.of(peer) + 2 * tray_bytes);
     }
     view_.inboxes = inbox_addresses_.begin();
   }
 
   region allocate(std::size_t bytes) override { return allocate_host(bytes, audience::process); }
 
+  /// Where a rank stages what its peers cannot reach. Threads need none.
+  virtual std::span<std::byte> scratch(int /*seat*/) const { return {}; }
+
   stats run(const call& request) final {
     health().throw_if_failed();
     stats done;
     bool ok = false;
     try {
+      request.run_pass(pass::before);
       ok = run_algorithm(request, done);
+      if (ok) request.run_pass(pass::after);
     } catch (const error& cause) {
       health().fail(cause);
     } catch (...) {
@@ -98,54 +122,116 @@ class host_rank : public rank_state {
   }
 
  protected:
-  /// Runs a call that does not go by packets. False if the communicator has failed.
-  virtual bool reduce(const call& request, stats& done) {
-    if (!meet({request.signature, loan::by_address(request.buffers)})) return false;
-    for (int peer = 0; peer < seats(); ++peer) {
-      buffers_[peer] = meeting_place().of(peer).lent.as_addresses();
-    }
-    plan_direct(request);
-    return run_direct(request, done);
+  /// An inbox begins with two trays, which calls take in turn. A rank leaves a small input in one
+  /// before the meeting, which is then the only step.
+  static constexpr std::size_t tray_bytes = 2 * kibibyte;
+
+  const scratch_areas& trays() const noexcept { return inboxes_; }
+
+  /// Where in every inbox the tray of the call with this number lies.
+  static std::size_t tray_of(std::uint64_t number) { return number % 2 * tray_bytes; }
+
+  void fill_tray(const call& request, std::size_t bytes) {
+    std::copy_n(request.buffers.input, bytes,
+                inboxes_.of(seat()) + tray_of(meeting_place().number() + 1));
   }
 
-  bool meet(const posting& mine) {
-    meeting_place().post(mine);
-    team_.notify();
-    return meeting_place().gather();
+  /// Whether inputs of up to `bytes` go by trays, of which every rank may have to read all.
+  bool suits_trays(const call& request, std::size_t bytes) const {
+    const bool reads_all =
+        request.signature.pattern().folds && !request.signature.pattern().has_blocks();
+    return request.signature.algorithm != algorithm::direct && bytes <= tray_bytes &&
+           (!reads_all || bytes * static_cast<std::size_t>(seats()) <= 8 * tray_bytes);
   }
 
-  table<rank_buffers>& buffers() noexcept { return buffers_; }
-
-  direct_job& plan_direct(const call& request) {
-    job_.plan(buffers_.begin(), seats(), request.parts(), request.part_bytes(), cache_line);
-    return job_;
+  stats one_step_stats(const call& request, std::size_t steps) const {
+    return island_stats(request, algorithm::packets, steps,
+                        static_cast<std::size_t>(seats() - 1) * request.parts());
   }
 
-  bool run_direct(const call& request, stats& done) {
-    done = direct_stats(request, job_, 2 * job_.rounds(1));
-    return program_of(request).direct(line_, job_, request.reduction);
+  /// Runs an all-reduce that does not go by packets. False if the communicator has failed.
+  virtual bool all_reduce(const call& request, stats& done) {
+    announce(request, lend(request));
+    await_agreement(request);
+    const bool staged = !find_buffers(request);
+    even_job job = even_job::plan(buffers_.begin(), seats(), request.parts(), request.part_bytes(),
+                                  cache_line);
+    if (staged) stage(job, request);
+    done = island_stats(request, algorithm::direct, 2 * job.rounds(1),
+                        2 * static_cast<std::size_t>(seats() - 1) * job.given(seat()).length);
+    return program_of(request).direct(line_, job, request.reduction);
   }
 
  private:
+  /// What a rank stages for each peer in a round, so that all of it stays in the caches.
+  static constexpr std::size_t piece_bytes = 128 * kibibyte;
+
   static const host_program& program_of(const call& request) {
     return *static_cast<const host_program*>(request.program);
   }
 
   bool run_algorithm(const call& request, stats& done) {
     view_.call = static_cast<std::uint32_t>(meeting_place().number() + 1) & island_view::call_mask;
-    if (choose_algorithm(request.signature, tuning_, request.part_bytes()) != algorithm::packets) {
-      return reduce(request, done);
+    if (request.is_listed()) return run_listed(request, done);
+    if (choose_algorithm(request.signature, tuning_, request.parts(), request.part_bytes()) !=
+        algorithm::packets) {
+      return all_reduce(request, done);
     }
 
-    const posting mine{request.signature};
     if (request.signature.count == 0) {
-      done = packet_stats(request, 1);
-      return meet(mine);
+      done = one_step_stats(request, 1);
+      announce(request, {});
+      return meeting_place().gather();
     }
+    const posting mine{request.signature};
     const auto job = packet_job::plan(request.buffers.input, request.buffers.output,
                                       request.parts(), request.part_bytes(), 1, view_.shape);
-    done = packet_stats(request, job.steps());
+    done = one_step_stats(request, job.steps());
     return program_of(request).packets(line_, {meeting_place(), mine}, job, request.reduction);
+  }
+
+  bool run_listed(const call& request, stats& done) {
+    const std::size_t size = request.part_bytes();
+    const std::size_t input_bytes = request.used_input_bytes;
+    if (suits_trays(request, input_bytes)) fill_tray(request, input_bytes);
+    announce(request, lend(request));
+    await_agreement(request);
+
+    const bool by_trays = suits_trays(request, extremes_of(request).offset * size);
+    const bool staged = !by_trays && !find_buffers(request);
+    for (int peer = 0; by_trays && peer < seats(); ++peer) {
+      buffers_[peer] = {inboxes_.of(peer) + tray_of(meeting_place().number()),
+                        request.buffers.output};
+    }
+    const traffic flow = traffic_of(request);
+    const slicer slices(flow, by_trays ? slicer::cut::pulled : slicer::cut::balanced, size,
+                        cache_line);
+    host_program::list job{slices.plan(seat(), buffers_.begin(), staged, list_.begin()),
+                           {list_.begin()},
+                           ends_.begin()};
+    for (int peer = 0; peer < seats(); ++peer) ends_[peer] = list_[peer].ends;
+    if (staged) stage(job, request);
+    done = island_stats(request, by_trays ? algorithm::packets : algorithm::direct,
+                        by_trays ? 1 : 2 * job.rounds(1), slices.crossings(seat()));
+    return job.destinations == 0 ||
+           program_of(request).listed(line_, job, request.reduction, by_trays);
+  }
+
+  /// False if the peers' entries are only their scratch areas.
+  bool find_buffers(const call& request) {
+    if (borrow(buffers_)) return true;
+    for (int peer = 0; peer < seats(); ++peer) {
+      std::byte* const area = scratch(peer).data();
+      buffers_[peer] = peer == seat() ? request.buffers : rank_buffers{area, area};
+    }
+    return false;
+  }
+
+  void stage(staging& job, const call& request) const {
+    const std::size_t wanted = static_cast<std::size_t>(seats()) *
+                               std::max(piece_bytes, cache_line * request.part_bytes());
+    job.stage(scratch(seat()).data(), lesser(wanted, scratch(seat()).size()), seats(), 1,
+              request.part_bytes(), cache_line);
   }
 
   void leave_failed_call() {
@@ -155,40 +241,13 @@ class host_rank : public rank_state {
 
   tuning tuning_;
   island_view view_;
-  table<region> inboxes_;
+  scratch_areas inboxes_;
   table<packet*> inbox_addresses_;
   table<rank_buffers> buffers_;
-  direct_job job_;
+  table<listing> list_;
+  table<rank_buffers> ends_;
   thread_team team_;
   lane<thread_team> line_;
-};
-
-template <>
-struct backend<host_space> {
-  static std::shared_ptr<island> settle(rendezvous& world, roster job, const options& settings) {
-    return std::make_shared<island>(world, std::move(job), settings, allocate_host, false);
-  }
-
-  static std::shared_ptr<rank_state> join(std::shared_ptr<island> members, rendezvous& world) {
-    return std::make_shared<host_rank>(std::move(members), world);
-  }
-
-  template <class Op, class T>
-  static consteval bool can_run() {
-    return operation<Op, T>;
-  }
-
-  template <class Reduction>
-  static const void* program() {
-    static constexpr host_program entry_points = host_program::of<Reduction>();
-    return &entry_points;
-  }
-
-  /// The meeting is all of a barrier.
-  template <class Reduction>
-  static const void* barrier_program() {
-    return nullptr;
-  }
 };
 
 }  // namespace plenum::detail

@@ -34,6 +34,7 @@ class island {
          bool has_kernels)
       : roster_(std::move(job)),
         settings_(std::move(settings)),
+        hosts_(world.hosts()),
         gone_(roster_.size()),
         health_(
             board(share_one(world, allocate_board,
@@ -49,6 +50,9 @@ class island {
   const options& settings() const noexcept { return settings_; }
   detail::health& health() noexcept { return health_; }
   const detail::waiter& waiter() const noexcept { return waiter_; }
+
+  /// How this rank reached the others when it joined.
+  const rendezvous::addresses& hosts() const noexcept { return hosts_; }
 
   /// Who may come to use the memory that the island's ranks share.
   audience users() const noexcept {
@@ -119,6 +123,7 @@ class island {
   detail::roster roster_;
   options settings_;
   int last_route_ = find_last_route();
+  rendezvous::addresses hosts_;
   table<int> gpus_;
   table<std::atomic<bool>> gone_;
   detail::health health_;

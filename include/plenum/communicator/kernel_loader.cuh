@@ -1,7 +1,8 @@
 #pragma once
 
 #include <plenum/algorithm/kernels.cuh>
-#include <plenum/algorithm/rank_table.cuh>
+#include <plenum/algorithm/message_kernel.cuh>
+#include <plenum/communicator/device_workspace.cuh>
 #include <plenum/core/cuda.cuh>
 
 #include <cuda_runtime.h>
@@ -21,9 +22,7 @@ class kernel_loader {
       if (known.kernels == &kernels) return known.awaits;
     }
     const relaxed_capture_scope relaxed;
-    if (ranks > rank_table::near_ranks) {
-      architecture_of(reinterpret_cast<const void*>(&fill_table_kernel<rank_table>));
-    }
+    if (ranks > message_table::near_entries / 2) architecture_of(device_workspace::table_filler());
     bool awaits = true;
     for (const void* kernel : {kernels.packets, kernels.direct, kernels.fused}) {
       if (kernel != nullptr && architecture_of(kernel) < 90) awaits = false;

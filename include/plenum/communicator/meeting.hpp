@@ -1,7 +1,7 @@
 #pragma once
 
-#include <plenum/algorithm/direct.hpp>
 #include <plenum/algorithm/lane.hpp>
+#include <plenum/algorithm/traffic.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/communicator/mismatch.hpp>
 #include <plenum/communicator/roster.hpp>
@@ -24,13 +24,14 @@
 namespace plenum::detail {
 
 /// A rank's buffers as it names them to its peers: by address within a process, and otherwise as a
-/// `registry` does. Zero if peers cannot use them in place.
+/// `registry` does. Zero if peers cannot use them in place. The buffer of a message is its input.
 struct loan {
   std::uint64_t input = 0;
   std::uint64_t output = 0;
 
   static loan by_address(rank_buffers mine) {
-    return {address_of(mine.input), address_of(mine.output)};
+    // An empty buffer may have no address.
+    return {mine.input != nullptr ? address_of(mine.input) : cache_line, address_of(mine.output)};
   }
 
   rank_buffers as_addresses() const {
@@ -50,6 +51,13 @@ struct posting {
 /// them by seat, and is their rendezvous for what they share later.
 class meeting final : public rendezvous {
  public:
+  struct alignas(cache_line) notice {
+    std::atomic<std::uint32_t> number;  ///< Its low bits, which tell it from the last but one.
+    std::uint32_t offer;
+    posting posted;
+  };
+  static_assert(sizeof(notice) == cache_line);
+
   static std::size_t bytes(const roster& job) { return job.members().size() * sizeof(seat); }
 
   /// It takes the last `bytes` of `shared`, which start zeroed.
@@ -61,14 +69,18 @@ class meeting final : public rendezvous {
         waiter_(waits),
         roster_(waits.health().roster()) {}
 
+  /// The start of all that it was given.
+  std::byte* memory() const noexcept { return memory_.memory.get(); }
+
   /// The current call's number, from 1.
   std::uint64_t number() const noexcept { return number_; }
 
   /// Begins the next call. Follow it with `waiter::notify`.
-  void post(const posting& mine) noexcept {
+  void post(const posting& mine, std::uint32_t offer = 0) noexcept {
     notice& current = seats_[rank()].notices[++number_ % 2];
     current.posted = mine;
-    current.number.store(number_);
+    current.offer = offer;
+    current.number.store(static_cast<std::uint32_t>(number_));
   }
 
   /// Waits for all ranks to post. True if they made the same call and nothing has failed.
@@ -100,6 +112,14 @@ class meeting final : public rendezvous {
 
   const posting& of(int peer) const noexcept { return seats_[peer].notices[number_ % 2].posted; }
 
+  /// Whether all ranks have offered to bundle the same calls.
+  bool all_offer(std::uint32_t offer) const noexcept {
+    for (int peer = 0; peer < size(); ++peer) {
+      if (offer == 0 || seats_[peer].notices[number_ % 2].offer != offer) return false;
+    }
+    return true;
+  }
+
   /// Declares that this rank has done with all that its peers lent it for this call.
   void release() const noexcept {
     seats_[rank()].released.store(number_, std::memory_order_release);
@@ -127,12 +147,6 @@ class meeting final : public rendezvous {
   }
 
  private:
-  struct alignas(cache_line) notice {
-    std::atomic<std::uint64_t> number;
-    posting posted;
-  };
-  static_assert(sizeof(notice) == cache_line);
-
   // A rank posts its next call while slower ones still read this one, so there are two of each.
   struct seat {
     notice notices[2];
@@ -154,7 +168,7 @@ class meeting final : public rendezvous {
     return roster_.island_is_one_process() || roster_.in_my_process(roster_.member(peer));
   }
   bool has_posted(int peer) const noexcept {
-    return seats_[peer].notices[number_ % 2].number.load() == number_;
+    return seats_[peer].notices[number_ % 2].number.load() == static_cast<std::uint32_t>(number_);
   }
   bool has_released(int peer) const noexcept { return seats_[peer].released.load() >= number_; }
 

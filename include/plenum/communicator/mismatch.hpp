@@ -4,6 +4,7 @@
 #include <plenum/core/signature.hpp>
 #include <plenum/core/table.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -11,6 +12,25 @@
 #include <vector>
 
 namespace plenum::detail {
+
+/// The error for a block or a message that is not what its receiver expects.
+inline error describe_misdelivery(int from, const signature& sent, int to,
+                                  const signature& expected) {
+  const auto describe = [](const signature& block) {
+    const bool is_message = block.collective == collective_code::message;
+    return concat(block.count, " x ", name_element(block),
+                  is_message ? concat(" with tag{", block.root, "}")
+                             : " in " + std::string(block.pattern().name),
+                  block.irregular ? "_v" : "", block.captured ? " in a graph capture" : "",
+                  block.algorithm == algorithm::automatic
+                      ? ""
+                      : concat(" by algorithm::", plenum::to_string(block.algorithm)));
+  };
+  return {errc::mismatch,
+          concat("rank ", from, " sends ", describe(sent), " to rank ", to, ", which expects ",
+                 describe(expected)),
+          {std::min(from, to), std::max(from, to)}};
+}
 
 /// Sets the calls of `ranks` side by side, and blames those outside the largest camp.
 inline error describe_mismatch(std::uint64_t number, const std::vector<int>& ranks,

@@ -1,12 +1,15 @@
 #pragma once
 
-#include <plenum/algorithm/hierarchical.hpp>
+#include <plenum/algorithm/across.hpp>
 #include <plenum/communicator/device_backend.cuh>
 #include <plenum/communicator/device_rank.cuh>
+#include <plenum/communicator/distant_post.hpp>
+#include <plenum/communicator/letter.hpp>
 #include <plenum/communicator/relay.hpp>
 #include <plenum/communicator/scratch_areas.hpp>
 #include <plenum/communicator/stream_executor.cuh>
 #include <plenum/communicator/stream_port.cuh>
+#include <plenum/core/config.hpp>
 #include <plenum/core/cuda.cuh>
 #include <plenum/core/leak.hpp>
 #include <plenum/memory/device_memory.cuh>
@@ -20,6 +23,7 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace plenum::detail {
 
@@ -49,7 +53,8 @@ class networked_device_rank final : public rank_state {
   ~networked_device_rank() override {
     if (port_.ends_soon()) return;
     health().retire();
-    leak(std::move(relay_), std::move(scratch_starts_), std::move(scratch_), std::move(mates_));
+    leak(std::move(relay_), std::move(scratch_starts_), std::move(scratch_), std::move(mates_),
+         abandon_spare());
   }
 
   int device() const noexcept override { return mates_->device(); }
@@ -69,36 +74,23 @@ class networked_device_rank final : public rank_state {
   }
 
   stats run(const call& request) override {
-    if (has_distant_neighbour_ && request.stream == cudaStreamLegacy) {
-      refuse(
-          "ranks of one process that do not map each other would wait behind each other on the "
-          "default stream; give each a stream of its own");
-    }
-    open(request, false);
-    const stats done = enqueue(request);
-    finish();
-    return done;
+    const issued_call alone{this, &request};
+    return run_each({&alone, 1}, enqueue_collective);
   }
 
-  /// Enqueuing may block until the network has caught up, so each rank gets a thread for it.
   void run_together(std::span<const issued_call> calls) override {
-    const auto rank_of = [](const issued_call& issued) {
-      return static_cast<networked_device_rank*>(issued.rank);
-    };
-    for (const issued_call& issued : calls) rank_of(issued)->open(*issued.call, true);
-    run_on_threads(
-        static_cast<int>(calls.size()),
-        [&](int i) {
-          const issued_call& mine = calls[static_cast<std::size_t>(i)];
-          rank_of(mine)->enqueue(*mine.call);
-        },
-        [&](int /*i*/) {
-          health().fail(error(errc::system, "cannot start a thread for a grouped call"));
-        });
-    for (const issued_call& issued : calls) rank_of(issued)->finish();
+    run_each(calls, enqueue_collective);
+  }
+
+  /// Carries the messages of any ranks of this one's family at once.
+  PLENUM_ON_DEMAND
+  static stats carry(std::span<const issued_call> messages) {
+    return run_each(messages, enqueue_messages<>);
   }
 
  private:
+  region allocate_own(std::size_t bytes) override { return allocate_device(device(), bytes); }
+
   region upload(const std::uintptr_t* starts) const {
     region copy = allocate_device(device(), static_cast<std::size_t>(seats()) * sizeof(*starts));
     run_aside([&](cudaStream_t stream) {
@@ -117,17 +109,48 @@ class networked_device_rank final : public rank_state {
     return false;
   }
 
+  static networked_device_rank& owner_of(std::span<const issued_call> calls) {
+    return static_cast<networked_device_rank&>(*calls.front().rank);
+  }
+
+  /// Enqueuing may block until the network has caught up, so each rank gets a thread for it.
+  static stats run_each(std::span<const issued_call> calls,
+                        stats (*enqueue)(std::span<const issued_call>)) {
+    const auto each = [&](const auto& phase) {
+      for (std::span rest = calls; !rest.empty();
+           rest = rest.subspan(first_ranks_calls(rest).size())) {
+        phase(owner_of(rest), first_ranks_calls(rest));
+      }
+    };
+    const bool grouped = calls.front().rank != calls.back().rank;
+    each([&](networked_device_rank& self, auto mine) { self.open(mine, grouped); });
+    const stats done = for_each_rank(calls, enqueue);
+    each([](networked_device_rank& self, auto mine) {
+      if (!mine.front().call->is_message()) self.meeting_place().await_neighbours();
+      self.mates_->on_device([&] { self.port_.finish(mine); });
+    });
+    owner_of(calls).health().throw_if_failed();
+    return done;
+  }
+
   /// Ranks of a process may name one stream, where each would wait for work behind its own.
-  void open(const call& request, bool grouped) {
+  void open(std::span<const issued_call> calls, bool grouped) {
     health().throw_if_failed();
+    if (!grouped && has_distant_neighbour_ && calls.front().call->stream == cudaStreamLegacy) {
+      refuse(
+          "ranks of one process that do not map each other would wait behind each other on the "
+          "default stream; give each a stream of its own");
+    }
     mates_->on_device([&] {
-      port_.open(request);
+      port_.open(calls);
       if (grouped || has_neighbour_) port_.take_detour();
       port_.follow_previous(port_.stream());
     });
   }
 
-  stats enqueue(const call& request) {
+  /// Runs `work(executor)`, and leaves a failure to the communicator.
+  template <class Work>
+  stats enqueue(const call& request, const Work& work) {
     stats done;
     try {
       mates_->on_device([&] {
@@ -139,32 +162,65 @@ class networked_device_rank final : public rank_state {
         mates_->prepare(barrier);
         barrier.may_start_early = false;
 
-        meeting_place().post({request.signature});
-        island().waiter().notify();
-        if (!meeting_place().gather()) health().throw_failure();
-
         stream_executor space(request, *relay_, *mates_, barrier);
-        const island_scratch scratch{scratch_.starts(), start_of<std::uintptr_t>(scratch_starts_),
-                                     scratch_.bytes()};
         port_.mark_launched();
-        done = hierarchical_all_reduce(space, island().roster().places(), scratch,
-                                       request.signature, request.shape)
-                   .run(request.buffers);
+        done = work(space);
         done.transport = relay_->transport_name();
-        done.launches = space.launches();
+        done.launches += space.launches();
       });
     } catch (const error& cause) {
       health().fail(cause);
     }
-    meeting_place().release();
-    island().waiter().notify();
     return done;
   }
 
-  void finish() {
-    meeting_place().await_neighbours();
-    mates_->on_device([&] { port_.finish(); });
-    health().throw_if_failed();
+  static stats enqueue_collective(std::span<const issued_call> alone) {
+    networked_device_rank& self = owner_of(alone);
+    const call& request = *alone.front().call;
+    const stats done = self.enqueue(request, [&](executor& space) {
+      self.announce(request, {});
+      self.await_agreement(request);
+      const island_scratch scratch{self.scratch_.starts(),
+                                   start_of<std::uintptr_t>(self.scratch_starts_),
+                                   self.scratch_.bytes()};
+      const std::size_t launches = request.run_pass(pass::before, self.port_.stream());
+      stats across = run_across({space, self.island().roster().places(), scratch, request.signature,
+                                 request.shape, request.buffers, self.own_traffic_of(request)});
+      across.launches = launches + request.run_pass(pass::after, self.port_.stream());
+      return across;
+    });
+    self.meeting_place().release();
+    self.island().waiter().notify();
+    return done;
+  }
+
+  PLENUM_ON_DEMAND
+  static stats enqueue_messages(std::span<const issued_call> messages) {
+    networked_device_rank& self = owner_of(messages);
+    return self.enqueue(*messages.front().call, [&](executor& space) {
+      const stats done = exchange_messages(space, messages);
+      self.await_partners(messages);
+      return done;
+    });
+  }
+
+  /// Holds this thread until its partners in the process have enqueued their ends, as a meeting
+  /// does.
+  PLENUM_ON_DEMAND
+  void await_partners(std::span<const issued_call> messages) {
+    struct handshake : letter {
+      using letter::letter;
+      bool is_open() const { return !peer_has_finished(); }
+    };
+    const roster& job = island().roster();
+    std::vector<handshake> partners;
+    for (const issued_call& next : messages) {
+      const int peer = next.call->peer;
+      if (peer == rank() || !job.is_mate(peer) || !job.in_my_process(peer)) continue;
+      partners.emplace_back(*this, *next.call, job.places().seat_of(peer)).finish();
+    }
+    attend(*this, std::span(partners),
+           [&] { return std::ranges::none_of(partners, &handshake::is_open); });
   }
 
   std::shared_ptr<device_rank> mates_;

@@ -1,20 +1,23 @@
 #pragma once
 
+#include <plenum/algorithm/across.hpp>
 #include <plenum/algorithm/executor.hpp>
 #include <plenum/algorithm/fold.hpp>
-#include <plenum/algorithm/hierarchical.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/communicator/courier.hpp>
+#include <plenum/communicator/distant_post.hpp>
 #include <plenum/communicator/island.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/scratch_areas.hpp>
 #include <plenum/core/bytes.hpp>
+#include <plenum/core/config.hpp>
 #include <plenum/memory/host_memory.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
 #include <memory>
+#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -35,14 +38,37 @@ class networked_host_rank final : public rank_state, private executor {
   region allocate(std::size_t bytes) override { return allocate_host(bytes, audience::process); }
 
   stats run(const call& request) override {
-    request_ = &request;
-    try {
-      if (seats() > 1) meeting_place().compare(request.signature);
+    return guarded([&] {
+      request_ = &request;
+      request.run_pass(pass::before);
+      if (seats() > 1 || request.signature.irregular) {
+        announce(request, {});
+        meeting_place().release();
+        await_agreement(request);
+      }
       courier_.begin(request.signature);
       const island_scratch scratch{scratch_.starts(), scratch_.starts(), scratch_.bytes()};
-      stats done = hierarchical_all_reduce(*this, island().roster().places(), scratch,
-                                           request.signature, request.shape)
-                       .run(request.buffers);
+      const stats done = run_across({*this, island().roster().places(), scratch, request.signature,
+                                     request.shape, request.buffers, own_traffic_of(request)});
+      request.run_pass(pass::after);
+      return done;
+    });
+  }
+
+  /// Carries the messages of any ranks of this one's family at once.
+  PLENUM_ON_DEMAND
+  static stats carry(std::span<const issued_call> messages) {
+    return for_each_rank(messages, [](std::span<const issued_call> mine) {
+      auto& self = static_cast<networked_host_rank&>(*mine.front().rank);
+      return self.guarded([&] { return exchange_messages(self, mine); });
+    });
+  }
+
+ private:
+  template <class Work>
+  stats guarded(const Work& work) {
+    try {
+      stats done = work();
       done.transport = courier_.transport_name();
       return done;
     } catch (const error& cause) {
@@ -56,7 +82,6 @@ class networked_host_rank final : public rank_state, private executor {
     }
   }
 
- private:
   /// Small enough to be combined from the cache, while the sockets' buffers keep the link busy.
   static constexpr std::size_t piece_bytes = 256 * kibibyte;
 
@@ -72,17 +97,19 @@ class networked_host_rank final : public rank_state, private executor {
 
   void meet_island() override { lobby_.compare({}); }
 
+  void exchange_all(std::span<const exchange_job> jobs) override { courier_.exchange_all(jobs); }
+
   void exchange(const exchange_job& job) override {
     if (job.operand == nullptr || job.from == nobody) {
       return courier_.exchange(job.to, {job.data, job.send_bytes}, job.from,
-                               {job.into, job.receive_bytes});
+                               {job.into, job.receive_bytes}, job.labels);
     }
     const std::size_t room = std::max(piece_bytes, job.unit);
     if (arrivals_.size < room) arrivals_ = allocate_host(room, audience::process);
     for (std::size_t index = 0, pieces = job.pieces(room); index < pieces; ++index) {
       const exchange_job::piece part = job.piece_at(index, room);
       courier_.exchange(part.to, {job.data + lesser(part.offset, job.send_bytes), part.send_bytes},
-                        part.from, {arrivals_.memory.get(), part.receive_bytes});
+                        part.from, {arrivals_.memory.get(), part.receive_bytes}, {});
       if (part.receive_bytes != 0) fold(job.fold_of(part, arrivals_.memory.get()));
     }
   }

@@ -32,9 +32,11 @@ class process_device_rank : public device_rank {
     return share(callers, std::chrono::seconds(2)).memory;
   }
 
- protected:
   loan lend(const call& request) const override {
-    return registry_.lend(request.buffers, request.signature.bytes());
+    return request.reachable ? registry_.lend(request) : loan{};
+  }
+  std::byte* borrow_from(int seat, const loan& theirs, const loan& mine) const override {
+    return registry_.borrow(seat, theirs, mine);
   }
   bool borrow(table<rank_buffers>& all) const override {
     return registry_.borrow(meeting_place(), all);

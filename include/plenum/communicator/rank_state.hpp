@@ -1,19 +1,22 @@
 #pragma once
 
-#include <plenum/algorithm/direct.hpp>
-#include <plenum/algorithm/inbox.hpp>
+#include <plenum/algorithm/traffic.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/communicator/call.hpp>
 #include <plenum/communicator/island.hpp>
+#include <plenum/communicator/ledger.hpp>
+#include <plenum/communicator/mailbox.hpp>
 #include <plenum/communicator/meeting.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/signature.hpp>
 #include <plenum/core/stats.hpp>
 #include <plenum/core/stream.hpp>
+#include <plenum/core/table.hpp>
 #include <plenum/core/threads.hpp>
 #include <plenum/memory/host_memory.hpp>
 #include <plenum/memory/region.hpp>
-#include <plenum/op/reduction.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -23,29 +26,18 @@
 
 namespace plenum::detail {
 
-/// A call with its types erased. All that depends on them is behind `program`.
-struct call {
-  detail::signature signature;
-  rank_buffers buffers;
-  reduction_shape shape;
-  const void* reduction = nullptr;
-  const void* program = nullptr;  ///< The space's entry points for that reduction.
-  const void* fold = nullptr;     ///< One more, if the communicator may leave the process.
-  stream_handle stream = nullptr;
-  std::uint64_t stream_id = 0;   ///< Of the capture, if the call is captured.
-  bool reachable = true;         ///< Whether peers can use the buffers in place.
-  bool may_start_early = false;  ///< Whether its kernels wait for their predecessors themselves.
+struct errand;
 
-  /// A part is an element of the reduction, such as half a complex number.
-  std::size_t part_bytes() const { return shape.element_bytes; }
-  std::size_t parts() const { return signature.bytes() / part_bytes(); }
-};
+/// Calls that have been issued, and may not have run.
+class backlog {
+ public:
+  backlog() = default;
+  backlog(const backlog&) = delete;
+  backlog& operator=(const backlog&) = delete;
+  virtual ~backlog() = default;
 
-class rank_state;
-
-struct issued_call {
-  rank_state* rank;
-  const detail::call* call;
+  virtual bool has_ended(const errand& task, bool waits) = 0;
+  virtual void drain() = 0;
 };
 
 /// One rank of a communicator, in either space.
@@ -54,8 +46,9 @@ class rank_state {
   /// `ranks` are those of the island.
   rank_state(std::shared_ptr<detail::island> shared, rendezvous& ranks)
       : island_(std::move(shared)),
-        meeting_(island_->share_one(ranks, allocate_host, meeting::bytes(island_->roster())),
-                 island_->waiter()) {}
+        meeting_(share_host_memory(ranks), island_->waiter()),
+        ledger_(meeting_.memory(), island_->roster().members()),
+        mailboxes_(meeting_.memory() + ledger::bytes(seats()), seats()) {}
 
   rank_state(const rank_state&) = delete;
   rank_state& operator=(const rank_state&) = delete;
@@ -92,46 +85,175 @@ class rank_state {
     return nullptr;
   }
 
+  /// How the peers are to find this rank's buffers.
+  virtual loan lend(const call& request) const {
+    if (request.is_message() && !request.sends) return loan::by_address({request.buffers.output});
+    return loan::by_address(request.buffers);
+  }
+
+  /// Finds the buffers that the peers have lent at the meeting. False if any cannot be used in
+  /// place.
+  virtual bool borrow(table<rank_buffers>& all) const {
+    bool lent = true;
+    for (int peer = 0; peer < seats(); ++peer) {
+      all[peer] = meeting_.of(peer).lent.as_addresses();
+      lent = lent && all[peer].input != nullptr;
+    }
+    return lent;
+  }
+
+  /// The same for the other end of a message: its buffer, or null.
+  virtual std::byte* borrow_from(int /*seat*/, const loan& theirs, const loan& mine) const {
+    return mine.input == 0 ? nullptr : const_cast<std::byte*>(theirs.as_addresses().input);
+  }
+
+  const mailboxes& mail() const noexcept { return mailboxes_; }
+
+  /// Memory in this rank's space for a call's passes. It only grows, and what it outgrows is kept,
+  /// since a graph or a waiting call may use it.
+  std::byte* spare(std::size_t bytes) {
+    if (bytes > spare_.size) {
+      region larger = allocate_own(std::max(bytes, 2 * spare_.size));
+      std::byte* const start = larger.memory.get();
+      larger.memory = {start,
+                       [held = larger.memory, outgrown = spare_.memory](std::byte* /*start*/) {}};
+      spare_ = std::move(larger);
+    }
+    return spare_.memory.get();
+  }
+
+  /// The passes that pack small calls into one, if that pays in this way of running.
+  virtual const passes* bundler() const { return nullptr; }
+
+  /// Whether the last call was not run, because all ranks have made this offer with it.
+  bool has_accepted(std::uint32_t offer) const noexcept { return meeting_.all_offer(offer); }
+
+  /// Room for the routes of the call that is being made.
+  route* routes() {
+    if (routes_.size() == 0) routes_ = table<route>(size());
+    return routes_.begin();
+  }
+
   /// Checks and completes a call. If it throws, nothing has changed.
   virtual void prepare(call& /*request*/) {}
 
   virtual stats run(const call& request) = 0;
 
+  /// The thread that runs this rank's `async` calls, once there has been one.
+  std::unique_ptr<backlog>& background() noexcept { return background_; }
+
+  /// Waits for those calls, which come before any that is made now.
+  void catch_up() const {
+    if (background_) background_->drain();
+  }
+
   /// Runs a call on each of several ranks of this one's family, none of which can finish alone.
   virtual void run_together(std::span<const issued_call> calls) {
+    for_each_rank(calls, [](std::span<const issued_call> mine) {
+      return mine.front().rank->run(*mine.front().call);
+    });
+  }
+
+  /// Runs `work` on the calls of each rank, which stand together, at once. Returns its stats if
+  /// there is only one.
+  static stats for_each_rank(std::span<const issued_call> calls,
+                             stats (*work)(std::span<const issued_call>)) {
+    if (calls.front().rank == calls.back().rank) return work(calls);
+    table<std::span<const issued_call>> shares(static_cast<int>(calls.size()));
+    int ranks = 0;
+    for (std::span rest = calls; !rest.empty(); rest = rest.subspan(shares[ranks++].size())) {
+      shares[ranks] = first_ranks_calls(rest);
+    }
     run_on_threads(
-        static_cast<int>(calls.size()),
+        ranks, [&](int i) { work(shares[i]); },
         [&](int i) {
-          const issued_call& mine = calls[static_cast<std::size_t>(i)];
-          mine.rank->run(*mine.call);
-        },
-        [&](int /*i*/) {
-          health().fail(error(errc::system, "cannot start a thread for a grouped call"));
+          shares[i].front().rank->health().fail(
+              error(errc::system, "cannot start a thread for a grouped call"));
         });
+    return {};
   }
 
  protected:
   meeting& meeting_place() noexcept { return meeting_; }
   const meeting& meeting_place() const noexcept { return meeting_; }
 
-  /// The stats of this rank's part in an all-reduce by packets.
-  stats packet_stats(const call& request, std::size_t steps) const {
-    return {algorithm::packets, island_->transport_name(), steps,
-            peers() * request.signature.bytes()};
+  virtual region allocate_own(std::size_t bytes) { return allocate_host(bytes, audience::process); }
+
+  /// For a rank that ends while a call of its own is in flight.
+  region abandon_spare() noexcept { return std::move(spare_); }
+
+  /// Begins a call at the meeting.
+  void announce(const call& request, const loan& lent, void* owner = nullptr) {
+    if (request.signature.irregular) {
+      ledger_.enter(meeting_.number() + 1, seat(), request.routes, size());
+    }
+    meeting_.post({request.signature, lent, owner}, request.offer);
+    island_->waiter().notify();
   }
 
-  /// The stats of this rank's part in a direct all-reduce.
-  stats direct_stats(const call& request, const direct_job& job, std::size_t steps) const {
-    return {algorithm::direct, island_->transport_name(), steps,
-            2 * peers() * job.length(seat(), 0, job.slice) * request.part_bytes()};
+  /// Waits for the island to make the same call, with counts that fit this rank's.
+  void await_agreement(const call& request) const {
+    if (!meeting_.gather()) health().throw_failure();
+    check_counts(request, seat());
+  }
+
+  void check_counts(const call& request, int whose) const {
+    if (request.signature.irregular) {
+      ledger_.check(meeting_.number(), whose, request.signature, request.part_bytes());
+    }
+  }
+
+  /// What an agreed call carries, if the job is one island.
+  traffic traffic_of(const call& request) const {
+    if (request.signature.irregular) return ledger_.read(meeting_.number(), request.signature);
+    return {request.signature, seats(), request.parts()};
+  }
+
+  /// What it carries to and from this rank, if the job is several.
+  traffic own_traffic_of(const call& request) const {
+    return {request.signature, size(), extremes_of(request).length, request.routes, 0};
+  }
+
+  /// As `ledger::extremes`, for any agreed call.
+  segment extremes_of(const call& request) const {
+    if (request.signature.irregular) return ledger_.extremes(meeting_.number());
+    const auto blocks =
+        static_cast<std::size_t>(request.signature.pattern().splits_input ? size() : 1);
+    return {blocks * request.parts(), request.parts()};
+  }
+
+  /// The stats of this rank's part in a call within the island, of which `parts` crossed ranks.
+  stats island_stats(const call& request, algorithm used, std::size_t steps,
+                     std::size_t parts) const {
+    return {used, island_->transport_name(), steps, parts * request.part_bytes()};
   }
 
  private:
-  std::size_t peers() const noexcept { return static_cast<std::size_t>(seats() - 1); }
+  region share_host_memory(rendezvous& ranks) const {
+    const int count = island_->seats();
+    return island_->share_one(
+        ranks, allocate_host,
+        ledger::bytes(count) + mailboxes::bytes(count) + meeting::bytes(island_->roster()));
+  }
 
   std::shared_ptr<detail::island> island_;
   meeting meeting_;
+  ledger ledger_;
+  mailboxes mailboxes_;
+  table<route> routes_;
+  region spare_;
+  std::unique_ptr<backlog> background_;
 };
+
+/// Runs a collective on each of some ranks of one family, or any of their messages. The calls of a
+/// rank stand together. Returns the stats if there is one rank.
+inline stats run_batch(std::span<const issued_call> calls) {
+  const auto& [rank, first] = calls.front();
+  if (first->is_message()) return first->carry(calls);
+  if (calls.size() == 1) return rank->run(*first);
+  rank->run_together(calls);
+  return {};
+}
 
 /// How a space makes its ranks and turns a reduction into a program.
 template <class Space>

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <plenum/algorithm/direct.hpp>
+#include <plenum/algorithm/traffic.hpp>
+#include <plenum/communicator/call.hpp>
 #include <plenum/communicator/meeting.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/table.hpp>
@@ -33,8 +34,21 @@ class registry {
     return mine;
   }
 
-  loan lend(rank_buffers mine, std::size_t bytes) const {
-    return {name(mine.input, bytes), name(mine.output, bytes)};
+  /// The ends of a message may lend from different entries, so each adds which ones it holds.
+  loan lend(const call& request) const {
+    const std::uint64_t input = name(request.buffers.input, request.input_bytes);
+    const std::uint64_t output = name(request.buffers.output, request.output_bytes);
+    if (!request.is_message()) return {input, output};
+    // Only the entry that a call names is sure to outlast its return.
+    const std::uint64_t own = request.sends ? input : output;
+    const bool runs_later = request.is_async || request.signature.captured;
+    return {own, latest_held(runs_later ? own >> offset_bits : 0)};
+  }
+
+  /// The buffer at the other end of a message, or null unless both ends can use both in place.
+  std::byte* borrow(int seat, const loan& theirs, const loan& mine) const {
+    if (!holds(mine, theirs.input) || !holds(theirs, mine.input)) return nullptr;
+    return find(theirs.input)->at(seat, theirs.input);
   }
 
   /// Finds every rank's buffers. False if any cannot be used in place.
@@ -77,6 +91,23 @@ class registry {
       }
     }
     return 0;
+  }
+
+  /// A bit for each of the latest entries, from the last one back, or for `only` that one.
+  std::uint64_t latest_held(std::uint64_t only) const {
+    std::uint64_t bits = 0;
+    for (auto next = entries_.rbegin(); next != entries_.rend() && added_ - next->number < 64;
+         ++next) {
+      if (only == 0 ? !next->owner.expired() : next->number == only) {
+        bits |= std::uint64_t{1} << (added_ - next->number);
+      }
+    }
+    return bits;
+  }
+
+  bool holds(const loan& holder, std::uint64_t name) const {
+    const std::uint64_t age = added_ - (name >> offset_bits);
+    return name != 0 && age < 64 && (holder.output >> age & 1) != 0;
   }
 
   const entry* find(std::uint64_t name) const {

@@ -4,6 +4,7 @@
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/communicator/courier.hpp>
 #include <plenum/communicator/island.hpp>
+#include <plenum/communicator/spool.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/signature.hpp>
@@ -17,6 +18,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <string_view>
 #include <thread>
 #include <utility>
@@ -34,12 +36,14 @@ class relay {
   struct order {
     exchange_job::piece piece;
     signature call;
+    detail::labels labels;
+    spool::step spooling;
     bool opens_call;
     bool ends_exchange;  ///< The next begins in the first slot.
   };
 
   /// Each word is set by one side and reset by the other.
-  struct alignas(2 * cache_line) desk {
+  struct alignas(2 * cache_line) desk {  // NOLINT(clang-analyzer-optin.performance.Padding)
     std::atomic<std::uint32_t> rung;
     alignas(cache_line) std::atomic<std::uint32_t> done;
     alignas(cache_line) order placed;
@@ -72,17 +76,30 @@ class relay {
   std::byte* inbound(std::size_t slot) const noexcept { return outbound(slot) + slot_bytes_; }
 
  private:
+  void carry_out(const order& placed, std::size_t slot) {
+    if (placed.spooling != spool::step::none) {
+      return spool_.serve(placed.spooling, placed.piece, placed.labels, courier_, outbound(slot),
+                          inbound(slot));
+    }
+    if (placed.opens_call) courier_.begin(placed.call);
+    courier_.exchange(placed.piece.to, {outbound(slot), placed.piece.send_bytes}, placed.piece.from,
+                      {inbound(slot), placed.piece.receive_bytes}, placed.labels);
+  }
+
   void serve() noexcept {
     for (std::size_t slot = 0; await_ring(desk_of(slot));) {
       const order placed = desk_of(slot).placed;
       desk_of(slot).rung = 0;
       try {
-        if (placed.opens_call) courier_.begin(placed.call);
-        courier_.exchange(placed.piece.to, {outbound(slot), placed.piece.send_bytes},
-                          placed.piece.from, {inbound(slot), placed.piece.receive_bytes});
-      } catch (
-          const error&) {  // NOLINT(bugprone-empty-catch): the alarm is up, and the stream drains.
+        if (!island_->health().failed()) carry_out(placed, slot);
+      } catch (const error&) {  // NOLINT(bugprone-empty-catch)
+        // The alarm is up, and the stream drains.
+      } catch (const std::bad_alloc&) {
+        island_->health().fail({errc::system,
+                                "no host memory is left for the messages of a group",
+                                {island_->roster().rank()}});
       }
+      if (island_->health().failed()) courier_.hang_up();
       desk_of(slot).done = 1;
       slot = placed.ends_exchange ? 0 : (slot + 1) % slots;
     }
@@ -108,6 +125,7 @@ class relay {
   region memory_;
   std::size_t slot_bytes_;
   courier courier_;
+  spool spool_;
   std::atomic<bool> closing_ = false;
   std::thread thread_;
 };

@@ -4,6 +4,7 @@
 #include <plenum/algorithm/guarded_kernels.cuh>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/relay.hpp>
+#include <plenum/communicator/spool.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/cuda.cuh>
 #include <plenum/core/stream_words.cuh>
@@ -12,6 +13,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -45,11 +47,17 @@ class stream_executor final : public executor {
   void meet_island() override { launches_ += mates_.run(barrier_).launches; }
 
   void exchange(const exchange_job& job) override {
-    if (job.to == nobody && job.from == nobody && !is_first_) return;
-    const std::size_t pieces = job.pieces(relay_.slot_bytes());
-    for (std::size_t index = 0; index < pieces + relay::slots; ++index) {
-      if (index >= relay::slots) take_delivery(job, index - relay::slots);
-      if (index < pieces) place_order(job, index, index + 1 == pieces);
+    if (job.to != nobody || job.from != nobody || is_first_) run(job, spool::step::none);
+  }
+
+  void exchange_all(std::span<const exchange_job> jobs) override {
+    for (exchange_job job : jobs) {
+      job.receive_bytes = 0;
+      run(job, job.to != nobody ? spool::step::put : spool::step::expect);
+    }
+    run({}, spool::step::exchange);
+    for (const exchange_job& job : jobs) {
+      if (job.from != nobody) run(job, spool::step::take);
     }
   }
 
@@ -57,12 +65,23 @@ class stream_executor final : public executor {
   // Enough to fill PCIe, and few enough that their looks at the alarms do not add up.
   static constexpr std::size_t most_blocks = 64;
 
-  void place_order(const exchange_job& job, std::size_t index, bool is_last) {
+  void run(const exchange_job& job, spool::step spooling) {
+    const std::size_t pieces = job.pieces(relay_.slot_bytes());
+    for (std::size_t index = 0; index < pieces + relay::slots; ++index) {
+      if (index >= relay::slots) take_delivery(job, index - relay::slots);
+      if (index < pieces) place_order(job, index, index + 1 == pieces, spooling);
+    }
+  }
+
+  void place_order(const exchange_job& job, std::size_t index, bool is_last, spool::step spooling) {
     const std::size_t slot = index % relay::slots;
     const exchange_job::piece part = job.piece_at(index, relay_.slot_bytes());
     relay::desk& desk = relay_.desk_of(slot);
+    labels marks = job.labels;
+    marks.continues = index != 0;
     copy(relay_.outbound(slot), job.data + lesser(part.offset, job.send_bytes), part.send_bytes,
-         &desk.placed, {part, request_.signature, std::exchange(is_first_, false), is_last});
+         &desk.placed,
+         {part, request_.signature, marks, spooling, std::exchange(is_first_, false), is_last});
     stream_words(stream_).write(desk.rung, 1).enqueue();
   }
 
@@ -100,7 +119,7 @@ class stream_executor final : public executor {
   const call& barrier_;
   cudaStream_t stream_;
   alarm_view alarms_;
-  bool is_first_ = true;
+  bool is_first_ = !request_.is_message();
   std::size_t launches_ = 0;
 };
 

@@ -10,6 +10,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -51,6 +52,14 @@ class stream_port {
     stream_ = request.stream;
   }
 
+  /// Begins a batch of one rank's messages, on the stream of the first, behind those of the rest.
+  void open(std::span<const issued_call> messages) {
+    open(*messages.front().call);
+    for_other_streams(messages, [&](cudaStream_t other) { order(other, stream_); });
+  }
+
+  const call& request() const noexcept { return *request_; }
+
   /// Where this rank's work goes: the call's stream, or the detour from it.
   cudaStream_t stream() const noexcept { return stream_; }
 
@@ -58,17 +67,31 @@ class stream_port {
   /// would hold back a peer's kernel.
   void take_detour() {
     if (on_detour()) return;
+    record(ready_.get(), stream_);
+    take_detour(ready_.get());
+  }
+
+  /// The same from an earlier point of the call's stream, which `since` marks.
+  void take_detour(cudaEvent_t since) {
+    if (on_detour()) return;
     if (!detour_) detour_ = make_stream();
-    lead_into(detour_.get());
+    wait_for(detour_.get(), since);
     stream_ = detour_.get();
   }
 
-  /// Makes `worker` wait for all that this rank's call must follow.
-  void lead_into(cudaStream_t worker) const {
-    if (worker == stream_) return;
-    record(ready_.get(), stream_);
-    wait_for(worker, ready_.get());
+  /// Makes the stream `later` wait for what `earlier` holds now.
+  void order(cudaStream_t earlier, cudaStream_t later) const {
+    if (earlier == later) return;
+    record(ready_.get(), earlier);
+    wait_for(later, ready_.get());
   }
+
+  /// Marks for messages, which the ranks of this process wait for.
+  cudaEvent_t posted() const noexcept { return posted_.get(); }
+  cudaEvent_t copied() const noexcept { return copied_.get(); }
+
+  /// Makes `worker` wait for all that this rank's call must follow.
+  void lead_into(cudaStream_t worker) const { order(stream_, worker); }
 
   /// Makes `worker` wait for this rank's previous call, if that was on another stream. Calls in
   /// different captures, or in a capture and outside it, cannot be ordered here.
@@ -105,6 +128,15 @@ class stream_port {
     }
   }
 
+  void finish(std::span<const issued_call> messages) {
+    finish();
+    if (on_detour() && request_->is_message()) {
+      stream_ = request_->stream;  // which may hold copies that the detour has not followed
+      close();
+    }
+    for_other_streams(messages, [&](cudaStream_t other) { order(request_->stream, other); });
+  }
+
   /// Waits for `stream` and, if `last_call_too`, for the last call outside a capture.
   void synchronize(cudaStream_t stream, bool last_call_too) const {
     const relaxed_capture_scope relaxed;
@@ -137,6 +169,13 @@ class stream_port {
     cudaStream_t stream = nullptr;
   };
 
+  template <class Visit>
+  void for_other_streams(std::span<const issued_call> messages, const Visit& visit) const {
+    for (cudaStream_t last = request_->stream; const issued_call& next : messages) {
+      if (std::exchange(last, next.call->stream) != next.call->stream) visit(last);
+    }
+  }
+
   bool on_detour() const noexcept { return stream_ != request_->stream; }
   bool captured() const noexcept { return request_->signature.captured; }
   trail& current_trail() noexcept { return trails_[captured() ? 1 : 0]; }
@@ -146,6 +185,8 @@ class stream_port {
   cudaStream_t stream_ = nullptr;
   phase phase_ = phase::idle;
   unique_event ready_ = make_event();
+  unique_event posted_ = make_event();
+  unique_event copied_ = make_event();
   unique_stream detour_;
   trail trails_[2];
 };

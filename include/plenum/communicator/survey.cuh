@@ -96,7 +96,8 @@ inline topology survey(rendezvous& ranks, const island& members) {
   struct card {
     gpu_name gpu;
     int multiprocessors;
-  } mine{gpu_name::of(device), attribute_of(device, cudaDevAttrMultiProcessorCount)};
+  };
+  const card mine{gpu_name::of(device), attribute_of(device, cudaDevAttrMultiProcessorCount)};
   const table<card> cards = ranks.all_gather(mine);
 
   topology machine;

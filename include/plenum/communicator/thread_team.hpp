@@ -75,6 +75,25 @@ class thread_team {
     return true;
   }
 
+  template <class Legs>
+  bool move(const Legs& legs, bool /*shared*/) const {
+    // A stint that has several destinations is to stay in the cache.
+    const std::size_t stint = legs.destinations() == 1 ? 64 * mebibyte : 64 * kibibyte;
+    for (int turn = 1; turn <= legs.sources(); ++turn) {
+      const int leg = (legs.first_leg() + turn) % legs.sources();
+      const std::byte* const from = legs.source(leg);
+      for (std::size_t at = 0, bytes = legs.length(leg); at < bytes; at += stint) {
+        if (waiter_.health().failed()) return false;
+        for (int next = leg; next < leg + legs.destinations(); ++next) {
+          std::byte* const to = legs.destination(next);
+          if (to != from) std::memcpy(to + at, from + at, lesser(stint, bytes - at));
+        }
+        waiter_.show_progress();
+      }
+    }
+    return true;
+  }
+
   static void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
     std::memcpy(to, from, bytes);
   }

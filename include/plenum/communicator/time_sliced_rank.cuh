@@ -43,19 +43,26 @@ class time_sliced_rank final : public process_device_rank {
     return "one launch for all ranks of the island, whose processes share a GPU without MPS\n";
   }
 
+  /// Packing would cost each rank a turn on the GPU.
+  const passes* bundler() const override { return nullptr; }
+
   stats run(const call& request) override {
-    if (request.signature.algorithm == algorithm::packets) return process_device_rank::run(request);
+    if (request.needs_own_kernel()) return process_device_rank::run(request);
     health().throw_if_failed();
     stats done;
     try {
-      announce(request);
+      announce(request, lend(request));
       meeting_place().release();
-      if (!meeting_place().gather()) health().throw_failure();
+      await_agreement(request);
+      for (int peer = 1; seat() == 0 && peer < seats(); ++peer) check_counts(request, peer);
+      const traffic flow = traffic_of(request);
       on_device([&] {
         port().open(request);
         port().follow_previous(request.stream);
-        done = request.signature.count == 0 || borrow(workspace().buffers()) ? take_part(request)
-                                                                             : stage(request);
+        const std::size_t launches = request.run_pass(pass::before, request.stream);
+        done = flow.longest() == 0 || borrow(plan().buffers()) ? take_part(request, flow)
+                                                               : stage(request, flow);
+        done.launches += launches + request.run_pass(pass::after, request.stream);
         port().close();
       });
     } catch (const error& cause) {
@@ -66,74 +73,80 @@ class time_sliced_rank final : public process_device_rank {
   }
 
  private:
-  /// The first rank uses its own buffers, and the others' scratch areas.
-  stats stage(const call& request) {
-    const std::size_t size = request.signature.element_bytes;
-    const std::size_t room = workspace().scratch(0).size / size;
+  /// Runs the call in the scratch areas, on a window of every block at a time.
+  stats stage(const call& request, const traffic& flow) {
+    const std::size_t size = request.part_bytes();
+    const auto inputs = static_cast<std::size_t>(flow.input_blocks());
+    const std::size_t blocks =
+        flow.pattern().has_blocks() ? inputs + static_cast<std::size_t>(flow.output_blocks()) : 1;
+    const std::size_t step = elements_to_fill(vector_bytes, size);
+    const std::size_t room = workspace().scratch(0).size / size / blocks / step * step;
     if (room == 0) {
       throw error(errc::invalid_usage,
-                  concat("options.scratch_bytes is too small for an element; raise it to ", size));
+                  concat("options.scratch_bytes is too small for this call; raise it to ",
+                         size * step * blocks));
     }
-    const auto copy = [&](void* to, const void* from, std::size_t bytes) {
-      if (seat() != 0) {
-        check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, request.stream),
-              "copy through scratch");
-      }
+    for (int peer = 0; peer < seats(); ++peer) {
+      std::byte* const scratch = workspace().scratch(peer).memory.get();
+      plan().buffers()[peer] = {scratch, scratch + (blocks == 1 ? 0 : inputs * room * size)};
+    }
+    std::byte* const packed_input = workspace().scratch(seat()).memory.get();
+    const std::byte* const packed_output = plan().buffers()[seat()].output;
+    const auto copy = [&](std::byte* to, segment there, const std::byte* from, segment here) {
+      if (here.length == 0) return;
+      check(cudaMemcpyAsync(to + there.offset * size, from + here.offset * size, here.length * size,
+                            cudaMemcpyDefault, request.stream),
+            "copy through scratch");
     };
 
     stats total;
-    for (std::size_t first = 0; first < request.signature.count; first += room) {
-      call part = request;
-      part.signature.count = lesser(room, request.signature.count - first);
-      part.buffers = {request.buffers.input + first * size, request.buffers.output + first * size};
-      workspace().buffers()[0] = part.buffers;
-      for (int peer = 1; peer < seats(); ++peer) {
-        std::byte* const scratch = workspace().scratch(peer).memory.get();
-        workspace().buffers()[peer] = {scratch, scratch};
+    for (std::size_t first = 0; first < flow.longest(); first += room) {
+      const traffic part = flow.packed(first, room);
+      for (int i = 0; i < flow.input_blocks(); ++i) {
+        copy(packed_input, part.input_block(seat(), i), request.buffers.input,
+             flow.input_block(seat(), i).window(first, room));
       }
-      std::byte* const mine = workspace().buffers()[seat()].output;
-      copy(mine, part.buffers.input, part.signature.bytes());
-      const stats round = take_part(part);
-      copy(part.buffers.output, mine, part.signature.bytes());
+      const stats round = take_part(request, part);
+      for (int i = 0; i < flow.output_blocks(); ++i) {
+        copy(request.buffers.output, flow.output_block(seat(), i).window(first, room),
+             packed_output, part.output_block(seat(), i));
+      }
       total = {round.algorithm, round.transport, total.steps + round.steps,
                total.bytes + round.bytes, total.launches + round.launches};
     }
     return total;
   }
 
-  stats take_part(const call& request) {
+  stats take_part(const call& request, const traffic& flow) {
     const turnstile& gate = *turnstile_;
     const auto number =
         static_cast<std::uint32_t>((meeting_place().number() - 1) % island_view::call_mask + 1);
-    workspace().plan_for_all(request, start_of<unsigned>(veto_));
-    stats done = direct_stats(request, workspace().direct(), 1);
-    done.launches = workspace().table_launches() + (request.signature.count == 0 ? 1 : 2);
-
     stream_words words(request.stream);
     words.write(gate[seat()].pulse, 1).write(gate[seat()].arrived, number);
     if (seat() != 0) {
       words.await(gate[seat()].done).write(gate[seat()].done, 0).enqueue();
-      return done;
+      return fused_stats(request, flow, 0);
     }
     for (int peer = 1; peer < seats(); ++peer) words.await(gate[peer].arrived);
     words.enqueue();
-    launch_for_all(request, number);
+    admit(request, number);
+    const std::size_t launches =
+        1 + plan().launch_for_all(request, flow, request.stream, start_of<unsigned>(veto_));
     for (int peer = 0; peer < seats(); ++peer) words.write(gate[peer].arrived, 0);
     for (int peer = 1; peer < seats(); ++peer) words.write(gate[peer].done, 1);
     words.enqueue();
-    return done;
+    return fused_stats(request, flow, launches);
   }
 
-  void launch_for_all(const call& request, std::uint32_t number) {
+  void admit(const call& request, std::uint32_t number) {
     kernel_context context = workspace().context();
     context.island.call = number;
     const turnstile_seat* seats = &(*turnstile_)[0];
     auto* veto = start_of<unsigned>(veto_);
     void* arguments[] = {&context, static_cast<void*>(&seats), static_cast<void*>(&veto)};
-    workspace().send_tables(request.stream);
+
     check(cudaLaunchKernel(admit_, 1, warp_threads, arguments, 0, request.stream),
           "launch a kernel");
-    workspace().launch(request, request.stream);
   }
 
   const void* admit_ =

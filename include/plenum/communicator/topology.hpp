@@ -81,6 +81,7 @@ enum class residence { nowhere, device, pinned_host };
 /// Where an island keeps its shared memory, and how wide it runs.
 struct layout {
   static constexpr std::size_t inbox_budget = 8 * mebibyte;
+  static constexpr std::size_t pair_budget = 4 * mebibyte;
 
   /// Enough to fill the links of a GPU, and few enough to leave it room for other kernels.
   static constexpr unsigned link_lanes = 32;
@@ -89,6 +90,7 @@ struct layout {
   residence scratch = residence::nowhere;
   bool in_place = true;  ///< Whether ranks may ever use each other's buffers.
   inbox_shape shape;
+  inbox_shape pair_shape;  ///< Of the two inboxes that a rank has for messages with each peer.
   tuning tuned{};
 
   static layout of(const topology& machine) {
@@ -105,6 +107,13 @@ struct layout {
     chosen.in_place = machine.peer_access;
     chosen.shape = inbox_shape::fitting(
         inbox_budget, local ? fair_share : std::min(fair_share, link_lanes), ranks, 1024);
+    if (machine.whole_job) {
+      const std::size_t each = pair_budget / 2 / machine.gpus.size();
+      const std::size_t lanes = each / inbox_shape{1, inbox_shape::least_data_packets}.bytes(2);
+      chosen.pair_shape = inbox_shape::fitting(
+          each, static_cast<unsigned>(std::clamp<std::size_t>(lanes, 1, chosen.shape.lanes)), 2,
+          1024);
+    }
     chosen.tuned = tuning_for(local ? fabric::shared_gpu : fabric::gpu_links, ranks);
     return chosen;
   }

@@ -46,13 +46,16 @@ class waiter {
 
   /// Calls `poll()` until it names `nobody` as the rank that is missing. Returns false once the
   /// communicator has failed, with `late(missing)` as the error if the time runs out.
+  /// Only the missing rank can wake the thread, so one that `attends_others` only naps.
   template <class Poll, class Late>
-  bool wait(Poll& poll, const Late& late) const {
+  bool wait(Poll& poll, const Late& late, bool attends_others = false) const {
     for (int spin = 0; spin < spins_; ++spin) {
       if (poll() == nobody) return true;
       relax_cpu();
     }
-    return wait_patiently(std::ref(poll), std::cref(late));
+    // Kernels raise alarms but ring no bell.
+    const std::chrono::microseconds longest_sleep(attends_others ? 200 : 10'000);
+    return wait_patiently(std::ref(poll), std::cref(late), longest_sleep);
   }
 
   template <class Poll>
@@ -67,12 +70,10 @@ class waiter {
   }
 
  private:
-  bool wait_patiently(const std::function<int()>& poll,
-                      const std::function<error(int)>& late) const {
+  bool wait_patiently(const std::function<int()>& poll, const std::function<error(int)>& late,
+                      std::chrono::microseconds longest_sleep) const {
     using clock = std::chrono::steady_clock;
     constexpr std::chrono::microseconds yield_for(200);
-    constexpr std::chrono::milliseconds longest_sleep(10);  // kernels raise alarms but ring no bell
-
     const clock::time_point began = clock::now();
     clock::time_point progressed = began;
     int watched = nobody;

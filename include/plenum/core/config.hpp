@@ -29,3 +29,6 @@
 #else
 #define PLENUM_PER_THREAD_STREAM false
 #endif
+
+// Makes a template of what needs no parameter, so that only the files which use it compile it.
+#define PLENUM_ON_DEMAND template <class = void>

@@ -10,7 +10,57 @@
 
 namespace plenum::detail {
 
-enum class collective_code : std::uint8_t { barrier, all_reduce, share };
+enum class collective_code : std::uint8_t {
+  barrier,
+  share,
+  message,
+  dispatch,
+  all_reduce,
+  reduce,
+  broadcast,
+  inclusive_scan,
+  exclusive_scan,
+  reduce_scatter,
+  all_gather,
+  gather,
+  scatter,
+  all_to_all,
+};
+
+/// How a collective connects its ranks.
+struct pattern {
+  std::string_view name;
+  bool folds = false;          ///< Whether a rank combines what it gets, or keeps each apart.
+  bool from_root = false;      ///< Whether only the root has an input.
+  bool to_root = false;        ///< Whether only the root has an output.
+  bool splits_input = false;   ///< Whether an input has a block for each rank.
+  bool splits_output = false;  ///< Whether an output has a block from each rank.
+  bool is_scan = false;        ///< Whether a rank gets nothing from higher ones.
+
+  constexpr bool has_root() const { return from_root || to_root; }
+  constexpr bool has_blocks() const { return splits_input || splits_output; }
+};
+
+inline constexpr pattern patterns[] = {
+    {.name = "barrier"},
+    {.name = "buffer() or register_memory"},
+    {.name = "message"},
+    {.name = "all_to_all_v with device counts", .splits_input = true, .splits_output = true},
+    {.name = "all_reduce", .folds = true},
+    {.name = "reduce", .folds = true, .to_root = true},
+    {.name = "broadcast", .from_root = true},
+    {.name = "inclusive_scan", .folds = true, .is_scan = true},
+    {.name = "exclusive_scan", .folds = true, .is_scan = true},
+    {.name = "reduce_scatter", .folds = true, .splits_input = true},
+    {.name = "all_gather", .splits_output = true},
+    {.name = "gather", .to_root = true, .splits_output = true},
+    {.name = "scatter", .from_root = true, .splits_input = true},
+    {.name = "all_to_all", .splits_input = true, .splits_output = true},
+};
+
+constexpr const pattern& pattern_of(collective_code code) {
+  return patterns[static_cast<std::size_t>(code)];
+}
 
 enum class element_code : std::uint8_t {
   user,
@@ -54,18 +104,30 @@ enum class operation_code : std::uint8_t {
 
 /// All that the ranks of a call must agree on.
 struct signature {
-  std::uint64_t count = 0;
+  std::uint64_t count = 0;  ///< Of a block. If irregular, 0 or a digest of the counts.
   std::uint32_t element_bytes = 0;
   std::uint32_t operation_bytes = 0;  ///< Of a user's functor.
   std::int32_t max_blocks = 0;
+  std::int32_t root = 0;  ///< Or the tag of a message.
   collective_code collective = collective_code::barrier;
   element_code element = element_code::user;
   operation_code operation = operation_code::user;
   plenum::algorithm algorithm = plenum::algorithm::automatic;
   bool reproducible = false;
   bool captured = false;
+  bool irregular = false;  ///< Whether each pair of ranks has a count of its own.
+  bool narrowed = false;   ///< Whether its elements stand for floats.
+
+  const detail::pattern& pattern() const { return pattern_of(collective); }
 
   std::size_t bytes() const { return count * element_bytes; }
+  /// What one pair of ranks must agree on, if `length` bytes go from one to the other.
+  signature block_of(std::size_t length) const {
+    signature block = *this;
+    block.count = length / element_bytes;
+    return block;
+  }
+
   bool commutes() const { return operation != operation_code::user; }
 
   friend bool operator==(const signature&, const signature&) = default;
@@ -95,10 +157,15 @@ inline std::string name_operation(const signature& call) {
 
 /// The call much as its caller wrote it: "all_reduce(1024 x float, sum)".
 inline std::string to_string(const signature& call) {
-  if (call.collective == collective_code::share) return "buffer() or register_memory()";
-  std::string text = "barrier(";
-  if (call.collective == collective_code::all_reduce) {
-    text = concat("all_reduce(", call.count, " x ", name_element(call), ", ", name_operation(call));
+  std::string text = concat(call.pattern().name, call.irregular ? "_v(" : "(");
+  if (call.collective != collective_code::barrier && call.collective != collective_code::share) {
+    const bool has_count = !call.irregular && call.collective != collective_code::dispatch;
+    text += concat(!has_count ? "" : concat(call.count, " x "), name_element(call));
+    if (call.irregular && call.count != 0) text += concat(", counts with digest ", call.count);
+    if (call.pattern().has_root()) text += concat(", root ", call.root);
+    if (call.pattern().folds) text += concat(", ", name_operation(call));
+    if (call.collective == collective_code::message) text += concat(", tag{", call.root, "}");
+    if (call.narrowed) text += ", as the wire format of floats";
     if (call.reproducible) text += ", reproducible";
     if (call.algorithm != algorithm::automatic) {
       text += concat(", algorithm::", plenum::to_string(call.algorithm));

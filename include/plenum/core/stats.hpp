@@ -21,7 +21,8 @@ struct stats {
   /// The payload that this rank's part read from and wrote to other ranks, or sent and received.
   std::size_t bytes = 0;
 
-  /// The kernels that ran this rank's part. One that serves several ranks counts for each.
+  /// The kernels that ran this rank's part. One that serves several ranks counts for each in its
+  /// process.
   std::size_t launches = 0;
 
   /// Compares every field.

@@ -80,6 +80,11 @@ constexpr auto space_of() {
   }
 }
 
+/// A buffer whose type shows that it is in device memory.
+template <class Buffer>
+concept on_device = contiguous_buffer<Buffer> &&
+                    std::same_as<decltype(space_of<Buffer, host_space>()), device_space>;
+
 }  // namespace detail
 
 /// A buffer that may be in `Space`. One whose type does not tell, such as a span, is taken to be.

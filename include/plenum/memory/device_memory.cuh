@@ -99,6 +99,24 @@ inline void require_usable_on(int device, const void* pointer, std::string_view 
   }
 }
 
+/// Enqueues a copy. Unless both ends are `mapped` on both GPUs, the driver must be told which they
+/// are, so that it can go through the host.
+inline void copy_between_gpus(void* to, const void* from, std::size_t bytes, cudaStream_t stream,
+                              bool mapped) {
+  if (bytes == 0) return;
+  cudaPointerAttributes target{};
+  cudaPointerAttributes source{};
+  if (!mapped) {
+    check(cudaPointerGetAttributes(&target, to), "look up a pointer");
+    check(cudaPointerGetAttributes(&source, from), "look up a pointer");
+  }
+  const bool crosses = target.type == cudaMemoryTypeDevice && source.type == cudaMemoryTypeDevice &&
+                       target.device != source.device;
+  check(crosses ? cudaMemcpyPeerAsync(to, target.device, from, source.device, bytes, stream)
+                : cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream),
+        "copy a message");
+}
+
 /// Whether the memory is `cudaMalloc`'s. Peer access covers no other kind: pools and mapped
 /// address ranges keep access lists of their own, and managed pages would migrate.
 inline bool is_plain_device_memory(const void* pointer) {

@@ -3,6 +3,8 @@
 #include <plenum/core/bytes.hpp>
 #include <plenum/op/element.hpp>
 #include <plenum/op/functors.hpp>
+#include <plenum/op/hooks.hpp>
+#include <plenum/op/reduction.hpp>
 #include <plenum/op/warp_access.cuh>
 
 #include <concepts>
@@ -40,6 +42,16 @@ __device__ T device_combine(const Op& op, const T& a, const T& b) {
   }
 }
 
+/// Calls a hook, for the same reason.
+template <class Function, class T>
+__device__ T device_apply(const Function& function, const T& value, std::size_t index) {
+  if constexpr (requires { function(value, index); }) {
+    return function(value, index);
+  } else {
+    return function(value);
+  }
+}
+
 /// How a warp cuts elements into 16-byte vectors.
 template <class Reduction>
 struct tile_shape {
@@ -60,7 +72,7 @@ struct tile_shape {
 };
 
 // An access moves `count` elements for each thread: `unpack(load(address))` gives their `values`,
-// and `store(address, values)` writes them.
+// and `store(address, values)` writes them. Value i lies `place(i)` elements past the address.
 
 template <class T>
 struct element_access {
@@ -68,6 +80,7 @@ struct element_access {
   using values = raw_array<T, 1>;
   using loaded = values;
 
+  __device__ static std::size_t place(std::size_t /*i*/) { return 0; }
   __device__ static values load(const std::byte* from) { return read_element<values>(from); }
   __device__ static values unpack(const values& mine) { return mine; }
   __device__ static void store(std::byte* to, const values& mine) { write_element(to, mine); }
@@ -105,6 +118,10 @@ struct aligned_access : vector_access<T, Shape::packs * Shape::pack> {
     return std::size_t{mine} + further;
   }
 
+  __device__ static std::size_t place(std::size_t i) {
+    return (i / Shape::pack * warp_threads + warp_lane()) * Shape::pack + i % Shape::pack;
+  }
+
   __device__ static loaded load(const std::byte* tile) {
     loaded mine;
     PLENUM_UNROLL
@@ -128,6 +145,8 @@ struct skewed_access : vector_access<T, Shape::pack> {
   using typename skewed_access::vector_access::loaded;
   using typename skewed_access::vector_access::values;
 
+  __device__ static std::size_t place(std::size_t i) { return warp_lane() * Shape::pack + i; }
+
   __device__ static loaded load(const std::byte* span) {
     loaded mine;
     skewed_span<Shape::pack_vectors>(span).load(mine.at);
@@ -139,11 +158,63 @@ struct skewed_access : vector_access<T, Shape::pack> {
   }
 };
 
+template <class Access, class Reduction, class Totals>
+__device__ typename Access::values finish_all(const Totals& totals, int terms) {
+  typename Access::values results;
+  PLENUM_UNROLL
+  for (std::size_t i = 0; i < Access::count; ++i) {
+    results.set(i, Reduction::finish(totals.get(i), terms));
+  }
+  return results;
+}
+
+template <std::size_t Count, class Reduction, class Totals, class Terms>
+__device__ void add_terms(const Reduction& reduction, Totals& totals, const Terms& terms,
+                          bool is_first) {
+  if (is_first) {
+    PLENUM_UNROLL
+    for (std::size_t i = 0; i < Count; ++i) totals.set(i, Reduction::lift(terms.get(i)));
+    return;
+  }
+  PLENUM_UNROLL
+  for (std::size_t i = 0; i < Count; ++i) {
+    totals.set(i, device_combine(reduction.op, totals.get(i), Reduction::lift(terms.get(i))));
+  }
+}
+
+/// Passes `values`, which lie `offset` bytes into the buffers of `rank`, through one of its hooks.
+template <class Access, bool Before, class Reduction, class Ends>
+__device__ typename Access::values apply_hook(typename Access::values values,
+                                              const Reduction& reduction, const Ends& ends,
+                                              int rank, std::size_t offset) {
+  if constexpr (hooked<Reduction>) {
+    const std::size_t first = (ends.offset(rank) + offset) / sizeof(typename Reduction::element);
+    const auto& own = reduction.hooks_of(rank);
+    PLENUM_UNROLL
+    for (std::size_t i = 0; i < Access::count; ++i) {
+      const std::size_t index = first + Access::place(i);
+      if constexpr (Before) {
+        values.set(i, device_apply(own.before, values.get(i), index));
+      } else {
+        values.set(i, device_apply(own.after, values.get(i), index));
+      }
+    }
+  }
+  return values;
+}
+
 /// Folds what `Access` finds `offset` bytes into every source, and stores it in every destination.
 /// `Batch` sources are loaded before the first is used, so that their latencies overlap.
 template <class Access, int Batch, class Reduction, class Ends>
 __device__ void fold_at(const Reduction& reduction, const Ends& ends, std::size_t offset) {
   raw_array<typename Reduction::accumulator, Access::count> totals;
+  [[maybe_unused]] const auto store_prefix = [&](int rank) {
+    Access::store(ends.destination(rank) + offset, finish_all<Access, Reduction>(totals, rank + 1));
+  };
+  if constexpr (seeded<Reduction>) {
+    PLENUM_UNROLL
+    for (std::size_t i = 0; i < Access::count; ++i) totals.set(i, reduction.seed());
+  }
   PLENUM_NO_UNROLL
   for (int first = 0; first < ends.sources(); first += Batch) {
     typename Access::loaded loaded[Batch];
@@ -154,29 +225,22 @@ __device__ void fold_at(const Reduction& reduction, const Ends& ends, std::size_
     PLENUM_UNROLL
     for (int j = 0; j < Batch; ++j) {
       if (first + j >= ends.sources()) break;
-      const auto terms = Access::unpack(loaded[j]);
-      if (j == 0 && first == 0) {
-        PLENUM_UNROLL
-        for (std::size_t i = 0; i < Access::count; ++i) {
-          totals.set(i, Reduction::lift(terms.get(i)));
-        }
-        continue;
-      }
-      PLENUM_UNROLL
-      for (std::size_t i = 0; i < Access::count; ++i) {
-        totals.set(i, device_combine(reduction.op, totals.get(i), Reduction::lift(terms.get(i))));
-      }
+      const auto terms =
+          apply_hook<Access, true>(Access::unpack(loaded[j]), reduction, ends, first + j, offset);
+      if constexpr (seeded<Reduction>) store_prefix(first + j);
+      add_terms<Access::count>(reduction, totals, terms,
+                               !seeded<Reduction> && j == 0 && first == 0);
+      if constexpr (prefix<Reduction> && !seeded<Reduction>) store_prefix(first + j);
     }
   }
 
-  typename Access::values results;
-  PLENUM_UNROLL
-  for (std::size_t i = 0; i < Access::count; ++i) {
-    results.set(i, Reduction::finish(totals.get(i), ends.sources()));
-  }
-  PLENUM_NO_UNROLL
-  for (int next = 0; next < ends.destinations(); ++next) {
-    Access::store(ends.destination(next) + offset, results);
+  if constexpr (!prefix<Reduction>) {
+    const auto results = finish_all<Access, Reduction>(totals, ends.sources());
+    PLENUM_NO_UNROLL
+    for (int next = 0; next < ends.destinations(); ++next) {
+      Access::store(ends.destination(next) + offset,
+                    apply_hook<Access, false>(results, reduction, ends, next, offset));
+    }
   }
 }
 
@@ -227,32 +291,6 @@ __device__ void device_reduce_copy(const Reduction& reduction, const Ends& ends,
     const std::size_t index = i < head ? i : i + body;
     fold_at<element_access<element>, shape::batch>(reduction, ends, index * sizeof(element));
   }
-}
-
-struct copy_shape {
-  static constexpr std::size_t pack = 1;
-  static constexpr unsigned pack_vectors = 1;
-  static constexpr unsigned packs = 4;
-};
-
-/// Copies bytes between any two addresses, with one thread block.
-__device__ inline void device_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-  using aligned = aligned_access<uint4, copy_shape>;
-  using skewed = skewed_access<uint4, copy_shape>;
-
-  const bool is_aligned = (address_of(to) | address_of(from)) % vector_bytes == 0;
-  const std::size_t each = (is_aligned ? aligned::count : skewed::count) * vector_bytes;
-  const std::size_t body = bytes & ~(warp_threads * each - 1);
-  PLENUM_NO_UNROLL
-  for (std::size_t i = (threadIdx.x - warp_lane()) * each; i < body; i += blockDim.x * each) {
-    if (is_aligned) {
-      aligned::store(to + i, aligned::unpack(aligned::load(from + i)));
-    } else {
-      skewed::store(to + i, skewed::unpack(skewed::load(from + i)));
-    }
-  }
-  PLENUM_NO_UNROLL
-  for (std::size_t i = body + threadIdx.x; i < bytes; i += blockDim.x) to[i] = from[i];
 }
 
 }  // namespace plenum::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/bytes.hpp>
+#include <plenum/op/reduction.hpp>
 
 #include <array>
 #include <cstddef>
@@ -55,7 +56,7 @@ void reduce_copy_block(const Reduction& reduction, const Ends& ends, std::size_t
       store_as(totals.bytes() + at, values);
     });
   };
-  const auto deliver = [&](auto terms) {
+  [[maybe_unused]] const auto deliver = [&](auto terms) {
     constexpr std::size_t size = sizeof(Reduction::finish(terms(0), 0));
     std::byte* const front = ends.destination(0) + first * size;
     std::byte* const back = ends.destination(ends.destinations() - 1) + first * size;
@@ -70,11 +71,40 @@ void reduce_copy_block(const Reduction& reduction, const Ends& ends, std::size_t
     }
   };
 
-  if (sources == 1) return deliver(source(0));
-  if (sources == 2) return deliver(combined(source(0), source(1)));
-  keep(combined(source(0), source(1)));
-  for (int next = 2; next < sources - 1; ++next) keep(combined(total, source(next)));
-  deliver(combined(total, source(sources - 1)));
+  [[maybe_unused]] const auto deliver_prefix = [&](int rank) {
+    std::byte* const to = ends.destination(rank) + offset;
+    for_each_pack<Pack>(
+        count, [total, rank](std::size_t i) { return Reduction::finish(total(i), rank + 1); },
+        [to](std::size_t at, const auto& values) { store_as(to + at, values); });
+  };
+
+  if constexpr (seeded<Reduction>) {
+    // A source is read before its own destination is written, since they may be one.
+    decltype(totals) next_totals;
+    keep([seed = reduction.seed()](std::size_t /*i*/) { return seed; });
+    for (int next = 0; next < sources - 1; ++next) {
+      for_each_pack<Pack>(count, combined(total, source(next)),
+                          [&next_totals](std::size_t at, const auto& values) {
+                            store_as(next_totals.bytes() + at, values);
+                          });
+      deliver_prefix(next);
+      std::memcpy(totals.bytes(), next_totals.bytes(), count * sizeof(total(0)));
+    }
+    deliver_prefix(sources - 1);
+  } else if constexpr (prefix<Reduction>) {
+    for (int next = 0; next < sources; ++next) {
+      next == 0 ? keep(source(0)) : keep(combined(total, source(next)));
+      deliver_prefix(next);
+    }
+  } else if (sources == 1) {
+    deliver(source(0));
+  } else if (sources == 2) {
+    deliver(combined(source(0), source(1)));
+  } else {
+    keep(combined(source(0), source(1)));
+    for (int next = 2; next < sources - 1; ++next) keep(combined(total, source(next)));
+    deliver(combined(total, source(sources - 1)));
+  }
 }
 
 /// Reduces elements [`first`, `last`) of every source into every destination.

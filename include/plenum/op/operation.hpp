@@ -110,19 +110,22 @@ constexpr auto reduction_of(const Op& op) {
 template <class T, class Op>
 using reduction_t = decltype(reduction_of<T>(std::declval<const canonical_t<T, Op>&>()));
 
-/// Fills in the part of a signature that follows from the types.
+/// Fills in the part of a signature that follows from the types. An operation that wraps another,
+/// for elements that wrap a `value`, goes by theirs.
 template <class T, class Op>
 constexpr void sign_types(signature& call) {
   using canonical_op = canonical_t<T, Op>;
   call.element = element_code_of<T>();
-  call.element_bytes = sizeof(T);
-  if constexpr (built_in_operation<canonical_op>) {
+  if constexpr (requires { typename Op::plenum_wraps; }) {
+    sign_types<decltype(T::value), typename Op::plenum_wraps>(call);
+  } else if constexpr (built_in_operation<canonical_op>) {
     call.operation = canonical_op::code;
   } else {
     call.operation =
         declared_commutative<Op> ? operation_code::user_commutative : operation_code::user;
     call.operation_bytes = sizeof(canonical_op);
   }
+  call.element_bytes = sizeof(T);
 }
 
 }  // namespace detail

@@ -77,6 +77,78 @@ inline constexpr bool is_plain = false;
 template <class T, class Op>
 inline constexpr bool is_plain<plain_reduction<T, Op>> = true;
 
+/// Stands in for the reduction of calls that only move data, all of which share its code.
+struct byte_copy {
+  using element = std::byte;
+  using accumulator = std::byte;
+};
+
+template <>
+inline constexpr bool is_plain<byte_copy> = true;
+
+/// Gives each destination the reduction of the sources up to its own.
+template <class Reduction>
+struct inclusive_prefix : Reduction {
+  using base = Reduction;
+  static constexpr bool is_seeded = false;
+};
+
+/// Gives each destination the reduction of `initial` and the sources before its own.
+template <class Reduction>
+struct exclusive_prefix : Reduction {
+  using base = Reduction;
+  static constexpr bool is_seeded = true;
+
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE typename Reduction::accumulator seed() const {
+    return Reduction::lift(initial.get(0));
+  }
+
+  raw_array<typename Reduction::element, 1> initial;
+};
+
+template <class Reduction>
+inline constexpr bool is_plain<inclusive_prefix<Reduction>> = is_plain<Reduction>;
+
+template <class Reduction>
+inline constexpr bool is_plain<exclusive_prefix<Reduction>> = is_plain<Reduction>;
+
+template <class Reduction>
+concept prefix = requires { Reduction::is_seeded; };
+
+template <class Reduction>
+concept seeded = Reduction::is_seeded;
+
+template <prefix Reduction>
+using base_of = typename Reduction::base;
+
+/// Runs a built-in reduction on both halves of an element, where they start from different values.
+template <class Half>
+struct paired_reduction {
+  template <class T>
+  struct alignas(T) pair {
+    T first;
+    T second;
+  };
+  using element = pair<typename Half::element>;
+  using accumulator = pair<typename Half::accumulator>;
+
+  struct paired_op {
+    PLENUM_HOST_DEVICE accumulator operator()(const accumulator& a, const accumulator& b) const {
+      return {Half().op(a.first, b.first), Half().op(a.second, b.second)};
+    }
+  };
+
+  PLENUM_HOST_DEVICE static accumulator lift(const element& value) {
+    return {Half::lift(value.first), Half::lift(value.second)};
+  }
+  PLENUM_HOST_DEVICE static element finish(const accumulator& total, int ranks) {
+    return {Half::finish(total.first, ranks), Half::finish(total.second, ranks)};
+  }
+
+  paired_op op;
+};
+
 /// What code without its types knows of a reduction.
 struct reduction_shape {
   std::size_t element_bytes = 1;

@@ -35,7 +35,7 @@ class device_ipc : public transport::ipc {
     std::size_t size = 0;
   };
 
-  handle share(const region& memory) {
+  handle share(const region& memory) {  // NOLINT(bugprone-derived-method-shadowing-base-method)
     handle offer{ipc::share(memory), memory.pinned, memory.device >= 0};
     if (offer.on_gpu) export_allocation(memory, offer);
     return offer;

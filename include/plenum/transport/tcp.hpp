@@ -76,8 +76,8 @@ class tcp {
     std::vector<pollfd> watched{{*sockets_->porters_finished, POLLIN, 0}};
     sockets_->door.watch(watched);
     for (stripe* const next : std::exchange(stuck_, {})) {
-      watched.push_back({next->line->descriptor(), std::exchange(next->awaited, short{0}),
-                         0});  // NOLINT(bugprone-unchecked-optional-access)
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
+      watched.push_back({next->line->descriptor(), std::exchange(next->awaited, short{0}), 0});
     }
     detail::await_sockets(watched, detail::after(limit));
     eventfd_t count = 0;

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <plenum/algorithm/crossing.hpp>
+#include <plenum/algorithm/doubling.hpp>
+#include <plenum/algorithm/hierarchical.hpp>
+#include <plenum/algorithm/rails.hpp>
+#include <plenum/algorithm/relaying.hpp>
+#include <plenum/core/signature.hpp>
+#include <plenum/core/stats.hpp>
+
+#include <cstddef>
+
+namespace plenum::detail {
+
+/// Island mates hand each other their blocks through their scratch areas.
+inline void swap_within_island(crossing& call) {
+  const archipelago& job = call.job;
+  const int me = call.rank();
+  if (call.seats() == 1 ||
+      (call.flow.pattern().has_root() && job.island_of(call.flow.root()) != job.island)) {
+    return;
+  }
+  const std::size_t room = call.scratch.room_for(static_cast<std::size_t>(call.seats()));
+  const auto slot = [&](int owner, int reader) {
+    return call.scratch.of(owner) + static_cast<std::size_t>(reader) * room;
+  };
+  for (std::size_t first = 0; first < call.flow.longest(); first += room) {
+    for (int seat = 0; seat < call.seats(); ++seat) {
+      const segment block = call.flow.sent(me, job.rank_at(job.island, seat)).window(first, room);
+      if (seat != job.seat) call.space.copy(slot(job.seat, seat), call.input(block), block.length);
+    }
+    call.meet_island();
+    for (int seat = 0; seat < call.seats(); ++seat) {
+      const segment block =
+          call.flow.received(me, job.rank_at(job.island, seat)).window(first, room);
+      if (seat != job.seat) {
+        call.fetch(call.output(block), seat, slot(seat, job.seat), block.length);
+      }
+    }
+    call.meet_island();
+  }
+}
+
+/// Every block goes straight to its rank. No island could spare the network any of them.
+inline void deliver_pairwise(crossing& call) {
+  const archipelago& job = call.job;
+  const int me = call.rank();
+  const bool is_labelled = call.call.irregular && call.call.count == 0;
+  if (is_labelled) call.exchange({});
+  for (int distance = 1; distance < job.ranks; ++distance) {
+    const int to = (me + distance) % job.ranks;
+    const int from = (me + job.ranks - distance) % job.ranks;
+    const bool sends = job.island_of(to) != job.island && call.flow.connects(me, to);
+    const bool receives = job.island_of(from) != job.island && call.flow.connects(from, me);
+    if (!sends && !receives) continue;
+    const segment out = sends ? call.flow.sent(me, to) : segment{};
+    const segment in = receives ? call.flow.received(me, from) : segment{};
+    exchange_job next{sends ? to : nobody,      call.input(out), out.length,
+                      receives ? from : nobody, call.output(in), in.length};
+    next.labels = {call.call.block_of(out.length), call.call.block_of(in.length), is_labelled};
+    call.exchange(next);
+  }
+  call.exchange({});
+  call.keep_own_block(0, call.flow.longest());
+  swap_within_island(call);
+}
+
+/// Runs this rank's part of any collective across islands.
+inline stats run_across(crossing call) {
+  const pattern& kind = call.flow.pattern();
+  call.done.algorithm = algorithm::pairwise;
+  if (kind.is_scan) {
+    relayed_scan(call).run();
+  } else if (kind.has_blocks() && doubling(call).suits()) {
+    doubling(call).run();
+  } else if (kind.folds || call.call.collective == collective_code::barrier) {
+    kind.splits_input ? reduce_scatter_on_rails(call) : hierarchical_reduce(call).run();
+  } else if (!kind.has_blocks()) {
+    relayed_broadcast(call).run();
+  } else if (call.call.collective == collective_code::all_gather && !call.is_flat()) {
+    all_gather_on_rails(call);
+  } else {
+    deliver_pairwise(call);
+  }
+  return call.done;
+}
+
+}  // namespace plenum::detail

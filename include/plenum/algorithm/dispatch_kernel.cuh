@@ -1,0 +1,152 @@
+#pragma once
+
+#include <plenum/algorithm/block_team.cuh>
+#include <plenum/algorithm/direct.hpp>
+#include <plenum/algorithm/kernels.cuh>
+#include <plenum/algorithm/lane.hpp>
+#include <plenum/algorithm/listed_slices.hpp>
+#include <plenum/algorithm/rank_table.cuh>
+#include <plenum/core/bytes.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace plenum::detail {
+
+/// Each block keeps a list of them in shared memory.
+inline constexpr int most_dispatch_ranks = 512;
+
+template <class SendCount, class ReceiveCount>
+struct device_counts {
+  const SendCount* sent;
+  ReceiveCount* received;
+  std::size_t element_bytes;
+  std::size_t input_bytes;
+  std::size_t output_bytes;
+};
+
+/// Lays one side of a list out in a row. False if that takes more than `room`.
+__device__ inline bool lay_out(listing* list, int ranks, segment route::* side, std::size_t room) {
+  std::size_t end = 0;
+  for (int peer = 0; peer < ranks; ++peer) {
+    segment& block = list[peer].uses.*side;
+    if (block.length > room - end) return false;
+    block.offset = end;
+    end += block.length;
+  }
+  return true;
+}
+
+/// What a lane tells each peer in its first step, as packets.
+struct dispatch_note {
+  segment block;
+  std::size_t longest;
+
+  static constexpr unsigned packets = 3 * sizeof(std::size_t) / sizeof(std::uint32_t);
+
+  __device__ void send(const lane<block_team>& line, int peer) const {
+    const auto words = load_as<raw_array<std::uint32_t, packets>>(this);
+    PLENUM_UNROLL
+    for (unsigned i = 0; i < packets; ++i) {
+      block_team::store<false>(line.data_to(peer) + i, make_packet(line.step(), words.get(i)));
+    }
+  }
+
+  __device__ bool receive(const lane<block_team>& line, int peer) {
+    raw_array<std::uint32_t, packets> words{};
+    auto poll = [&] {
+      bool whole = true;
+      PLENUM_UNROLL
+      for (unsigned i = 0; i < packets; ++i) {
+        const packet word = block_team::load<false>(line.data_from(peer) + i);
+        words.set(i, payload_of(word));
+        whole = whole && step_of(word) == line.step();
+      }
+      return whole ? nobody : peer;
+    };
+    const bool ok = line.team().wait(poll);
+    *this = load_as<dispatch_note>(&words);
+    return ok;
+  }
+};
+
+/// Swaps counts with the peers, and makes this block's `list` and `ends` of them. Every lane does,
+/// so that none waits for another.
+template <class Counts>
+__device__ bool list_dispatch(lane<block_team>& line, const Counts& counts, list_shape& shape,
+                              listing* list, rank_buffers* ends) {
+  const int rank = line.island().rank;
+  const int ranks = line.island().ranks;
+  const auto for_each_peer = [&](const auto& visit) {
+    for (int peer = static_cast<int>(threadIdx.x); peer < ranks;
+         peer += static_cast<int>(blockDim.x)) {
+      visit(peer);
+    }
+  };
+  const auto fits = [&](segment route::* side, std::size_t room) {
+    const bool ok = threadIdx.x != 0 || lay_out(list, ranks, side, room);
+    if (!ok) line.team().report_overflow(side == &route::taken);
+    return block_team::all(ok);
+  };
+
+  for_each_peer([&](int peer) {
+    const auto count = static_cast<std::size_t>(counts.sent[peer]);
+    list[peer].uses.given.length = lesser(count, counts.input_bytes + 1) * counts.element_bytes;
+  });
+  block_team::sync();
+  if (!fits(&route::given, counts.input_bytes)) return false;
+  const auto longest_of = [&](const auto& length) {
+    std::size_t most = 0;
+    for (int peer = 0; peer < ranks; ++peer) most = most < length(peer) ? length(peer) : most;
+    return most;
+  };
+  const std::size_t longest = longest_of([&](int peer) { return list[peer].uses.given.length; });
+
+  line.advance();
+  for_each_peer([&](int peer) {
+    if (peer != rank) dispatch_note{list[peer].uses.given, longest}.send(line, peer);
+  });
+  line.signal<false>();
+  bool ok = line.await<false>();
+  for_each_peer([&](int peer) {
+    dispatch_note note{list[peer].uses.given, longest};
+    ok = ok && (peer == rank || note.receive(line, peer));
+    list[peer].uses.taken = {note.longest, note.block.length};  // until it is laid out
+    if (peer == rank || !shape.staged()) ends[peer].input += note.block.offset;
+    if (ok && blockIdx.x == 0) {
+      counts.received[peer] = static_cast<std::remove_pointer_t<decltype(counts.received)>>(
+          note.block.length / counts.element_bytes);
+    }
+  });
+  if (!block_team::all(ok)) return false;
+  shape.slice = longest_of([&](int peer) { return list[peer].uses.taken.offset; });
+  block_team::sync();
+  if (!fits(&route::taken, counts.output_bytes)) return false;
+  for_each_peer(
+      [&](int peer) { ends[peer].output = shape.mine.output + list[peer].uses.taken.offset; });
+  return true;
+}
+
+/// An all-to-all whose counts only the GPU knows.
+template <class Counts>
+__global__ __launch_bounds__(most_lane_threads,
+                             1) void dispatch_kernel(const __grid_constant__ kernel_context context,
+                                                     const staging room, const Counts counts,
+                                                     const __grid_constant__ rank_table buffers) {
+  await_predecessor();
+  const int rank = context.island.rank;
+  const int ranks = context.island.ranks;
+  rank_buffers* const ends = shared_tables::copy(buffers, ranks);
+  listing* const list = shared_tables::list(ranks);
+  run_lane(context, [&](lane<block_team>& line) {
+    list_shape shape{room, buffers[rank], ranks, 1, rank, nobody, true};
+    if (!list_dispatch(line, counts, shape, list, ends)) {
+      line.withdraw();
+      return false;
+    }
+    return run_direct(line, listed_job<const listing*>{shape, {list}, ends}, byte_copy{}, false);
+  });
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/config.hpp>
+#include <plenum/core/signature.hpp>
+
+#include <cstddef>
+
+namespace plenum::detail {
+
+struct rank_buffers {
+  const std::byte* input = nullptr;
+  std::byte* output = nullptr;
+};
+
+/// Elements in a row, within a buffer. A call that only moves data counts in bytes.
+struct segment {
+  std::size_t offset = 0;
+  std::size_t length = 0;
+
+  /// Up to `most` of its elements, from its `first` on.
+  PLENUM_HOST_DEVICE constexpr segment window(std::size_t first, std::size_t most) const {
+    return first < length ? segment{offset + first, lesser(most, length - first)} : segment{};
+  }
+};
+
+/// What a rank has to do with one peer.
+struct route {
+  segment given;  ///< Of its input.
+  segment taken;  ///< Of its output.
+};
+
+/// What a call carries from each rank to each other.
+class traffic {
+ public:
+  /// Blocks of `length` elements, one after another.
+  traffic(const signature& call, int ranks, std::size_t length)
+      : pattern_(call.pattern()), ranks_(ranks), root_(call.root), longest_(length) {}
+
+  /// Blocks as a table has them, with the routes of rank r from `routes + r * row` on.
+  traffic(const signature& call, int ranks, std::size_t longest, const route* routes,
+          std::size_t row)
+      : traffic(call, ranks, longest) {
+    routes_ = routes;
+    row_ = row;
+  }
+
+  const detail::pattern& pattern() const { return pattern_; }
+  int ranks() const { return ranks_; }
+  int root() const { return root_; }
+  std::size_t longest() const {
+    return packed_ == 0 ? longest_ : lesser(packed_, longest_ - first_);
+  }
+
+  bool has_input(int rank) const { return !pattern_.from_root || rank == root_; }
+  bool has_output(int rank) const { return !pattern_.to_root || rank == root_; }
+  bool connects(int from, int to) const {
+    return has_input(from) && has_output(to) && (!pattern_.is_scan || from <= to);
+  }
+
+  /// Where in the input of `from` lies what goes to `to`.
+  segment sent(int from, int to) const {
+    if (!connects(from, to)) return {};
+    return place(pattern_.splits_input ? to : 0,
+                 routes_ != nullptr ? &at(from, to).given : nullptr);
+  }
+
+  /// Where in the output of `to` belongs what comes from `from`.
+  segment received(int to, int from) const {
+    if (!connects(from, to)) return {};
+    return place(pattern_.splits_output ? from : 0,
+                 routes_ != nullptr ? &at(to, from).taken : nullptr);
+  }
+
+  /// Block `index` of a rank's input or output, whoever it is for or from.
+  segment input_block(int rank, int index) const {
+    const int any = pattern_.to_root ? root_ : rank;
+    return sent(rank, pattern_.splits_input ? index : any);
+  }
+  segment output_block(int rank, int index) const {
+    const int any = pattern_.from_root ? root_ : rank;
+    return received(rank, pattern_.splits_output ? index : any);
+  }
+  int input_blocks() const { return pattern_.splits_input ? ranks_ : 1; }
+  int output_blocks() const { return pattern_.splits_output ? ranks_ : 1; }
+
+  /// The same for `most` elements of each block from its `first` on, packed `most` apart.
+  traffic packed(std::size_t first, std::size_t most) const {
+    traffic part = *this;
+    part.first_ = first;
+    part.packed_ = most;
+    return part;
+  }
+
+ private:
+  const route& at(int rank, int peer) const {
+    return routes_[static_cast<std::size_t>(rank) * row_ + static_cast<std::size_t>(peer)];
+  }
+
+  segment place(int block, const segment* listed) const {
+    const auto index = static_cast<std::size_t>(block);
+    const segment whole = listed != nullptr ? *listed : segment{index * longest_, longest_};
+    return packed_ == 0 ? whole : segment{index * packed_, whole.window(first_, packed_).length};
+  }
+
+  detail::pattern pattern_;
+  int ranks_;
+  int root_;
+  std::size_t longest_;
+  const route* routes_ = nullptr;
+  std::size_t row_ = 0;
+  std::size_t first_ = 0;
+  std::size_t packed_ = 0;
+};
+
+}  // namespace plenum::detail

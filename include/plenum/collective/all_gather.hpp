@@ -1,0 +1,27 @@
+#pragma once
+
+#include <plenum/collective/issue.hpp>
+#include <plenum/core/config.hpp>
+
+namespace plenum {
+
+/// Lays every rank's `in` side by side, in rank order, in every rank's `out`. `in` may be this
+/// rank's own block of `out`.
+template <class Space, class... Transports, class In, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto all_gather(communicator<Space, Transports...>& comm, In&& in, Out&& out,
+                const Arguments&... arguments) {
+  return detail::issue<detail::collective_code::all_gather, false, PerThread>(
+      comm, in, out, {}, detail::nothing{}, arguments...);
+}
+
+/// The same where rank r gives `counts[r]` elements. It takes `offsets` into `out`.
+template <class Space, class... Transports, class In, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto all_gather_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,
+                  const detail::index_list& counts, const Arguments&... arguments) {
+  return detail::issue<detail::collective_code::all_gather, true, PerThread>(
+      comm, in, out, {.receive_counts = counts.get()}, detail::nothing{}, arguments...);
+}
+
+}  // namespace plenum

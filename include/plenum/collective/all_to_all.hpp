@@ -1,0 +1,30 @@
+#pragma once
+
+#include <plenum/collective/issue.hpp>
+#include <plenum/core/config.hpp>
+
+namespace plenum {
+
+/// Copies block r of this rank's `in` to this rank's block of the `out` of rank r. The two do not
+/// overlap.
+template <class Space, class... Transports, class In, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto all_to_all(communicator<Space, Transports...>& comm, In&& in, Out&& out,
+                const Arguments&... arguments) {
+  return detail::issue<detail::collective_code::all_to_all, false, PerThread>(
+      comm, in, out, {}, detail::nothing{}, arguments...);
+}
+
+/// The same where this rank sends `send_counts[r]` elements to rank r, and receives
+/// `recv_counts[r]` from it. It takes `offsets{into_in, into_out}`.
+template <class Space, class... Transports, class In, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto all_to_all_v(communicator<Space, Transports...>& comm, In&& in,
+                  const detail::index_list& send_counts, Out&& out,
+                  const detail::index_list& recv_counts, const Arguments&... arguments) {
+  return detail::issue<detail::collective_code::all_to_all, true, PerThread>(
+      comm, in, out, {.send_counts = send_counts.get(), .receive_counts = recv_counts.get()},
+      detail::nothing{}, arguments...);
+}
+
+}  // namespace plenum

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <plenum/collective/issue.hpp>
+#include <plenum/core/config.hpp>
+
+namespace plenum {
+
+/// Copies the `in` of `root` to every rank's `out`. The other ranks' `in` may be empty.
+template <class Space, class... Transports, class In, detail::sized Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto broadcast(communicator<Space, Transports...>& comm, In&& in, Out&& out, int root,
+               const Arguments&... arguments) {
+  return detail::issue<detail::collective_code::broadcast, false, PerThread>(
+      comm, in, out, {root}, detail::nothing{}, arguments...);
+}
+
+/// The same, in place.
+template <class Space, class... Transports, class InOut, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto broadcast(communicator<Space, Transports...>& comm, InOut&& inout, int root,
+               const Arguments&... arguments) {
+  return detail::issue<detail::collective_code::broadcast, false, PerThread>(
+      comm, inout, inout, {root}, detail::nothing{}, arguments...);
+}
+
+}  // namespace plenum

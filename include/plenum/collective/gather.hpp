@@ -1,0 +1,29 @@
+#pragma once
+
+#include <plenum/collective/issue.hpp>
+#include <plenum/core/config.hpp>
+
+namespace plenum {
+
+/// Lays every rank's `in` side by side, in rank order, in the `out` of `root`, whose `in` may be
+/// its own block of that. The other ranks' `out` is left alone, and may be empty.
+template <class Space, class... Transports, class In, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto gather(communicator<Space, Transports...>& comm, In&& in, Out&& out, int root,
+            const Arguments&... arguments) {
+  return detail::issue<detail::collective_code::gather, false, PerThread>(
+      comm, in, out, {root}, detail::nothing{}, arguments...);
+}
+
+/// The same where rank r gives `counts[r]` elements. It takes `offsets` into `out`. Only the root's
+/// counts and offsets are read.
+template <class Space, class... Transports, class In, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto gather_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,
+              const detail::index_list& counts, int root, const Arguments&... arguments) {
+  return detail::issue<detail::collective_code::gather, true, PerThread>(
+      comm, in, out, {.root = root, .receive_counts = counts.get()}, detail::nothing{},
+      arguments...);
+}
+
+}  // namespace plenum

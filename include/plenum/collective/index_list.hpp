@@ -1,0 +1,47 @@
+#pragma once
+
+#include <plenum/memory/buffer_traits.hpp>
+
+#include <concepts>
+#include <cstddef>
+#include <initializer_list>
+#include <iterator>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+namespace plenum::detail {
+
+template <class Range>
+concept integer_range = !on_device<Range> && requires(const Range& range) {
+  requires std::integral<std::remove_cvref_t<decltype(*std::begin(range))>>;
+  std::end(range);
+};
+
+/// A number for each rank: any range of integers in host memory, or braces.
+class index_list {
+ public:
+  index_list() = default;
+
+  // NOLINTBEGIN(*-explicit-*)
+  index_list(std::initializer_list<std::size_t> numbers) : lent_(numbers.begin(), numbers.size()) {}
+
+  template <integer_range Range>
+  index_list(const Range& numbers) {
+    if constexpr (std::convertible_to<const Range&, std::span<const std::size_t>>) {
+      lent_ = numbers;
+    } else {
+      for (const auto number : numbers) own_.push_back(static_cast<std::size_t>(number));
+    }
+  }
+  // NOLINTEND(*-explicit-*)
+
+  std::span<const std::size_t> get() const noexcept { return own_.empty() ? lent_ : own_; }
+  std::vector<std::size_t> copy() const { return {get().begin(), get().end()}; }
+
+ private:
+  std::span<const std::size_t> lent_;
+  std::vector<std::size_t> own_;
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <plenum/algorithm/traffic.hpp>
+#include <plenum/collective/shapes.hpp>
+#include <plenum/communicator/call.hpp>
+#include <plenum/communicator/rank_state.hpp>
+#include <plenum/core/config.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/core/text.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace plenum::detail {
+
+/// The blocks of one buffer of a `_v` call.
+struct block_list {
+  std::string_view buffer;
+  std::size_t capacity;
+  std::span<const std::size_t> counts;
+  std::span<const std::size_t> starts;
+
+  /// Sets `side` of every route, in parts of an element.
+  void lay_out(std::span<route> routes, segment route::* side, std::size_t parts) const {
+    if (counts.size() != routes.size() || (!starts.empty() && starts.size() != routes.size())) {
+      const bool of_counts = counts.size() != routes.size();
+      refuse("the ", buffer, " has ", of_counts ? counts.size() : starts.size(),
+             of_counts ? " counts" : " offsets", " for ", routes.size(),
+             " ranks; pass one for each");
+    }
+    for (std::size_t rank = 0, next = 0; rank < routes.size(); ++rank) {
+      const std::size_t start = starts.empty() ? next : starts[rank];
+      if (counts[rank] > capacity - std::min(start, capacity)) {
+        refuse("the block of rank ", rank, " has ", counts[rank], " elements from ", start,
+               " on, but the ", buffer, " has only ", capacity);
+      }
+      routes[rank].*side = {std::min(start, capacity) * parts, counts[rank] * parts};
+      next = start + counts[rank];
+    }
+  }
+
+  PLENUM_ON_DEMAND
+  void require_apart() const {
+    std::vector<std::size_t> ranks;
+    for (std::size_t rank = 0; rank < starts.size(); ++rank) {
+      if (counts[rank] != 0) ranks.push_back(rank);
+    }
+    std::sort(ranks.begin(), ranks.end(),
+              [&](std::size_t a, std::size_t b) { return starts[a] < starts[b]; });
+    for (std::size_t i = 1; i < ranks.size(); ++i) {
+      if (starts[ranks[i - 1]] + counts[ranks[i - 1]] <= starts[ranks[i]]) continue;
+      refuse("the blocks of ranks ", ranks[i - 1], " and ", ranks[i], " overlap in the ", buffer,
+             ", at element ", starts[ranks[i]], "; pass offsets that keep them apart");
+    }
+  }
+};
+
+inline void check_offsets(const signature& what, const offsets* given) {
+  const bool needs_two = what.pattern().splits_input && what.pattern().splits_output;
+  if (given == nullptr || given->are_two == needs_two) return;
+  refuse(name_of(what), needs_two ? " takes two lists of offsets: offsets{of_input, of_output}"
+                                  : " takes one list of offsets");
+}
+
+/// Completes a call in which each pair of ranks has a count of its own.
+PLENUM_ON_DEMAND
+void shape_irregular(call& request, const extents& given, rank_state& self) {
+  const int rank = self.rank();
+  check_buffers(request, given, self.size());
+  signature& what = request.signature;
+  check_offsets(what, given.offsets);
+  const pattern& kind = what.pattern();
+  const std::size_t parts = what.element_bytes / request.part_bytes();
+  const std::span routes(self.routes(), static_cast<std::size_t>(self.size()));
+  const traffic flow(what, self.size(), 0, routes.data(), 0);
+  for (int peer = 0; route& next : routes) {
+    next = {{0, flow.connects(rank, peer) ? given.input * parts : 0},
+            {0, flow.connects(peer, rank) ? given.output * parts : 0}};
+    ++peer;
+  }
+
+  block_list sent{"input", given.input, given.send_counts, {}};
+  block_list received{"output", given.output, given.receive_counts, {}};
+  if (given.offsets != nullptr) {
+    sent.starts = given.offsets->first;
+    received.starts = kind.splits_input ? given.offsets->second : given.offsets->first;
+  }
+  if (kind.splits_input && flow.has_input(rank)) sent.lay_out(routes, &route::given, parts);
+  if (kind.splits_output && flow.has_output(rank)) {
+    received.lay_out(routes, &route::taken, parts);
+    received.require_apart();
+  }
+
+  const route& own = routes[static_cast<std::size_t>(rank)];
+  if (own.given.length != own.taken.length) {
+    refuse("in ", name_of(what), " rank ", rank, " gives itself ", own.given.length / parts,
+           " elements, but expects ", own.taken.length / parts);
+  }
+  for (const route& next : routes) {
+    if (next.given.length == 0) continue;
+    request.used_input_bytes = std::max(
+        request.used_input_bytes, (next.given.offset + next.given.length) * request.part_bytes());
+  }
+  check_overlap(request, flow, rank);
+  request.routes = routes.data();
+
+  // Between islands these pass through third ranks, which must have the same counts.
+  const bool all_know_all = kind.splits_input != kind.splits_output && !kind.has_root();
+  if (all_know_all && !self.island().roster().one_island()) {
+    const std::span counts = kind.splits_input ? given.send_counts : given.receive_counts;
+    what.count = digest({reinterpret_cast<const char*>(counts.data()), counts.size_bytes()}) | 1;
+  }
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <plenum/collective/arguments.hpp>
+#include <plenum/collective/buffers.hpp>
+#include <plenum/collective/decorated.hpp>
+#include <plenum/collective/irregular.hpp>
+#include <plenum/collective/shapes.hpp>
+#include <plenum/communicator/communicator.hpp>
+#include <plenum/communicator/submit.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/signature.hpp>
+#include <plenum/core/stats.hpp>
+#include <plenum/op/operation.hpp>
+#include <plenum/op/reduction.hpp>
+
+#include <concepts>
+#include <cstddef>
+#include <iterator>
+#include <type_traits>
+
+namespace plenum::detail {
+
+/// The reduction that a collective runs on elements of `T` for a canonical operation. Only an
+/// exclusive scan has an `initial`.
+template <collective_code Code, class T, class Op, class Initial>
+auto reduction_for(const Op& op, [[maybe_unused]] const Initial& initial) {
+  if constexpr (!pattern_of(Code).folds) {
+    return byte_copy{};
+  } else {
+    using whole = decltype(reduction_of<T>(op));
+    if constexpr (Code == collective_code::inclusive_scan) {
+      return inclusive_prefix<whole>{reduction_of<T>(op)};
+    } else if constexpr (Code != collective_code::exclusive_scan) {
+      return reduction_of<T>(op);
+    } else if constexpr (sizeof(typename whole::element) == sizeof(T)) {
+      exclusive_prefix<whole> scan{reduction_of<T>(op), {}};
+      store_as(scan.initial.bytes(), initial);
+      return scan;
+    } else {
+      exclusive_prefix<paired_reduction<whole>> scan{};
+      store_as(scan.initial.bytes(), initial);
+      return scan;
+    }
+  }
+}
+
+/// Gives a call the entry points for its reduction.
+template <collective_code Code, class Reduction, class Space, class... Transports>
+void compile(call& request) {
+  request.shape = reduction_shape::of<Reduction>();
+  if constexpr (Code == collective_code::all_reduce) {
+    request.program = backend<Space>::template program<Reduction>();
+  } else {
+    request.program = backend<Space>::template listed_program<Reduction>();
+  }
+  if constexpr (stays_in_process<Transports...> || !pattern_of(Code).folds) {
+    return;
+  } else if constexpr (Code == collective_code::inclusive_scan) {
+    request.fold = distant_backend<Space>::template fold<base_of<Reduction>>();
+  } else {
+    request.fold = distant_backend<Space>::template fold<Reduction>();
+  }
+}
+
+template <collective_code Code, class Space, class Op, class T, class Carried>
+consteval bool check_operation() {
+  if constexpr (!std::same_as<T, Carried>) {
+    constexpr bool fits = std::same_as<T, float> && one_of<Carried, __half, __nv_bfloat16> &&
+                          built_in_operation<canonical_t<T, Op>> &&
+                          Code != collective_code::exclusive_scan;
+    static_assert(fits,
+                  "plenum: wire<T> sends floats as __nv_bfloat16 or __half, under a built-in "
+                  "operation, and not in exclusive_scan");
+    if (!fits) return false;
+  }
+  if constexpr (pattern_of(Code).folds) {
+    constexpr bool fits = backend<Space>::template can_run<Op, T>();
+    static_assert(
+        fits,
+        "plenum: the operation does not fit the element type; a functor must be copyable, take "
+        "two const elements in a const call, and return one");
+    return fits;
+  }
+  return true;
+}
+
+/// What every collective with buffers does: checks its arguments, erases its types, and submits it.
+template <collective_code Code, bool Irregular, bool PerThread, class Space, class... Transports,
+          class In, class Out, class Initial, class... Arguments>
+auto issue(communicator<Space, Transports...>& comm, In& in, Out& out, extents shape,
+           const Initial& initial, const Arguments&... given) {
+  using parsed = arguments<Code, Irregular, Space, Arguments...>;
+  using op = std::decay_t<decltype(parsed::operation(given...))>;
+  using result = std::conditional_t<parsed::is_async, request, stats>;
+  if constexpr (!check_buffer_types<Space, In, Out>()) {  // NOLINT(bugprone-branch-clone)
+    return result();
+  } else if constexpr (!check_operation<
+                           Code, Space, op, buffer_element_t<Out>,
+                           typename parsed::template carried<buffer_element_t<Out>>>()) {
+    return result();
+  } else {
+    using value = buffer_element_t<Out>;
+    const auto& rank = access::state(comm);
+    using carried = typename parsed::template carried<value>;
+    auto reduction = reduction_for<Code, carried>(
+        canonical<value>(static_cast<const op&>(parsed::operation(given...))), initial);
+    call made[1];
+    sign_types<value, op>(made->signature);
+    made->buffers = {reinterpret_cast<const std::byte*>(data_of(in)),
+                     reinterpret_cast<std::byte*>(data_of(out))};
+    compile<Code, decltype(reduction), Space, Transports...>(*made);
+    parsed::template apply<PerThread>(*made, rank->island().settings(), given...);
+
+    if (pattern_of(Code).folds && !std::same_as<value, carried>) {
+      made->shape.element_bytes = sizeof(value);
+    }
+    shape.offsets = parsed::offsets_of(given...);
+    shape.input = std::size(in);
+    shape.output = std::size(out);
+    shape.alignment = alignof(value);
+    if constexpr (Irregular) {
+      shape_irregular(*made, shape, *rank);
+    } else {
+      shape_regular(*made, shape, rank->rank(), rank->size());
+    }
+    if constexpr (!parsed::is_decorated) {
+      return submit<parsed::is_async>(rank, made, reduction);
+    } else {
+      const auto own = parsed::hooks_of(given...);
+      using whole = decorated<Space, decltype(reduction), value, carried, decltype(own.before),
+                              decltype(own.after)>;
+      rank->prepare(*made);  // with the caller's buffers
+      if constexpr (whole::narrows) narrow_call(*made, element_code_of<carried>(), *rank);
+      made->shape = reduction_shape::of<decltype(reduction)>();
+      made->passes = whole::template passes_for<Code>();
+      redirect(*made, *rank, whole::maps_input);
+      return submit<parsed::is_async>(rank, made, whole{reduction, own, rank->size()});
+    }
+  }
+}
+
+}  // namespace plenum::detail

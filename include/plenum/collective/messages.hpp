@@ -1,0 +1,96 @@
+#pragma once
+
+#include <plenum/collective/arguments.hpp>
+#include <plenum/collective/buffers.hpp>
+#include <plenum/collective/shapes.hpp>
+#include <plenum/communicator/communicator.hpp>
+#include <plenum/communicator/held_call.hpp>
+#include <plenum/communicator/submit.hpp>
+#include <plenum/core/config.hpp>
+#include <plenum/op/operation.hpp>
+#include <plenum/op/reduction.hpp>
+
+#include <cstddef>
+#include <iterator>
+#include <type_traits>
+
+namespace plenum {
+
+namespace detail {
+
+template <class Space, class... Arguments>
+using message_arguments = arguments<collective_code::message, false, Space, Arguments...>;
+
+template <bool Sends, bool PerThread, class Space, class... Transports, class Buffer,
+          class... Arguments>
+call make_message(communicator<Space, Transports...>& comm, Buffer& buffer, int peer,
+                  const Arguments&... given) {
+  call made;
+  if constexpr (check_buffer_types<Space, Buffer, Buffer, !Sends>()) {
+    using value = std::remove_const_t<buffer_element_t<Buffer>>;
+    const rank_state& rank = *access::state(comm);
+    check_rank("peer", peer, rank.size());
+    sign_types<value, sum_op>(made.signature);
+    made.signature.count = std::size(buffer);
+    made.peer = peer;
+    made.sends = Sends;
+    made.carry = backend_for<Space, Transports...>::template carry<>;
+    made.program = backend<Space>::template message_program<byte_copy>();
+    message_arguments<Space, Arguments...>::template apply<PerThread>(
+        made, rank.island().settings(), given...);
+
+    extents shape{.alignment = alignof(value)};
+    if constexpr (Sends) {
+      made.buffers.input = reinterpret_cast<const std::byte*>(data_of(buffer));
+      shape.input = std::size(buffer);
+    } else {
+      made.buffers.output = reinterpret_cast<std::byte*>(data_of(buffer));
+      shape.output = std::size(buffer);
+    }
+    check_buffers(made, shape, rank.size());
+  }
+  return made;
+}
+
+template <class... Arguments, class Space, class... Transports, std::size_t Count>
+auto submit_messages(communicator<Space, Transports...>& comm, call (&messages)[Count]) {
+  return submit<message_arguments<Space, Arguments...>::is_async>(access::state(comm), messages,
+                                                                  byte_copy{});
+}
+
+}  // namespace detail
+
+/// Sends `in` to `peer`, whose next `recv` from this rank has the same length, element type and
+/// `tag`. It may block until that is called, so a cycle of sends belongs in a `group`, as does a
+/// send to oneself.
+template <class Space, class... Transports, class In, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto send(communicator<Space, Transports...>& comm, In&& in, int peer,
+          const Arguments&... arguments) {
+  detail::call message[] = {detail::make_message<true, PerThread>(comm, in, peer, arguments...)};
+  return detail::submit_messages<Arguments...>(comm, message);
+}
+
+/// Receives into `out` the next message that `peer` sends to this rank.
+template <class Space, class... Transports, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto recv(communicator<Space, Transports...>& comm, Out&& out, int peer,
+          const Arguments&... arguments) {
+  detail::call message[] = {detail::make_message<false, PerThread>(comm, out, peer, arguments...)};
+  return detail::submit_messages<Arguments...>(comm, message);
+}
+
+/// Sends `in` to `to` while it receives `out` from `from`. The two do not overlap.
+template <class Space, class... Transports, class In, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto send_recv(communicator<Space, Transports...>& comm, In&& in, int to, Out&& out, int from,
+               const Arguments&... arguments) {
+  detail::call messages[] = {detail::make_message<true, PerThread>(comm, in, to, arguments...),
+                             detail::make_message<false, PerThread>(comm, out, from, arguments...)};
+  if (detail::conflict(messages[0], messages[1])) {
+    detail::refuse("the input and output of send_recv overlap; pass two that lie apart");
+  }
+  return detail::submit_messages<Arguments...>(comm, messages);
+}
+
+}  // namespace plenum

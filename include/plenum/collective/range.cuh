@@ -1,0 +1,160 @@
+#pragma once
+
+// At -O1, g++ takes the empty dispatcher of CUB's scan for uninitialised.
+#pragma GCC diagnostic push
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+#include <plenum/collective/range.hpp>
+#include <plenum/communicator/device_backend.cuh>
+#include <plenum/core/cuda.cuh>
+
+#include <cub/device/device_reduce.cuh>
+#include <cub/device/device_scan.cuh>
+#include <thrust/iterator/counting_iterator.h>
+#include <thrust/iterator/tabulate_output_iterator.h>
+#include <thrust/iterator/transform_iterator.h>
+
+#include <cstddef>
+#include <memory>
+
+// Reductions and scans over a range that is spread across the ranks, for device memory too. It
+// stands outside <plenum/plenum.cuh>, because CUB's device algorithms are slow to compile.
+
+namespace plenum::detail {
+
+template <class Op>
+struct total_op<device_space, Op> {
+  using plenum_wraps = Op;
+
+  Op op;
+
+  template <class T>
+  __device__ T operator()(const T& a, const T& b) const {
+    return device_combine(op, a, b);
+  }
+
+  template <class T>
+  __device__ part_total<T> operator()(const part_total<T>& a, const part_total<T>& b) const {
+    if (!a.exists || !b.exists) return a.exists ? a : b;
+    return {device_combine(op, a.value, b.value), true};
+  }
+};
+
+/// Element i of a part as a total, after an initial value that takes place 0.
+template <class T, class Read>
+struct total_reader {
+  Read read;
+  part_total<T> initial;
+
+  __host__ __device__ part_total<T> operator()(std::size_t i) const {
+    return i == 0 ? initial : part_total<T>{read(i - 1), true};
+  }
+};
+
+template <class T>
+struct keep_last {
+  part_total<T>* total;
+  std::ptrdiff_t last;
+
+  __host__ __device__ void operator()(std::ptrdiff_t i, const part_total<T>& value) const {
+    if (i == last) *total = value;
+  }
+};
+
+/// Element i of a part, of which the first brings along what the ranks before have.
+template <class T, class Read, class Op>
+struct carrying_reader {
+  Read read;
+  Op op;
+  const part_total<T>* carry;
+
+  __device__ T operator()(std::size_t i) const {
+    return i == 0 ? op(*carry, part_total<T>{read(0), true}).value : read(i);
+  }
+};
+
+template <class T>
+class range_part<device_space, T> {
+ public:
+  range_part(rank_state& rank, cudaStream_t stream)
+      : rank_(rank),
+        scope_(rank.device()),
+        stream_(stream),
+        total_(allocate(sizeof(part_total<T>))) {}
+
+  device_span<part_total<T>> total() const {
+    return {static_cast<part_total<T>*>(total_.get()), 1};
+  }
+
+  part_total<T> read_total() const {
+    part_total<T> copy{};
+    rank_.synchronize(stream_, false);
+    rank_.health().throw_if_failed();
+    check(cudaMemcpyAsync(&copy, total_.get(), sizeof(copy), cudaMemcpyDefault, stream_),
+          "fetch a result");
+    rank_.synchronize(stream_, false);
+    return copy;
+  }
+
+  /// CUB's reduction reorders its operands, and its scan does not.
+  template <bool Commutes, class Read, class Op>
+  void reduce(const Read& read, std::size_t count, const Op& op, const part_total<T>& initial) {
+    const auto totals = by_index(total_reader<T, Read>{read, initial});
+    run([&](void* room, std::size_t& bytes) {
+      if constexpr (Commutes) {
+        return cub::DeviceReduce::Reduce(room, bytes, totals, total().data(), count + 1, op,
+                                         part_total<T>{}, stream_);
+      } else {
+        const keep_last<T> last{total().data(), static_cast<std::ptrdiff_t>(count)};
+        return cub::DeviceScan::InclusiveScan(room, bytes, totals,
+                                              thrust::make_tabulate_output_iterator(last), op,
+                                              count + 1, stream_);
+      }
+    });
+  }
+
+  template <bool Inclusive, class Read, class Out, class Op>
+  void scan(const Read& read, std::size_t count, Out out, const Op& op) {
+    run([&](void* room, std::size_t& bytes) {
+      if constexpr (Inclusive) {
+        const carrying_reader<T, Read, Op> values{read, op, total().data()};
+        return cub::DeviceScan::InclusiveScan(room, bytes, by_index(values), out, op, count,
+                                              stream_);
+      } else {
+        return cub::DeviceScan::ExclusiveScan(room, bytes, by_index(read), out, op,
+                                              cub::FutureValue<T>(&total().data()->value), count,
+                                              stream_);
+      }
+    });
+  }
+
+ private:
+  template <class Read>
+  static auto by_index(const Read& read) {
+    return thrust::make_transform_iterator(thrust::counting_iterator<std::size_t>(0), read);
+  }
+
+  std::shared_ptr<void> allocate(std::size_t bytes) const {
+    void* memory = nullptr;
+    check(cudaMallocAsync(&memory, bytes, stream_), "allocate room for a range");
+    return {memory, [stream = stream_](void* start) { ignore(cudaFreeAsync(start, stream)); }};
+  }
+
+  template <class Algorithm>
+  void run(const Algorithm& algorithm) const {
+    std::size_t bytes = 0;
+    check(algorithm(nullptr, bytes), "plan a pass over a range");
+    check(algorithm(allocate(bytes).get(), bytes), "pass over a range");
+  }
+
+  rank_state& rank_;
+  device_scope scope_;
+  cudaStream_t stream_;
+  std::shared_ptr<void> total_;
+};
+
+}  // namespace plenum::detail
+
+#pragma GCC diagnostic pop

@@ -1,0 +1,262 @@
+#pragma once
+
+#include <plenum/collective/all_reduce.hpp>
+#include <plenum/collective/arguments.hpp>
+#include <plenum/collective/scan.hpp>
+#include <plenum/communicator/call_queue.hpp>
+#include <plenum/communicator/communicator.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/config.hpp>
+#include <plenum/memory/span.hpp>
+#include <plenum/op/functors.hpp>
+#include <plenum/op/known_functors.hpp>
+
+#include <concepts>
+#include <cstddef>
+#include <iterator>
+#include <type_traits>
+#include <utility>
+
+// Reductions and scans over a range that is spread across the ranks, for host memory.
+
+namespace plenum {
+
+/// An element of a range that is spread over the ranks, and where it is.
+template <class T>
+struct located {
+  /// The element.
+  T value;
+
+  /// The rank that holds it; -1 if all ranks' parts are empty.
+  int rank;
+
+  /// Its place in that rank's part.
+  std::size_t index;
+};
+
+namespace detail {
+
+/// The total of a part of a range, which has none if it is empty.
+template <class T>
+struct part_total {
+  T value;
+  bool exists;
+};
+
+/// The device has its own, from which a functor that only the host can run does not compile.
+template <class Space, class Op>
+struct total_op {
+  using plenum_wraps = Op;
+
+  Op op;
+
+  template <class T>
+  part_total<T> operator()(const part_total<T>& a, const part_total<T>& b) const {
+    if (!a.exists || !b.exists) return a.exists ? a : b;
+    return {static_cast<T>(op(a.value, b.value)), true};
+  }
+};
+
+/// Of two that tie it keeps the earlier. A NaN beats any number, as in `maximum` and `minimum`.
+template <bool Greatest>
+struct keep_extreme {
+  template <class T>
+  PLENUM_HOST_DEVICE static bool beats(const T& a, const T& b) {
+    if constexpr (std::floating_point<T>) {
+      if (a != a || b != b) return b == b;  // NOLINT(misc-redundant-expression)
+    }
+    return Greatest ? b < a : a < b;
+  }
+
+  template <class T>
+  PLENUM_HOST_DEVICE located<T> operator()(const located<T>& a, const located<T>& b) const {
+    const bool b_is_earlier = b.rank != a.rank ? b.rank < a.rank : b.index < a.index;
+    return beats(b.value, a.value) || (b_is_earlier && !beats(a.value, b.value)) ? b : a;
+  }
+};
+
+/// Reads an element of a range as a `T`, or as that with its place.
+template <class T, class Iterator>
+struct reader {
+  Iterator first;
+  int rank;
+
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE T operator()(std::size_t index) const {
+    using value = typename std::iterator_traits<Iterator>::value_type;
+    const auto element = static_cast<value>(first[static_cast<std::ptrdiff_t>(index)]);
+    if constexpr (std::same_as<T, located<value>>) {
+      return {element, rank, index};
+    } else {
+      return static_cast<T>(element);
+    }
+  }
+};
+
+/// What a space does with one rank's part of a range, whose total it holds.
+template <class Space, class T>
+class range_part {
+  static_assert(std::same_as<Space, host_space>,
+                "plenum: ranges in device memory need <plenum/collective/range.cuh>");
+
+ public:
+  range_part(rank_state& /*rank*/, stream_handle /*stream*/) {}
+
+  host_span<part_total<T>> total() { return {&total_, 1}; }
+  part_total<T> read_total() const { return total_; }
+
+  template <bool Commutes, class Read, class Op>
+  void reduce(const Read& read, std::size_t count, const Op& op, const part_total<T>& initial) {
+    total_ = initial;
+    for (std::size_t i = 0; i < count; ++i) total_ = op(total_, part_total<T>{read(i), true});
+  }
+
+  /// Starts from the total, which now is that of the ranks before.
+  template <bool Inclusive, class Read, class Out, class Op>
+  void scan(const Read& read, std::size_t count, Out out, const Op& op) {
+    for (std::size_t i = 0; i < count; ++i, ++out) {
+      const part_total<T> next = op(total_, part_total<T>{read(i), true});
+      *out = Inclusive ? next.value : total_.value;
+      total_ = next;
+    }
+  }
+
+ private:
+  part_total<T> total_{};
+};
+
+/// One rank's call on a range: it reduces its own part as it is made.
+template <class T, bool PerThread, class Comm, class Iterator, class... Arguments>
+class range_call {
+  using space = typename Comm::space_type;
+  using parsed = arguments<collective_code::all_reduce, false, space, Arguments...>;
+  using given_op = std::decay_t<decltype(parsed::operation(std::declval<const Arguments&>()...))>;
+  using op_type = canonical_t<T, given_op>;
+
+  static_assert(parsed::template count<argument_kind::operation> +
+                        parsed::template count<argument_kind::stream> ==
+                    sizeof...(Arguments),
+                "plenum: a call on a range takes only an operation and a stream");
+  static_assert(!std::same_as<op_type, mean_op>,
+                "plenum: a range has no mean; take its sum, and divide");
+
+  static constexpr bool commutes = built_in_operation<op_type> || declared_commutative<given_op>;
+
+ public:
+  /// Rank 0 begins with `initial`, if that exists.
+  range_call(Comm& comm, Iterator first, Iterator last, const part_total<T>& initial,
+             const Arguments&... given)
+      : comm_(comm),
+        read_{first, comm.rank()},
+        count_(checked_count(last - first)),
+        op_{canonical<T>(static_cast<const given_op&>(parsed::operation(given...)))},
+        stream_(resolve_stream<PerThread>(
+            parsed::template find<argument_kind::stream>(nullptr, given...))),
+        part_(*access::state(comm), stream_) {
+    part_.template reduce<commutes>(read_, count_, op_,
+                                    comm.rank() == 0 ? initial : part_total<T>{});
+  }
+
+  part_total<T> reduce() {
+    with_stream([&](const auto&... stream) { all_reduce(comm_, part_.total(), op_, stream...); });
+    return part_.read_total();
+  }
+
+  template <bool Inclusive, class Out>
+  void scan(Out out, const part_total<T>& initial) {
+    with_stream([&](const auto&... stream) {
+      exclusive_scan(comm_, part_.total(), part_.total(), initial, op_, stream...);
+    });
+    part_.template scan<Inclusive>(read_, count_, out, op_);
+  }
+
+ private:
+  static std::size_t checked_count(std::ptrdiff_t count) {
+    if (count < 0) refuse("the range ends ", -count, " elements before it begins");
+    if (call_queue::current() != nullptr) {
+      refuse("a call on a range goes on with its result, so it cannot be in a group");
+    }
+    return static_cast<std::size_t>(count);
+  }
+
+  template <class Call>
+  void with_stream(const Call& call) const {
+    if constexpr (std::same_as<space, device_space>) {
+      call(stream_);
+    } else {
+      call();
+    }
+  }
+
+  Comm& comm_;
+  reader<T, Iterator> read_;
+  std::size_t count_;
+  total_op<space, op_type> op_;
+  stream_handle stream_;
+  range_part<space, T> part_;
+};
+
+template <bool Greatest, bool PerThread, class Comm, class Iterator, class... Stream>
+auto find_extreme(Comm& comm, Iterator first, Iterator last, const Stream&... stream) {
+  using result = located<typename std::iterator_traits<Iterator>::value_type>;
+  const auto op = commutative(keep_extreme<Greatest>{});
+  const part_total<result> found =
+      range_call<result, PerThread, Comm, Iterator, std::remove_const_t<decltype(op)>, Stream...>(
+          comm, first, last, {}, op, stream...)
+          .reduce();
+  return found.exists ? found.value : result{{}, -1, 0};
+}
+
+}  // namespace detail
+
+/// Returns, on every rank, the reduction of `init` and all elements of a range whose parts the
+/// ranks hold in rank order. It takes an operation and a stream, and blocks.
+template <class Space, class... Transports, class Iterator, element T, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+T reduce_range(communicator<Space, Transports...>& comm, Iterator first, Iterator last, T init,
+               const Arguments&... arguments) {
+  return detail::range_call<T, PerThread, communicator<Space, Transports...>, Iterator,
+                            Arguments...>(comm, first, last, {init, true}, arguments...)
+      .reduce()
+      .value;
+}
+
+/// Writes to `out`, which may be `first`, this rank's part of the inclusive scan of such a range.
+/// On the device it takes effect in stream order.
+template <class Space, class... Transports, class Iterator, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+void inclusive_scan_range(communicator<Space, Transports...>& comm, Iterator first, Iterator last,
+                          Out out, const Arguments&... arguments) {
+  using value = typename std::iterator_traits<Iterator>::value_type;
+  detail::range_call<value, PerThread, communicator<Space, Transports...>, Iterator, Arguments...>(
+      comm, first, last, {}, arguments...)
+      .template scan<true>(out, {});
+}
+
+/// The same for the exclusive scan from `init`, which is the same on all ranks.
+template <class Space, class... Transports, class Iterator, class Out, element T,
+          class... Arguments, bool PerThread = PLENUM_PER_THREAD_STREAM>
+void exclusive_scan_range(communicator<Space, Transports...>& comm, Iterator first, Iterator last,
+                          Out out, T init, const Arguments&... arguments) {
+  detail::range_call<T, PerThread, communicator<Space, Transports...>, Iterator, Arguments...>(
+      comm, first, last, {}, arguments...)
+      .template scan<false>(out, {init, true});
+}
+
+/// Returns the first of the greatest elements of such a range. It takes a stream, and blocks.
+template <class Space, class... Transports, class Iterator, detail::stream_like... Stream,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto arg_max(communicator<Space, Transports...>& comm, Iterator first, Iterator last,
+             const Stream&... stream) {
+  return detail::find_extreme<true, PerThread>(comm, first, last, stream...);
+}
+
+/// The same for the least.
+template <class Space, class... Transports, class Iterator, detail::stream_like... Stream,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto arg_min(communicator<Space, Transports...>& comm, Iterator first, Iterator last,
+             const Stream&... stream) {
+  return detail::find_extreme<false, PerThread>(comm, first, last, stream...);
+}
+
+}  // namespace plenum

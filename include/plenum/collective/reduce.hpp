@@ -1,0 +1,18 @@
+#pragma once
+
+#include <plenum/collective/issue.hpp>
+#include <plenum/core/config.hpp>
+
+namespace plenum {
+
+/// Reduces `in` over all ranks into the `out` of `root`, where it may be `in`. The other ranks'
+/// `out` is left alone, and may be empty.
+template <class Space, class... Transports, class In, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto reduce(communicator<Space, Transports...>& comm, In&& in, Out&& out, int root,
+            const Arguments&... arguments) {
+  return detail::issue<detail::collective_code::reduce, false, PerThread>(
+      comm, in, out, {root}, detail::nothing{}, arguments...);
+}
+
+}  // namespace plenum

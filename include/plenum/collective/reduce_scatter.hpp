@@ -1,0 +1,27 @@
+#pragma once
+
+#include <plenum/collective/issue.hpp>
+#include <plenum/core/config.hpp>
+
+namespace plenum {
+
+/// Reduces block r of `in` over all ranks into the `out` of rank r. `out` may be this rank's own
+/// block of `in`.
+template <class Space, class... Transports, class In, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto reduce_scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out,
+                    const Arguments&... arguments) {
+  return detail::issue<detail::collective_code::reduce_scatter, false, PerThread>(
+      comm, in, out, {}, detail::nothing{}, arguments...);
+}
+
+/// The same where block r has `counts[r]` elements. It takes `offsets` into `in`.
+template <class Space, class... Transports, class In, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto reduce_scatter_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,
+                      const detail::index_list& counts, const Arguments&... arguments) {
+  return detail::issue<detail::collective_code::reduce_scatter, true, PerThread>(
+      comm, in, out, {.send_counts = counts.get()}, detail::nothing{}, arguments...);
+}
+
+}  // namespace plenum

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <plenum/collective/issue.hpp>
+#include <plenum/core/config.hpp>
+
+namespace plenum {
+
+/// Gives rank r the reduction of `in` over ranks 0 to r, element by element. `out` may be `in`.
+template <class Space, class... Transports, class In, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto inclusive_scan(communicator<Space, Transports...>& comm, In&& in, Out&& out,
+                    const Arguments&... arguments) {
+  return detail::issue<detail::collective_code::inclusive_scan, false, PerThread>(
+      comm, in, out, {}, detail::nothing{}, arguments...);
+}
+
+/// Gives rank r the reduction of `init` and the `in` of the ranks before it, element by element.
+/// All ranks pass the same `init`. `out` may be `in`.
+template <class Space, class... Transports, class In, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto exclusive_scan(communicator<Space, Transports...>& comm, In&& in, Out&& out,
+                    const detail::buffer_element_t<Out>& init, const Arguments&... arguments) {
+  return detail::issue<detail::collective_code::exclusive_scan, false, PerThread>(
+      comm, in, out, {}, init, arguments...);
+}
+
+}  // namespace plenum

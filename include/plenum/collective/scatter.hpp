@@ -1,0 +1,28 @@
+#pragma once
+
+#include <plenum/collective/issue.hpp>
+#include <plenum/core/config.hpp>
+
+namespace plenum {
+
+/// Copies block r of the `in` of `root` to the `out` of rank r. The root's `out` may be its own
+/// block of `in`. The other ranks' `in` may be empty.
+template <class Space, class... Transports, class In, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out, int root,
+             const Arguments&... arguments) {
+  return detail::issue<detail::collective_code::scatter, false, PerThread>(
+      comm, in, out, {root}, detail::nothing{}, arguments...);
+}
+
+/// The same where block r has `counts[r]` elements. It takes `offsets` into `in`. Only the root's
+/// counts and offsets are read.
+template <class Space, class... Transports, class In, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto scatter_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,
+               const detail::index_list& counts, int root, const Arguments&... arguments) {
+  return detail::issue<detail::collective_code::scatter, true, PerThread>(
+      comm, in, out, {.root = root, .send_counts = counts.get()}, detail::nothing{}, arguments...);
+}
+
+}  // namespace plenum

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <plenum/algorithm/lane.hpp>
+#include <plenum/algorithm/traffic.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/signature.hpp>
+#include <plenum/core/stats.hpp>
+#include <plenum/core/stream.hpp>
+#include <plenum/op/reduction.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace plenum::detail {
+
+class rank_state;
+struct call;
+
+/// A call, and the rank that made it.
+struct issued_call {
+  rank_state* rank;
+  const detail::call* call;
+};
+
+/// The calls of the first rank among `calls`, which stand together.
+inline std::span<const issued_call> first_ranks_calls(std::span<const issued_call> calls) {
+  std::size_t count = 0;
+  while (count < calls.size() && calls[count].rank == calls.front().rank) ++count;
+  return calls.first(count);
+}
+
+enum class pass { before, after };
+
+/// What a rank does on its own, before and after its part in a call.
+struct passes {
+  /// Returns the launches that it took.
+  std::size_t (*run)(const call&, pass, stream_handle) = nullptr;
+  const void* program = nullptr;
+
+  /// If not null, does both within an all-reduce, once `enlist` has entered every rank's hooks in
+  /// the reduction that it takes.
+  const void* fused_program = nullptr;
+  void (*enlist)(std::byte* reduction, int rank, const call&) = nullptr;
+
+  static constexpr std::size_t most_fused_bytes = 3 * kibibyte;
+  static constexpr int most_fused_ranks = 16;
+};
+
+/// A call with its types erased. All that depends on them is behind `program`.
+struct call {
+  detail::signature signature;
+  rank_buffers buffers;
+  std::size_t input_bytes = 0;
+  std::size_t output_bytes = 0;
+  std::size_t used_input_bytes = 0;  ///< Up to the end of the last block that is sent.
+  const route* routes = nullptr;     ///< One for each rank, if the call is irregular.
+
+  const detail::passes* passes = nullptr;
+  rank_buffers callers;                  ///< If there are passes, the buffers as they were passed.
+  std::span<const issued_call> bundled;  ///< The calls that this one stands for.
+  std::uint32_t offer = 0;               ///< A digest of the calls that could be bundled with it.
+
+  int peer = nobody;  ///< Of a message.
+  bool sends = false;
+  bool is_async = false;
+
+  /// Carries messages at once. It is named here so that only programs with messages compile it.
+  stats (*carry)(std::span<const issued_call>) = nullptr;
+
+  reduction_shape shape;
+  const void* reduction = nullptr;
+  const void* program = nullptr;  ///< The space's entry points for that reduction.
+  const void* fold = nullptr;     ///< One more, if the communicator may leave the process.
+  stream_handle stream = nullptr;
+  std::uint64_t stream_id = 0;   ///< Of the capture, if the call is captured.
+  bool reachable = true;         ///< Whether peers can use the buffers in place.
+  bool may_start_early = false;  ///< Whether its kernels wait for their predecessors themselves.
+
+  /// A part is an element of the reduction, such as half a complex number.
+  std::size_t part_bytes() const { return shape.element_bytes; }
+  std::size_t parts() const { return signature.bytes() / part_bytes(); }
+
+  std::size_t run_pass(pass when, stream_handle where = nullptr) const {
+    return passes == nullptr ? 0 : passes->run(*this, when, where);
+  }
+
+  /// Whether no other rank's kernel can do its work.
+  bool needs_own_kernel() const {
+    return signature.algorithm == algorithm::packets ||
+           signature.collective == collective_code::dispatch;
+  }
+
+  bool is_message() const { return signature.collective == collective_code::message; }
+
+  /// Whether its slices come as a list, and not by an all-reduce's formula.
+  bool is_listed() const { return signature.collective > collective_code::all_reduce; }
+};
+
+}  // namespace plenum::detail

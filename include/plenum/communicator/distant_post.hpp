@@ -1,0 +1,48 @@
+#pragma once
+
+#include <plenum/algorithm/executor.hpp>
+#include <plenum/communicator/call.hpp>
+#include <plenum/communicator/letter.hpp>
+#include <plenum/core/config.hpp>
+#include <plenum/core/stats.hpp>
+
+#include <algorithm>
+#include <span>
+#include <tuple>
+#include <vector>
+
+namespace plenum::detail {
+
+/// Sends and receives one rank's messages over the network.
+PLENUM_ON_DEMAND
+stats exchange_messages(executor& space, std::span<const issued_call> messages) {
+  pair_own_messages(messages, [&](rank_state& /*rank*/, const call& send, const call& receive) {
+    space.copy(receive.buffers.output, send.buffers.input, send.input_bytes);
+  });
+
+  std::vector<const issued_call*> sorted;
+  for (const issued_call& next : messages) {
+    if (next.call->peer != next.rank->rank()) sorted.push_back(&next);
+  }
+  std::ranges::sort(sorted, {}, [](const issued_call* next) {
+    return std::tuple(!next->call->sends, next->call->peer, next);
+  });
+
+  stats done{algorithm::pairwise};
+  std::vector<exchange_job> jobs;
+  for (const issued_call* next : sorted) {
+    const call* const message = next->call;
+    const signature label = label_of(message->signature);
+    jobs.push_back({message->sends ? message->peer : nobody, message->buffers.input,
+                    message->input_bytes, message->sends ? nobody : message->peer,
+                    message->buffers.output, message->output_bytes});
+    jobs.back().labels = {label, label, true};
+    done.steps = 1;
+    done.bytes += label.bytes();
+  }
+  if (jobs.size() == 1) space.exchange(jobs.front());
+  if (jobs.size() > 1) space.exchange_all(jobs);
+  return done;
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,234 @@
+#pragma once
+
+#include <plenum/communicator/bundle.hpp>
+#include <plenum/communicator/call_queue.hpp>
+#include <plenum/communicator/errand.hpp>
+#include <plenum/communicator/held_call.hpp>
+#include <plenum/communicator/rank_state.hpp>
+#include <plenum/core/config.hpp>
+#include <plenum/core/error.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace plenum::detail {
+
+/// Runs the calls of a group. The n-th collectives of the ranks of one communicator form a batch,
+/// which runs as one. So do all their messages between two collectives.
+PLENUM_ON_DEMAND
+class grouped_calls final : public call_queue {
+ public:
+  std::size_t size() const noexcept override { return calls_.size(); }
+
+  void push(const std::shared_ptr<rank_state>& rank, std::span<const call> requests,
+            const std::shared_ptr<const void>& reduction,
+            const std::shared_ptr<ticket>& awaited) override {
+    for (const call& request : requests) {
+      if (request.is_message()) check_against_messages(*rank, request);
+    }
+    for (const call& request : requests) {
+      calls_.push_back({held_call(rank, request, reduction), awaited});
+    }
+  }
+
+  void drop_from(std::size_t first) noexcept override {
+    while (calls_.size() > first) calls_.pop_back();
+  }
+
+  /// One communicator's failure does not keep the peers of another waiting.
+  void run() override {
+    const bool one_communicator = form_batches() == 1;
+    for (std::size_t next = 0; next < batches_.size(); ++next) schedule(next, one_communicator);
+
+    for (batch& each : batches_) {
+      std::ranges::sort(each.calls, {}, [this](std::size_t index) {
+        return std::pair(calls_[index].rank().rank(), index);
+      });
+    }
+
+    std::exception_ptr first_failure;
+    std::erase_if(order_, [this](std::size_t which) { return batches_[which].calls.empty(); });
+    for (std::size_t next = 0; next < order_.size();) {
+      try {
+        next += run_from(next);
+      } catch (...) {
+        if (!first_failure) first_failure = std::current_exception();
+        ++next;
+      }
+    }
+    if (first_failure) std::rethrow_exception(first_failure);
+  }
+
+ private:
+  struct deferred : held_call {
+    std::weak_ptr<ticket> awaited;  ///< If the call is `async`.
+    std::size_t batch = 0;
+
+    bool must_precede(const deferred& later) const {
+      return &rank() == &later.rank() || conflict(request(), later.request());
+    }
+  };
+
+  struct batch {
+    std::vector<std::size_t> calls;
+    bool visited = false;
+    bool scheduled = false;
+  };
+
+  void check_against_messages(const rank_state& rank, const call& request) const {
+    for (std::size_t index = calls_.size(); index-- > 0;) {
+      if (&calls_[index].rank() != &rank) continue;
+      if (!calls_[index].request().is_message()) return;
+      if (conflict(calls_[index].request(), request)) {
+        refuse("the messages of a group travel at once, and two of rank ", rank.rank(),
+               " use memory that one receives into; give them buffers that lie apart");
+      }
+    }
+  }
+
+  /// Returns the number of communicators.
+  std::size_t form_batches() {
+    struct family {
+      std::uint64_t identity;
+      std::vector<std::size_t> collectives_of_rank;
+      std::vector<std::size_t> batches = {};  ///< For messages and for a collective, in turn.
+    };
+    std::vector<family> families;
+    for (std::size_t index = 0; index < calls_.size(); ++index) {
+      const rank_state& rank = calls_[index].rank();
+      std::size_t which = 0;
+      while (which < families.size() && families[which].identity != rank.family()) ++which;
+      if (which == families.size()) {
+        families.push_back(
+            {rank.family(), std::vector<std::size_t>(static_cast<std::size_t>(rank.size()))});
+      }
+      family& known = families[which];
+      std::size_t& collectives = known.collectives_of_rank[static_cast<std::size_t>(rank.rank())];
+      const std::size_t turn =
+          calls_[index].request().is_message() ? 2 * collectives : 2 * collectives++ + 1;
+      while (turn >= known.batches.size()) {
+        known.batches.push_back(batches_.size());
+        batches_.emplace_back();
+      }
+      calls_[index].batch = known.batches[turn];
+      batches_[known.batches[turn]].calls.push_back(index);
+    }
+    return families.size();
+  }
+
+  /// Appends a batch to the order, after those with a call that one of its own must follow.
+  void schedule(std::size_t which, bool in_turn) {  // NOLINT(misc-no-recursion)
+    batch& next = batches_[which];
+    if (next.scheduled) return;
+    if (std::exchange(next.visited, true)) {
+      refuse(
+          "the ranks of a group use one buffer on several communicators in different orders; "
+          "make their calls in one order");
+    }
+    for (const std::size_t mine : next.calls) {
+      for (std::size_t earlier = first_unscheduled_; !in_turn && earlier < mine; ++earlier) {
+        const deferred& other = calls_[earlier];
+        if (other.batch != which && other.must_precede(calls_[mine])) schedule(other.batch, false);
+      }
+    }
+    next.scheduled = true;
+    order_.push_back(which);
+    while (first_unscheduled_ < calls_.size() &&
+           batches_[calls_[first_unscheduled_].batch].scheduled) {
+      ++first_unscheduled_;
+    }
+  }
+
+  /// Runs the batch at `place` in the order, in bundles with those after it if it can. Returns how
+  /// many it has run.
+  std::size_t run_from(std::size_t place) {
+    const batch& first = batches_[order_[place]];
+    std::vector<bundle<>> bundles;
+    bundles.reserve(first.calls.size());
+    for (const std::size_t index : first.calls) bundles.emplace_back(calls_[index].issued());
+    std::size_t count = 1;
+    while (place + count < order_.size() && extend(bundles, batches_[order_[place + count]])) {
+      ++count;
+    }
+
+    // Two calls take fewer launches as they are.
+    for (std::size_t i = 0; count > 2 && i < bundles.size(); ++i) {
+      calls_[first.calls[i]].offer(bundles[i].offer());
+    }
+    const deferred& leader = calls_[first.calls.front()];
+    run(first);
+    if (count <= 2 || !leader.rank().has_accepted(leader.request().offer)) return 1;
+
+    std::vector<issued_call> packed;
+    packed.reserve(bundles.size());
+    try {
+      for (bundle<>& each : bundles) packed.push_back(each.pack());
+    } catch (const error& cause) {
+      leader.rank().health().fail(cause);
+      throw;
+    }
+    run_batch(packed);
+    return count;
+  }
+
+  bool extend(std::vector<bundle<>>& bundles, const batch& next) const {
+    if (next.calls.size() != bundles.size()) return false;
+    for (std::size_t i = 0; i < bundles.size(); ++i) {
+      if (!bundles[i].admits(calls_[next.calls[i]].issued())) return false;
+    }
+    for (std::size_t i = 0; i < bundles.size(); ++i) bundles[i].add(calls_[next.calls[i]].issued());
+    return true;
+  }
+
+  void run(const batch& next) {
+    const rank_state& first = calls_[next.calls.front()].rank();
+    const auto may_be_late = [&](std::size_t index) {
+      const deferred& mine = calls_[index];
+      const auto needs_it = [&](const deferred& later) {
+        return later.issued().rank != &first && conflict(mine.request(), later.request());
+      };
+      return !mine.awaited.expired() && &mine.rank() == &first &&
+             std::none_of(calls_.begin() + static_cast<std::ptrdiff_t>(index), calls_.end(),
+                          needs_it);
+    };
+    if (std::all_of(next.calls.begin(), next.calls.end(), may_be_late)) return hand_over(next);
+
+    std::vector<issued_call> issued;
+    issued.reserve(next.calls.size());
+    std::shared_ptr<errand> outcome;
+    for (const std::size_t index : next.calls) {
+      calls_[index].rank().catch_up();
+      issued.push_back(calls_[index].issued());
+      if (const std::shared_ptr<ticket> awaited = calls_[index].awaited.lock()) {
+        awaited->task = outcome = outcome ? outcome : std::make_shared<errand>();
+      }
+    }
+    try {
+      run_batch(issued);
+    } catch (...) {
+      if (outcome) outcome->failure = std::current_exception();
+      throw;
+    }
+  }
+
+  /// Leaves a batch to its rank's own thread.
+  void hand_over(const batch& next) {
+    const auto task = std::make_shared<errand>();
+    for (const std::size_t index : next.calls) task->calls.push_back(std::move(calls_[index]));
+    start_errand(*task);
+    for (const std::size_t index : next.calls) calls_[index].awaited.lock()->follow(task);
+  }
+
+  std::vector<deferred> calls_;
+  std::vector<batch> batches_;
+  std::vector<std::size_t> order_;
+  std::size_t first_unscheduled_ = 0;
+};
+
+}  // namespace plenum::detail

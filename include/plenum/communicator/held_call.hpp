@@ -1,0 +1,60 @@
+#pragma once
+
+#include <plenum/algorithm/traffic.hpp>
+#include <plenum/communicator/call.hpp>
+#include <plenum/communicator/rank_state.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/table.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <utility>
+
+namespace plenum::detail {
+
+/// A call that is to run later, with its own copy of all that it points to but its buffers.
+class held_call {
+ public:
+  held_call(std::shared_ptr<rank_state> rank, const call& request,
+            std::shared_ptr<const void> reduction)
+      : rank_(std::move(rank)), request_(request), reduction_(std::move(reduction)) {
+    request_.reduction = reduction_.get();
+    if (request.routes == nullptr) return;
+    routes_ = table<route>(rank_->size());
+    std::copy_n(request.routes, rank_->size(), routes_.begin());
+    request_.routes = routes_.begin();
+  }
+
+  rank_state& rank() const noexcept { return *rank_; }
+  const call& request() const noexcept { return request_; }
+  void offer(std::uint32_t bundle) noexcept { request_.offer = bundle; }
+  issued_call issued() const noexcept { return {rank_.get(), &request_}; }
+
+ private:
+  std::shared_ptr<rank_state> rank_;
+  call request_;
+  std::shared_ptr<const void> reduction_;
+  table<route> routes_;
+};
+
+/// Whether one of two calls writes a buffer that the other was passed.
+inline bool conflict(const call& a, const call& b) {
+  using bytes = std::span<const std::byte>;
+  const auto footprint = [](const call& one) {
+    const rank_buffers& passed = one.passes != nullptr ? one.callers : one.buffers;
+    const std::size_t scale = one.signature.narrowed ? 2 : 1;
+    return std::pair(bytes(passed.input, scale * one.input_bytes),
+                     bytes(passed.output, scale * one.output_bytes));
+  };
+  const auto meet = [](bytes x, bytes y) {
+    return overlap(x.data(), x.size(), y.data(), y.size());
+  };
+  const auto [a_reads, a_writes] = footprint(a);
+  const auto [b_reads, b_writes] = footprint(b);
+  return meet(a_writes, b_reads) || meet(b_writes, a_reads) || meet(a_writes, b_writes);
+}
+
+}  // namespace plenum::detail

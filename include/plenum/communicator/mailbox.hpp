@@ -1,0 +1,65 @@
+#pragma once
+
+#include <plenum/communicator/meeting.hpp>
+#include <plenum/core/bytes.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace plenum::detail {
+
+/// What one end of the messages from one rank to another shows the other end. Messages are numbered
+/// from 1, and only the end's own rank writes here.
+struct mail_end {
+  /// A rank posts its next message while the other may still read this one.
+  meeting::notice notices[2];
+
+  alignas(cache_line) std::atomic<std::uint64_t> started;
+  std::atomic<std::uint64_t> finished;  ///< The last for which it needs nothing of the other's.
+  std::atomic<std::uint64_t> staged;    ///< The bytes of all messages that it has put in, or taken.
+  alignas(cache_line) std::uint64_t issued;
+
+  void post(std::uint64_t number, const posting& mine) noexcept {
+    notices[number % 2].posted = mine;
+    notices[number % 2].number.store(static_cast<std::uint32_t>(number));
+  }
+  bool has_posted(std::uint64_t number) const noexcept {
+    return notices[number % 2].number.load() == static_cast<std::uint32_t>(number);
+  }
+  const posting& of(std::uint64_t number) const noexcept { return notices[number % 2].posted; }
+};
+
+/// A mailbox for each ordered pair of an island's ranks. Its pages cost nothing until it is used.
+class mailboxes {
+ public:
+  static std::size_t bytes(int seats) {
+    const auto count = static_cast<std::size_t>(seats);
+    return count * count * box_bytes(seats);
+  }
+
+  mailboxes(std::byte* shared, int seats) : start_(shared), seats_(seats) {}
+
+  mail_end& end(int from, int to, bool senders) const noexcept {
+    return reinterpret_cast<mail_end*>(box(from, to))[senders ? 1 : 0];
+  }
+
+  /// A message this short is left in the mailbox itself.
+  std::size_t slot_bytes() const noexcept { return slot_bytes(seats_); }
+  std::byte* slot(int from, int to, std::uint64_t number) const noexcept {
+    return box(from, to) + 2 * sizeof(mail_end) + number % 2 * slot_bytes();
+  }
+
+ private:
+  static std::size_t slot_bytes(int seats) { return seats <= 128 ? 4 * kibibyte : 0; }
+  static std::size_t box_bytes(int seats) { return 2 * (sizeof(mail_end) + slot_bytes(seats)); }
+
+  std::byte* box(int from, int to) const noexcept {
+    return start_ + static_cast<std::size_t>(from * seats_ + to) * box_bytes(seats_);
+  }
+
+  std::byte* start_;
+  int seats_;
+};
+
+}  // namespace plenum::detail

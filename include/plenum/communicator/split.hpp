@@ -1,0 +1,109 @@
+#pragma once
+
+#include <plenum/bootstrap/local_rendezvous.hpp>
+#include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/communicator/call.hpp>
+#include <plenum/communicator/call_queue.hpp>
+#include <plenum/communicator/host_backend.hpp>
+#include <plenum/communicator/rank_state.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/core/options.hpp>
+#include <plenum/core/table.hpp>
+#include <plenum/op/reduction.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+namespace plenum::detail {
+
+/// One rank's part in a `split`: it learns who shares its colour, and meets them. If `Distant`,
+/// they may be in other processes.
+template <bool Distant>
+class splitting {
+ public:
+  /// `parent` is a host rank.
+  splitting(rank_state& parent, int color, int key) : parent_(parent) {
+    if (call_queue::current() != nullptr) {
+      refuse(
+          "split returns its result, so it cannot be in a group; give each rank a thread for it");
+    }
+    struct choice {
+      int color;
+      int key;
+    };
+    const table<choice> all = all_gather(choice{color, key});
+    for (int rank = 0; rank < all.size() && color >= 0; ++rank) {
+      if (all[rank].color == color) members_.push_back(rank);
+    }
+    std::ranges::sort(members_, {}, [&](int rank) { return std::pair(all[rank].key, rank); });
+  }
+
+  /// Runs `join` unless this rank has opted out.
+  void join(const options& settings, const join_function& join) {
+    const roster& job = parent_.island().roster();
+    const auto size = static_cast<int>(members_.size());
+    const auto rank = static_cast<int>(std::find(members_.begin(), members_.end(), job.rank()) -
+                                       members_.begin());
+    const bool is_local = std::all_of(members_.begin(), members_.end(),
+                                      [&](int peer) { return job.in_my_process(peer); });
+    const bool leads = size != 0 && rank == 0;
+
+    std::shared_ptr<local_rendezvous::desk> desk;
+    try {
+      share_desk(desk, leads && is_local, size != 0 && is_local);
+      if constexpr (Distant) {
+        const rendezvous::addresses& hosts = parent_.island().hosts();
+        const auto places =
+            all_gather(leads && !is_local ? reunion<Distant>::open(hosts) : reunion<Distant>());
+        if (!is_local) return places[members_.front()].attend(hosts, rank, size, settings, join);
+      }
+      if (desk) local_rendezvous::attend(*desk, rank, size, join);
+    } catch (...) {
+      // The others may have got past the parent's last call.
+      if (desk) local_rendezvous::give_up(*desk);
+      throw;
+    }
+  }
+
+ private:
+  template <class T>
+  table<T> all_gather(const T& mine) const {
+    table<T> all(parent_.size());
+    call request;
+    request.signature = {.count = sizeof(T),
+                         .element_bytes = 1,
+                         .collective = collective_code::all_gather,
+                         .element = element_code::byte};
+    request.buffers = {reinterpret_cast<const std::byte*>(&mine),
+                       reinterpret_cast<std::byte*>(all.begin())};
+    request.input_bytes = request.used_input_bytes = sizeof(T);
+    request.output_bytes = sizeof(T) * static_cast<std::size_t>(all.size());
+    const byte_copy copy;
+    request.reduction = &copy;
+    request.program = backend<host_space>::listed_program<byte_copy>();
+    parent_.catch_up();
+    parent_.run(request);
+    return all;
+  }
+
+  void share_desk(std::shared_ptr<local_rendezvous::desk>& desk, bool makes, bool takes) const {
+    using owner = std::shared_ptr<local_rendezvous::desk>;
+    // If the parent fails meanwhile this is left behind, since a peer may still be reading it.
+    const owner* const offered =
+        makes ? new owner(std::make_shared<local_rendezvous::desk>()) : nullptr;
+    const table<std::uintptr_t> all = all_gather(address_of(offered));
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    if (takes) desk = *reinterpret_cast<const owner*>(all[members_.front()]);
+    all_gather(char{});
+    delete offered;
+  }
+
+  rank_state& parent_;
+  std::vector<int> members_;
+};
+
+}  // namespace plenum::detail

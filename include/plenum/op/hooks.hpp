@@ -1,0 +1,116 @@
+#pragma once
+
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/config.hpp>
+#include <plenum/op/reduction.hpp>
+
+#include <cstddef>
+#include <utility>
+
+namespace plenum {
+
+namespace detail {
+
+template <class Function>
+struct before_hook {
+  Function function;
+};
+
+template <class Function>
+struct after_hook {
+  Function function;
+};
+
+template <class T>
+struct wire_format {
+  using type = T;
+};
+
+/// Stands in for a hook that was not passed.
+struct unchanged {
+  template <class T>
+  PLENUM_HOST_DEVICE T operator()(const T& value) const {
+    return value;
+  }
+};
+
+/// What one rank has passed.
+template <class Before, class After>
+struct hooks {
+  Before before;
+  After after;
+};
+
+/// A reduction with the hooks of all ranks, which its loop applies as it loads and stores.
+template <class Reduction, class Hooks>
+struct hooked_reduction : Reduction {
+  static constexpr int most_ranks = 16;
+
+  raw_array<Hooks, most_ranks> of_ranks;
+
+  PLENUM_HOST_DEVICE const Hooks& hooks_of(int rank) const {
+    return reinterpret_cast<const Hooks*>(of_ranks.words)[rank];
+  }
+};
+
+template <class Reduction>
+concept hooked = requires { Reduction::most_ranks; };
+
+/// Applies a hook to elements of `T`, on their way from or to another format.
+template <class T, class From, class To, class Function>
+struct element_map {
+  using from = From;
+  using to = To;
+
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE static T unpack(const From& value) { return widen<T>(value); }
+
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE static To pack(const T& value) { return narrow<To>(value); }
+
+  Function function;
+};
+
+/// The elements that a map works on. `first` is the index of the first in the caller's buffer.
+struct map_job {
+  const std::byte* from;
+  std::byte* to;
+  std::size_t first;
+  std::size_t count;
+};
+
+template <class Map>
+void host_map(const Map& map, const map_job& job) {
+  for (std::size_t i = job.first; i < job.first + job.count; ++i) {
+    const auto value =
+        Map::unpack(load_as<typename Map::from>(job.from + i * sizeof(typename Map::from)));
+    std::byte* const to = job.to + i * sizeof(typename Map::to);
+    if constexpr (requires { map.function(value, i); }) {
+      store_as(to, Map::pack(map.function(value, i)));
+    } else {
+      store_as(to, Map::pack(map.function(value)));
+    }
+  }
+}
+
+}  // namespace detail
+
+/// Makes a call use `function(x)`, or `function(x, index)`, in place of each element of this rank's
+/// input, which is not changed. It acts for this rank alone, and may hold state of its own.
+template <class Function>
+constexpr detail::before_hook<Function> before(Function function) {
+  return {std::move(function)};
+}
+
+/// Makes a call store `function(x)`, or `function(x, index)`, in place of each result on this rank.
+template <class Function>
+constexpr detail::after_hook<Function> after(Function function) {
+  return {std::move(function)};
+}
+
+/// Makes `float` data travel as `T`, which is `__nv_bfloat16` or `__half`. Inputs and results are
+/// rounded to it, so all ranks get the same bits.
+template <class T>
+inline constexpr detail::wire_format<T> wire;
+
+}  // namespace plenum
