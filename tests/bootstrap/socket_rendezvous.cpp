@@ -40,7 +40,7 @@ plenum::options on_host(int host, std::chrono::milliseconds timeout = 30s) {
 
 /// A port on loopback, which is free again once this is gone.
 struct listener {
-  asio::io_context context;
+  plenum::detail::socket_context context;
   doorman door{context, {asio::ip::make_address("127.0.0.1"), 0}, random_secret()};
   std::string port = std::to_string(door.address().ip().port());
 };
@@ -176,7 +176,7 @@ TEST_CASE("ranks that disagree on who they are hear of it") {
 TEST_CASE("strangers at the rendezvous are dropped, and the job starts") {
   const std::string address = "127.0.0.1:" + listener().port;
   CHECK(rig::all_succeeded(rig::run_processes(apart(2), [&](int rank, rig::common& /*shared*/) {
-    asio::io_context context;
+    plenum::detail::socket_context context;
     std::vector<connection> strangers;
     const std::string junk[] = {"", "GET / HTTP/1.1\r\n", std::string(4096, '\xff'),
                                 std::string(64, '\0')};
@@ -221,10 +221,12 @@ TEST_CASE("signals disturb nothing, and a child process would inherit no descrip
 TEST_CASE("too few descriptors are a clear error, or enough") {
   const int hosts = GENERATE(1, 2);
   bool started = false;
-  for (rlim_t spare = 0; spare < 40 && !started; spare += 3) {
+  for (rlim_t spare = 0; spare < 40 && !started; ++spare) {
     const auto outcomes = rig::run_processes(apart(2), [&](int rank, rig::common& shared) {
       const unique_id id = rig::id_of(rank, shared);
-      const rlim_t most = static_cast<rlim_t>(descriptors().back()) + 1 + spare;
+      int highest = descriptors().back();
+      for (int gap = 0; gap < highest;) highest = std::max(highest, gap = dup(STDERR_FILENO));
+      const rlim_t most = static_cast<rlim_t>(highest) + 1 + spare;
       const rlimit limit{most, most};
       if (rank == 1) setrlimit(RLIMIT_NOFILE, &limit);
       communicator comm(id, rank, 2, on_host(rank % hosts, 1s));

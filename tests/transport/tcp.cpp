@@ -67,7 +67,7 @@ static_assert(plenum::message_transport<tcp> && !plenum::mapping_transport<tcp>)
 
 TEST_CASE("bytes arrive in order, from one thread or several, while a stranger knocks") {
   pair link(GENERATE(1, 8));
-  plenum::detail::asio::io_context context;
+  plenum::detail::socket_context context;
   auto stranger = plenum::detail::connection::dial(context, link.second_address);
   const plenum::detail::greeting guess{{12, 35}, 0, 0};
   REQUIRE(stranger.send_all(&guess, sizeof(guess), plenum::detail::after(5s)));

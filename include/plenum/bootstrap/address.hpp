@@ -105,10 +105,12 @@ struct host_and_port {
     asio::io_context context;
     boost::system::error_code failure;
     std::vector<socket_address> found;
+    errno = 0;
     for (const auto& entry : asio::ip::tcp::resolver(context).resolve(
              host, std::to_string(port), asio::ip::tcp::resolver::numeric_service, failure)) {
       found.emplace_back(entry.endpoint());
     }
+    if (found.empty() && errno == EMFILE) throw_no_descriptor(concat("look up \"", host, "\""));
     if (found.empty()) {
       throw error(errc::unreachable,
                   concat("cannot find the host \"", host, "\": ", failure.message()));

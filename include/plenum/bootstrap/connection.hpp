@@ -28,18 +28,32 @@ inline void await_sockets(std::span<pollfd> sockets, deadline limit) {
 
 inline constexpr int socket_flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 
+/// What sockets belong to. Asio opens descriptors of its own with the first socket; here it does so
+/// at once, so that a shortage is an `error` like any other.
+class socket_context : public asio::io_context {
+ public:
+  socket_context() {
+    try {
+      const asio::generic::stream_protocol::socket first(*this);
+    } catch (const boost::system::system_error& failure) {
+      errno = failure.code().value();
+      throw_no_descriptor("watch sockets");
+    }
+  }
+};
+
 /// A stream socket that never blocks. Once it has broken or closed, its calls throw `peer_lost`.
 class connection {
  public:
   /// Takes ownership of `descriptor`.
-  connection(asio::io_context& context, int family, int descriptor)
+  connection(socket_context& context, int family, int descriptor)
       : socket_(context, {family, 0}, descriptor) {
     socket_.non_blocking(true);
     if (family != AF_UNIX) socket_.set_option(asio::ip::tcp::no_delay(true));
   }
 
   /// Starts to connect. Sends move nothing until that has succeeded.
-  static connection dial(asio::io_context& context, const socket_address& peer) {
+  static connection dial(socket_context& context, const socket_address& peer) {
     const int descriptor = socket(peer.family(), SOCK_STREAM | socket_flags, 0);
     if (descriptor < 0 && errno == EAFNOSUPPORT) {
       throw error(errc::peer_lost, "this host lacks that protocol");

@@ -37,7 +37,7 @@ class doorman {
   };
 
   /// An unspecified IPv6 address takes IPv4 as well.
-  doorman(asio::io_context& context, const socket_address& where, const secret& key)
+  doorman(socket_context& context, const socket_address& where, const secret& key)
       : context_(context), acceptor_(context), family_(where.family()), key_(key) {
     const int descriptor = socket(family_, SOCK_STREAM | socket_flags, 0);
     if (descriptor < 0) throw_no_descriptor("open a socket");
@@ -56,8 +56,8 @@ class doorman {
   /// Listens on every address of this host.
   static socket_address everywhere(std::uint16_t port) {
     const int probe = socket(AF_INET6, SOCK_STREAM | socket_flags, 0);
-    if (probe < 0) return {asio::ip::address_v4::any(), port};
-    close(probe);
+    if (probe < 0 && errno == EAFNOSUPPORT) return {asio::ip::address_v4::any(), port};
+    own_descriptor(probe, "open a socket");
     return {asio::ip::address_v6::any(), port};
   }
 
@@ -108,7 +108,7 @@ class doorman {
     return known;
   }
 
-  asio::io_context& context_;
+  socket_context& context_;
   asio::basic_socket_acceptor<asio::generic::stream_protocol> acceptor_;
   int family_;
   secret key_;

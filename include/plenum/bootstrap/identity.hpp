@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <cstdint>
 #include <cstdio>
 #include <string>
@@ -36,6 +37,8 @@ inline std::uint64_t machine_identity() {
   if (std::FILE* const file = std::fopen("/proc/sys/kernel/random/boot_id", "re")) {
     boot[std::fread(boot, 1, sizeof(boot) - 1, file)] = '\0';
     std::fclose(file);
+  } else if (errno == EMFILE || errno == ENFILE) {
+    throw_no_descriptor("tell which machine this is");
   }
   return digest(concat(boot, host_name()));
 }

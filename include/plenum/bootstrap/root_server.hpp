@@ -240,7 +240,7 @@ class root_server {
     }
   }
 
-  asio::io_context context_;
+  socket_context context_;
   std::unique_ptr<doorman> door_;
   std::vector<member> members_;
   std::map<int, std::size_t> seats_;

@@ -36,7 +36,7 @@ struct root {
 /// A rank's connection to the root.
 class root_line final : public lifeline {
  public:
-  asio::io_context context;
+  socket_context context;
   std::optional<connection> socket;
   std::vector<int> ranks_at_root;
 

@@ -152,6 +152,10 @@ template <class... Parts>
   throw error(errc::system, concat(parts..., ": ", std::generic_category().message(cause)));
 }
 
+[[noreturn]] inline void throw_no_descriptor(std::string_view doing) {
+  throw_errno("cannot ", doing, errno == EMFILE ? " (raise the limit with ulimit -n)" : "");
+}
+
 }  // namespace detail
 }  // namespace plenum
 

@@ -14,10 +14,6 @@
 
 namespace plenum::detail {
 
-[[noreturn]] inline void throw_no_descriptor(std::string_view doing) {
-  throw_errno("cannot ", doing, errno == EMFILE ? " (raise the limit with ulimit -n)" : "");
-}
-
 /// Takes ownership of what a system call returned, and throws if that is a failure.
 inline std::shared_ptr<const int> own_descriptor(int descriptor, std::string_view doing) {
   if (descriptor < 0) throw_no_descriptor(doing);

@@ -63,7 +63,7 @@ struct descriptor_message {
 class descriptor_server {
  public:
   descriptor_server(const socket_address& where, const secret& key, int descriptor)
-      : door_(io_, where, key),
+      : door_(std::make_unique<doorman>(io_, where, key)),
         stop_(own_descriptor(eventfd(0, EFD_CLOEXEC), "make an event")),
         thread_([this, descriptor] { serve(descriptor); }) {}
 
@@ -79,19 +79,20 @@ class descriptor_server {
   void serve(int descriptor) noexcept {
     try {
       for (std::vector<pollfd> sockets{{}}; sockets.front().revents == 0;) {
-        while (std::optional<doorman::guest> next = door_.admit()) {
+        while (std::optional<doorman::guest> next = door_->admit()) {
           descriptor_message::send(next->line, descriptor);
         }
         sockets = {{*stop_, POLLIN, 0}};
-        door_.watch(sockets);
+        door_->watch(sockets);
         await_sockets(sockets, deadline::max());
       }
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the peers time out.
+    } catch (const std::exception&) {
+      door_.reset();  // so that the peers are refused at once
     }
   }
 
-  asio::io_context io_;
-  doorman door_;
+  socket_context io_;
+  std::unique_ptr<doorman> door_;
   std::shared_ptr<const int> stop_;
   std::thread thread_;
 };
@@ -99,11 +100,19 @@ class descriptor_server {
 /// Gets the descriptor that a `descriptor_server` hands out.
 inline std::shared_ptr<const int> fetch_descriptor(const socket_address& where, const secret& key,
                                                    deadline limit) {
-  asio::io_context io;
-  connection line = connection::dial(io, where);
-  const greeting hello{key};
-  line.send_all(&hello, sizeof(hello), limit);
-  return descriptor_message::receive(line, limit);
+  socket_context io;
+  try {
+    connection line = connection::dial(io, where);
+    const greeting hello{key};
+    line.send_all(&hello, sizeof(hello), limit);
+    return descriptor_message::receive(line, limit);
+  } catch (const error& cause) {
+    if (cause.code() != errc::peer_lost) throw;
+    throw error(errc::peer_lost,
+                concat("a peer has ended, or has no descriptor left (raise the limit with ulimit "
+                       "-n): ",
+                       cause.what()));
+  }
 }
 
 }  // namespace plenum::detail

@@ -103,7 +103,7 @@ class tcp {
   struct sockets {
     sockets(const address& where, const context& job) : door(io, where, job.secret) {}
 
-    detail::asio::io_context io;
+    detail::socket_context io;
     detail::doorman door;
     std::unordered_map<int, link> links;
     std::shared_ptr<const int> porters_finished =
