@@ -23,7 +23,7 @@ struct kernel_context {
   lane_state* lane_states = nullptr;  ///< One for each lane, then one that elects a reporter.
   alarm_word* alarms = nullptr;
   const alarm_word* departures = nullptr;  ///< Set for ranks whose last kernel has ended.
-  std::uint64_t timeout_ns = 0;
+  const alarm_word* timeout_ns = nullptr;  ///< The host may change it during a wait.
 };
 
 /// Holds a kernel that was launched early until the one before it in its stream has finished.
@@ -133,7 +133,7 @@ class block_team {
       }
       if (alarmed()) return false;
       const int missing = seat_of(awaited);
-      if (missing == departed || elapsed(since) > context_.timeout_ns) {
+      if (missing == departed || elapsed(since) > load<false>(context_.timeout_ns)) {
         report(missing == departed ? errc::peer_lost : errc::timeout, missing);
         return false;
       }

@@ -57,6 +57,12 @@ class socket_address {
     return where;
   }
 
+  /// For a listener on all addresses, the same port of `host`.
+  socket_address or_at(const std::string& host) const {
+    if (!is_ip() || !ip().address().is_unspecified()) return *this;
+    return {asio::ip::make_address(host), ip().port()};
+  }
+
   std::string to_string() const {
     if (!is_ip()) return "a Unix socket";
     const std::string host = ip().address().to_string();

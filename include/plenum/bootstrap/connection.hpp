@@ -2,6 +2,7 @@
 
 #include <plenum/bootstrap/address.hpp>
 #include <plenum/bootstrap/asio.hpp>
+#include <plenum/bootstrap/fork_guard.hpp>
 #include <plenum/core/deadline.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/memory/host_memory.hpp>
@@ -15,6 +16,7 @@
 #include <chrono>
 #include <cstddef>
 #include <span>
+#include <string>
 
 // Sockets are opened and accepted by hand, because Asio would let child processes inherit them.
 
@@ -42,12 +44,25 @@ class socket_context : public asio::io_context {
   }
 };
 
-/// A stream socket that never blocks. Once it has broken or closed, its calls throw `peer_lost`.
+/// The `peer_lost` of a connection.
+class broken_line : public error {
+ public:
+  explicit broken_line(const std::string& reason, bool is_refusal = false)
+      : error(errc::peer_lost, reason), is_refusal_(is_refusal) {}
+
+  /// Whether no program of this user's listens there.
+  bool is_refusal() const noexcept { return is_refusal_; }
+
+ private:
+  bool is_refusal_;
+};
+
+/// A stream socket that never blocks. Once it has broken or closed, its calls throw `broken_line`.
 class connection {
  public:
   /// Takes ownership of `descriptor`.
   connection(socket_context& context, int family, int descriptor)
-      : socket_(context, {family, 0}, descriptor) {
+      : socket_(context, {family, 0}, descriptor), guard_(descriptor) {
     socket_.non_blocking(true);
     if (family != AF_UNIX) socket_.set_option(asio::ip::tcp::no_delay(true));
   }
@@ -56,17 +71,17 @@ class connection {
   static connection dial(socket_context& context, const socket_address& peer) {
     const int descriptor = socket(peer.family(), SOCK_STREAM | socket_flags, 0);
     if (descriptor < 0 && errno == EAFNOSUPPORT) {
-      throw error(errc::peer_lost, "this host lacks that protocol");
+      throw broken_line("this host lacks that protocol");
     }
     if (descriptor < 0) throw_no_descriptor("open a socket");
     connection line(context, peer.family(), descriptor);
     const socket_address::native where = peer.to_native();
     if (connect(descriptor, where.data(), static_cast<socklen_t>(where.size())) != 0 &&
         errno != EINPROGRESS) {
-      throw error(errc::peer_lost, std::generic_category().message(errno));
+      throw broken_line(std::generic_category().message(errno), errno == ECONNREFUSED);
     }
     if (!line.is_with_my_user()) {
-      throw error(errc::peer_lost, "another user's process listens there");
+      throw broken_line("another user's process listens there", true);
     }
     return line;
   }
@@ -121,11 +136,12 @@ class connection {
     if (!result || result == asio::error::would_block || result == asio::error::interrupted) {
       return moved;
     }
-    throw error(errc::peer_lost,
-                result == asio::error::eof ? "the connection was closed" : result.message());
+    throw broken_line(result == asio::error::eof ? "the connection was closed" : result.message(),
+                      result == asio::error::connection_refused);
   }
 
   asio::generic::stream_protocol::socket socket_;
+  fork_guard guard_;
 };
 
 }  // namespace plenum::detail

@@ -3,45 +3,55 @@
 #include <plenum/bootstrap/address.hpp>
 #include <plenum/bootstrap/asio.hpp>
 #include <plenum/bootstrap/connection.hpp>
-#include <plenum/bootstrap/identity.hpp>
+#include <plenum/bootstrap/fork_guard.hpp>
+#include <plenum/bootstrap/handshake.hpp>
+#include <plenum/bootstrap/secret.hpp>
+#include <plenum/core/deadline.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/options.hpp>
 
 #include <poll.h>
 #include <sys/socket.h>
 
 #include <cerrno>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <list>
 #include <optional>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
 namespace plenum::detail {
 
-/// What every connection sends first.
-struct greeting {
-  secret key{};
-  std::int32_t rank = 0;
-  std::int32_t number = 0;  ///< Its meaning is the listener's to give.
+/// What a `doorman` asks of a connection.
+struct house_rules {
+  /// Whether a greeting is not enough. Where anyone could have listened first, one may be replayed.
+  bool challenges = false;
+  std::chrono::duration<double> patience = std::chrono::seconds(10);
 };
 
 /// A listener that lets in only those who know a secret. Others are dropped without an answer.
 class doorman {
  public:
+  /// Of the connections that have shown nothing yet. The oldest makes way.
+  static constexpr std::size_t most_strangers = 128;
+
   struct guest {
     connection line;
     greeting said = {};
-    std::size_t heard = 0;
   };
 
   /// An unspecified IPv6 address takes IPv4 as well.
-  doorman(socket_context& context, const socket_address& where, const secret& key)
-      : context_(context), acceptor_(context), family_(where.family()), key_(key) {
+  doorman(socket_context& context, const socket_address& where, const secret& key,
+          house_rules rules = {})
+      : context_(context), acceptor_(context), family_(where.family()), key_(key), rules_(rules) {
     const int descriptor = socket(family_, SOCK_STREAM | socket_flags, 0);
     if (descriptor < 0) throw_no_descriptor("open a socket");
     acceptor_.assign({family_, 0}, descriptor);
+    guard_ = fork_guard(descriptor);
     boost::system::error_code failure;
     if (where.is_ip()) acceptor_.set_option(asio::socket_base::reuse_address(true));
     if (family_ == AF_INET6) acceptor_.set_option(asio::ip::v6_only(false));
@@ -61,16 +71,23 @@ class doorman {
     return {asio::ip::address_v6::any(), port};
   }
 
+  /// Any free port at an IP address, or at all if that is empty.
+  static socket_address any_port_of(const std::string& host) {
+    return host.empty() ? everywhere(0) : socket_address(asio::ip::make_address(host), 0);
+  }
+
   socket_address address() const { return socket_address(acceptor_.local_endpoint()); }
 
   /// The next connection that has shown the secret, if there is one. It does not block.
   std::optional<guest> admit() {
-    for (auto next = waiting_.begin(); next != waiting_.end();) {
-      if (std::optional<guest> known = examine(next++)) return known;
+    for (queue* const waiting : {&challenged_, &strangers_}) {
+      for (auto next = waiting->begin(); next != waiting->end();) {
+        if (std::optional<guest> known = examine(*waiting, next++)) return known;
+      }
     }
-    for (std::size_t turn = 0; turn < most_waiting && accept(); ++turn) {
-      if (std::optional<guest> known = examine(std::prev(waiting_.end()))) return known;
-      if (waiting_.size() > most_waiting) waiting_.pop_front();
+    for (std::size_t turn = 0; turn < most_strangers && accept(); ++turn) {
+      if (auto known = examine(strangers_, std::prev(strangers_.end()))) return known;
+      if (strangers_.size() > most_strangers) strangers_.pop_front();
     }
     return std::nullopt;
   }
@@ -78,41 +95,86 @@ class doorman {
   /// Adds the sockets whose readiness `admit` waits for.
   void watch(std::vector<pollfd>& sockets) {
     sockets.push_back({acceptor_.native_handle(), POLLIN, 0});
-    for (guest& next : waiting_) sockets.push_back({next.line.descriptor(), POLLIN, 0});
+    for (queue* const waiting : {&challenged_, &strangers_}) {
+      for (visitor& next : *waiting) sockets.push_back({next.line.descriptor(), POLLIN, 0});
+    }
   }
 
  private:
-  static constexpr std::size_t most_waiting = 128;
+  struct visitor : guest {
+    deadline limit;
+    std::size_t heard = 0;
+    std::uint64_t question = 0;
+    std::uint64_t answer = 0;
+
+    /// Whether all of `value` has arrived.
+    template <class T>
+    bool receive(T& value) {
+      heard += line.receive(std::as_writable_bytes(std::span(&value, 1)).subspan(heard));
+      return heard == sizeof(T);
+    }
+  };
+
+  using queue = std::list<visitor>;
 
   bool accept() {
     const int descriptor = accept4(acceptor_.native_handle(), nullptr, nullptr, socket_flags);
     if (descriptor < 0 && (errno == EMFILE || errno == ENFILE)) {
       throw_no_descriptor("open a socket");
     }
-    if (descriptor >= 0) waiting_.push_back({connection(context_, family_, descriptor)});
-    return descriptor >= 0;
+    if (descriptor < 0) return false;
+    strangers_.push_back({{connection(context_, family_, descriptor)}, after(rules_.patience)});
+    return true;
   }
 
-  std::optional<guest> examine(std::list<guest>::iterator next) {
+  std::optional<guest> examine(queue& waiting, queue::iterator next) {
+    const bool is_challenged = &waiting == &challenged_;
     std::optional<guest> known;
     try {
-      next->heard += next->line.receive(
-          std::as_writable_bytes(std::span(&next->said, 1)).subspan(next->heard));
-      if (next->heard < sizeof(greeting)) return std::nullopt;
-      const secret& shown = next->said.key;
-      const bool knows = ((shown[0] ^ key_[0]) | (shown[1] ^ key_[1])) == 0;  // in constant time
-      if (knows && next->line.is_with_my_user()) known.emplace(std::move(*next));
+      if (!(is_challenged ? next->receive(next->answer) : next->receive(next->said))) {
+        if (!has_passed(next->limit)) return std::nullopt;
+      } else if (is_challenged ? next->answer == next->said.answer(key_, next->question)
+                               : next->said.proves(key_) && next->line.is_with_my_user()) {
+        if (rules_.challenges && !is_challenged) return put_question(next);
+        known.emplace(std::move(*next));
+      }
     } catch (const error&) {  // NOLINT(bugprone-empty-catch): it hung up, and is dropped.
     }
-    waiting_.erase(next);
+    waiting.erase(next);
     return known;
+  }
+
+  std::nullopt_t put_question(queue::iterator next) {
+    next->heard = 0;
+    next->question = random_secret()[0];
+    const challenge reply{next->said.countersign(key_), next->question};
+    next->line.send(std::as_bytes(std::span(&reply, 1)));  // a new socket has room for it
+    if (std::cmp_greater_equal(challenged_.size(), most_ranks)) challenged_.pop_front();
+    challenged_.splice(challenged_.end(), strangers_, next);
+    return std::nullopt;
   }
 
   socket_context& context_;
   asio::basic_socket_acceptor<asio::generic::stream_protocol> acceptor_;
+  fork_guard guard_;
   int family_;
   secret key_;
-  std::list<guest> waiting_;
+  house_rules rules_;
+  queue strangers_;
+  queue challenged_;
 };
+
+/// A guest's side of a challenge. False if `limit` passes first; throws if the listener hangs up,
+/// or does not know the secret.
+inline bool pass_challenge(connection& line, const greeting& hello, const secret& key,
+                           deadline limit) {
+  challenge reply;
+  if (!line.receive_all(&reply, sizeof(reply), limit)) return false;
+  if (reply.countersign != hello.countersign(key)) {
+    throw error(errc::peer_lost, "another program listens there");
+  }
+  const std::uint64_t answer = hello.answer(key, reply.question);
+  return line.send_all(&answer, sizeof(answer), limit);
+}
 
 }  // namespace plenum::detail

@@ -6,7 +6,6 @@
 #include <plenum/core/error.hpp>
 #include <plenum/core/verdict.hpp>
 
-#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -14,8 +13,8 @@
 #include <string>
 #include <string_view>
 
-// What ranks and the root of a rendezvous say to each other. A rank sends a greeting whose number
-// is the job's size, and an introduction. From then on both sides send frames.
+// What ranks say to the root of a rendezvous, and later to each other about their health. After the
+// handshake a rank introduces itself to the root. From then on both sides send frames.
 
 namespace plenum::detail {
 
@@ -32,18 +31,31 @@ struct introduction {
 
 struct frame {
   enum class kind : std::uint32_t {
-    round,       ///< A rank's part of an all-gather, or the parts of all.
-    last_round,  ///< Its answer lists the ranks in the root's process.
+    round,  ///< A rank's part of an all-gather, or the parts of all.
+    last_round,
     failure,
-    departure,
+
+    countersign,  ///< Opens a link of the mesh.
+    beat,
+    departure,  ///< A rank has left, perhaps the sender.
+    death,
+    petition,
+    ruling,
+    summons,
   };
+
+  /// Of any but the answer to a round.
+  static constexpr std::size_t most_bytes = 12 * kibibyte;
+  static_assert(sizeof(verdict) <= most_bytes);
 
   kind type = kind::round;
   std::string data;
 
+  /// Zero bytes at the end do not travel.
   template <class T>
   static frame of(kind type, const T& value) {
-    return {type, {reinterpret_cast<const char*>(&value), sizeof(T)}};
+    const std::string_view bytes(reinterpret_cast<const char*>(&value), sizeof(T));
+    return {type, std::string(bytes.substr(0, bytes.find_last_not_of('\0') + 1))};
   }
 
   static frame of(const error& cause) {
@@ -54,17 +66,31 @@ struct frame {
 
   template <class T>
   T as() const {
-    T value{};
-    data.copy(reinterpret_cast<char*>(&value), sizeof(T));
-    return value;
+    char bytes[sizeof(T)] = {};
+    data.copy(bytes, sizeof(T));
+    return load_as<T>(bytes);
   }
 
   error failure() const { return as<verdict>().read(); }
 
+  std::string encode() const {
+    const header ahead{type, static_cast<std::uint32_t>(data.size())};
+    return std::string(reinterpret_cast<const char*>(&ahead), sizeof(ahead)) + data;
+  }
+
+  /// Takes a frame off the front of `arrived`, if all of it is there.
+  static std::optional<frame> decode(std::string_view& arrived) {
+    if (arrived.size() < sizeof(header)) return std::nullopt;
+    const header ahead = load_as<header>(arrived.data()).within(most_bytes);
+    if (arrived.size() < sizeof(header) + ahead.bytes) return std::nullopt;
+    frame next{ahead.type, std::string(arrived.substr(sizeof(header), ahead.bytes))};
+    arrived.remove_prefix(sizeof(header) + ahead.bytes);
+    return next;
+  }
+
   /// False if `limit` passes first.
   bool send(connection& line, deadline limit) const {
-    const std::string whole =
-        of(type, header{type, static_cast<std::uint32_t>(data.size())}).data + data;
+    const std::string whole = encode();
     return line.send_all(whole.data(), whole.size(), limit);
   }
 
@@ -77,13 +103,11 @@ struct frame {
   }
 
   /// Nothing if `limit` passes first.
-  static std::optional<frame> receive(connection& line, std::size_t most_bytes, deadline limit) {
+  static std::optional<frame> receive(connection& line, std::size_t round_bytes, deadline limit) {
     header ahead{};
     if (!line.receive_all(&ahead, sizeof(ahead), limit)) return std::nullopt;
-    if (ahead.bytes > std::max(most_bytes, sizeof(verdict))) {
-      throw error(errc::peer_lost, "it sent more than the protocol allows");
-    }
-    frame next{ahead.type, std::string(ahead.bytes, '\0')};
+    const std::size_t allowed = ahead.type == kind::failure ? most_bytes : round_bytes;
+    frame next{ahead.type, std::string(ahead.within(allowed).bytes, '\0')};
     if (!line.receive_all(next.data.data(), next.data.size(), limit)) return std::nullopt;
     return next;
   }
@@ -92,6 +116,11 @@ struct frame {
   struct header {
     kind type;
     std::uint32_t bytes;
+
+    header within(std::size_t allowed) const {
+      if (bytes > allowed) throw error(errc::peer_lost, "it sent more than the protocol allows");
+      return *this;
+    }
   };
 };
 

@@ -3,27 +3,16 @@
 #include <plenum/core/error.hpp>
 #include <plenum/core/text.hpp>
 
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <cstdint>
 #include <cstdio>
 #include <string>
 
 namespace plenum::detail {
-
-/// What a connection shows to prove that it belongs to a job.
-using secret = std::array<std::uint64_t, 2>;
-
-inline secret random_secret() {
-  secret drawn{};
-  if (getentropy(drawn.data(), sizeof(drawn)) != 0) throw_errno("cannot draw random bytes");
-  return drawn;
-}
 
 inline std::string host_name() {
   utsname system{};

@@ -7,59 +7,15 @@
 #include <condition_variable>
 #include <cstddef>
 #include <cstring>
-#include <functional>
-#include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
-#include <utility>
-#include <vector>
 
 namespace plenum::detail {
-
-/// The lifeline of threads in one process.
-class local_line final : public lifeline {
- public:
-  struct news {
-    std::mutex mutex;
-    std::vector<int> departures;
-    std::optional<error> failure;
-  };
-
-  local_line(std::shared_ptr<news> shared, int rank) : news_(std::move(shared)), rank_(rank) {}
-
-  ~local_line() override {
-    const std::scoped_lock lock(news_->mutex);
-    news_->departures.push_back(rank_);
-  }
-
-  void tell(const error& cause) noexcept override {
-    const std::scoped_lock lock(news_->mutex);
-    if (!news_->failure) news_->failure = cause;
-  }
-
-  bool listen(const std::function<void(int)>& gone,
-              const std::function<void(const error&)>& failed) override {
-    const std::scoped_lock lock(news_->mutex);
-    if (const std::optional<error>& cause = news_->failure) {
-      failed(*cause);
-      return false;
-    }
-    while (heard_ < news_->departures.size()) gone(news_->departures[heard_++]);
-    return true;
-  }
-
- private:
-  std::shared_ptr<news> news_;
-  int rank_;
-  std::size_t heard_ = 0;
-};
 
 /// The rendezvous of threads in one process.
 class local_rendezvous final : public rendezvous {
  public:
   struct desk {
-    std::shared_ptr<local_line::news> news = std::make_shared<local_line::news>();
     std::mutex mutex;
     std::condition_variable changed;
     std::string rounds[2];  // a fast rank fills one while a slow rank reads the other
@@ -87,10 +43,6 @@ class local_rendezvous final : public rendezvous {
     const std::scoped_lock lock(shared.mutex);
     shared.broken = true;
     shared.changed.notify_all();
-  }
-
-  std::unique_ptr<lifeline> finish() override {
-    return std::make_unique<local_line>(shared_.news, rank());
   }
 
  private:

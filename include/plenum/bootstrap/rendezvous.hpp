@@ -5,27 +5,10 @@
 
 #include <cstddef>
 #include <functional>
-#include <memory>
 #include <string>
 #include <type_traits>
 
 namespace plenum::detail {
-
-/// What is left of a rendezvous once all have joined: a way to spread bad news.
-class lifeline {
- public:
-  lifeline() = default;
-  lifeline(const lifeline&) = delete;
-  lifeline& operator=(const lifeline&) = delete;
-  virtual ~lifeline() = default;
-
-  /// Tells all ranks that the communicator has failed.
-  virtual void tell(const error& cause) noexcept = 0;
-
-  /// Passes on what has arrived: the ranks that are gone, or a failure. False once no more can.
-  virtual bool listen(const std::function<void(int)>& gone,
-                      const std::function<void(const error&)>& failed) = 0;
-};
 
 /// How ranks talk while they make a communicator. All make the same calls in the same order.
 class rendezvous {
@@ -67,7 +50,7 @@ class rendezvous {
   void barrier() { all_agree(true); }
 
   /// The last call to a job's rendezvous, once this rank has joined.
-  virtual std::unique_ptr<lifeline> finish() { return nullptr; }
+  virtual void finish() {}
 
  private:
   virtual void all_gather_bytes(const void* mine, std::size_t bytes, void* all) = 0;

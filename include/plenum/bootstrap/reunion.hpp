@@ -2,11 +2,13 @@
 
 #include <plenum/bootstrap/address.hpp>
 #include <plenum/bootstrap/doorman.hpp>
-#include <plenum/bootstrap/identity.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/bootstrap/root_server.hpp>
+#include <plenum/bootstrap/secret.hpp>
 #include <plenum/bootstrap/socket_rendezvous.hpp>
 #include <plenum/core/options.hpp>
+
+#include <memory>
 
 namespace plenum::detail {
 
@@ -15,23 +17,18 @@ template <>
 struct reunion<true> {
   secret key{};
   socket_address address;
-  bool listens_everywhere = false;
 
-  static reunion open(const rendezvous::addresses& hosts) {
-    reunion place{random_secret(), {}, hosts.local.empty()};
-    place.address = root_server::start(place.listens_everywhere
-                                           ? doorman::everywhere(0)
-                                           : socket_address(asio::ip::make_address(hosts.local), 0),
-                                       place.key);
-    return place;
+  static reunion open(const rendezvous::addresses& hosts,
+                      const std::shared_ptr<const void>& standing = nullptr) {
+    const secret key = random_secret();
+    return {key, root_server::start(doorman::any_port_of(hosts.local), key, standing)};
   }
 
   void attend(const rendezvous::addresses& hosts, int rank, int size, const options& settings,
               const join_function& join) const {
-    const socket_address there =
-        listens_everywhere ? socket_address(asio::ip::make_address(hosts.root), address.ip().port())
-                           : address;
-    socket_rendezvous::run({{there}, key, false, listens_everywhere}, rank, size, settings, join);
+    const root server{
+        {address.or_at(hosts.root)}, key, false, address.ip().address().is_unspecified()};
+    socket_rendezvous::run(server, rank, size, settings, join);
   }
 };
 

@@ -7,6 +7,7 @@
 #include <plenum/bootstrap/identity.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/options.hpp>
 #include <plenum/core/text.hpp>
 #include <plenum/core/verdict.hpp>
 
@@ -25,37 +26,35 @@
 
 namespace plenum::detail {
 
-/// Serves one rendezvous, and then passes on its ranks' bad news, on a thread that ends with them.
+/// Serves one rendezvous, on a thread that ends with it.
 class root_server {
  public:
-  /// Returns the address on which it listens.
-  static socket_address start(const socket_address& where, const secret& key) {
+  /// Returns the address on which it listens. If there is a `standing`, it waits for ranks only
+  /// while that lives.
+  static socket_address start(const socket_address& where, const secret& key,
+                              const std::shared_ptr<const void>& standing = nullptr) {
     auto server = std::make_unique<root_server>(where, key);
+    if (standing) server->standing_ = standing;
     const socket_address bound = server->door_->address();
     std::thread([owned = std::move(server)] { owned->serve(); }).detach();
     return bound;
   }
 
   root_server(const socket_address& where, const secret& key)
-      : door_(std::make_unique<doorman>(context_, where, key)) {}
+      : door_(std::make_unique<doorman>(context_, where, key, house_rules{.challenges = true})) {}
 
  private:
   struct member {
     connection line;
     int rank;
     bool is_beside_me;
-    bool is_gone = false;
   };
-
-  /// Who waits for a rank is soon told. Beyond these, a large job is only shutting down.
-  static constexpr int most_departures_told = 64;
 
   void serve() noexcept {
     try {
       admit_all();
       while (relay_round()) {
       }
-      relay_news();
     } catch (const error& cause) {
       dismiss(cause);
     } catch (const std::exception& cause) {
@@ -69,17 +68,19 @@ class root_server {
         enrol(std::move(*next));
       } else if (has_passed(limit_)) {
         throw absence();
+      } else if (standing_ && standing_->expired()) {
+        throw error(errc::peer_lost, "a rank was lost before it could join");
       } else {
         std::vector<pollfd> sockets;
         door_->watch(sockets);
-        await_sockets(sockets, limit_);
+        await_sockets(sockets, standing_ ? after(std::chrono::milliseconds(20)) : limit_);
       }
     }
     door_.reset();
   }
 
   void enrol(doorman::guest next) {
-    const auto [key, rank, size] = next.said;
+    const auto [rank, size, nonce, proof] = next.said;
     member& joined = members_.emplace_back(member{std::move(next.line), rank, false});
     introduction about{0};
     joined.line.receive_all(&about, sizeof(about), after(grace));
@@ -91,6 +92,7 @@ class root_server {
     timeout_ = std::min(timeout_, std::chrono::duration<double>(about.timeout_seconds));
     limit_ = std::min(limit_, after(timeout_));
 
+    if (size > most_ranks) refuse("a communicator has at most ", most_ranks, " ranks, not ", size);
     if (members_.size() == 1) size_ = size;
     if (size != size_ || rank < 0 || rank >= size) {
       throw error(errc::mismatch,
@@ -120,8 +122,7 @@ class root_server {
     for (const auto& [rank, seat] : seats_) {
       const frame& heard = parts[seat];
       gathered.type = heard.type;
-      const bool listed = heard.type == frame::kind::last_round && members_[seat].is_beside_me;
-      gathered.data += listed ? frame::of(heard.type, rank).data : heard.data;
+      gathered.data += heard.data;
     }
     each_member(
         [&](member& next) { blame(next, [&] { return gathered.send(next.line, limit_); }); });
@@ -169,34 +170,6 @@ class root_server {
     return heard;
   }
 
-  void relay_news() {
-    limit_ = deadline::max();
-    int departures = 0;
-    attend_each([&](std::size_t seat) {
-      throw_if_failed(members_[seat]);
-      members_[seat].is_gone = true;
-      if (++departures <= most_departures_told) {
-        announce(frame::of(frame::kind::departure, members_[seat].rank));
-      }
-    });
-  }
-
-  /// A rank that has joined says nothing more but that it has failed.
-  static void throw_if_failed(member& next) {
-    std::optional<frame> heard;
-    try {
-      heard = frame::receive(next.line, 0, after(grace));
-    } catch (const error&) {
-      return;
-    }
-    if (heard && heard->type == frame::kind::failure) throw heard->failure();
-  }
-
-  void announce(const frame& news) {
-    const deadline limit = after(grace);
-    each_member([&](member& next) { news.offer(next.line, limit); });
-  }
-
   template <class Talk>
   void blame(const member& next, const Talk& in_time) const {
     try {
@@ -220,15 +193,16 @@ class root_server {
   void each_member(const Visit& visit) {
     for (const bool beside_me : {false, true}) {
       for (member& next : members_) {
-        if (next.is_beside_me == beside_me && !next.is_gone) visit(next);
+        if (next.is_beside_me == beside_me) visit(next);
       }
     }
   }
 
   void dismiss(const error& cause) noexcept {
     door_.reset();
-    announce(frame::of(cause));
+    const frame news = frame::of(cause);
     const deadline limit = after(grace);
+    each_member([&](member& next) { news.offer(next.line, limit); });
     // Closing with unread data would reset the connection, and the verdict could be lost.
     for (member& next : members_) {
       try {
@@ -242,6 +216,7 @@ class root_server {
 
   socket_context context_;
   std::unique_ptr<doorman> door_;
+  std::optional<std::weak_ptr<const void>> standing_;
   std::vector<member> members_;
   std::map<int, std::size_t> seats_;
   std::vector<pollfd> sockets_;

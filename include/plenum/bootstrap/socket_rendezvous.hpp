@@ -15,8 +15,6 @@
 #include <cstddef>
 #include <cstring>
 #include <exception>
-#include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <thread>
@@ -33,50 +31,6 @@ struct root {
   bool listens_everywhere = false;  ///< As it does when it is known by a name.
 };
 
-/// A rank's connection to the root.
-class root_line final : public lifeline {
- public:
-  socket_context context;
-  std::optional<connection> socket;
-  std::vector<int> ranks_at_root;
-
-  // NOLINTBEGIN(bugprone-unchecked-optional-access): it is connected before it is handed out.
-  connection& line() { return *socket; }
-  // NOLINTEND(bugprone-unchecked-optional-access)
-
-  void tell(const error& cause) noexcept override {
-    const deadline limit = after(grace);
-    frame::of(cause).offer(line(), limit);
-    // The root may live in this process, which must last until the others have been told.
-    try {
-      for (auto echo = frame::receive(line(), 0, limit);
-           echo && echo->type != frame::kind::failure;) {
-        echo = frame::receive(line(), 0, limit);
-      }
-    } catch (const error&) {  // NOLINT(bugprone-empty-catch): the root is gone.
-    }
-  }
-
-  bool listen(const std::function<void(int)>& gone,
-              const std::function<void(const error&)>& failed) override {
-    try {
-      for (pollfd interest{line().descriptor(), POLLIN, 0}; poll(&interest, 1, 0) > 0;) {
-        const std::optional<frame> news = frame::receive(line(), 0, after(grace));
-        if (!news) return false;
-        if (news->type == frame::kind::failure) {
-          failed(news->failure());
-          return false;
-        }
-        gone(news->as<int>());
-      }
-      return true;
-    } catch (const error&) {
-      for (const int rank : ranks_at_root) gone(rank);
-      return false;
-    }
-  }
-};
-
 /// A rank's end of the rendezvous between processes.
 class socket_rendezvous final : public rendezvous {
  public:
@@ -85,9 +39,9 @@ class socket_rendezvous final : public rendezvous {
                   const join_function& join) {
     socket_rendezvous ranks(server, rank, size, settings);
     const auto tell = [&](errc code, const char* reason, std::vector<int> blamed) {
-      if (!ranks.root_ || ranks.dismissed_) return;
+      if (ranks.dismissed_) return;
       if (blamed.empty()) blamed.push_back(rank);
-      ranks.root_->tell(
+      ranks.tell(
           error(code, concat("rank ", rank, " failed while joining: ", reason), std::move(blamed)));
     };
     try {
@@ -105,17 +59,14 @@ class socket_rendezvous final : public rendezvous {
     if (!reached_.is_ip()) return {};
     const std::string there = reached_.ip().address().to_string();
     if (!interface_.empty()) return {interface_address(interface_).to_string(), there};
-    const asio::ip::address mine = root_->line().local_address().ip().address();
+    const asio::ip::address mine = line_.local_address().ip().address();
     // The root's name may lead to loopback on its own host, where other hosts cannot follow.
     return {mine.is_loopback() && root_listens_everywhere_ ? "" : mine.to_string(), there};
   }
 
-  std::unique_ptr<lifeline> finish() override {
-    const std::string listed = ask({frame::kind::last_round, {}});
-    root_->ranks_at_root.resize(listed.size() / sizeof(int));
-    listed.copy(reinterpret_cast<char*>(root_->ranks_at_root.data()),
-                root_->ranks_at_root.size() * sizeof(int));
-    return std::move(root_);
+  void finish() override {
+    ask({frame::kind::last_round, {}});
+    dismissed_ = true;
   }
 
  private:
@@ -123,38 +74,42 @@ class socket_rendezvous final : public rendezvous {
       : rendezvous(rank, size),
         timeout_(settings.timeout),
         interface_(chosen_interface(settings)),
-        root_listens_everywhere_(server.listens_everywhere) {
-    root_->socket.emplace(reach(server));
-  }
+        root_listens_everywhere_(server.listens_everywhere),
+        line_(reach(server)) {}
 
   connection reach(const root& server) {
-    const struct {
-      greeting hello;
-      introduction about;
-    } opening{{server.key, rank(), size()},
-              {introduction::this_version, process_identity(), timeout_.count()}};
-
+    constexpr int most_rebuffs = 3;  // a flood of strangers may cost a rank its turn
+    int rebuffs = 0;
+    bool is_connected = false;
     const deadline limit = after(timeout_);
     std::string reason;
     for (std::chrono::milliseconds pause(1);;
          pause = std::min(2 * pause, std::chrono::milliseconds(200))) {
       for (const socket_address& address : server.addresses) {
         reached_ = address;
+        const greeting hello = greeting::of(server.key, rank(), size());
+        is_connected = false;
         try {
-          connection line = connection::dial(root_->context, address);
+          connection line = connection::dial(context_, address);
           // An address that swallows packets must leave time for the others.
           const deadline share =
               server.addresses.size() > 1 ? std::min(limit, after(5 * grace)) : limit;
-          if (line.send_all(&opening, sizeof(opening), share)) return line;
+          is_connected = line.send_all(&hello, sizeof(hello), share);
+          if (is_connected && pass_challenge(line, hello, server.key, share)) {
+            const introduction about{introduction::this_version, process_identity(),
+                                     timeout_.count()};
+            if (line.send_all(&about, sizeof(about), limit)) return line;
+          }
           reason = "no answer";
         } catch (const error& cause) {
           if (cause.code() != errc::peer_lost) throw;
           reason = cause.what();
+          if (is_connected && ++rebuffs == most_rebuffs) throw hang_up(cause);
         }
       }
       const std::string what = concat("rank ", rank(), " cannot reach the rendezvous at ",
                                       reached_.to_string(), ": ", reason);
-      if (!server.may_be_late) {
+      if (!server.may_be_late && !is_connected) {
         throw error(errc::unreachable,
                     concat(what, "; an id serves one communicator, while its process lives"));
       }
@@ -177,26 +132,39 @@ class socket_rendezvous final : public rendezvous {
   std::string ask(const frame& mine) {
     const deadline limit =
         after(timeout_ + grace);  // the root knows who is missing, so it goes first
-    const auto subject = [&] { return concat("the rendezvous at ", reached_.to_string()); };
     std::optional<frame> answer;
     dismissed_ = true;
     try {
-      if (mine.send(root_->line(), limit)) {
-        answer =
-            frame::receive(root_->line(), most_bytes * static_cast<std::size_t>(size()), limit);
+      if (mine.send(line_, limit)) {
+        answer = frame::receive(line_, most_bytes * static_cast<std::size_t>(size()), limit);
       }
     } catch (const error& cause) {
-      throw error(errc::peer_lost,
-                  concat(subject(), " hung up (", cause.what(),
-                         "); its process has ended, or it belongs to another job"));
+      throw hang_up(cause);
     }
     if (!answer) {
-      throw error(errc::timeout,
-                  concat(subject(), " did not answer for ", name_duration(timeout_)));
+      throw error(errc::timeout, concat("the rendezvous at ", reached_.to_string(),
+                                        " did not answer for ", name_duration(timeout_)));
     }
     if (answer->type == frame::kind::failure) throw answer->failure();
     dismissed_ = false;
     return std::move(answer->data);
+  }
+
+  error hang_up(const error& cause) const {
+    return {
+        errc::peer_lost,
+        concat("the rendezvous at ", reached_.to_string(), " hung up (", cause.what(),
+               "); its process has ended, or it belongs to another job, or PLENUM_SECRET differs")};
+  }
+
+  void tell(const error& cause) noexcept {
+    const deadline limit = after(grace);
+    frame::of(cause).offer(line_, limit);
+    // The root may live in this process, which must last until the others have been told.
+    try {
+      frame::receive(line_, 0, limit);
+    } catch (const error&) {  // NOLINT(bugprone-empty-catch): the root is gone.
+    }
   }
 
   std::chrono::duration<double> timeout_;
@@ -204,7 +172,8 @@ class socket_rendezvous final : public rendezvous {
   bool root_listens_everywhere_;
   bool dismissed_ = false;
   socket_address reached_;
-  std::unique_ptr<root_line> root_ = std::make_unique<root_line>();
+  socket_context context_;
+  connection line_;
 };
 
 }  // namespace plenum::detail

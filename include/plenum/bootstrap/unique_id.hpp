@@ -5,6 +5,7 @@
 #include <plenum/bootstrap/identity.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/bootstrap/root_server.hpp>
+#include <plenum/bootstrap/secret.hpp>
 #include <plenum/bootstrap/socket_rendezvous.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
@@ -26,8 +27,7 @@ class unique_id {
   /// An id that names nothing.
   unique_id() = default;
 
-  /// Starts a rendezvous in this process, which must live until all ranks have joined. For as long
-  /// as it does, it also passes failures between hosts.
+  /// Starts a rendezvous in this process, which must live until all ranks have joined.
   static unique_id create(const options& settings = {}) {
     unique_id id;
     id.key_ = detail::random_secret();
@@ -99,8 +99,7 @@ struct bootstrap<unique_id> {
 
 /// The secret of a job that has no id. `job` is what else its ranks have in common.
 inline secret agreed_secret(std::string_view job) {
-  const std::string_view given = setting("PLENUM_SECRET");
-  return {digest(concat("first ", given, job)), digest(concat(job, given, " second"))};
+  return derive(derive({}, setting("PLENUM_SECRET")), job);
 }
 
 /// Rank 0 serves the rendezvous, at an address that all know.

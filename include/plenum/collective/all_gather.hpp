@@ -9,10 +9,20 @@ namespace plenum {
 /// rank's own block of `out`.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
+  requires(sizeof...(Arguments) != 0)
 auto all_gather(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                 const Arguments&... arguments) {
   return detail::issue<detail::collective_code::all_gather, false, PerThread>(
       comm, in, out, {}, detail::nothing{}, arguments...);
+}
+
+/// The same without options, which notes its file and line by itself.
+template <class Space, class... Transports, class In, class Out,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto all_gather(communicator<Space, Transports...>& comm, In&& in, Out&& out,
+                detail::call_site site = detail::call_site::here()) {
+  return detail::issue<detail::collective_code::all_gather, false, PerThread>(
+      comm, in, out, {.site = site}, detail::nothing{});
 }
 
 /// The same where rank r gives `counts[r]` elements. It takes `offsets` into `out`.
@@ -21,7 +31,8 @@ template <class Space, class... Transports, class In, class Out, class... Argume
 auto all_gather_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                   const detail::index_list& counts, const Arguments&... arguments) {
   return detail::issue<detail::collective_code::all_gather, true, PerThread>(
-      comm, in, out, {.receive_counts = counts.get()}, detail::nothing{}, arguments...);
+      comm, in, out, {.site = counts.site(), .receive_counts = counts.get()}, detail::nothing{},
+      arguments...);
 }
 
 }  // namespace plenum

@@ -12,28 +12,47 @@ namespace plenum {
 ///
 /// `in` and `out` have one length and element type, and are the same memory or do not overlap.
 /// After them come, in any order and at most once each: an operation (`sum` if none),
-/// `reproducible`, an `algorithm`, for host calls `async`, and for device calls a stream and
-/// `max_blocks`. The other collectives take those of these that apply.
+/// `reproducible`, an `algorithm`, a `std::source_location` for error messages, for host calls
+/// `async`, and for device calls a stream and `max_blocks`. The other collectives take those of
+/// these that apply.
 ///
 /// A host call returns `stats` with the result, or with `async` a `request` at once. A device call
 /// returns `stats` once all ranks have called, and takes effect in stream order. Throws `error`:
 /// `invalid_argument` before anything is sent, or the communicator's failure.
 template <class Space, class... Transports, class In, detail::sized Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
+  requires(sizeof...(Arguments) != 0)
 auto all_reduce(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                 const Arguments&... arguments) {
   return detail::issue<detail::collective_code::all_reduce, false, PerThread>(
       comm, in, out, {}, detail::nothing{}, arguments...);
 }
 
+/// The same without options, which notes its file and line by itself.
+template <class Space, class... Transports, class In, detail::sized Out,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto all_reduce(communicator<Space, Transports...>& comm, In&& in, Out&& out,
+                detail::call_site site = detail::call_site::here()) {
+  return detail::issue<detail::collective_code::all_reduce, false, PerThread>(
+      comm, in, out, {.site = site}, detail::nothing{});
+}
+
 /// The same, in place.
 template <class Space, class... Transports, class InOut, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
-  requires(!detail::sized<Arguments> && ...)
+  requires(sizeof...(Arguments) != 0 && (!detail::sized<Arguments> && ...))
 auto all_reduce(communicator<Space, Transports...>& comm, InOut&& inout,
                 const Arguments&... arguments) {
   return detail::issue<detail::collective_code::all_reduce, false, PerThread>(
       comm, inout, inout, {}, detail::nothing{}, arguments...);
+}
+
+/// The same without options, which notes its file and line by itself.
+template <class Space, class... Transports, class InOut, bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto all_reduce(communicator<Space, Transports...>& comm, InOut&& inout,
+                detail::call_site site = detail::call_site::here()) {
+  return detail::issue<detail::collective_code::all_reduce, false, PerThread>(
+      comm, inout, inout, {.site = site}, detail::nothing{});
 }
 
 /// Reduces one host value over all ranks, and returns the result. It takes an operation and
@@ -43,11 +62,10 @@ T all_reduce_value(communicator<Space, Transports...>& comm, T value,
                    const Arguments&... arguments) {
   static_assert(!(std::same_as<Arguments, detail::async_tag> || ...),
                 "plenum: all_reduce_value returns its result, so it cannot be async");
-  if (detail::call_queue::current() != nullptr) {
-    detail::refuse(
-        "all_reduce_value returns its result, so it cannot be in a group; call all_reduce");
-  }
-  all_reduce(detail::access::host_side(comm), host_span(&value, 1), arguments...);
+  detail::refuse_in_group("all_reduce_value", "call all_reduce");
+  const host_span one(&value, 1);
+  detail::issue<detail::collective_code::all_reduce, false, false>(
+      detail::access::host_side(comm), one, one, {}, detail::nothing{}, arguments...);
   return value;
 }
 

@@ -9,10 +9,20 @@ namespace plenum {
 /// overlap.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
+  requires(sizeof...(Arguments) != 0)
 auto all_to_all(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                 const Arguments&... arguments) {
   return detail::issue<detail::collective_code::all_to_all, false, PerThread>(
       comm, in, out, {}, detail::nothing{}, arguments...);
+}
+
+/// The same without options, which notes its file and line by itself.
+template <class Space, class... Transports, class In, class Out,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto all_to_all(communicator<Space, Transports...>& comm, In&& in, Out&& out,
+                detail::call_site site = detail::call_site::here()) {
+  return detail::issue<detail::collective_code::all_to_all, false, PerThread>(
+      comm, in, out, {.site = site}, detail::nothing{});
 }
 
 /// The same where this rank sends `send_counts[r]` elements to rank r, and receives
@@ -23,7 +33,10 @@ auto all_to_all_v(communicator<Space, Transports...>& comm, In&& in,
                   const detail::index_list& send_counts, Out&& out,
                   const detail::index_list& recv_counts, const Arguments&... arguments) {
   return detail::issue<detail::collective_code::all_to_all, true, PerThread>(
-      comm, in, out, {.send_counts = send_counts.get(), .receive_counts = recv_counts.get()},
+      comm, in, out,
+      {.site = send_counts.site(),
+       .send_counts = send_counts.get(),
+       .receive_counts = recv_counts.get()},
       detail::nothing{}, arguments...);
 }
 

@@ -3,6 +3,7 @@
 #include <plenum/collective/index_list.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/algorithm.hpp>
+#include <plenum/core/call_site.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/signature.hpp>
 #include <plenum/core/stream.hpp>
@@ -78,7 +79,8 @@ enum class argument_kind {
   async,
   before,
   after,
-  wire
+  wire,
+  site
 };
 
 template <class Argument, template <class> class Template>
@@ -100,6 +102,7 @@ consteval argument_kind kind_of() {
   if (is_a<Argument, before_hook>) return argument_kind::before;
   if (is_a<Argument, after_hook>) return argument_kind::after;
   if (is_a<Argument, wire_format>) return argument_kind::wire;
+  if (source_position<Argument>) return argument_kind::site;
   return argument_kind::operation;
 }
 
@@ -117,7 +120,7 @@ struct arguments {
                     count<argument_kind::max_blocks> <= 1 && count<argument_kind::tag> <= 1 &&
                     count<argument_kind::offsets> <= 1 && count<argument_kind::async> <= 1 &&
                     count<argument_kind::before> <= 1 && count<argument_kind::after> <= 1 &&
-                    count<argument_kind::wire> <= 1,
+                    count<argument_kind::wire> <= 1 && count<argument_kind::site> <= 1,
                 "plenum: an option is repeated; pass each at most once");
   static_assert(std::same_as<Space, device_space> ||
                     count<argument_kind::stream> + count<argument_kind::max_blocks> == 0,
@@ -125,10 +128,11 @@ struct arguments {
 
   static_assert(std::same_as<Space, host_space> || count<argument_kind::async> == 0,
                 "plenum: a device call takes no async; its stream orders it");
-  static_assert(Code != collective_code::barrier ||
-                    count<argument_kind::stream> + count<argument_kind::async> ==
-                        sizeof...(Arguments),
-                "plenum: barrier takes no argument but a stream, or async");
+  static_assert(Code != collective_code::barrier || count<argument_kind::stream> +
+                                                            count<argument_kind::async> +
+                                                            count<argument_kind::site> ==
+                                                        sizeof...(Arguments),
+                "plenum: barrier takes no argument but a stream, async or a source_location");
   static_assert(pattern_of(Code).folds ||
                     count<argument_kind::operation> + count<argument_kind::reproducible> == 0,
                 "plenum: this call only moves data, and takes neither an operation nor "
@@ -193,6 +197,7 @@ struct arguments {
     request.signature.collective = Code;
     request.signature.irregular = Irregular;
     request.is_async = is_async;
+    request.site = call_site(find<argument_kind::site>(request.site, given...));
     request.signature.root = find<argument_kind::tag>(tag{0}, given...).value;
     request.signature.reproducible = count<argument_kind::reproducible> != 0;
     request.signature.algorithm = find<argument_kind::algorithm>(algorithm::automatic, given...);

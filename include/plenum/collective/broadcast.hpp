@@ -8,19 +8,19 @@ namespace plenum {
 /// Copies the `in` of `root` to every rank's `out`. The other ranks' `in` may be empty.
 template <class Space, class... Transports, class In, detail::sized Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
-auto broadcast(communicator<Space, Transports...>& comm, In&& in, Out&& out, int root,
-               const Arguments&... arguments) {
+auto broadcast(communicator<Space, Transports...>& comm, In&& in, Out&& out,
+               detail::rank_number root, const Arguments&... arguments) {
   return detail::issue<detail::collective_code::broadcast, false, PerThread>(
-      comm, in, out, {root}, detail::nothing{}, arguments...);
+      comm, in, out, {root.value, root.site}, detail::nothing{}, arguments...);
 }
 
 /// The same, in place.
 template <class Space, class... Transports, class InOut, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
-auto broadcast(communicator<Space, Transports...>& comm, InOut&& inout, int root,
+auto broadcast(communicator<Space, Transports...>& comm, InOut&& inout, detail::rank_number root,
                const Arguments&... arguments) {
   return detail::issue<detail::collective_code::broadcast, false, PerThread>(
-      comm, inout, inout, {root}, detail::nothing{}, arguments...);
+      comm, inout, inout, {root.value, root.site}, detail::nothing{}, arguments...);
 }
 
 }  // namespace plenum

@@ -9,10 +9,10 @@ namespace plenum {
 /// its own block of that. The other ranks' `out` is left alone, and may be empty.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
-auto gather(communicator<Space, Transports...>& comm, In&& in, Out&& out, int root,
+auto gather(communicator<Space, Transports...>& comm, In&& in, Out&& out, detail::rank_number root,
             const Arguments&... arguments) {
   return detail::issue<detail::collective_code::gather, false, PerThread>(
-      comm, in, out, {root}, detail::nothing{}, arguments...);
+      comm, in, out, {root.value, root.site}, detail::nothing{}, arguments...);
 }
 
 /// The same where rank r gives `counts[r]` elements. It takes `offsets` into `out`. Only the root's
@@ -20,10 +20,11 @@ auto gather(communicator<Space, Transports...>& comm, In&& in, Out&& out, int ro
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto gather_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,
-              const detail::index_list& counts, int root, const Arguments&... arguments) {
+              const detail::index_list& counts, detail::rank_number root,
+              const Arguments&... arguments) {
   return detail::issue<detail::collective_code::gather, true, PerThread>(
-      comm, in, out, {.root = root, .receive_counts = counts.get()}, detail::nothing{},
-      arguments...);
+      comm, in, out, {.root = root.value, .site = root.site, .receive_counts = counts.get()},
+      detail::nothing{}, arguments...);
 }
 
 }  // namespace plenum

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/core/call_site.hpp>
 #include <plenum/memory/buffer_traits.hpp>
 
 #include <concepts>
@@ -24,10 +25,11 @@ class index_list {
   index_list() = default;
 
   // NOLINTBEGIN(*-explicit-*)
-  index_list(std::initializer_list<std::size_t> numbers) : lent_(numbers.begin(), numbers.size()) {}
+  index_list(std::initializer_list<std::size_t> numbers, call_site where = call_site::here())
+      : lent_(numbers.begin(), numbers.size()), site_(where) {}
 
   template <integer_range Range>
-  index_list(const Range& numbers) {
+  index_list(const Range& numbers, call_site where = call_site::here()) : site_(where) {
     if constexpr (std::convertible_to<const Range&, std::span<const std::size_t>>) {
       lent_ = numbers;
     } else {
@@ -39,9 +41,13 @@ class index_list {
   std::span<const std::size_t> get() const noexcept { return own_.empty() ? lent_ : own_; }
   std::vector<std::size_t> copy() const { return {get().begin(), get().end()}; }
 
+  /// Where it was passed.
+  call_site site() const noexcept { return site_; }
+
  private:
   std::span<const std::size_t> lent_;
   std::vector<std::size_t> own_;
+  call_site site_;
 };
 
 }  // namespace plenum::detail

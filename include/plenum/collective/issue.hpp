@@ -105,6 +105,7 @@ auto issue(communicator<Space, Transports...>& comm, In& in, Out& out, extents s
     auto reduction = reduction_for<Code, carried>(
         canonical<value>(static_cast<const op&>(parsed::operation(given...))), initial);
     call made[1];
+    made->site = shape.site;
     sign_types<value, op>(made->signature);
     made->buffers = {reinterpret_cast<const std::byte*>(data_of(in)),
                      reinterpret_cast<std::byte*>(data_of(out))};

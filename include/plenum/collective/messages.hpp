@@ -23,16 +23,17 @@ using message_arguments = arguments<collective_code::message, false, Space, Argu
 
 template <bool Sends, bool PerThread, class Space, class... Transports, class Buffer,
           class... Arguments>
-call make_message(communicator<Space, Transports...>& comm, Buffer& buffer, int peer,
+call make_message(communicator<Space, Transports...>& comm, Buffer& buffer, rank_number peer,
                   const Arguments&... given) {
   call made;
   if constexpr (check_buffer_types<Space, Buffer, Buffer, !Sends>()) {
     using value = std::remove_const_t<buffer_element_t<Buffer>>;
     const rank_state& rank = *access::state(comm);
-    check_rank("peer", peer, rank.size());
+    check_rank("peer", peer.value, rank.size());
     sign_types<value, sum_op>(made.signature);
     made.signature.count = std::size(buffer);
-    made.peer = peer;
+    made.peer = peer.value;
+    made.site = peer.site;
     made.sends = Sends;
     made.carry = backend_for<Space, Transports...>::template carry<>;
     made.program = backend<Space>::template message_program<byte_copy>();
@@ -65,7 +66,7 @@ auto submit_messages(communicator<Space, Transports...>& comm, call (&messages)[
 /// send to oneself.
 template <class Space, class... Transports, class In, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
-auto send(communicator<Space, Transports...>& comm, In&& in, int peer,
+auto send(communicator<Space, Transports...>& comm, In&& in, detail::rank_number peer,
           const Arguments&... arguments) {
   detail::call message[] = {detail::make_message<true, PerThread>(comm, in, peer, arguments...)};
   return detail::submit_messages<Arguments...>(comm, message);
@@ -74,7 +75,7 @@ auto send(communicator<Space, Transports...>& comm, In&& in, int peer,
 /// Receives into `out` the next message that `peer` sends to this rank.
 template <class Space, class... Transports, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
-auto recv(communicator<Space, Transports...>& comm, Out&& out, int peer,
+auto recv(communicator<Space, Transports...>& comm, Out&& out, detail::rank_number peer,
           const Arguments&... arguments) {
   detail::call message[] = {detail::make_message<false, PerThread>(comm, out, peer, arguments...)};
   return detail::submit_messages<Arguments...>(comm, message);
@@ -83,8 +84,8 @@ auto recv(communicator<Space, Transports...>& comm, Out&& out, int peer,
 /// Sends `in` to `to` while it receives `out` from `from`. The two do not overlap.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
-auto send_recv(communicator<Space, Transports...>& comm, In&& in, int to, Out&& out, int from,
-               const Arguments&... arguments) {
+auto send_recv(communicator<Space, Transports...>& comm, In&& in, detail::rank_number to, Out&& out,
+               detail::rank_number from, const Arguments&... arguments) {
   detail::call messages[] = {detail::make_message<true, PerThread>(comm, in, to, arguments...),
                              detail::make_message<false, PerThread>(comm, out, from, arguments...)};
   if (detail::conflict(messages[0], messages[1])) {

@@ -173,18 +173,19 @@ class range_call {
  private:
   static std::size_t checked_count(std::ptrdiff_t count) {
     if (count < 0) refuse("the range ends ", -count, " elements before it begins");
-    if (call_queue::current() != nullptr) {
-      refuse("a call on a range goes on with its result, so it cannot be in a group");
-    }
+    refuse_in_group("a call on a range", "make it outside");
     return static_cast<std::size_t>(count);
   }
+
+  /// Keeps a line of this file from passing for the caller's.
+  struct unplaced : call_site {};
 
   template <class Call>
   void with_stream(const Call& call) const {
     if constexpr (std::same_as<space, device_space>) {
       call(stream_);
     } else {
-      call();
+      call(unplaced{});
     }
   }
 

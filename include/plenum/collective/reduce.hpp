@@ -9,10 +9,10 @@ namespace plenum {
 /// `out` is left alone, and may be empty.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
-auto reduce(communicator<Space, Transports...>& comm, In&& in, Out&& out, int root,
+auto reduce(communicator<Space, Transports...>& comm, In&& in, Out&& out, detail::rank_number root,
             const Arguments&... arguments) {
   return detail::issue<detail::collective_code::reduce, false, PerThread>(
-      comm, in, out, {root}, detail::nothing{}, arguments...);
+      comm, in, out, {root.value, root.site}, detail::nothing{}, arguments...);
 }
 
 }  // namespace plenum

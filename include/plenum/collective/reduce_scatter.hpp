@@ -9,10 +9,20 @@ namespace plenum {
 /// block of `in`.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
+  requires(sizeof...(Arguments) != 0)
 auto reduce_scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                     const Arguments&... arguments) {
   return detail::issue<detail::collective_code::reduce_scatter, false, PerThread>(
       comm, in, out, {}, detail::nothing{}, arguments...);
+}
+
+/// The same without options, which notes its file and line by itself.
+template <class Space, class... Transports, class In, class Out,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto reduce_scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out,
+                    detail::call_site site = detail::call_site::here()) {
+  return detail::issue<detail::collective_code::reduce_scatter, false, PerThread>(
+      comm, in, out, {.site = site}, detail::nothing{});
 }
 
 /// The same where block r has `counts[r]` elements. It takes `offsets` into `in`.
@@ -21,7 +31,8 @@ template <class Space, class... Transports, class In, class Out, class... Argume
 auto reduce_scatter_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                       const detail::index_list& counts, const Arguments&... arguments) {
   return detail::issue<detail::collective_code::reduce_scatter, true, PerThread>(
-      comm, in, out, {.send_counts = counts.get()}, detail::nothing{}, arguments...);
+      comm, in, out, {.site = counts.site(), .send_counts = counts.get()}, detail::nothing{},
+      arguments...);
 }
 
 }  // namespace plenum

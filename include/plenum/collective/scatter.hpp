@@ -9,10 +9,10 @@ namespace plenum {
 /// block of `in`. The other ranks' `in` may be empty.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
-auto scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out, int root,
+auto scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out, detail::rank_number root,
              const Arguments&... arguments) {
   return detail::issue<detail::collective_code::scatter, false, PerThread>(
-      comm, in, out, {root}, detail::nothing{}, arguments...);
+      comm, in, out, {root.value, root.site}, detail::nothing{}, arguments...);
 }
 
 /// The same where block r has `counts[r]` elements. It takes `offsets` into `in`. Only the root's
@@ -20,9 +20,11 @@ auto scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out, int r
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto scatter_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,
-               const detail::index_list& counts, int root, const Arguments&... arguments) {
+               const detail::index_list& counts, detail::rank_number root,
+               const Arguments&... arguments) {
   return detail::issue<detail::collective_code::scatter, true, PerThread>(
-      comm, in, out, {.root = root, .send_counts = counts.get()}, detail::nothing{}, arguments...);
+      comm, in, out, {.root = root.value, .site = root.site, .send_counts = counts.get()},
+      detail::nothing{}, arguments...);
 }
 
 }  // namespace plenum

@@ -7,6 +7,7 @@
 #include <plenum/collective/buffers.hpp>
 #include <plenum/communicator/call.hpp>
 #include <plenum/core/bytes.hpp>
+#include <plenum/core/call_site.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/signature.hpp>
 
@@ -20,6 +21,7 @@ namespace plenum::detail {
 /// What a caller has said of a call's shape, in elements.
 struct extents {
   int root = 0;
+  call_site site = {};
   std::span<const std::size_t> send_counts = {};
   std::span<const std::size_t> receive_counts = {};
   const plenum::offsets* offsets = nullptr;

@@ -3,6 +3,7 @@
 #include <plenum/algorithm/lane.hpp>
 #include <plenum/algorithm/traffic.hpp>
 #include <plenum/core/bytes.hpp>
+#include <plenum/core/call_site.hpp>
 #include <plenum/core/signature.hpp>
 #include <plenum/core/stats.hpp>
 #include <plenum/core/stream.hpp>
@@ -51,6 +52,7 @@ struct passes {
 struct call {
   detail::signature signature;
   rank_buffers buffers;
+  call_site site;
   std::size_t input_bytes = 0;
   std::size_t output_bytes = 0;
   std::size_t used_input_bytes = 0;  ///< Up to the end of the last block that is sent.

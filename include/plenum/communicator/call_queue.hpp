@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/communicator/call.hpp>
+#include <plenum/core/error.hpp>
 
 #include <cstddef>
 #include <memory>
@@ -34,5 +35,12 @@ class call_queue {
   virtual void drop_from(std::size_t first) noexcept = 0;
   virtual void run() = 0;
 };
+
+/// For a call that cannot be put off.
+inline void refuse_in_group(const char* what, const char* way_out) {
+  if (call_queue::current() != nullptr) {
+    refuse(what, " needs its result at once, so it cannot be in a group; ", way_out);
+  }
+}
 
 }  // namespace plenum::detail

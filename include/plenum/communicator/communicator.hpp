@@ -4,7 +4,6 @@
 #include <plenum/communicator/description.hpp>
 #include <plenum/communicator/host_backend.hpp>
 #include <plenum/communicator/island.hpp>
-#include <plenum/communicator/liaison.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/registration.hpp>
 #include <plenum/communicator/roster.hpp>
@@ -18,6 +17,7 @@
 #include <plenum/transport/any_transport.hpp>
 #include <plenum/transport/p2p.hpp>
 
+#include <chrono>
 #include <concepts>
 #include <iterator>
 #include <memory>
@@ -68,6 +68,7 @@ struct access {
                transports);
     const std::shared_ptr<island> members = space::settle(world, std::move(job), settings);
     try {
+      backend_for<host_space, Transports...>::link_up(*members, world);
       comm.state_ = space::join(members, world, extra...);
       if constexpr (on_device) {
         comm.host_.state_ = backend_for<host_space, Transports...>::join(members, world);
@@ -76,12 +77,9 @@ struct access {
       members->health().fail(cause);
       throw;
     }
-    // NOLINTNEXTLINE(misc-const-correctness): some instantiations move it.
-    std::unique_ptr<lifeline> line = world.finish();
-    if constexpr (!stays_in_process<Transports...>) {
-      if (members->roster().one_island() && members->roster().island_is_one_process()) return;
-      members->keep(std::make_shared<liaison>(*members, std::move(line)));
-    }
+    world.finish();
+    const logger& log = members->health().log();
+    if (log.shows(logger::level::setup)) log.write(comm.describe());
   }
 
   static registration hold(std::shared_ptr<std::byte> enrolled) {
@@ -97,8 +95,8 @@ inline constexpr int no_color = -1;
 /// One rank's handle on a set of ranks that make collective calls on memory of `Space`. Two ranks
 /// talk through the first of `Transports` that reaches.
 ///
-/// One thread at a time may use it, except for `status()` and `abort()`. Ranks may destroy theirs
-/// in any order.
+/// One thread at a time may use it, except for `status()`, `abort()`, `flight_record()` and the
+/// timeout. Ranks may destroy theirs in any order.
 template <class Space, class... Transports>
 class communicator {
   static_assert(memory_space<Space>,
@@ -160,8 +158,7 @@ class communicator {
   /// their ranks here, with this one's options. All ranks call it. Those that pass `no_color`, or
   /// any negative one, get an empty communicator.
   communicator split(int color, int key = 0) {
-    options settings = state().island().settings();
-    if (on_device) settings.devices = {state().device()};
+    const options settings = inheritance();
     communicator part;
     detail::splitting<!detail::stays_in_process<Transports...>>(
         *detail::access::state(detail::access::host_side(*this)), color, key)
@@ -169,6 +166,34 @@ class communicator {
               [&](detail::rendezvous& world) { detail::access::join(part, world, settings); });
     return part;
   }
+
+  /// Makes a communicator of the ranks that are left, in their order here and with this one's
+  /// options, whether or not this one has failed. All that can, call it. It waits for a rank that
+  /// is not known to be gone for up to the timeout; one that calls later throws `timeout`.
+  [[nodiscard]] communicator shrink() {
+    detail::refuse_in_group("shrink", "give each rank a thread for it");
+    const options settings = inheritance();
+    communicator rest;
+    detail::backend_for<host_space, Transports...>::shrink(
+        state().island(), settings, [&](detail::rendezvous& world) {
+          rest = {};  // of an attempt that another death has spoilt
+          detail::access::join(rest, world, settings);
+        });
+    return rest;
+  }
+
+  /// How long this rank waits without progress before it fails.
+  std::chrono::duration<double> timeout() const { return state().health().timeout(); }
+
+  /// Changes that, also for waits that have begun, graphs that have been captured, and `host()`.
+  void set_timeout(std::chrono::duration<double> limit) const {
+    detail::validate_timeout("the timeout", limit);
+    state().health().set_timeout(limit);
+  }
+
+  /// Lines for people to read, with the last calls of all ranks and who waits. It asks the others'
+  /// background threads, so they need make no call, and it works after a failure too.
+  std::string flight_record() const { return state().health().flight_record(); }
 
   /// Lets the other processes of this rank's island use `memory` in place. All ranks register, in
   /// one order. It helps device memory from `cudaMalloc`; any other goes through scratch as before.
@@ -234,6 +259,14 @@ class communicator {
           "the communicator is empty; make one with spawn, make_local or from_environment");
     }
     return *state_;
+  }
+
+  /// The options of a communicator that is made from this one.
+  options inheritance() const {
+    options settings = state().island().settings();
+    settings.timeout = timeout();
+    if (on_device) settings.devices = {state().device()};
+    return settings;
   }
 
   void finish(detail::stream_handle stream, bool last_call_too) const {

@@ -3,11 +3,11 @@
 #include <plenum/algorithm/executor.hpp>
 #include <plenum/algorithm/lane.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/bootstrap/secret.hpp>
 #include <plenum/communicator/island.hpp>
 #include <plenum/communicator/mismatch.hpp>
 #include <plenum/communicator/waiter.hpp>
 #include <plenum/core/bytes.hpp>
-#include <plenum/core/deadline.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/signature.hpp>
 #include <plenum/core/table.hpp>
@@ -44,8 +44,9 @@ class courier {
         messengers_(static_cast<int>(job_.transports().size())),
         peers_(job_.size()) {
     auto [local, root] = world.hosts();
-    const transport::context context{job_.rank(),      job_.size(),     job_.key(),
-                                     std::move(local), std::move(root), std::max(job_.cores(), 1)};
+    const transport::context context{
+        job_.rank(),      job_.size(),     derive(job_.key(), "transports"),
+        std::move(local), std::move(root), std::max(job_.cores(), 1)};
     for (int route = 0; route < messengers_.size(); ++route) {
       if (job_.transport(route).open != nullptr) {
         messengers_[route] = job_.transport(route).open(world, context);
@@ -189,6 +190,7 @@ class courier {
   void complete(std::span<outflow> out, std::span<inflow> in) {
     constexpr std::chrono::microseconds poll_for(200);
     constexpr std::chrono::milliseconds longest_sleep(5);
+    vigil shown(island_.health().mine());
     for (clock::time_point progressed = clock::now();;) {
       std::size_t moved = 0;
       int awaited = nobody;
@@ -204,10 +206,9 @@ class courier {
       };
       attend(out);
       attend(in);
+      if (moved != 0) island_.waiter().show_progress();
       if (awaited == nobody) return;
 
-      // Whoever waits for this rank should leave the blame to it.
-      island_.waiter().show_progress();
       throw_if_failed();
       const clock::time_point now = clock::now();
       if (moved != 0) {
@@ -215,7 +216,8 @@ class courier {
       } else if (now - progressed < poll_for) {
         if (crowded_) sched_yield();
       } else {
-        give_up_if_late(awaited, *subject, now - progressed);
+        shown.await(awaited);
+        give_up_if_late(awaited, *subject, progressed);
         through(awaited, [&](messenger& way) {
           way.wait(longest_sleep);
           return std::size_t{0};
@@ -249,6 +251,11 @@ class courier {
   }
 
   void check(int peer, const header& theirs, const header& expected) const {
+    if (!theirs.call.is_sound()) {
+      fail({errc::peer_lost,
+            concat("rank ", peer, " has sent rank ", job_.rank(), " bytes that are no call"),
+            {peer}});
+    }
     if (theirs.number == expected.number && theirs.call == expected.call) return;
     if (theirs.number == 0 || expected.number == 0) {
       fail(describe_misdelivery(peer, theirs.call, job_.rank(), expected.call));
@@ -257,23 +264,26 @@ class courier {
     calls[peer < job_.rank() ? 0 : 1] = theirs.call;
     calls[peer < job_.rank() ? 1 : 0] = mine_.call;
     const std::vector<int> pair{std::min(peer, job_.rank()), std::max(peer, job_.rank())};
-    fail(theirs.number == mine_.number
-             ? describe_mismatch(mine_.number, pair, calls)
-             : error(errc::mismatch,
-                     concat("rank ", job_.rank(), " is in call ", mine_.number, ", but rank ", peer,
-                            " in call ", theirs.number),
-                     pair));
+    accuse(theirs.number == mine_.number
+               ? describe_mismatch(mine_.number, pair, calls)
+               : error(errc::mismatch,
+                       concat("rank ", job_.rank(), " is in call ", mine_.number, ", but rank ",
+                              peer, " in call ", theirs.number),
+                       pair));
   }
 
-  void give_up_if_late(int peer, const header& subject, clock::duration silence) const {
+  void give_up_if_late(int peer, const header& subject, clock::time_point& progressed) const {
+    const clock::duration silence = clock::now() - progressed;
     // What a rank sent before it left may still be on its way.
     if (island_.is_gone(peer) && silence > std::chrono::seconds(2)) fail(departure_of(peer));
     if (silence <= island_.health().timeout()) return;
-    fail({errc::timeout,
-          concat(subject.number == 0 ? "" : concat("call ", subject.number, ": "), "rank ",
-                 job_.rank(), " waited ", name_duration(island_.health().timeout()), " in ",
-                 to_string(subject.call), " for rank ", peer),
-          {peer}});
+    const auto still = island_.health().suspect(
+        {errc::timeout,
+         concat("rank ", job_.rank(), " waited ", name_duration(island_.health().timeout()), " in ",
+                to_string(subject.call), " for rank ", peer),
+         {peer}});
+    throw_if_failed();
+    progressed = clock::now() - std::chrono::duration_cast<clock::duration>(still);
   }
 
   template <class Use>
@@ -288,16 +298,15 @@ class courier {
     try {
       return use(*messengers_[route]);
     } catch (const std::exception& cause) {
-      // A peer that hangs up because the communicator has failed is about to say why.
-      nap_until(after(std::chrono::milliseconds(250)), [&] { return island_.health().failed(); });
       const auto* const ours = dynamic_cast<const error*>(&cause);
       if (ours != nullptr && ours->code() == errc::system) {
         fail({errc::system, concat("rank ", job_.rank(), ": ", cause.what()), {job_.rank()}});
       }
-      fail({errc::peer_lost,
-            concat("rank ", job_.rank(), " lost rank ", peer, " over ", job_.transport(route).name,
-                   ": ", cause.what()),
-            {peer}});
+      // The peer may have hung up because of a third rank.
+      accuse({errc::peer_lost,
+              concat("rank ", job_.rank(), " lost rank ", peer, " over ",
+                     job_.transport(route).name, ": ", cause.what()),
+              {peer}});
     }
   }
 
@@ -308,6 +317,10 @@ class courier {
   [[noreturn]] void fail(const error& cause) const {
     island_.health().fail(cause);
     throw island_.health().cause();
+  }
+  [[noreturn]] void accuse(const error& suspicion) const {
+    island_.health().suspect(suspicion);
+    fail(suspicion);
   }
 
   island& island_;

@@ -29,7 +29,7 @@ inline std::string describe(const roster& job, const table<int>& gpus) {
     text += concat("island ", number, "\n");
     for (const int rank : members) {
       const rank_card& card = job.card(rank);
-      text += concat("  rank ", rank, ": host ", card.host, ", process ", card.pid,
+      text += concat("  rank ", rank, ": host ", card.host_name(), ", process ", card.pid,
                      gpus.size() == 0 ? "" : concat(", GPU ", gpus[rank]), ", ",
                      rank == job.rank() ? "this rank" : describe_route(job, rank), "\n");
     }

@@ -50,14 +50,11 @@ class device_workspace {
             "copy a table");
     });
 
-    constexpr double longest_ns = 1e19;
-    const double timeout_ns =
-        std::chrono::duration<double, std::nano>(members.settings().timeout).count();
     context_ = {{ranks.rank(), size, 0, layout_.shape, inbox_table},
                 start_of<lane_state>(own_),
                 members.health().board().alarms(),
                 members.health().board().departures(),
-                static_cast<std::uint64_t>(std::min(timeout_ns, longest_ns))};
+                members.health().board().timeouts_ns() + members.seat()};
   }
 
   /// So many bytes of every rank of the island.

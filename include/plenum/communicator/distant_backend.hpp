@@ -4,9 +4,11 @@
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/communicator/host_backend.hpp>
 #include <plenum/communicator/island.hpp>
+#include <plenum/communicator/liaison.hpp>
 #include <plenum/communicator/networked_host_rank.hpp>
 #include <plenum/communicator/process_host_rank.hpp>
 #include <plenum/communicator/rank_state.hpp>
+#include <plenum/communicator/shrink.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/memory/space.hpp>
 
@@ -23,6 +25,35 @@ struct distant_backend<host_space> : backend<host_space> {
     if (!job.one_island()) return std::make_shared<networked_host_rank>(members, world);
     if (job.island_is_one_process()) return backend::join(std::move(members), world);
     return std::make_shared<process_host_rank>(std::move(members), world);
+  }
+
+  static void link_up(island& members, rendezvous& world) {
+    if (members.roster().one_island() && members.roster().island_is_one_process()) return;
+    members.answer_to(std::make_unique<liaison>(members, world));
+    static_cast<liaison*>(members.higher_court())->await_links(world);
+  }
+
+  PLENUM_ON_DEMAND
+  static void shrink(island& members, const options& settings, const join_function& join) {
+    auto* const link = static_cast<liaison*>(members.higher_court());
+    if (link == nullptr) return backend::shrink(members, settings, join);
+
+    summons word = link->plead(plea::stage::asking, 0);
+    // But for bad luck, every attempt that fails has cost a rank.
+    for (int attempts_left = members.roster().size() + 2; word.says == summons::order::attend;) {
+      plea::stage reached = plea::stage::built;
+      try {
+        word.place.attend(members.hosts(), word.rank, word.size, settings, join);
+      } catch (const error& cause) {
+        const bool may_pass = cause.code() == errc::peer_lost || cause.code() == errc::timeout ||
+                              cause.code() == errc::unreachable;
+        if (!may_pass || --attempts_left == 0) throw;
+        members.health().log().write(concat("shrink tries again: ", cause.what()));
+        reached = plea::stage::asking;
+      }
+      word = link->plead(reached, word.invitation);
+    }
+    if (word.says != summons::order::keep) throw_left_out(members.roster().rank());
   }
 
   PLENUM_ON_DEMAND

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/communicator/batch.hpp>
 #include <plenum/communicator/call.hpp>
 #include <plenum/communicator/held_call.hpp>
 #include <plenum/communicator/rank_state.hpp>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/communicator/batch.hpp>
 #include <plenum/communicator/bundle.hpp>
 #include <plenum/communicator/call_queue.hpp>
 #include <plenum/communicator/errand.hpp>

@@ -2,21 +2,40 @@
 
 #include <plenum/algorithm/alarm.hpp>
 #include <plenum/communicator/board.hpp>
+#include <plenum/communicator/evidence.hpp>
+#include <plenum/communicator/inquest.hpp>
+#include <plenum/communicator/kernel_failure.hpp>
 #include <plenum/communicator/roster.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/logger.hpp>
 #include <plenum/core/options.hpp>
-#include <plenum/core/text.hpp>
 #include <plenum/core/ticker.hpp>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <functional>
+#include <limits>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
 
 namespace plenum::detail {
+
+/// Who can ask all ranks how they are, if they are in several processes or islands.
+class court {
+ public:
+  court() = default;
+  court(const court&) = delete;
+  court& operator=(const court&) = delete;
+  virtual ~court() = default;
+
+  /// As `health::suspect`.
+  virtual std::chrono::duration<double> hear(const error& suspicion) = 0;
+
+  virtual std::string flight_record() = 0;
+};
 
 /// Whether a communicator has failed, and why. The first failure on any rank stands for all, for
 /// good. Any thread may call any member.
@@ -28,8 +47,9 @@ class health {
         seat_(job.places().seat),
         seats_(static_cast<int>(job.members().size())),
         kernel_ranks_(has_kernels ? seats_ : 0),
-        timeout_(settings.timeout),
+        log_(job.rank()),
         on_error_(settings.on_error) {
+    set_timeout(settings.timeout);
     // Without a watcher, a rank that makes no further call would never hear of a failure.
     if (on_error_) watcher_.emplace([this] { return !failure(); });
   }
@@ -44,7 +64,23 @@ class health {
 
   const detail::roster& roster() const noexcept { return roster_; }
   const detail::board& board() const noexcept { return board_; }
-  std::chrono::duration<double> timeout() const noexcept { return timeout_; }
+  presence& mine() const noexcept { return board_.presence_of(seat_); }
+  const logger& log() const noexcept { return log_; }
+
+  std::chrono::duration<double> timeout() const noexcept {
+    return std::chrono::duration<double>(timeout_seconds_.load());
+  }
+
+  /// Waits that have begun, in kernels too, take it up.
+  void set_timeout(std::chrono::duration<double> timeout) noexcept {
+    constexpr double longest_ns = 1e19;
+    timeout_seconds_ = timeout.count();
+    std::atomic_ref(board_.timeouts_ns()[seat_])
+        .store(static_cast<alarm_word>(std::min(timeout.count() * 1e9, longest_ns)));
+  }
+
+  /// For as long as the rank makes calls.
+  void answer_to(court& higher) noexcept { court_ = &higher; }
 
   bool failed() const noexcept {
     alarm_word any = board_.host_alarm().load();
@@ -65,9 +101,33 @@ class health {
   }
 
   /// Fails the communicator, unless it has failed already.
-  void fail(const error& cause) noexcept {
+  [[gnu::cold, gnu::noinline]] void fail(const error& cause) noexcept {
     const std::scoped_lock lock(verdict_mutex_);
     if (!failed()) publish(cause);
+  }
+
+  /// Fails the communicator with what all ranks show to be the cause of a timeout, a mismatch or a
+  /// broken link. A timeout is void if those who are awaited, directly or not, have made progress
+  /// within it; then this returns how long ago.
+  [[gnu::cold, gnu::noinline]] std::chrono::duration<double> suspect(const error& suspicion) {
+    if (failed()) return {};
+    if (court_ != nullptr) return court_->hear(suspicion);
+    fail(judge(suspicion, roster_.rank(), island_evidence()));
+    return {};
+  }
+
+  /// The last calls of all ranks.
+  std::string flight_record() const {
+    return court_ != nullptr ? court_->flight_record() : flight_record_of(island_evidence());
+  }
+
+  /// What the board says of a rank. It cannot tell when that last made progress.
+  testimony testimony_of(int seat) const noexcept {
+    const presence& theirs = board_.presence_of(seat);
+    testimony said = theirs.recorder.read(roster_.in_my_process(roster_.member(seat)));
+    said.awaited = theirs.awaited();
+    said.still_seconds = std::numeric_limits<double>::infinity();
+    return said;
   }
 
   /// Why the communicator has `failed()`.
@@ -80,13 +140,12 @@ class health {
   std::optional<error> failure() {
     if (!failed()) return std::nullopt;
     error cause = this->cause();
+    if (reported_.exchange(true)) return cause;
 
-    if (!reported_.exchange(true) && on_error_) {
-      try {
-        on_error_(cause);
-      } catch (...) {  // NOLINT(bugprone-empty-catch)
-                       // The failure matters more than the callback's.
-      }
+    log_.write(concat("failed: ", cause.what(), "\n", cause.flight_record()));
+    try {
+      if (on_error_) on_error_(cause);
+    } catch (...) {  // NOLINT(bugprone-empty-catch): the failure matters more than the callback's.
     }
     return cause;
   }
@@ -104,8 +163,19 @@ class health {
   }
 
  private:
+  evidence island_evidence() const {
+    evidence all(roster_.size());
+    for (int seat = 0; seat < seats_; ++seat) {
+      all[roster_.member(seat)] = {testimony_of(seat), board_.presence_of(seat).left
+                                                           ? witness::state::gone
+                                                           : witness::state::present};
+    }
+    return all;
+  }
+
   void publish(const error& cause) noexcept {
-    board_.verdict_of(seat_).write(cause);
+    board_.verdict_of(seat_).write(
+        cause.flight_record().empty() ? with_record(cause, island_evidence()) : cause);
     alarm_word none = 0;
     board_.host_alarm().compare_exchange_strong(none, static_cast<alarm_word>(seat_) + 1);
     for (int seat = 0; seat < seats_; ++seat) board_.presence_of(seat).bell.ring();
@@ -113,51 +183,11 @@ class health {
 
   void adopt_kernel_report() {
     const std::scoped_lock lock(verdict_mutex_);
-    for (int rank = 0; rank < kernel_ranks_ && board_.host_alarm().load() == 0; ++rank) {
-      if (const alarm_word word = board_.kernel_alarm(rank).load()) {
-        publish(explain(rank, kernel_report::decode(word)));
+    for (int seat = 0; seat < kernel_ranks_ && board_.host_alarm().load() == 0; ++seat) {
+      if (const alarm_word word = board_.kernel_alarm(seat).load()) {
+        publish(explain(kernel_report::decode(word), roster_, seat, timeout()));
       }
     }
-  }
-
-  error explain(int seat, const kernel_report& report) const {
-    const int rank = roster_.member(seat);
-
-    const std::string subject = concat("call ", report.call, ": the kernel of rank ", rank);
-    if (report.code == errc::invalid_argument) {
-      return {errc::invalid_usage,
-              concat(subject, report.peer == 0
-                                  ? " has send counts that exceed its input"
-                                  : " is sent more than its output holds; pass a larger one"),
-              {rank}};
-    }
-    const int peer = roster_.member(report.peer);
-    if (report.code == errc::mismatch) {
-      return {errc::mismatch,
-              concat(subject, " met rank ", peer,
-                     " in another call; ranks must replay their graphs in one order"),
-              {std::min(rank, peer), std::max(rank, peer)}};
-    }
-    if (report.code == errc::peer_lost) {
-      return {errc::peer_lost,
-              concat(subject, " waited for rank ", peer,
-                     ", which has destroyed its communicator or ended"),
-              {peer}};
-    }
-    if (report.code == errc::timeout) {
-      return {
-          errc::timeout,
-          concat(
-              subject, " waited ", name_duration(timeout_), " for that of rank ", peer,
-              ", whose stream is held up or whose graph was not launched. On a shared GPU it may "
-              "also lack room (lower max_blocks) or a queue (raise CUDA_DEVICE_MAX_CONNECTIONS)"),
-          {peer}};
-    }
-    return {report.code,
-            concat(subject,
-                   " ran at the same time as another of its communicator; order graph launches "
-                   "against the communicator's other calls"),
-            {rank}};
   }
 
   detail::board board_;
@@ -165,8 +195,10 @@ class health {
   int seat_;
   int seats_;
   int kernel_ranks_;
-  std::chrono::duration<double> timeout_;
+  std::atomic<double> timeout_seconds_ = 0;
   std::mutex verdict_mutex_;
+  court* court_ = nullptr;
+  logger log_;
 
   std::function<void(const error&)> on_error_;
   std::atomic<bool> reported_ = false;

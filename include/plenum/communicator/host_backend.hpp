@@ -6,6 +6,7 @@
 #include <plenum/communicator/island.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/roster.hpp>
+#include <plenum/communicator/shrink.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/memory/host_memory.hpp>
 #include <plenum/memory/space.hpp>
@@ -27,6 +28,14 @@ struct backend<host_space> {
 
   static std::shared_ptr<rank_state> join(std::shared_ptr<island> members, rendezvous& world) {
     return std::make_shared<host_rank>(std::move(members), world);
+  }
+
+  /// Threads see each other on the board.
+  static void link_up(island& /*members*/, rendezvous& /*world*/) {}
+
+  PLENUM_ON_DEMAND
+  static void shrink(island& members, const options& /*settings*/, const join_function& join) {
+    local_shrink<>::run(members.health(), join);
   }
 
   template <class Op, class T>

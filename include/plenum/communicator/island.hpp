@@ -15,6 +15,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <string_view>
@@ -36,11 +37,7 @@ class island {
         settings_(std::move(settings)),
         hosts_(world.hosts()),
         gone_(roster_.size()),
-        health_(
-            board(share_one(world, allocate_board,
-                            round_up(board::bytes(seats()), cache_line) + meeting::bytes(roster_)),
-                  seats()),
-            roster_, has_kernels, settings_),
+        health_(share_board(world, allocate_board), roster_, has_kernels, settings_),
         waiter_(health_),
         lobby_(health_.board().memory(), waiter_) {}
 
@@ -68,23 +65,7 @@ class island {
   /// Every rank's `mine` by seat, as this rank addresses it. `ranks` are the island's or the job's.
   /// If any cannot share, all throw `unreachable`.
   table<region> share(rendezvous& ranks, region mine) const {
-    table<region> all(seats());
-    for (int route = 0; const any_transport& way : roster_.transports()) {
-      std::vector<wanted_region> wanted;
-      for (int peer = 0; way.exchange != nullptr && peer < seats(); ++peer) {
-        const int rank = roster_.member(peer);
-        if (peer != seat() && roster_.route(rank) == route) {
-          wanted.push_back({ranks.size() == seats() ? peer : rank, &all[peer]});
-        }
-      }
-      if (way.exchange != nullptr) {
-        way.exchange(ranks, roster_.rank(), mine, wanted, settings_.timeout);
-      }
-      ++route;
-    }
-    all[seat()] = std::move(mine);
-    for (region& shared : all) shared.descriptor.reset();
-    return all;
+    return share(ranks, std::move(mine), health_.timeout());
   }
 
   /// One region for the whole island.
@@ -108,10 +89,40 @@ class island {
   table<int>& gpus() noexcept { return gpus_; }
   int gpu() const noexcept { return gpus_[roster_.rank()]; }
 
-  /// Keeps something that uses the island until just before its end.
-  void keep(std::shared_ptr<void> dependent) noexcept { dependent_ = std::move(dependent); }
+  /// Its link to the rest of the job, unless the job is this island and one process.
+  court* higher_court() const noexcept { return court_.get(); }
+  void answer_to(std::unique_ptr<court> higher) noexcept {
+    court_ = std::move(higher);
+    health_.answer_to(*court_);
+  }
 
  private:
+  table<region> share(rendezvous& ranks, region mine, std::chrono::duration<double> timeout) const {
+    table<region> all(seats());
+    for (int route = 0; const any_transport& way : roster_.transports()) {
+      std::vector<wanted_region> wanted;
+      for (int peer = 0; way.exchange != nullptr && peer < seats(); ++peer) {
+        const int rank = roster_.member(peer);
+        if (peer != seat() && roster_.route(rank) == route) {
+          wanted.push_back({ranks.size() == seats() ? peer : rank, &all[peer]});
+        }
+      }
+      if (way.exchange != nullptr) {
+        way.exchange(ranks, roster_.rank(), mine, wanted, timeout);
+      }
+      ++route;
+    }
+    all[seat()] = std::move(mine);
+    for (region& shared : all) shared.descriptor.reset();
+    return all;
+  }
+
+  board share_board(rendezvous& world, allocator allocate) const {
+    const std::size_t bytes = round_up(board::bytes(seats()), cache_line) + meeting::bytes(roster_);
+    return {share(world, seat() == 0 ? allocate(bytes, users()) : region{}, settings_.timeout)[0],
+            seats()};
+  }
+
   int find_last_route() const {
     int last = 0;
     for (const int mate : roster_.members()) {
@@ -129,7 +140,7 @@ class island {
   detail::health health_;
   detail::waiter waiter_;
   meeting lobby_;
-  std::shared_ptr<void> dependent_;
+  std::unique_ptr<court> court_;
 };
 
 }  // namespace plenum::detail

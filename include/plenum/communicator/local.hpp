@@ -48,6 +48,7 @@ void run_ranks(std::vector<Comm> comms, Body& body) {
       [&](int rank) {
         islands[rank]->health().fail(
             error(errc::aborted, concat("rank ", rank, " threw an exception"), {rank}));
+        islands[rank]->health().mark_left(islands[rank]->seat());
       });
 }
 

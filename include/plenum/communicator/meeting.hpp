@@ -175,7 +175,7 @@ class meeting final : public rendezvous {
   void report_mismatch() const {
     table<signature> calls(size());
     for (int peer = 0; peer < size(); ++peer) calls[peer] = of(peer).call;
-    waiter_.health().fail(describe_mismatch(number_, roster_.members(), calls));
+    waiter_.health().suspect(describe_mismatch(number_, roster_.members(), calls));
   }
 
   error describe_absence(int first_missing) const {
@@ -184,9 +184,8 @@ class meeting final : public rendezvous {
       if (peer == first_missing || !has_posted(peer)) absent.push_back(roster_.member(peer));
     }
     return {errc::timeout,
-            concat("call ", number_, ": rank ", roster_.rank(), " waited ",
-                   name_duration(waiter_.health().timeout()), " in ", to_string(of(rank()).call),
-                   " for ", name_ranks(absent), " to call",
+            concat("rank ", roster_.rank(), " waited ", name_duration(waiter_.health().timeout()),
+                   " in ", to_string(of(rank()).call), " for ", name_ranks(absent), " to call",
                    is_neighbour(first_missing)
                        ? "; a thread that drives several ranks must use plenum::group"
                        : ""),

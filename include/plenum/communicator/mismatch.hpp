@@ -32,36 +32,44 @@ inline error describe_misdelivery(int from, const signature& sent, int to,
           {std::min(from, to), std::max(from, to)}};
 }
 
-/// Sets the calls of `ranks` side by side, and blames those outside the largest camp.
+/// Sets the calls of `ranks` side by side, and blames those outside the largest camp. `sites` says
+/// where they stand, as far as that is known.
 inline error describe_mismatch(std::uint64_t number, const std::vector<int>& ranks,
-                               const table<signature>& calls) {
+                               const table<signature>& calls,
+                               const table<std::string>& sites = {}) {
+  const auto count = static_cast<int>(ranks.size());
   const auto rank_of = [&](int index) { return ranks[static_cast<std::size_t>(index)]; };
   // A camp is the ranks that made one call, and goes by the first of them.
-  table<std::vector<int>> camps(calls.size());
+  table<std::vector<int>> camps(count);
   int largest = 0;
-  for (int i = 0; i < calls.size(); ++i) {
+  for (int i = 0; i < count; ++i) {
     int first = 0;
     while (calls[first] != calls[i]) ++first;
     camps[first].push_back(rank_of(i));
     if (camps[first].size() > camps[largest].size()) largest = first;
   }
 
+  std::string places;
   const auto describe = [&](int camp) {
+    if (camp < sites.size() && !sites[camp].empty()) {
+      places += concat(places.empty() ? "; rank " : ", rank ", rank_of(camp), " at ", sites[camp]);
+    }
     return concat(name_ranks(camps[camp]), " called ", to_string(calls[camp]));
   };
   std::string message = concat("call ", number, ": ");
   bool tied = false;
-  for (int camp = 0; camp < calls.size(); ++camp) {
+  for (int camp = 0; camp < count; ++camp) {
     if (camp == largest || camps[camp].empty()) continue;
     message += concat(describe(camp), ", ");
     tied = tied || camps[camp].size() == camps[largest].size();
   }
 
   std::vector<int> blamed;
-  for (int i = 0; i < calls.size(); ++i) {
+  for (int i = 0; i < count; ++i) {
     if (tied || calls[i] != calls[largest]) blamed.push_back(rank_of(i));
   }
-  return {errc::mismatch, concat(message, describe(largest)), std::move(blamed)};
+  message += describe(largest);
+  return {errc::mismatch, message + places, std::move(blamed)};
 }
 
 }  // namespace plenum::detail

@@ -245,16 +245,6 @@ class rank_state {
   std::unique_ptr<backlog> background_;
 };
 
-/// Runs a collective on each of some ranks of one family, or any of their messages. The calls of a
-/// rank stand together. Returns the stats if there is one rank.
-inline stats run_batch(std::span<const issued_call> calls) {
-  const auto& [rank, first] = calls.front();
-  if (first->is_message()) return first->carry(calls);
-  if (calls.size() == 1) return rank->run(*first);
-  rank->run_together(calls);
-  return {};
-}
-
 /// How a space makes its ranks and turns a reduction into a program.
 template <class Space>
 struct backend {

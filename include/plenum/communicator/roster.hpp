@@ -3,6 +3,7 @@
 #include <plenum/algorithm/archipelago.hpp>
 #include <plenum/bootstrap/identity.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/bootstrap/secret.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/core/table.hpp>
@@ -37,6 +38,12 @@ struct rank_card {
   std::int32_t pid = 0;
   char host[40] = {};
 
+  /// It has come over a network, so it may lack its end.
+  std::string_view host_name() const {
+    const std::string_view text(host, sizeof(host));
+    return text.substr(0, text.find('\0'));
+  }
+
   static rank_card mine(const options& settings, transport_list transports, bool on_device) {
     const std::string_view id =
         settings.host_id.empty() ? setting("PLENUM_HOST_ID") : trim(settings.host_id);
@@ -54,7 +61,7 @@ struct rank_card {
     card.key = random_secret();
     card.cores = CPU_COUNT(&allowed);
     card.pid = getpid();
-    (id.empty() ? host_name() : std::string(id)).copy(card.host, sizeof(card.host) - 1);
+    (id.empty() ? detail::host_name() : std::string(id)).copy(card.host, sizeof(card.host) - 1);
     return card;
   }
 };
@@ -103,6 +110,13 @@ class roster {
     return card(peer).where.process == card(rank_).where.process;
   }
   bool island_is_one_process() const noexcept { return one_process_; }
+
+  /// Whether all ranks see the same abstract Unix sockets.
+  bool one_host() const noexcept {
+    return std::all_of(cards_.begin(), cards_.end(), [this](const rank_card& next) {
+      return next.where.host == card(0).where.host && next.where.network == card(0).where.network;
+    });
+  }
 
   /// The first transport that connects this rank and `peer`, or -1.
   int route(int peer) const { return first_route(rank_, peer, false); }

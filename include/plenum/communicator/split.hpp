@@ -2,6 +2,7 @@
 
 #include <plenum/bootstrap/local_rendezvous.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/communicator/batch.hpp>
 #include <plenum/communicator/call.hpp>
 #include <plenum/communicator/call_queue.hpp>
 #include <plenum/communicator/host_backend.hpp>
@@ -27,10 +28,7 @@ class splitting {
  public:
   /// `parent` is a host rank.
   splitting(rank_state& parent, int color, int key) : parent_(parent) {
-    if (call_queue::current() != nullptr) {
-      refuse(
-          "split returns its result, so it cannot be in a group; give each rank a thread for it");
-    }
+    refuse_in_group("split", "give each rank a thread for it");
     struct choice {
       int color;
       int key;
@@ -86,7 +84,8 @@ class splitting {
     request.reduction = &copy;
     request.program = backend<host_space>::listed_program<byte_copy>();
     parent_.catch_up();
-    parent_.run(request);
+    const issued_call issued{&parent_, &request};
+    run_batch({&issued, 1});
     return all;
   }
 

@@ -4,6 +4,7 @@
 #include <plenum/communicator/bell.hpp>
 #include <plenum/communicator/board.hpp>
 #include <plenum/communicator/health.hpp>
+#include <plenum/communicator/inquest.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/spin.hpp>
 
@@ -15,23 +16,13 @@
 
 namespace plenum::detail {
 
-/// The error for a wait on a rank that is gone.
-inline error departure_of(int rank) {
-  return {errc::peer_lost,
-          concat("rank ", rank,
-                 " destroyed its communicator or ended while others waited for it in a call"),
-          {rank}};
-}
-
 /// How a host thread waits for the ranks of its island, by seat: it spins, then yields, then
 /// sleeps.
 class waiter {
  public:
   /// If ranks outnumber cores, the awaited one may need this very core, so there is no spinning.
   explicit waiter(detail::health& state)
-      : health_(state),
-        mine_(state.board().presence_of(state.roster().places().seat)),
-        spins_(state.roster().cores() == 0 ? 1 : 2000) {}
+      : health_(state), mine_(state.mine()), spins_(state.roster().cores() == 0 ? 1 : 2000) {}
 
   detail::health& health() const noexcept { return health_; }
 
@@ -45,7 +36,7 @@ class waiter {
   }
 
   /// Calls `poll()` until it names `nobody` as the rank that is missing. Returns false once the
-  /// communicator has failed, with `late(missing)` as the error if the time runs out.
+  /// communicator has failed, with `late(missing)` as the suspicion if the time runs out.
   /// Only the missing rank can wake the thread, so one that `attends_others` only naps.
   template <class Poll, class Late>
   bool wait(Poll& poll, const Late& late, bool attends_others = false) const {
@@ -63,8 +54,8 @@ class waiter {
     return wait(poll, [this](int seat) {
       const int missing = health_.roster().member(seat);
       return error(errc::timeout,
-                   concat("rank ", missing, " made no progress in a call for ",
-                          name_duration(health_.timeout())),
+                   concat("rank ", health_.roster().rank(), " waited ",
+                          name_duration(health_.timeout()), " within a call for rank ", missing),
                    {missing});
     });
   }
@@ -78,7 +69,7 @@ class waiter {
     clock::time_point progressed = began;
     int watched = nobody;
     std::uint64_t progress = 0;
-    for (;;) {
+    for (vigil shown(mine_);;) {
       const int missing = poll();
       if (missing == nobody) return true;
       if (health_.failed()) return false;
@@ -94,7 +85,8 @@ class waiter {
       const bool gone = peer.left.load();
       if (poll() != missing) continue;
 
-      const std::uint64_t seen = peer.progress.load(std::memory_order_relaxed);
+      shown.await(health_.roster().member(missing));
+      const std::uint64_t seen = progress_behind(missing);
       if (missing == watched && seen != progress) progressed = now;
       watched = missing;
       progress = seen;
@@ -102,11 +94,26 @@ class waiter {
       if (gone) {
         health_.fail(departure_of(health_.roster().member(missing)));
       } else if (now - progressed > health_.timeout()) {
-        health_.fail(late(missing));
+        const auto still = health_.suspect(late(missing));
+        progressed = clock::now() - std::chrono::duration_cast<clock::duration>(still);
       } else if (!health_.failed()) {
         peer.bell.sleep(heard, longest_sleep);
       }
     }
+  }
+
+  /// Changes when a rank makes progress, or one of the island that it waits for, and so on.
+  std::uint64_t progress_behind(int seat) const {
+    const roster& job = health_.roster();
+    std::uint64_t sum = 0;
+    for (std::size_t links = 0; links < job.members().size(); ++links) {
+      const presence& next = health_.board().presence_of(seat);
+      sum += next.progress.load(std::memory_order_relaxed);
+      const int awaited = next.awaited();
+      if (awaited == job.rank() || !job.is_mate(awaited)) break;
+      seat = job.places().seat_of(awaited);
+    }
+    return sum;
   }
 
   detail::health& health_;

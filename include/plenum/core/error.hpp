@@ -68,9 +68,10 @@ class error : public std::system_error {
  public:
   /// An error of kind `code` that blames `ranks`.
   [[gnu::cold, gnu::noinline]] error(errc code, const std::string& message,
-                                     std::vector<int> ranks = {})
+                                     std::vector<int> ranks = {}, std::string flight_record = {})
       : std::system_error(make_error_code(code)),
-        details_(std::make_shared<const details>(details{message, std::move(ranks)})) {}
+        details_(std::make_shared<const details>(
+            details{message, std::move(ranks), std::move(flight_record)})) {}
 
   /// The cause and, where there is one, the way out.
   const char* what() const noexcept override { return details_->message.c_str(); }
@@ -78,10 +79,14 @@ class error : public std::system_error {
   /// The ranks to blame, in rising order. Empty if the cause lies with no rank.
   const std::vector<int>& ranks() const noexcept { return details_->ranks; }
 
+  /// Lines with the ranks' last calls when the communicator failed. Empty if it has not.
+  const std::string& flight_record() const noexcept { return details_->flight_record; }
+
  private:
   struct details {
     std::string message;
     std::vector<int> ranks;
+    std::string flight_record;
   };
   std::shared_ptr<const details> details_;  // shared, so that copying cannot throw
 };

@@ -59,12 +59,16 @@ inline constexpr int most_ranks = 65'536;
 /// A kernel keeps a table of them in shared memory.
 inline constexpr int most_island_ranks = 2000;
 
+inline void validate_timeout(const char* name, std::chrono::duration<double> timeout) {
+  if (!(timeout.count() > 0)) {
+    refuse(name, " must be positive; for no limit, pass a duration's max()");
+  }
+}
+
 inline void validate(const options& settings, int ranks) {
   if (ranks < 1) refuse("a communicator needs at least one rank, not ", ranks);
   if (ranks > most_ranks) refuse("a communicator has at most ", most_ranks, " ranks, not ", ranks);
-  if (!(settings.timeout.count() > 0)) {
-    refuse("options.timeout must be positive; for no limit, pass a duration's max()");
-  }
+  validate_timeout("options.timeout", settings.timeout);
   if (settings.max_blocks < 0) {
     refuse("options.max_blocks is ", settings.max_blocks, "; pass a positive limit, or 0 for none");
   }

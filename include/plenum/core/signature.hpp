@@ -130,6 +130,15 @@ struct signature {
 
   bool commutes() const { return operation != operation_code::user; }
 
+  /// Whether bytes that have come over a network are a signature.
+  bool is_sound() const noexcept {
+    for (const bool* flag : {&reproducible, &captured, &irregular, &narrowed}) {
+      if (*reinterpret_cast<const unsigned char*>(flag) > 1) return false;
+    }
+    return collective <= collective_code::all_to_all && element <= element_code::complex128 &&
+           operation <= operation_code::logical_or;
+  }
+
   friend bool operator==(const signature&, const signature&) = default;
 };
 

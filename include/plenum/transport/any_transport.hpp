@@ -64,8 +64,8 @@ struct wanted_region {
   region* place;
 };
 
-/// Throws on all ranks if any has a `problem`.
-inline void agree_on_sharing(rendezvous& ranks, const std::string& problem) {
+/// Throws `unreachable` on all ranks if any has a `problem`.
+inline void agree_on_problem(rendezvous& ranks, const std::string& problem) {
   if (ranks.all_agree(problem.empty())) return;
   struct note {
     char text[rendezvous::most_bytes];
@@ -102,7 +102,7 @@ void exchange_regions(rendezvous& ranks, int my_name, const region& mine,
       if (offers[rank].is_made) *place = link.map(offers[rank].handle, timeout);
     }
   });
-  agree_on_sharing(ranks, problem);
+  agree_on_problem(ranks, problem);
 }
 
 /// A transport of either kind without its type. It has `exchange` or `open`.

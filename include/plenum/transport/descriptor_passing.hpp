@@ -4,7 +4,7 @@
 #include <plenum/bootstrap/asio.hpp>
 #include <plenum/bootstrap/connection.hpp>
 #include <plenum/bootstrap/doorman.hpp>
-#include <plenum/bootstrap/identity.hpp>
+#include <plenum/bootstrap/secret.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/deadline.hpp>
 #include <plenum/core/error.hpp>
@@ -103,7 +103,7 @@ inline std::shared_ptr<const int> fetch_descriptor(const socket_address& where, 
   socket_context io;
   try {
     connection line = connection::dial(io, where);
-    const greeting hello{key};
+    const greeting hello = greeting::of(key, 0, 0);
     line.send_all(&hello, sizeof(hello), limit);
     return descriptor_message::receive(line, limit);
   } catch (const error& cause) {

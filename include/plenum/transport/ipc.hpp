@@ -2,6 +2,7 @@
 
 #include <plenum/bootstrap/address.hpp>
 #include <plenum/bootstrap/identity.hpp>
+#include <plenum/bootstrap/secret.hpp>
 #include <plenum/core/deadline.hpp>
 #include <plenum/memory/host_memory.hpp>
 #include <plenum/memory/region.hpp>

@@ -42,21 +42,15 @@ class tcp {
   /// Starts to listen.
   address open(const context& job) {
     job_ = job;
-    sockets_ = std::make_unique<sockets>(
-        job.local_host.empty() ? detail::doorman::everywhere(0)
-                               : address(detail::asio::ip::make_address(job.local_host), 0),
-        job);
+    sockets_ =
+        std::make_unique<sockets>(detail::doorman::any_port_of(job.local_host), key_of(job.rank));
     return sockets_->door.address();
   }
 
   /// Learns where all ranks listen.
   void meet(std::span<const address> all) {
     addresses_.assign(all.begin(), all.end());
-    for (address& where : addresses_) {
-      if (where.ip().address().is_unspecified()) {
-        where = {detail::asio::ip::make_address(job_.root_host), where.ip().port()};
-      }
-    }
+    for (address& where : addresses_) where = where.or_at(job_.root_host);
   }
 
   /// Sends as much as the sockets take at once.
@@ -90,6 +84,7 @@ class tcp {
 
   struct stripe {
     std::optional<detail::connection> line;
+    detail::greeting hello;
     std::size_t greeting_left = 0;
     short awaited = 0;
   };
@@ -101,7 +96,7 @@ class tcp {
   };
 
   struct sockets {
-    sockets(const address& where, const context& job) : door(io, where, job.secret) {}
+    sockets(const address& where, const detail::secret& key) : door(io, where, key) {}
 
     detail::socket_context io;
     detail::doorman door;
@@ -144,13 +139,12 @@ class tcp {
   std::size_t advance_run(int peer, link& way, std::uint64_t position, std::span<Byte> data) {
     const std::size_t number = striping::stripe_at(position);
     stripe& current = way.stripes[number];
-    if (!current.line) establish(peer, current);
+    if (!current.line) establish(peer, current, static_cast<int>(number));
     if (!current.line) return 0;
 
     if (current.greeting_left != 0) {
-      const detail::greeting hello{job_.secret, job_.rank, static_cast<std::int32_t>(number)};
-      current.greeting_left -=
-          current.line->send(std::as_bytes(std::span(&hello, 1)).last(current.greeting_left));
+      current.greeting_left -= current.line->send(
+          std::as_bytes(std::span(&current.hello, 1)).last(current.greeting_left));
       if (current.greeting_left != 0) return stall(current, POLLOUT);
     }
     const std::size_t moved = detail::move_bytes(
@@ -164,16 +158,21 @@ class tcp {
     return 0;
   }
 
-  void establish(int peer, stripe& current) {
+  detail::secret key_of(int rank) const {
+    return detail::derive(job_.secret, detail::concat("tcp ", rank));
+  }
+
+  void establish(int peer, stripe& current, int number) {
     if (peer < job_.rank) return admit_all();
     current.line.emplace(
         detail::connection::dial(sockets_->io, addresses_[static_cast<std::size_t>(peer)]));
+    current.hello = detail::greeting::of(key_of(peer), job_.rank, number);
     current.greeting_left = sizeof(detail::greeting);
   }
 
   void admit_all() {
     while (std::optional<detail::doorman::guest> next = sockets_->door.admit()) {
-      const auto [key, peer, number] = next->said;
+      const auto [peer, number, nonce, proof] = next->said;
       if (peer < 0 || peer >= job_.rank || number < 0 ||
           std::cmp_greater_equal(number, striping::stripes)) {
         continue;

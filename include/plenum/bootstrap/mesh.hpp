@@ -1,0 +1,267 @@
+#pragma once
+
+#include <plenum/bootstrap/address.hpp>
+#include <plenum/bootstrap/connection.hpp>
+#include <plenum/bootstrap/doorman.hpp>
+#include <plenum/bootstrap/frame.hpp>
+#include <plenum/bootstrap/frame_line.hpp>
+#include <plenum/bootstrap/handshake.hpp>
+#include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/bootstrap/secret.hpp>
+#include <plenum/core/deadline.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/core/table.hpp>
+
+#include <poll.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace plenum::detail {
+
+/// The links over which ranks hear of each other's health, apart from their data.
+///
+/// Every rank is linked to the hub: the lowest rank that is neither gone nor silent. A link to a
+/// silent rank stays, since that may wake. One that ends without a word of departure is a death.
+class mesh {
+ public:
+  using seconds = std::chrono::duration<double>;
+
+  /// Takes a frame from a rank. `countersign` stands for a new link.
+  using listener = std::function<void(int, const frame&)>;
+
+  /// The ranks of `one_host` need no network.
+  mesh(rendezvous& world, const secret& key, bool one_host)
+      : rank_(world.rank()), key_(key), peers_(world.size()) {
+    const rendezvous::addresses hosts = world.hosts();
+    door_ = std::make_unique<doorman>(
+        context_,
+        one_host ? socket_address::abstract(random_secret()[0]) : doorman::any_port_of(hosts.local),
+        key_of(rank_));
+    for (int rank = 0; const socket_address& where : world.all_gather(door_->address())) {
+      peers_[rank++].address = where.or_at(hosts.root);
+    }
+  }
+
+  int rank() const noexcept { return rank_; }
+  int size() const noexcept { return peers_.size(); }
+
+  /// It grows with the job, so that the hub hears at most 10,000 beats a second.
+  seconds beat_interval() const { return seconds(std::max(0.1, 1e-4 * size())); }
+
+  bool is_gone(int rank) const noexcept { return peers_[rank].is_gone; }
+  void mark_gone(int rank) noexcept { peers_[rank].is_gone = true; }
+
+  /// Never takes the rank for the hub again.
+  void pass_over(int rank) noexcept { peers_[rank].is_passed_over = true; }
+
+  bool is_linked(int rank) const { return peers_[rank].is_linked; }
+
+  /// Since the rank was last heard, or else first called.
+  seconds silence_of(int rank) const {
+    return peers_[rank].heard == deadline() ? seconds() : now_ - peers_[rank].heard;
+  }
+  bool is_silent(int rank) const { return silence_of(rank) > longest_pause(); }
+
+  int hub() const noexcept { return hub_; }
+  bool is_hub() const noexcept { return hub_ == rank_; }
+
+  /// Adds the sockets whose readiness `attend` waits for.
+  void watch(std::vector<pollfd>& sockets) {
+    for (auto& [rank, next] : links_) sockets.push_back(next.line.interest());
+    if (door_) door_->watch(sockets);
+  }
+
+  /// Passes on what has arrived, and makes the links that are wanted. It does not block.
+  void attend(const listener& hear) {
+    const deadline before = std::exchange(now_, after({}));
+    if (now_ - before > longest_pause() / 2) forgive_silence(now_ - before);
+    read_all(hear);
+    if (!door_) return;
+    while (std::optional<doorman::guest> next = door_->admit()) welcome(std::move(*next), hear);
+    find_hub(hear);
+  }
+
+  void send(int rank, const frame& news) {
+    const auto [first, last] = links_.equal_range(rank);
+    const auto open = std::find_if(first, last, [](auto& next) { return next.second.is_open; });
+    if (open != last) open->second.line.post(news.encode());
+  }
+
+  /// Beats stop where they go unanswered, so that a stopped rank's socket keeps room for news.
+  void broadcast(const frame& news) {
+    constexpr int most_unanswered = 30;
+    const std::string bytes = news.encode();
+    for (auto& [rank, next] : links_) {
+      const bool is_spam = news.type == frame::kind::beat && next.unanswered >= most_unanswered;
+      if (!next.is_open || is_spam) continue;
+      if (news.type == frame::kind::beat) ++next.unanswered;
+      next.line.post(bytes);
+    }
+  }
+
+  /// Sends a failure over every link, present or future, that has carried none.
+  void spread(const frame& failure) {
+    failure_ = failure.encode();
+    for (auto& [rank, next] : links_) pass_failure(next);
+  }
+
+  void close_door() noexcept { door_.reset(); }
+
+  /// Waits a moment for the peers to hang up first: closing on unread data could cost them these
+  /// last words.
+  void leave() {
+    close_door();
+    const std::string farewell = frame::of(frame::kind::departure, rank_).encode();
+    for (auto& [rank, next] : links_) next.line.post(farewell);
+    const deadline limit = after(std::chrono::milliseconds(250));
+    const auto is_awaited = [this](auto& next) { return !is_silent(next.first); };
+    while (std::any_of(links_.begin(), links_.end(), is_awaited) && !has_passed(limit)) {
+      std::vector<pollfd> sockets;
+      watch(sockets);
+      await_sockets(sockets, limit);
+      read_all([](int /*rank*/, const frame& /*news*/) {});
+    }
+    links_.clear();
+  }
+
+ private:
+  struct peer {
+    socket_address address;
+    deadline heard;
+    deadline next_call;
+    bool is_linked = false;
+    bool is_gone = false;
+    bool is_passed_over = false;
+  };
+
+  struct link {
+    frame_line line;
+    greeting hello;
+    bool is_open = false;  ///< Whether the other end has shown the secret.
+    bool knows_failure = false;
+    int unanswered = 0;
+  };
+
+  seconds longest_pause() const { return std::max(seconds(1), 4 * beat_interval()); }
+  secret key_of(int rank) const { return derive(key_, concat("mesh ", rank)); }
+
+  /// For time in which this rank itself did not run.
+  void forgive_silence(seconds pause) {
+    for (peer& next : peers_) {
+      if (next.heard != deadline()) next.heard += pause;
+    }
+  }
+
+  void read_all(const listener& hear) {
+    std::vector<pollfd> sockets;
+    for (auto& [rank, next] : links_) sockets.push_back(next.line.interest());
+    poll(sockets.data(), sockets.size(), 0);
+    auto next = links_.begin();
+    for (const pollfd& socket : sockets) {
+      const bool lasts = socket.revents == 0 || read(next->first, next->second, hear);
+      next = lasts ? std::next(next) : links_.erase(next);
+    }
+  }
+
+  /// False if the link has ended.
+  bool read(int rank, link& from, const listener& hear) {
+    const frame departure = frame::of(frame::kind::departure, rank);
+    from.line.flush();
+    try {
+      while (const std::optional<frame> news = from.line.next()) {
+        if (!from.is_open && (news->type != frame::kind::countersign ||
+                              news->as<std::uint64_t>() != from.hello.countersign(key_of(rank)))) {
+          hear(rank, departure);  // another program has its port by now
+          return false;
+        }
+        peers_[rank].heard = now_;
+        from.unanswered = 0;
+        from.knows_failure = from.knows_failure || news->type == frame::kind::failure;
+        if (!from.is_open) open(rank, from);
+        hear(rank, *news);
+        if (news->type == departure.type && news->data == departure.data) return false;
+      }
+      return true;
+    } catch (const broken_line& cause) {
+      if (from.is_open) hear(rank, frame::of(frame::kind::death, rank));
+      if (!from.is_open && cause.is_refusal()) hear(rank, departure);
+    } catch (const error&) {
+      hear(rank, from.is_open ? frame::of(frame::kind::death, rank) : departure);
+    }
+    return false;
+  }
+
+  void open(int rank, link& made) {
+    made.is_open = peers_[rank].is_linked = true;
+    peers_[rank].heard = now_;
+    pass_failure(made);
+  }
+
+  void pass_failure(link& to) {
+    if (to.is_open && !failure_.empty() && !std::exchange(to.knows_failure, true)) {
+      to.line.post(failure_);
+    }
+  }
+
+  void welcome(doorman::guest next, const listener& hear) {
+    const int rank = next.said.rank;
+    // Two ranks may call each other at once, but no more than that.
+    if (rank < 0 || rank >= size() || rank == rank_ || links_.count(rank) >= 2) return;
+    link& made = links_.emplace(rank, link{frame_line(std::move(next.line)), next.said})->second;
+    const frame reply = frame::of(frame::kind::countersign, next.said.countersign(key_of(rank_)));
+    made.line.post(reply.encode());
+    open(rank, made);
+    hear(rank, reply);
+  }
+
+  void find_hub(const listener& hear) {
+    while (first_alive_ < rank_ && is_gone(first_alive_)) ++first_alive_;
+    int found = first_alive_;
+    for (; found < rank_; ++found) {
+      call(found, hear);
+      if (!is_gone(found) && !is_silent(found) && !peers_[found].is_passed_over) break;
+    }
+    if (std::exchange(hub_, found) != found) hub_since_ = now_;
+    // A rank that does not follow to a new hub may be gone too.
+    if (!is_hub() || rank_ == 0 || now_ - hub_since_ < beat_interval()) return;
+    for (int rank = rank_ + 1; rank < size(); ++rank) call(rank, hear);
+  }
+
+  void call(int rank, const listener& hear) {
+    peer& other = peers_[rank];
+    if (other.is_gone || other.is_linked || now_ < other.next_call || links_.contains(rank)) return;
+    if (other.heard == deadline()) other.heard = now_;
+    other.next_call = now_ + std::min(silence_of(rank), longest_pause());
+    try {
+      const greeting hello = greeting::of(key_of(rank), rank_, 0);
+      links_.emplace(rank, link{frame_line(connection::dial(context_, other.address)), hello})
+          ->second.line.post({reinterpret_cast<const char*>(&hello), sizeof(hello)});
+    } catch (const broken_line& cause) {
+      if (cause.is_refusal()) hear(rank, frame::of(frame::kind::departure, rank));
+    }
+  }
+
+  int rank_;
+  secret key_;
+  table<peer> peers_;
+  socket_context context_;
+  std::unique_ptr<doorman> door_;
+  std::multimap<int, link> links_;
+  std::string failure_;
+  deadline now_ = after({});
+  int first_alive_ = 0;
+  int hub_ = 0;
+  deadline hub_since_;
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <plenum/algorithm/alarm.hpp>
+#include <plenum/communicator/roster.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/core/text.hpp>
+
+#include <algorithm>
+#include <chrono>
+#include <string>
+
+namespace plenum::detail {
+
+/// The error for what the kernel at `seat` has reported.
+inline error explain(const kernel_report& report, const roster& job, int seat,
+                     std::chrono::duration<double> timeout) {
+  const int rank = job.member(seat);
+
+  const std::string subject = concat("call ", report.call, ": the kernel of rank ", rank);
+  if (report.code == errc::invalid_argument) {
+    return {errc::invalid_usage,
+            concat(subject, report.peer == 0
+                                ? " has send counts that exceed its input"
+                                : " is sent more than its output holds; pass a larger one"),
+            {rank}};
+  }
+  const int peer = job.member(report.peer);
+  if (report.code == errc::mismatch) {
+    return {errc::mismatch,
+            concat(subject, " met rank ", peer,
+                   " in another call; ranks must replay their graphs in one order"),
+            {std::min(rank, peer), std::max(rank, peer)}};
+  }
+  if (report.code == errc::peer_lost) {
+    return {errc::peer_lost,
+            concat(subject, " waited for rank ", peer,
+                   ", which has destroyed its communicator or ended"),
+            {peer}};
+  }
+  if (report.code == errc::timeout) {
+    return {
+        errc::timeout,
+        concat(subject, " waited ", name_duration(timeout), " for that of rank ", peer,
+               ", whose stream is held up or whose graph was not launched. On a shared GPU it may "
+               "also lack room (lower max_blocks) or a queue (raise CUDA_DEVICE_MAX_CONNECTIONS)"),
+        {peer}};
+  }
+  return {report.code,
+          concat(subject,
+                 " ran at the same time as another of its communicator; order graph launches "
+                 "against the communicator's other calls"),
+          {rank}};
+}
+
+}  // namespace plenum::detail

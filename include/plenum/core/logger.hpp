@@ -1,0 +1,51 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/core/text.hpp>
+
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+namespace plenum::detail {
+
+/// What one rank writes to standard error, if `PLENUM_LOG` asks for it.
+class logger {
+ public:
+  enum class level { off, setup, calls };
+
+  static level parse(std::string_view text) {
+    std::string word(text.substr(0, 20));
+    for (char& letter : word) {
+      if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+    }
+    if (word.empty() || word == "0" || word == "off" || word == "false") return level::off;
+    if (word == "1" || word == "setup" || word == "on" || word == "true" || word == "info") {
+      return level::setup;
+    }
+    if (word == "2" || word == "calls" || word == "debug") return level::calls;
+    refuse("PLENUM_LOG is \"", text.substr(0, 100), "\"; set it to off, setup or calls");
+  }
+
+  explicit logger(int rank) : rank_(rank), level_(parse(setting("PLENUM_LOG"))) {}
+
+  bool shows(level least) const noexcept { return level_ >= least; }
+
+  /// All lines go out in one piece, so that ranks do not mix them.
+  [[gnu::cold]] void write(std::string_view text) const {
+    if (!shows(level::setup)) return;
+    std::string lines;
+    while (!text.empty()) {
+      const std::string_view line = text.substr(0, text.find('\n'));
+      lines += concat("plenum[", rank_, "] ", line, "\n");
+      text.remove_prefix(line.size() == text.size() ? line.size() : line.size() + 1);
+    }
+    std::fwrite(lines.data(), 1, lines.size(), stderr);
+  }
+
+ private:
+  int rank_;
+  level level_;
+};
+
+}  // namespace plenum::detail
