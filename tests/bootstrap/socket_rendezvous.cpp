@@ -10,7 +10,6 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <numeric>
 #include <string>
 #include <vector>
@@ -55,15 +54,6 @@ std::vector<int> descriptors() {
 
 std::size_t entries_of(const char* folder) {
   return static_cast<std::size_t>(std::distance(std::filesystem::directory_iterator(folder), {}));
-}
-
-std::size_t shared_mappings() {
-  std::ifstream maps("/proc/self/maps");
-  std::size_t count = 0;
-  for (std::string line; std::getline(maps, line);) {
-    count += line.find("memfd:plenum") != std::string::npos ? 1U : 0U;
-  }
-  return count;
 }
 
 std::vector<int> apart(int processes) {
@@ -258,18 +248,13 @@ TEST_CASE("a thousand communicators leave nothing behind", "[.huge]") {
   const std::string address = "127.0.0.1:" + listener().port;
   const std::size_t files = entries_of("/dev/shm");
   CHECK(rig::all_succeeded(rig::run_processes(apart(2), [&](int rank, rig::common& /*shared*/) {
-    const auto holdings = [] {
-      return std::array{descriptors().size(), entries_of("/proc/self/task"), shared_mappings()};
-    };
-    const auto before = holdings();
     for (int cycle = 0; cycle < 1000; ++cycle) {
       communicator comm(address, rank, 2, on_host(rank * (cycle % 2)));
       const plenum::buffer<int, plenum::host_space> unused(comm, 100);
       check_sum(comm);
       expect(entries_of("/dev/shm") == files, "no files, which a killed job would leave");
     }
-    expect(nap_until(after(5s), [&] { return holdings() == before; }),
-           "as many descriptors, threads and mappings as before");
+    rig::expect_nothing_left();
   })));
 }
 

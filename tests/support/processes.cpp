@@ -8,8 +8,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
+#include <fstream>
 #include <map>
 #include <set>
 #include <stdexcept>
@@ -26,8 +29,26 @@ struct blackboard {
   verdict ends[64];
 };
 
-void run_rank(const std::function<void()>& body, verdict& end) {
+std::chrono::steady_clock::duration slowest{};
+
+/// How many threads, descriptors and shared mappings the process has.
+std::array<std::ptrdiff_t, 3> belongings() {
+  const auto entries = [](const char* folder) {
+    return std::distance(std::filesystem::directory_iterator(folder), {});
+  };
+  std::array<std::ptrdiff_t, 3> counts{entries("/proc/self/task"), entries("/proc/self/fd")};
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    counts[2] += line.find("memfd:plenum") != std::string::npos ? 1 : 0;
+  }
+  return counts;
+}
+
+thread_local std::array<std::ptrdiff_t, 3> first_belongings;
+
+void run_rank(const std::function<void()>& body, verdict& end, bool is_alone) {
   try {
+    if (is_alone) first_belongings = belongings();
     body();
   } catch (const plenum::error& failure) {
     end.write(failure);
@@ -55,8 +76,10 @@ std::vector<outcome> run_processes(const std::vector<int>& processes,
     std::vector<std::thread> threads;
     for (int rank = 0; const int home : processes) {
       if (home == process) {
-        threads.emplace_back(
-            [&, rank] { run_rank([&] { body(rank, board.shared); }, board.ends[rank]); });
+        threads.emplace_back([&, rank] {
+          run_rank([&] { body(rank, board.shared); }, board.ends[rank],
+                   std::ranges::count(processes, process) == 1);
+        });
       }
       ++rank;
     }
@@ -80,8 +103,19 @@ std::vector<outcome> run_processes(const std::vector<int>& processes,
     }));
     ++end;
   }
+  if (board.shared.noticed != 0) {
+    slowest = std::max(slowest, decltype(slowest)(board.shared.noticed - board.shared.struck));
+  }
   munmap(pages, sizeof(blackboard));
   return outcomes;
+}
+
+std::chrono::duration<double> longest_delay() { return slowest; }
+
+void expect_nothing_left() {
+  expect(plenum::detail::nap_until(plenum::detail::after(std::chrono::seconds(10)),
+                                   [] { return belongings() == first_belongings; }),
+         "no thread, descriptor or shared memory is left");
 }
 
 void expect(bool holds, std::string_view what) {

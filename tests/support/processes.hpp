@@ -7,6 +7,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <functional>
 #include <string_view>
 #include <vector>
@@ -18,12 +19,25 @@ struct common {
   std::array<std::byte, 128> id;
   std::atomic<int> has_id;
   std::atomic<int> counters[4];
+
+  /// Times of the steady clock: that of a fault, and the last at which a rank heard of it.
+  std::atomic<std::chrono::steady_clock::rep> struck, noticed;
+
+  void note_strike() { struck = std::chrono::steady_clock::now().time_since_epoch().count(); }
+  void note_delay() { noticed = std::chrono::steady_clock::now().time_since_epoch().count(); }
 };
 
 /// Runs `body(rank, common)` on a thread of the process `processes[rank]`. A rank whose process
 /// ends badly has the outcome `errc::system` with "killed" or "exit status".
 std::vector<outcome> run_processes(const std::vector<int>& processes,
                                    const std::function<void(int, common&)>& body);
+
+/// The longest time from `note_strike` to `note_delay` in any job so far.
+std::chrono::duration<double> longest_delay();
+
+/// Throws unless the calling rank's process is soon down to the threads and descriptors with which
+/// it began, and to no shared memory of plenum's. It must be the only rank there.
+void expect_nothing_left();
 
 /// A rank's check. Throws unless `holds`.
 void expect(bool holds, std::string_view what);

@@ -1,0 +1,105 @@
+#include "support/catch.hpp"
+#include "support/faults.hpp"
+
+#include <malloc.h>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <fstream>
+#include <iostream>
+#include <iterator>
+#include <random>
+#include <string>
+
+namespace faults {
+namespace {
+
+template <class Value, class Names>
+Value draw(std::mt19937& random, const Names& names) {
+  return static_cast<Value>(random() % std::size(names));
+}
+
+fault draw_fault(std::mt19937& random) {
+  const std::string places[] = {"a0 a0 a0",       "a0 a1 a2",    "a0 a1 a0 a2",      "a0 b1 c2",
+                                "a0 b1 c2 d3 e4", "a0 a1 b2 b3", "a0 b1 a0 c2 b1 b3"};
+  for (;;) {
+    fault plan{places[draw<std::size_t>(random, places)], draw<kind>(random, kind_names),
+               static_cast<moment>(random() % 3), draw<call>(random, call_names)};
+    plan.victim = static_cast<int>(random() % 60) % plan.size();
+    plan.count = 1 + random() % (std::size_t{1} << random() % 18);
+    plan.delay = std::chrono::microseconds(random() % 20'000);
+    plan.shrinks = random() % 2 == 0;
+    if (plan.is_possible()) return plan;
+  }
+}
+
+/// The heap in use, and the resident pages, in KiB.
+std::size_t memory_in_use() {
+  std::size_t mapped = 0;
+  std::size_t resident = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident;
+  return mallinfo2().uordblks / 1024 + resident * static_cast<std::size_t>(getpagesize()) / 1024;
+}
+
+}  // namespace
+
+TEST_CASE("every fault is the right error on every rank, and names the rank that caused it") {
+  const std::string places = GENERATE("a0 a0 a0", "a0 a1 a2", "a0 b1 c2 d3", "a0 b1 b2 a0 c3");
+  // Time is short on the device, where a process takes a second to start, and under sanitizers.
+  const unsigned stride = rig::on_device || rig::effort(8) == 1 ? 4 : 1;
+  std::mt19937 random(static_cast<unsigned>(places.size()));
+  for (unsigned number = 0; number < 3 * std::size(kind_names); ++number) {
+    fault plan{places, static_cast<kind>(number / 3), static_cast<moment>(number % 3)};
+    for (int attempt = 0; attempt == 0 || (attempt < 100 && !plan.is_possible()); ++attempt) {
+      plan.subject = draw<call>(random, call_names);
+    }
+    plan.victim = plan.when == moment::after ? 0 : 2;
+    plan.count = number % 2 == 0 ? 3 : 40'000;
+    plan.shrinks = !plan.times_out();
+    if (!plan.is_possible() || (number + places.size() / 3) % stride != 0) continue;
+    CAPTURE(plan);
+    CHECK(rig::all_succeeded(stage(plan)));
+  }
+}
+
+TEST_CASE("random faults", "[.soak]") {
+  std::mt19937 random(Catch::rngSeed());
+  const int faults = rig::on_device ? 100 : 1000;
+  for (int number = 0; number < faults; ++number) {
+    const fault plan = draw_fault(random);
+    CAPTURE(Catch::rngSeed(), number, plan);
+    CHECK(rig::all_succeeded(stage(plan)));
+  }
+  std::cout << faults << " faults; the last rank heard of a death after at most "
+            << rig::longest_delay().count() << " s\n";
+  CHECK(rig::longest_delay() < 1s);
+}
+
+TEST_CASE("memory stays flat over many calls", "[.soak]") {
+  const std::string places = GENERATE("a0 a0", "a0 a1", "a0 b1", "a0 a1 b2");
+  const std::uint64_t calls = rig::on_device ? 100'000 : 1'000'000;
+  CAPTURE(places);
+  CHECK(rig::all_succeeded(rig::run_job<communicator>(
+      places, rig::job_options(), [&](communicator& comm, rig::common& /*shared*/) {
+        alarm(1800);
+        worker mine(comm, 2048);
+        std::mt19937 random(Catch::rngSeed());
+        std::size_t warm = 0;
+        for (std::uint64_t round = 0; round < calls; ++round) {
+          if (round == calls / 10) warm = memory_in_use();
+          const auto subject = draw<call>(random, call_names);
+          const std::size_t most = round % 16 == 0 ? 2048 : 16;
+          mine.run(subject, 1 + random() % most, round);
+        }
+        const std::size_t used = memory_in_use();
+        plenum::barrier(comm);
+        if (comm.rank() == 0) {
+          std::cout << calls << " calls on " << places << ": " << warm << " KiB after a tenth, "
+                    << used << " KiB after all" << std::endl;  // NOLINT(performance-avoid-endl)
+        }
+        expect(used < warm + 256, concat(warm, " KiB stay so, and do not become ", used));
+      })));
+}
+
+}  // namespace faults

@@ -1,0 +1,71 @@
+#include "fuzz/target.hpp"
+
+#include <plenum/bootstrap/frame_line.hpp>
+#include <plenum/communicator/heartbeat.hpp>
+#include <plenum/communicator/inquest.hpp>
+
+#include <sys/socket.h>
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+
+using namespace plenum::detail;
+
+namespace {
+
+/// A connection on which `input` has arrived, and then its end.
+connection replay(std::string_view input) {
+  static socket_context context;
+  int ends[2];
+  require(socketpair(AF_UNIX, SOCK_STREAM | socket_flags, 0, ends) == 0, "two sockets");
+  connection(context, AF_UNIX, ends[0]).send(std::as_bytes(std::span(input)));
+  return {context, AF_UNIX, ends[1]};
+}
+
+/// Reads frames as the ranks' beats in turn, and judges the petitions among them.
+void hold_inquests(frame_line line) {
+  evidence all(4);
+  for (int rank = 0; const std::optional<frame> next = line.next(); rank = (rank + 1) % 4) {
+    require(next->data.size() <= frame::most_bytes, "a frame within the limit");
+    if (next->type == frame::kind::beat && next->as<heartbeat>().said.is_sound()) {
+      const auto beat = next->as<heartbeat>();
+      all[rank] = {beat.said, static_cast<witness::state>(beat.asks % 4)};
+    } else if (next->type == frame::kind::petition) {
+      const plenum::error suspicion = next->as<petition>().suspicion.read();
+      require(stillness_of(chain_of(suspicion, rank, all), all) >= 0, "a time");
+      static_cast<void>(disagreement(rank, all).lacks_voices());
+      require(frame::of(with_record(judge(suspicion, rank, all), all)).failure().code().value() > 0,
+              "a failure");
+    } else if (next->type == frame::kind::summons) {
+      require(!next->as<summons>().place.address.or_at("::1").to_string().empty(), "a name");
+    }
+  }
+}
+
+void hear_rounds(connection line) {
+  while (const std::optional<frame> next = frame::receive(line, 256, after(grace))) {
+    if (next->type == frame::kind::failure) {
+      require(next->failure().ranks().size() <= 256, "few enough ranks");
+    } else {
+      require(next->data.size() <= 256, "a round within the limit");
+    }
+  }
+}
+
+template <class Read>
+void until_it_ends(const Read& read) {
+  try {
+    read();
+  } catch (const plenum::error& cause) {
+    require(cause.code() == plenum::errc::peer_lost, cause.what());
+  }
+}
+
+}  // namespace
+
+void examine(std::string_view input) {
+  until_it_ends([&] { hold_inquests(frame_line(replay(input))); });
+  until_it_ends([&] { hear_rounds(replay(input)); });
+}

@@ -1,0 +1,65 @@
+#include "fuzz/target.hpp"
+
+#include <plenum/bootstrap/launcher.hpp>
+#include <plenum/core/logger.hpp>
+
+#include <unistd.h>
+
+#include <iterator>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+using namespace plenum::detail;
+
+/// Each line sets a variable, which its first byte chooses.
+void examine(std::string_view input) {
+  static constexpr const char* names[] = {"TORCHELASTIC_RUN_ID",
+                                          "RANK",
+                                          "WORLD_SIZE",
+                                          "LOCAL_WORLD_SIZE",
+                                          "MASTER_PORT",
+                                          "OMPI_COMM_WORLD_RANK",
+                                          "OMPI_COMM_WORLD_SIZE",
+                                          "OMPI_COMM_WORLD_LOCAL_SIZE",
+                                          "MV2_COMM_WORLD_RANK",
+                                          "MV2_COMM_WORLD_SIZE",
+                                          "MV2_COMM_WORLD_LOCAL_SIZE",
+                                          "MPI_LOCALNRANKS",
+                                          "PMI_RANK",
+                                          "PMI_SIZE",
+                                          "PMI_FD",
+                                          "PMI_PORT",
+                                          "SLURM_PROCID",
+                                          "SLURM_STEP_ID",
+                                          "SLURM_STEP_NUM_TASKS",
+                                          "SLURM_STEP_NUM_NODES",
+                                          "PLENUM_ROOT",
+                                          "PLENUM_SECRET",
+                                          "PLENUM_LOG"};
+  std::vector<std::string> settings;
+  while (!input.empty()) {
+    const std::string_view line = input.substr(0, input.find('\n', 1));
+    settings.push_back(
+        concat(names[static_cast<unsigned char>(line[0]) % std::size(names)], "=", line.substr(1)));
+    input.remove_prefix(lesser(line.size() + 1, input.size()));
+  }
+  // `setenv` would keep every value for good.
+  std::vector<char*> made_up(settings.size() + 1);
+  for (std::size_t i = 0; i < settings.size(); ++i) made_up[i] = settings[i].data();
+  char** const real = std::exchange(environ, made_up.data());
+
+  may_be_refused([] {
+    const launched_job job = launched_job::read();
+    require(job.rank >= 0 && job.rank < job.size && job.size <= most_ranks, "a rank of its job");
+    require(agreed_secret(job.identity) != secret{}, "a secret");
+  });
+  may_be_refused([] {
+    const host_and_port root = host_and_port::parse(setting("PLENUM_ROOT"), "PLENUM_ROOT");
+    require(!root.host.empty() && root.port != 0, "a host and a port");
+    static_cast<void>(root.literal());
+  });
+  may_be_refused([] { const logger log(0); });
+  environ = real;
+}

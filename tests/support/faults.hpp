@@ -1,0 +1,310 @@
+#pragma once
+
+// Runs a job in which one rank goes wrong, and checks what the others make of it.
+
+#include "support/job.hpp"
+#include "support/rig.hpp"
+#include "transport/conformance.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <cstddef>
+#include <cstdint>
+#include <ostream>
+#include <span>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace faults {
+
+using namespace std::chrono_literals;
+using plenum::errc;
+using plenum::detail::concat;
+using rig::expect;
+
+using communicator = plenum::communicator<rig::space, plenum::transport::p2p,
+                                          plenum::transport::ipc, plenum::transport::tcp>;
+
+// clang-format off
+enum class kind { kill, stop, raise, abort, idle, skip, count, element, operation, root, collective };
+inline constexpr const char* kind_names[] =
+    {"kill", "stop", "throw", "abort", "idle", "skip", "count", "element", "operation", "root", "collective"};
+
+enum class call { all_reduce, reduce, broadcast, gather, scatter, all_gather, reduce_scatter, all_to_all, scan, send_recv };
+inline constexpr const char* call_names[] =
+    {"all_reduce", "reduce", "broadcast", "gather", "scatter", "all_gather", "reduce_scatter", "all_to_all", "scan", "send_recv"};
+// clang-format on
+
+/// Before the first call, in the middle of calls, or after the second has ended.
+enum class moment { before, during, after };
+
+struct fault {
+  std::string places;
+  kind what = kind::kill;
+  moment when = moment::after;
+  call subject = call::all_reduce;
+  int victim = 2;
+  std::size_t count = 1000;
+  std::chrono::microseconds delay = 3ms;  ///< Of a fault `during` the calls.
+  bool shrinks = false;                   ///< Whether the survivors then go on.
+
+  bool is_mismatch() const { return what >= kind::skip; }
+  bool hits_process() const { return what == kind::kill || what == kind::stop; }
+  bool times_out() const { return what == kind::stop || what == kind::idle; }
+
+  int size() const { return static_cast<int>(places.size() + 1) / 3; }
+  char process_of(int rank) const { return places[3 * static_cast<std::size_t>(rank) + 1]; }
+
+  std::vector<int> culprits() const {
+    std::vector<int> all;
+    for (int rank = 0; rank < size(); ++rank) {
+      if (rank == victim || (hits_process() && process_of(rank) == process_of(victim))) {
+        all.push_back(rank);
+      }
+    }
+    return all;
+  }
+
+  bool is_possible() const {
+    const bool has_root = subject >= call::reduce && subject <= call::scatter;
+    const bool strikes_any_time = hits_process() || what == kind::abort;
+    return std::cmp_less(culprits().size(), size()) && (what != kind::root || has_root) &&
+           ((what != kind::element && what != kind::operation) || subject == call::all_reduce) &&
+           (what != kind::collective || subject != call::send_recv) &&
+           (when != moment::during || strikes_any_time);
+  }
+
+  friend std::ostream& operator<<(std::ostream& out, const fault& self) {
+    return out << kind_names[static_cast<int>(self.what)] << " by rank " << self.victim << " of "
+               << self.places << ", moment " << static_cast<int>(self.when) << ", "
+               << call_names[static_cast<int>(self.subject)] << " of " << self.count << ", delay "
+               << self.delay.count() << (self.shrinks ? ", then shrink" : "");
+  }
+};
+
+/// Makes one rank's calls on random numbers, and throws if one succeeds with a wrong result.
+class worker {
+ public:
+  worker(communicator& joined, std::size_t most)
+      : mine_{joined},
+        room_(most * static_cast<std::size_t>(joined.size())),
+        memory_(conformance::plain_memory(joined, 2 * room_ * sizeof(int))) {}
+
+  /// `twist` is how this rank's call differs from the others', if it is a mismatch.
+  void run(call subject, std::size_t count, std::uint64_t round, kind twist = kind::idle) {
+    if (twist == kind::collective) subject = subject == call::scan ? call::reduce : call::scan;
+    if (twist == kind::count) count += 1;
+    const int root = (static_cast<int>(round % 64) + (twist == kind::root ? 1 : 0)) % size();
+    const bool splits_in =
+        subject == call::scatter || subject == call::reduce_scatter || subject == call::all_to_all;
+    const bool splits_out =
+        subject == call::gather || subject == call::all_gather || subject == call::all_to_all;
+    const auto blocks = static_cast<std::size_t>(size());
+    const std::span in(plenum::detail::start_of<int>(memory_), splits_in ? blocks * count : count);
+    const std::span out(in.data() + room_, splits_out ? blocks * count : count);
+
+    std::vector<int> values(in.size());
+    for (std::size_t i = 0; i < in.size(); ++i) values[i] = input(rank(), i, round);
+    rig::transfer(in.data(), values.data(), in.size_bytes());
+    values.assign(out.size(), -1);
+    rig::transfer(out.data(), values.data(), out.size_bytes());
+
+    issue(subject, in, out, root, twist);
+#if defined(__CUDACC__)
+    mine_.comm.synchronize(mine_.stream);
+#endif
+    if ((subject == call::reduce || subject == call::gather) && rank() != root) return;
+    rig::transfer(values.data(), out.data(), out.size_bytes());
+    for (std::size_t i = 0; i < out.size(); ++i) {
+      if (values[i] == result(subject, count, i, root, round)) continue;
+      expect(false, concat("no wrong result as a success, in round ", round));
+    }
+  }
+
+ private:
+  int rank() const { return mine_.comm.rank(); }
+  int size() const { return mine_.comm.size(); }
+
+  static int input(int rank, std::size_t index, std::uint64_t round) {
+    return static_cast<int>(conformance::random_bits(rank, index, round) % 1000);
+  }
+
+  void issue(call subject, std::span<int> in, std::span<int> out, int root, kind twist) {
+    if (twist == kind::element) {
+      CALL(mine_, all_reduce, std::span(reinterpret_cast<float*>(out.data()), out.size()));
+      return;
+    }
+    if (twist == kind::operation)
+      return static_cast<void>(CALL(mine_, all_reduce, in, out, plenum::bit_or));
+    switch (subject) {
+      case call::all_reduce: CALL(mine_, all_reduce, in, out); break;
+      case call::reduce: CALL(mine_, reduce, in, out, root); break;
+      case call::broadcast: CALL(mine_, broadcast, in, out, root); break;
+      case call::gather: CALL(mine_, gather, in, out, root); break;
+      case call::scatter: CALL(mine_, scatter, in, out, root); break;
+      case call::all_gather: CALL(mine_, all_gather, in, out); break;
+      case call::reduce_scatter: CALL(mine_, reduce_scatter, in, out); break;
+      case call::all_to_all: CALL(mine_, all_to_all, in, out); break;
+      case call::scan: CALL(mine_, inclusive_scan, in, out); break;
+      case call::send_recv:
+        CALL(mine_, send_recv, in, (rank() + 1) % size(), out, (rank() + size() - 1) % size());
+    }
+  }
+
+  int result(call subject, std::size_t count, std::size_t i, int root, std::uint64_t round) const {
+    const auto sum = [&](int ranks, std::size_t index) {
+      int total = 0;
+      for (int next = 0; next < ranks; ++next) total += input(next, index, round);
+      return total;
+    };
+    const std::size_t in_my_block = static_cast<std::size_t>(rank()) * count + i % count;
+    const auto owner = static_cast<int>(i / count);
+    switch (subject) {
+      case call::all_reduce:
+      case call::reduce: return sum(size(), i);
+      case call::broadcast: return input(root, i, round);
+      case call::gather:
+      case call::all_gather: return input(owner, i % count, round);
+      case call::scatter: return input(root, in_my_block, round);
+      case call::reduce_scatter: return sum(size(), in_my_block);
+      case call::all_to_all: return input(owner, in_my_block, round);
+      case call::scan: return sum(rank() + 1, i);
+      default: return input((rank() + size() - 1) % size(), i, round);
+    }
+  }
+
+  struct {
+    communicator& comm;
+    CUstream_st* stream = reinterpret_cast<CUstream_st*>(2);  // NOLINT: the thread's own
+  } mine_;
+  std::size_t room_;
+  plenum::region memory_;
+};
+
+/// One rank's part in a job with a fault.
+class actor {
+ public:
+  actor(const fault& plan, communicator& comm, rig::common& shared)
+      : plan_(plan), comm_(comm), shared_(shared), rank_(comm.rank()) {}
+
+  void play() {
+    const rig::outcome end = rig::outcome::of([this] { call_until_failure(); });
+    if (std::ranges::count(culprits_, rank_) != 0 && plan_.hits_process()) pause();
+    if (end.message == "thrown") return;
+    if (plan_.what == kind::kill) shared_.note_delay();
+    const rig::outcome verdict = rig::outcome::of([&] {
+      check(end);
+      if (plan_.shrinks && !(plan_.what == kind::idle && rank_ == plan_.victim)) go_on();
+    });
+    if (++done() == plan_.size() - static_cast<int>(culprits_.size()) && plan_.what == kind::stop) {
+      kill(stopped_process(), SIGKILL);
+    }
+    expect(!verdict.code, verdict.message);
+  }
+
+ private:
+  // Only a fault that is meant to time out meets a timeout that can run out.
+  static constexpr auto short_timeout = rig::on_device ? 2000ms : 600ms;
+
+  std::atomic<int>& ready() const { return shared_.counters[0]; }
+  std::atomic<int>& done() const { return shared_.counters[1]; }
+  std::atomic<int>& stopped_process() const { return shared_.counters[2]; }
+
+  void call_until_failure() {
+    worker calls(comm_, plan_.count + 4);
+    ++ready();
+    rig::await(ready(), plan_.size());
+    const std::jthread bystander([this](const std::stop_token& ended) { interfere(ended); });
+
+    const std::uint64_t fateful = plan_.when == moment::before ? 0 : 2;
+    for (std::uint64_t round = 0;; ++round) {
+      const bool strikes =
+          rank_ == plan_.victim && round == fateful && plan_.when != moment::during;
+      if (strikes) strike();
+      if (strikes && plan_.what == kind::skip) continue;
+      calls.run(plan_.subject, plan_.count + round % 3, round, strikes ? plan_.what : kind::idle);
+    }
+  }
+
+  void interfere(const std::stop_token& ended) {
+    if (rank_ == plan_.victim && plan_.when == moment::during) {
+      std::this_thread::sleep_for(plan_.delay);
+      strike();
+    }
+    while (!ended.stop_requested() && shared_.struck == 0) std::this_thread::sleep_for(1ms);
+    if (plan_.times_out()) comm_.set_timeout(short_timeout);
+  }
+
+  void strike() {
+    stopped_process() = getpid();
+    shared_.note_strike();
+    if (plan_.hits_process()) raise(plan_.what == kind::kill ? SIGKILL : SIGSTOP);
+    if (plan_.what == kind::abort) comm_.abort();
+    if (plan_.what == kind::raise) throw plenum::error(errc::system, "thrown");
+    while (plan_.what == kind::idle && !comm_.status()) std::this_thread::sleep_for(1ms);
+  }
+
+  void check(const rig::outcome& end) const {
+    const errc expected = plan_.is_mismatch()         ? errc::mismatch
+                          : plan_.times_out()         ? errc::timeout
+                          : plan_.what == kind::abort ? errc::aborted
+                                                      : errc::peer_lost;
+    // Of a message's two ends, neither is the odd one.
+    const bool is_named = plan_.is_mismatch() && plan_.subject == call::send_recv
+                              ? std::ranges::count(end.ranks, plan_.victim) == 1
+                              : !end.ranks.empty() && std::ranges::includes(culprits_, end.ranks);
+    expect(end.code == expected && is_named,
+           concat("the right error and rank, not ", plenum::detail::name_ranks(end.ranks), ": ",
+                  end.message));
+    expect(comm_.status() == expected, "the failure sticks");
+  }
+
+  void go_on() {
+    const bool costs_ranks = !plan_.is_mismatch() && plan_.what != kind::abort;
+    const auto is_lost = [&](int rank) {
+      return costs_ranks && std::ranges::count(culprits_, rank) != 0;
+    };
+    int before_me = 0;
+    for (int rank = 0; rank < rank_; ++rank) before_me += is_lost(rank) ? 0 : 1;
+    if (plan_.times_out()) comm_.set_timeout(2 * short_timeout);
+    communicator rest = comm_.shrink();
+    rest.set_timeout(60s);
+    expect(rest.rank() == before_me, "the old order");
+    expect(rest.size() == plan_.size() - (costs_ranks ? std::ssize(culprits_) : 0),
+           "all survivors");
+    worker(rest, plan_.count).run(plan_.subject, plan_.count, 99);
+  }
+
+  const fault& plan_;
+  communicator& comm_;
+  rig::common& shared_;
+  int rank_;
+  std::vector<int> culprits_ = plan_.culprits();
+};
+
+/// The outcomes of the ranks that were not to be killed. Those that have a process to themselves
+/// also check that they leave nothing behind.
+inline std::vector<rig::outcome> stage(const fault& plan) {
+  plenum::options options = rig::job_options();
+  options.timeout = 1h;
+  options.scratch_bytes = 256 << 10;
+  auto outcomes = rig::run_job<communicator>(
+      plan.places, options, [&](communicator& comm, rig::common& shared) {
+        const auto beside = std::ranges::count(plan.places, plan.process_of(comm.rank()));
+        actor(plan, comm, shared).play();
+        comm = {};
+        if (beside == 1 && !rig::on_device) rig::expect_nothing_left();
+      });
+  if (!plan.hits_process()) return outcomes;
+  for (const int rank : plan.culprits()) {
+    rig::outcome& end = outcomes[static_cast<std::size_t>(rank)];
+    if (end.message == "killed 9") end = {};
+  }
+  return outcomes;
+}
+
+}  // namespace faults
