@@ -67,7 +67,7 @@ if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
 endif()
 
 # plenum_add_tests(<space> <family>/<program> <source>...): a test for each source, and one more for
-# its cases that are too huge for a sanitizer. They share a program, which compiles the headers
+# its cases that are too huge for a sanitizer, or need a network of their own. They share a program, which compiles the headers
 # once, or with PLENUM_FEW_TEST_PROGRAMS their whole family does.
 function(plenum_add_tests space program)
   cmake_path(GET program PARENT_PATH family)
@@ -93,6 +93,10 @@ function(plenum_add_tests space program)
     if(huge_cases)
       plenum_test_program(${space}/${name}_huge ${select} "[#${tag}][.huge]")
     endif()
+    file(STRINGS ${source} cases_apart REGEX "\\.apart")
+    if(cases_apart)
+      plenum_test_program(${space}/${name}_apart ${select} "[#${tag}][.apart]")
+    endif()
     file(STRINGS ${source} blocking_cases REGEX "\\.blocking")
     if(blocking_cases)
       plenum_test_program(${space}/${name}_blocking ${select} "[#${tag}][.blocking]")
@@ -106,6 +110,7 @@ plenum_add_tests(host ranks/algorithm algorithm/lane.cpp algorithm/schedule.cpp 
 plenum_add_tests(host ranks/basics bootstrap/local_rendezvous.cpp communicator/host_rank.cpp core/error.cpp
                  communicator/request.cpp memory/buffer_traits.cpp op/operation.cpp transport/concepts.cpp)
 plenum_add_tests(host ranks/sockets algorithm/across.cpp bootstrap/address.cpp bootstrap/socket_rendezvous.cpp transport/tcp.cpp)
+plenum_add_tests(host ranks/watch bootstrap/doorman.cpp communicator/liaison.cpp core/logger.cpp transport/failing.cpp)
 
 # These run on host memory and on device memory.
 foreach(space IN LISTS spaces)
@@ -116,7 +121,7 @@ foreach(space IN LISTS spaces)
   plenum_add_tests(${space} types/long_integers collective/all_reduce_int32.cpp collective/all_reduce_int64.cpp)
   plenum_add_tests(${space} types/floats collective/all_reduce_floats.cpp collective/all_reduce_user_types.cpp)
   plenum_add_tests(${space} ranks/conformance communicator/split.cpp transport/conformance.cpp)
-  plenum_add_tests(${space} ranks/faults communicator/faults.cpp)
+  plenum_add_tests(${space} ranks/faults communicator/faults.cpp communicator/shrink.cpp)
   plenum_add_tests(${space} ranks/property collective/property.cpp)
   plenum_add_tests(${space} ranks/moves collective/messages.cpp collective/shapes.cpp)
   plenum_add_tests(${space} types/hooks collective/decorated.cpp collective/range.cpp)

@@ -19,7 +19,8 @@ struct alignas(cache_line) presence {
   detail::bell bell;
   std::atomic<bool> left;
   std::atomic<std::uint64_t> progress;
-  std::atomic<int> awaited_plus_one;  ///< Set only by a wait that has lasted.
+  std::atomic<std::uint64_t> relay_pulses;  ///< Rises while its network thread moves or waits.
+  std::atomic<int> awaited_plus_one;        ///< Set only by a wait that has lasted.
 
   // For `shrink` within a process.
   std::atomic<int> standing;

@@ -9,7 +9,6 @@
 #include <plenum/core/deadline.hpp>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -34,16 +33,19 @@ class convener {
     if (latest.reached != plea::stage::none || pleas_.contains(rank)) pleas_[rank].latest = latest;
   }
 
-  /// It waits for a rank that neither asks nor is gone for up to `timeout`.
-  void sit(const sender& send, std::chrono::duration<double> timeout) {
+  /// It waits for a rank that neither asks nor is gone for the shortest timeout of those that ask.
+  void sit(const sender& send) {
     const auto has_dropped_out = [this](int rank) {
       return mesh_.is_gone(rank) || (is_waiting(rank) && !has_built(rank, invitation_));
     };
     if (std::any_of(invited_.begin(), invited_.end(), has_dropped_out)) standing_.reset();
 
     std::vector<int> members;
+    mesh::seconds timeout = mesh::seconds::max();
     for (const auto& [rank, theirs] : pleas_) {
-      if (is_waiting(rank) && !mesh_.is_gone(rank)) members.push_back(rank);
+      if (!is_waiting(rank) || mesh_.is_gone(rank)) continue;
+      members.push_back(rank);
+      timeout = std::min(timeout, mesh::seconds(theirs.latest.timeout_seconds));
     }
     if (members.empty()) since_ = deadline::max();
     if (members.empty()) return;
@@ -102,7 +104,8 @@ class convener {
       return {summons::order::keep};
     }
     standing_ = std::make_shared<bool>();
-    const auto place = reunion<true>::open(hosts_, standing_);
+    const auto place =
+        members.size() == 1 ? reunion<true>() : reunion<true>::open(hosts_, standing_);
     invited_ = members;
     invitation_ = random_secret()[0];
     return {.size = static_cast<int>(members.size()), .invitation = invitation_, .place = place};

@@ -17,6 +17,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -38,8 +39,10 @@ namespace plenum::detail {
 /// concerns only two ranks bears a label as well, in a header with no number.
 class courier {
  public:
-  courier(rendezvous& world, island& mine)
+  /// It raises `pulses`, if there are any, whenever it moves bytes or waits.
+  courier(rendezvous& world, island& mine, std::atomic<std::uint64_t>* pulses = nullptr)
       : island_(mine),
+        pulses_(pulses),
         job_(mine.roster()),
         messengers_(static_cast<int>(job_.transports().size())),
         peers_(job_.size()) {
@@ -206,6 +209,7 @@ class courier {
       };
       attend(out);
       attend(in);
+      if (pulses_ != nullptr) pulses_->store(++turns_, std::memory_order_relaxed);
       if (moved != 0) island_.waiter().show_progress();
       if (awaited == nobody) return;
 
@@ -324,6 +328,8 @@ class courier {
   }
 
   island& island_;
+  std::atomic<std::uint64_t>* pulses_;
+  std::uint64_t turns_ = 0;
   const roster& job_;
   bool crowded_ = job_.cores() == 0;
   std::string_view transport_name_;

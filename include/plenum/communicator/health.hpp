@@ -6,6 +6,7 @@
 #include <plenum/communicator/inquest.hpp>
 #include <plenum/communicator/kernel_failure.hpp>
 #include <plenum/communicator/roster.hpp>
+#include <plenum/core/deadline.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/logger.hpp>
 #include <plenum/core/options.hpp>
@@ -14,6 +15,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <mutex>
@@ -73,10 +75,25 @@ class health {
 
   /// Waits that have begun, in kernels too, take it up.
   void set_timeout(std::chrono::duration<double> timeout) noexcept {
-    constexpr double longest_ns = 1e19;
     timeout_seconds_ = timeout.count();
-    std::atomic_ref(board_.timeouts_ns()[seat_])
-        .store(static_cast<alarm_word>(std::min(timeout.count() * 1e9, longest_ns)));
+    set_stream_timeout(timeout);
+  }
+
+  /// That of the rank's kernels and stream waits.
+  std::chrono::duration<double> stream_timeout() const noexcept {
+    return std::chrono::duration<double, std::nano>(
+        static_cast<double>(std::atomic_ref(board_.timeouts_ns()[seat_]).load()));
+  }
+
+  /// A stream that waits for a mate's leaves the timeout to that mate's network thread for as long
+  /// as this is at work. One thread calls it, every few milliseconds.
+  void cover_for_relays() noexcept {
+    if (kernel_ranks_ == 0 || roster_.one_island()) return;
+    std::uint64_t pulses = 0;
+    for (int seat = 0; seat < seats_; ++seat) pulses += board_.presence_of(seat).relay_pulses;
+    if (std::exchange(relay_pulses_, pulses) != pulses) last_relay_pulse_ = after({});
+    const bool is_covered = !has_passed(last_relay_pulse_ + timeout());
+    set_stream_timeout(is_covered ? std::chrono::duration<double>::max() : timeout());
   }
 
   /// For as long as the rank makes calls.
@@ -163,6 +180,12 @@ class health {
   }
 
  private:
+  void set_stream_timeout(std::chrono::duration<double> timeout) noexcept {
+    constexpr double longest_seconds = 1e10;
+    std::atomic_ref(board_.timeouts_ns()[seat_])
+        .store(static_cast<alarm_word>(std::min(timeout.count(), longest_seconds) * 1e9));
+  }
+
   evidence island_evidence() const {
     evidence all(roster_.size());
     for (int seat = 0; seat < seats_; ++seat) {
@@ -196,6 +219,8 @@ class health {
   int seats_;
   int kernel_ranks_;
   std::atomic<double> timeout_seconds_ = 0;
+  std::uint64_t relay_pulses_ = 0;
+  deadline last_relay_pulse_ = deadline::min();
   std::mutex verdict_mutex_;
   court* court_ = nullptr;
   logger log_;

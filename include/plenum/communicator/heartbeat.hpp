@@ -23,6 +23,7 @@ struct plea {
   stage reached = stage::none;
   std::uint32_t turn = 0;  ///< Rises with every plea, so that none is answered twice.
   std::uint64_t invitation = 0;
+  double timeout_seconds = 0;
 
   bool waits() const noexcept { return reached == stage::asking || reached == stage::built; }
   bool is_out() const noexcept { return reached >= stage::left_out; }

@@ -157,22 +157,23 @@ class liaison final : public court {
 
   void attend() {
     take_own_pulse();
+    health_.cover_for_relays();
     const int hub = mesh_.hub();
     mesh_.attend([this](int rank, const frame& news) { receive(rank, news); });
     if (mesh_.hub() != hub) {
       health_.log().write(concat("rank ", mesh_.hub(), " now hears the heartbeats: rank ", hub,
                                  mesh_.hub() < hub ? " gave way" : " is gone or silent"));
     }
+    const bool was_sound = !health_.failed();
     declare_deaths();
 
     const auto deliver = [this](int rank, const frame& news) { send(rank, news); };
     const bool cannot_wait = forward_questions();
     // A death explains whatever else is wrong.
     if ((dead_.empty() || health_.failed()) && tribunal_.sit(deliver, cannot_wait)) next_beat_ = {};
-    if (mesh_.is_hub() && plea_.reached != plea::stage::ousted)
-      convener_.sit(deliver, health_.timeout());
+    if (mesh_.is_hub() && plea_.reached != plea::stage::ousted) convener_.sit(deliver);
 
-    spread_failure();
+    spread_failure(was_sound);
     if (has_passed(next_beat_)) {
       mesh_.broadcast(beat());
       next_beat_ = after(mesh_.beat_interval());
@@ -182,6 +183,7 @@ class liaison final : public court {
   void take_own_pulse() {
     const std::uint64_t progress = health_.mine().progress.load(std::memory_order_relaxed);
     if (std::exchange(progress_, progress) != progress) progressed_ = after({});
+    plea_.timeout_seconds = health_.timeout().count();
     own_ = {0, 0, plea_, health_.testimony_of(island_.seat())};
     own_.said.still_seconds = (after({}) - progressed_).count();
     tribunal_.note(mesh_.rank(), own_);
@@ -284,13 +286,14 @@ class liaison final : public court {
     return any_is_late;
   }
 
-  void spread_failure() {
+  /// The hub adds what it knows of all ranks, unless it has just `judged` the failure itself.
+  void spread_failure(bool judged = false) {
     if (!health_.failed() || std::exchange(has_spread_, true)) return;
     take_own_pulse();
     mesh_.broadcast(beat());
     const error cause = health_.cause();
-    mesh_.spread(
-        frame::of(mesh_.is_hub() ? with_record(cause, tribunal_.gather_evidence()) : cause));
+    mesh_.spread(frame::of(
+        mesh_.is_hub() && !judged ? with_record(cause, tribunal_.gather_evidence()) : cause));
   }
 
   void leave() noexcept {

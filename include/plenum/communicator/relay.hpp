@@ -56,7 +56,7 @@ class relay {
       : island_(std::move(members)),
         memory_(std::move(pinned)),
         slot_bytes_((memory_.size - bytes(0)) / (2 * slots) / kibibyte * kibibyte),
-        courier_(world, *island_),
+        courier_(world, *island_, &island_->health().mine().relay_pulses),
         thread_([this] { serve(); }) {}
 
   relay(const relay&) = delete;

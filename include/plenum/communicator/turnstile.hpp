@@ -67,7 +67,7 @@ class turnstile {
     turnstile_seat& mine = (*this)[island_->seat()];
     if (mine.pulse.load() != 0 || mine.arrived.load() == 0) {
       mine.pulse.store(0);
-      limit_ = after(island_->health().timeout());
+      waits_since_ = after({});
       suspect_ = nobody;
       return {};
     }
@@ -86,7 +86,8 @@ class turnstile {
     }
     suspect_ = gone;
     if (absent.empty()) absent.push_back(island_->roster().member(0));
-    return has_passed(limit_) ? absent : std::vector<int>();
+    return has_passed(waits_since_ + island_->health().stream_timeout()) ? absent
+                                                                         : std::vector<int>();
   }
 
   /// Sets the words that this rank's stream waits on, for as long as it keeps resetting them.
@@ -113,7 +114,7 @@ class turnstile {
 
   std::shared_ptr<island> island_;
   region memory_;
-  deadline limit_ = deadline::max();
+  deadline waits_since_ = deadline::max();
   int suspect_ = nobody;
   bool failed_ = false;
   ticker watchdog_;

@@ -1,0 +1,136 @@
+#include "support/catch.hpp"
+#include "support/outcome.hpp"
+
+#include <plenum/bootstrap/doorman.hpp>
+#include <plenum/bootstrap/unique_id.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace doorman_tests {
+
+using namespace std::chrono_literals;
+using namespace plenum::detail;
+
+namespace {
+
+struct house {
+  house(bool over_tcp, house_rules rules)
+      : door(context,
+             over_tcp ? doorman::any_port_of("127.0.0.1")
+                      : socket_address::abstract(random_secret()[0]),
+             key, rules) {}
+
+  template <class Words>
+  connection visit(const Words& words) {
+    connection line = connection::dial(context, door.address());
+    REQUIRE(line.send_all(&words, sizeof(words), after(5s)));
+    return line;
+  }
+
+  /// Whether the visitor is sent away without a word.
+  bool drops(connection& line) {
+    std::size_t heard = 0;
+    bool is_in = false;
+    const auto end = rig::outcome::of([&] {
+      nap_until(after(5s), [&] {
+        is_in = door.admit().has_value();
+        std::byte word{};
+        heard += line.receive({&word, 1});
+        return is_in;
+      });
+    });
+    return end.code == plenum::errc::peer_lost && heard == 0 && !is_in;
+  }
+
+  socket_context context;
+  secret key = random_secret();
+  doorman door;
+};
+
+}  // namespace
+
+TEST_CASE("signatures are those of SipHash-2-4") {
+  const secret key{0x0706050403020100U, 0x0f0e0d0c0b0a0908U};
+  const std::string text{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14};
+  CHECK(sign(key, "") == 0x726fdb47dd0e0e31U);
+  CHECK(sign(key, text.substr(0, 8)) == 0x93f5f5799a932462U);
+  CHECK(sign(key, text) == 0xa129ca6149be45e5U);
+}
+
+TEST_CASE("a greeting opens one door, for one rank") {
+  house here(GENERATE(true, false), {});
+  greeting hello = greeting::of(here.key, 1, 2);
+  const connection guest = here.visit(hello);
+  CHECK(nap_until(after(5s), [&] { return here.door.admit().has_value(); }));
+
+  hello.rank = 0;
+  connection forger = here.visit(hello);
+  CHECK(here.drops(forger));
+  connection neighbour = here.visit(greeting::of(derive(here.key, "next door"), 1, 2));
+  CHECK(here.drops(neighbour));
+}
+
+TEST_CASE("a recording does not pass a challenge") {
+  house here(GENERATE(true, false), {.challenges = true});
+  const greeting hello = greeting::of(here.key, 1, 2);
+  const auto question_to = [&](connection& line) {
+    challenge reply;
+    REQUIRE(nap_until(after(5s), [&] {
+      return here.door.admit() || line.receive_all(&reply, sizeof(reply), {});
+    }));
+    CHECK(reply.countersign == hello.countersign(here.key));
+    return reply.question;
+  };
+  connection guest = here.visit(hello);
+  const std::uint64_t answer = hello.answer(here.key, question_to(guest));
+  guest.send_all(&answer, sizeof(answer), after(5s));
+  CHECK(nap_until(after(5s), [&] { return here.door.admit().has_value(); }));
+
+  connection recording = here.visit(hello);
+  question_to(recording);
+  recording.send_all(&answer, sizeof(answer), after(5s));
+  CHECK(here.drops(recording));
+}
+
+TEST_CASE("half-open connections are bounded in number and in time") {
+  house here(GENERATE(true, false), {.patience = 1s});
+  std::vector<connection> loiterers;
+  for (std::size_t i = 0; i < 2 * doorman::most_strangers; ++i) {
+    loiterers.push_back(here.visit('x'));
+    CHECK(!here.door.admit());
+  }
+  std::vector<pollfd> held;
+  here.door.watch(held);
+  CHECK(held.size() <= 1 + doorman::most_strangers);
+  CHECK(here.drops(loiterers.back()));
+}
+
+TEST_CASE("a rank tells nothing to a program that sits on the rendezvous's port") {
+  socket_context context;
+  asio::ip::tcp::acceptor squatter(context, {asio::ip::make_address("127.0.0.1"), 0});
+  const root there{{socket_address(squatter.local_endpoint())}, random_secret()};
+  std::string overheard;
+  std::thread impostor([&] {
+    for (int visit = 0; visit < 3; ++visit) {
+      asio::ip::tcp::socket line = squatter.accept();
+      line.write_some(asio::buffer(std::string(sizeof(challenge), 'x')));
+      char words[200];
+      for (boost::system::error_code ended; !ended;) {
+        overheard.append(words, line.read_some(asio::buffer(words), ended));
+      }
+    }
+  });
+  CHECK(rig::outcome::of([&] {
+          socket_rendezvous::run(there, 1, 2, {}, [](rendezvous& world) { world.barrier(); });
+        }) == rig::failure{plenum::errc::peer_lost, "another program listens there"});
+  impostor.join();
+  CHECK(overheard.size() == 3 * sizeof(greeting));
+  CHECK(overheard.find(reinterpret_cast<const char*>(there.key.data()), 0, 8) == std::string::npos);
+}
+
+}  // namespace doorman_tests

@@ -1,0 +1,236 @@
+#include "support/catch.hpp"
+#include "support/job.hpp"
+
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <span>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace liaison_tests {
+
+using namespace std::chrono_literals;
+using plenum::errc;
+using plenum::detail::after;
+using plenum::detail::concat;
+using plenum::detail::nap_until;
+using rig::expect;
+using rig::failure;
+using communicator = plenum::host_communicator;
+
+namespace {
+
+plenum::options with_timeout(std::chrono::duration<double> timeout) {
+  plenum::options options = rig::job_options();
+  options.timeout = timeout;
+  return options;
+}
+
+bool has(const std::string& text, const std::string& part) {
+  return text.find(part) != std::string::npos;
+}
+
+/// What rank 1 receives trickles in.
+struct slow_tcp : plenum::transport::tcp {
+  address open(const plenum::transport::context& job) {
+    is_slow = job.rank == 1;
+    return tcp::open(job);
+  }
+
+  std::size_t receive(int peer, std::span<std::byte> data) {
+    if (!is_slow) return tcp::receive(peer, data);
+    std::this_thread::sleep_for(10ms);
+    return tcp::receive(peer, data.first(std::min<std::size_t>(data.size(), 100)));
+  }
+
+  bool is_slow = false;
+};
+
+}  // namespace
+
+TEST_CASE(
+    "ranks that make no call hear of a death, though the dead have children and the hub has left") {
+  const std::string places = GENERATE("a0 a1 a2 a3", "a0 b1 c2 d3");
+  const int victim = GENERATE(1, 3);
+  CAPTURE(places, victim);
+  auto outcomes = rig::run_job<communicator>(
+      places, with_timeout(1h), [&](communicator& comm, rig::common& shared) {
+        plenum::barrier(comm);
+        if (comm.rank() == 0) return;
+        expect(nap_until(after(20s), [&] { return has(comm.flight_record(), "rank 0 (gone)"); }),
+               "the record shows that rank 0 has left");
+        expect(!comm.status(), "a departure fails nobody");
+        ++shared.counters[0];
+        rig::await(shared.counters[0], 3);
+        if (comm.rank() == victim && fork() == 0) {
+          for (int turn = 0; turn < 6000 && shared.counters[1] < 2; ++turn) usleep(10'000);
+          _exit(0);
+        }
+        if (comm.rank() == victim) raise(SIGKILL);
+        const bool has_heard = nap_until(after(20s), [&] { return bool(comm.status()); });
+        ++shared.counters[1];
+        expect(has_heard, "a failure");
+        plenum::barrier(comm);
+      });
+  CHECK(!outcomes[0].code);
+  outcomes.erase(outcomes.begin() + victim);
+  for (const rig::outcome& end : std::span(outcomes).subspan(1)) {
+    CHECK(end == failure{errc::peer_lost, "has crashed or been killed"});
+    CHECK(end.ranks == std::vector{victim});
+  }
+}
+
+TEST_CASE("a rank that calls exit has left, and is not dead") {
+  CHECK(rig::all_succeeded(rig::run_job<communicator>(
+      "a0 b1", with_timeout(1h), [](communicator& comm, rig::common& /*shared*/) {
+        plenum::barrier(comm);
+        if (comm.rank() == 1) std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+        std::this_thread::sleep_for(600ms);
+        expect(nap_until(after(20s), [&] { return has(comm.flight_record(), "rank 1 (gone)"); }) &&
+                   !comm.status(),
+               "it is gone, and nothing has failed");
+      })));
+}
+
+TEST_CASE("a timeout names all that have not arrived, and what each rank last called") {
+  const std::string places = GENERATE("a0 a0 a0 a0 a0", "a0 a1 a2 a3 a4", "a0 b1 c2 d3 a4");
+  CAPTURE(places);
+  constexpr int first_line = __LINE__ + 4;
+  const auto outcomes = rig::run_job<communicator>(
+      places, with_timeout(1h), [](communicator& comm, rig::common& shared) {
+        std::vector<float> x(100);
+        plenum::broadcast(comm, x, 1);
+        ++shared.counters[0];
+        rig::await(shared.counters[0], comm.size());
+        comm.set_timeout(700ms);
+        while (comm.rank() >= 3 && !comm.status()) std::this_thread::sleep_for(1ms);
+        try {
+          plenum::all_reduce(comm, x);
+        } catch (const plenum::error& cause) {
+          expect(has(cause.flight_record(),
+                     concat("ranks 0, 1, 2 (waiting):\n  call 2, all_reduce")) &&
+                     has(cause.flight_record(), "ranks 3, 4:\n  call 1, broadcast"),
+                 cause.flight_record());
+          throw;
+        }
+      });
+  const std::string calls = concat(
+      "Last calls: ranks 3, 4: call 1, broadcast(100 x float, root 1) at liaison.cpp:", first_line,
+      "; ranks 0, 1, 2 (waiting): call 2, all_reduce(100 x float, sum) at liaison.cpp:",
+      first_line + 6);
+  for (const rig::outcome& end : outcomes) {
+    CHECK(end == failure{errc::timeout, "call 2: ranks 3, 4 have not arrived"});
+    CHECK(end == failure{errc::timeout, calls});
+    CHECK(end.ranks == std::vector{3, 4});
+  }
+}
+
+TEST_CASE("a mismatch shows all ranks' calls, and where they stand") {
+  const std::string places = GENERATE("a0 a0 a0 a0", "a0 a1 a2 a3", "a0 b1 c2 d3", "a0 b1 a2 b3");
+  CAPTURE(places);
+  struct position {
+    static const char* file_name() { return "/a/folder/odd.cpp"; }
+    static unsigned line() { return 7; }
+  };
+  constexpr int line = __LINE__ + 6;
+  const auto outcomes = rig::run_job<communicator>(
+      places, with_timeout(1h), [](communicator& comm, rig::common& /*shared*/) {
+        for (int i = 0; i < 40; ++i) plenum::barrier(comm);
+        std::vector<float> x(comm.rank() == 2 ? 409'598 : 409'600);
+        if (comm.rank() == 2) plenum::all_reduce(comm, x, plenum::sum, position());
+        plenum::all_reduce(comm, x);
+      });
+  for (const rig::outcome& end : outcomes) {
+    CHECK(end.message ==
+          concat("call 41: rank 2 called all_reduce(409598 x float, sum), ranks 0, 1, 3 called "
+                 "all_reduce(409600 x float, sum); rank 2 at odd.cpp:7, rank 0 at liaison.cpp:",
+                 line));
+    CHECK(end.ranks == std::vector{2});
+  }
+}
+
+TEST_CASE("ranks that wait for each other are told so") {
+  const std::string places = GENERATE("a0 a0 a0", "a0 b1 c2");
+  for (const rig::outcome& end : rig::run_job<communicator>(
+           places, with_timeout(1h), [](communicator& comm, rig::common& shared) {
+             std::vector<int> x(1);
+             ++shared.counters[0];
+             rig::await(shared.counters[0], comm.size());
+             comm.set_timeout(500ms);
+             plenum::recv(comm, x, (comm.rank() + 1) % 3);
+           })) {
+    CHECK(end == failure{errc::timeout, "the ranks wait for each other"});
+    CHECK(end == failure{errc::timeout, "rank 2 (waiting): from rank 0, message(1 x int32"});
+  }
+}
+
+TEST_CASE("a slow transfer times out no rank, not even those that wait far behind it") {
+  using slow = plenum::communicator<plenum::host_space, plenum::transport::ipc, slow_tcp>;
+  CHECK(rig::all_succeeded(
+      rig::run_job<slow>("a0 b1 c2 c3", with_timeout(1h), [](slow& comm, rig::common& shared) {
+        std::vector<char> x(20'000, static_cast<char>(comm.rank() == 0));
+        ++shared.counters[0];
+        rig::await(shared.counters[0], comm.size());
+        comm.set_timeout(600ms);
+        if (comm.rank() != 0) plenum::recv(comm, x, comm.rank() - 1);
+        if (comm.rank() != 3) plenum::send(comm, x, comm.rank() + 1);
+        plenum::barrier(comm);
+        expect(x == std::vector<char>(x.size(), 1), "the message");
+      })));
+}
+
+TEST_CASE("a longer timeout reaches a wait that has begun") {
+  const std::string places = GENERATE("a0 a0", "a0 b1");
+  CHECK(rig::all_succeeded(rig::run_job<communicator>(
+      places, with_timeout(1h), [](communicator& comm, rig::common& /*shared*/) {
+        expect(rig::outcome::of([&] { comm.set_timeout(0s); }) == rig::refusal("must be positive"),
+               "no timeout of zero");
+        comm.set_timeout(500ms);
+        const std::jthread relenting([&] {
+          std::this_thread::sleep_for(20ms);
+          comm.set_timeout(std::chrono::hours::max());
+        });
+        if (comm.rank() == 1) std::this_thread::sleep_for(800ms);
+        plenum::barrier(comm);
+      })));
+}
+
+TEST_CASE("in a partition every side times out, and shrinks to a communicator of its own",
+          "[.apart]") {
+  const auto set_loopback = [](short flags) {
+    ifreq request{{"lo"}, {}};
+    request.ifr_flags = flags;
+    const int any = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    expect(ioctl(any, SIOCSIFFLAGS, &request) == 0, "loopback obeys");
+    close(any);
+  };
+  // The network is this process's own, and vanishes with it.
+  if (unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) _exit(77);
+  set_loopback(IFF_UP);
+  CHECK(rig::all_succeeded(rig::run_job<communicator>(
+      "a0 b1 c2", with_timeout(1h), [&](communicator& comm, rig::common& shared) {
+        plenum::barrier(comm);
+        if (++shared.counters[0] == 3) {
+          set_loopback(0);
+          ++shared.counters[0];
+        }
+        rig::await(shared.counters[0], 4);
+        comm.set_timeout(1s);
+        const auto end = rig::outcome::of([&] { plenum::barrier(comm); });
+        expect(end == failure{errc::timeout, "been stopped or cut off"} &&
+                   std::ranges::count(end.ranks, comm.rank()) == 0,
+               end.message);
+        expect(comm.shrink().size() == 1, "it is alone");
+      })));
+}
+
+}  // namespace liaison_tests

@@ -1,0 +1,129 @@
+#include "support/catch.hpp"
+#include "support/faults.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace shrink_tests {
+
+using namespace std::chrono_literals;
+using faults::call;
+using faults::communicator;
+using faults::worker;
+using plenum::errc;
+using rig::expect;
+using rig::failure;
+
+namespace {
+
+plenum::options without_timeout() {
+  plenum::options options = rig::job_options();
+  options.timeout = 1h;
+  options.scratch_bytes = 256 << 10;
+  return options;
+}
+
+/// The old ranks of those who are in `comm`.
+std::vector<int> members_of(communicator& comm, int old_rank) {
+  worker(comm, 100).run(call::all_reduce, 100, 1);
+  std::vector<int> all(static_cast<std::size_t>(comm.size()));
+  plenum::all_gather(plenum::detail::access::host_side(comm), plenum::host_span(&old_rank, 1), all);
+  return all;
+}
+
+bool all_succeeded_but(std::vector<rig::outcome> outcomes, const std::vector<int>& killed) {
+  for (const int rank : killed) {
+    rig::outcome& end = outcomes[static_cast<std::size_t>(rank)];
+    if (end.message == "killed 9") end = {};
+  }
+  return rig::all_succeeded(outcomes);
+}
+
+}  // namespace
+
+TEST_CASE("survivors agree, though others die with the rendezvous or while they shrink") {
+  const std::string places = GENERATE("a0 a1 a2 a3 a4", "a0 b1 c2 b3 d4");
+  const int second = GENERATE(1, 3);
+  const auto delay = GENERATE(take(rig::on_device ? 1 : 4, random(0, 12'000)));
+  CAPTURE(places, second, delay);
+  const auto outcomes = rig::run_job<communicator>(
+      places, without_timeout(), [&](communicator& comm, rig::common& /*shared*/) {
+        const int me = comm.rank();
+        if (me == 0) raise(SIGKILL);
+        while (!comm.status()) std::this_thread::sleep_for(100us);
+        const std::jthread assassin([&] {
+          std::this_thread::sleep_for(std::chrono::microseconds(delay));
+          if (me == second) raise(SIGKILL);
+        });
+        std::vector<int> members;
+        while (members.size() != 3) {
+          comm = comm.shrink();
+          rig::outcome::of([&] { members = members_of(comm, me); });
+          if (me == second) pause();
+        }
+        expect(members == std::vector{second == 1 ? 2 : 1, second == 1 ? 3 : 2, 4},
+               "the survivors");
+      });
+  CHECK(all_succeeded_but(outcomes, {0, second}));
+}
+
+TEST_CASE("ranks that die at once are not waited for") {
+  const auto outcomes = rig::run_job<communicator>(
+      "a0 b1 c2 d3 e4", without_timeout(), [](communicator& comm, rig::common& shared) {
+        const int me = comm.rank();
+        ++shared.counters[0];
+        rig::await(shared.counters[0], comm.size());
+        if (me != 2 && me != 3) raise(SIGKILL);
+        communicator rest = comm.shrink();
+        expect(members_of(rest, me) == std::vector{2, 3}, "the survivors");
+      });
+  CHECK(all_succeeded_but(outcomes, {0, 1, 4}));
+}
+
+TEST_CASE("a rank that is stopped or busy is left out, and hears so when it comes back") {
+  const auto [places, late, is_stopped] =
+      GENERATE(table<std::string, int, bool>({{"a0 a0 a0", 1, false},
+                                              {"a0 b1 c2", 0, false},
+                                              {"a0 a1 a2", 0, true},
+                                              {"a0 b1 c2", 2, true}}));
+  CAPTURE(places, late, is_stopped);
+  const auto body = [late = late, is_stopped = is_stopped](communicator& comm,
+                                                           rig::common& shared) {
+    if (comm.rank() == late) {
+      shared.counters[2] = getpid();
+      if (is_stopped) raise(SIGSTOP);
+      rig::await(shared.counters[1], 2);
+      const auto end = rig::outcome::of([&] { comm = comm.shrink(); });
+      return expect(end == failure{errc::timeout, "gone on without it"}, end.message);
+    }
+    const int me = comm.rank();
+    rig::await(shared.counters[2], 1);
+    comm.set_timeout(rig::on_device ? 3s : 1500ms);
+    comm = comm.shrink();
+    expect(comm.timeout() < 4s, "the timeout is handed down");
+    const std::vector<int> members = members_of(comm, me);
+    expect(members.size() == 2 && std::ranges::count(members, late) == 0, "the other two");
+    if (++shared.counters[1] == 2) kill(shared.counters[2], SIGCONT);
+  };
+  CHECK(rig::all_succeeded(rig::run_job<communicator>(places, without_timeout(), body)));
+}
+
+TEST_CASE("a communicator that has not failed shrinks to all that are left, and goes on itself") {
+  const std::string places = GENERATE("a0 a0 a0 a0", "a0 a1 b2 b2");
+  CHECK(rig::all_succeeded(rig::run_job<communicator>(
+      places, without_timeout(), [](communicator& comm, rig::common& /*shared*/) {
+        communicator same = comm.shrink();
+        expect(members_of(same, comm.rank()) == members_of(comm, comm.rank()), "all ranks");
+        if (comm.rank() == 0) return;
+        communicator rest = comm.shrink();
+        expect(members_of(rest, comm.rank()) == std::vector{1, 2, 3}, "all but the one that left");
+      })));
+}
+
+}  // namespace shrink_tests
