@@ -160,6 +160,42 @@ if(PLENUM_BUILD_EXAMPLES)
   endif()
 endif()
 
+# plenum_test_mpi(<space> <MPI> <its pkg-config name> <flag for its mpirun>...): at each thread level.
+function(plenum_test_mpi space mpi package)
+  set(target ${space}_${mpi})
+  find_package(PkgConfig QUIET)
+  find_program(${mpi}_launcher mpirun.${mpi})
+  if(PkgConfig_FOUND AND ${mpi}_launcher)
+    pkg_check_modules(${target} QUIET IMPORTED_TARGET ${package})
+  endif()
+  if(${target}_FOUND)
+    plenum_combine(source ${target}.${${space}_extension} interop/mpi.cpp)
+    plenum_add_program(${target} ${target} ${source})
+    target_link_libraries(${target} PRIVATE ${space}_rig PkgConfig::${target})
+    target_compile_definitions(${target} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+    set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+  endif()
+  set(launch ${${mpi}_launcher} ${ARGN} -n 4)
+  foreach(level multiple funneled)
+    set(test ${space}/interop/${mpi}_${level})
+    if(${target}_FOUND)
+      plenum_test_program(${test} ${target} ${source} --warn ${none_ran} "[${level}]")
+    else()
+      add_test(NAME ${test} COMMAND sh -c "echo 'skipped: there is no ${mpi}' && exit 77")
+      set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77)
+    endif()
+  endforeach()
+endfunction()
+
+# MPIs are not built for the sanitizers.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  foreach(space IN LISTS spaces)
+    plenum_test_mpi(${space} openmpi ompi-c --oversubscribe --allow-run-as-root --mca plm isolated
+                    --mca btl self,vader)
+  endforeach()
+  plenum_test_mpi(host mpich mpich)
+endif()
+
 if(PLENUM_BUILD_BENCHMARKS)
   add_test(NAME benchmarks/sweep
            COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/benchmarks/sweep_test.py

@@ -11,6 +11,7 @@ endfunction()
 
 # Every header compiles alone. The .hpp ones do so without CUDA.
 file(GLOB_RECURSE headers RELATIVE ${include_dir} CONFIGURE_DEPENDS ${include_dir}/*)
+list(FILTER headers EXCLUDE REGEX "interop/mpi")  # its test includes it first
 # One that another of its kind includes before all else has been compiled alone with that.
 foreach(header IN LISTS headers)
   file(STRINGS ${include_dir}/${header} first REGEX "^#(include|define|if)" LIMIT_COUNT 1)

@@ -47,9 +47,13 @@ class courier {
         messengers_(static_cast<int>(job_.transports().size())),
         peers_(job_.size()) {
     auto [local, root] = world.hosts();
-    const transport::context context{
-        job_.rank(),      job_.size(),     derive(job_.key(), "transports"),
-        std::move(local), std::move(root), std::max(job_.cores(), 1)};
+    const transport::context context{job_.rank(),
+                                     job_.size(),
+                                     derive(job_.key(), "transports"),
+                                     std::move(local),
+                                     std::move(root),
+                                     std::max(job_.cores(), 1),
+                                     mine.settings().transport_argument};
     for (int route = 0; route < messengers_.size(); ++route) {
       if (job_.transport(route).open != nullptr) {
         messengers_[route] = job_.transport(route).open(world, context);

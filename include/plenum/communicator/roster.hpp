@@ -79,7 +79,8 @@ class roster {
       if (!is_mate(peer) && message_route(peer) < 0) {
         throw error(errc::unreachable,
                     concat("no transport of this communicator connects ranks ", rank_, " and ",
-                           peer, "; add one that does to its list, such as transport::tcp"),
+                           peer, " (", name_obstacles(peer),
+                           "); add one that does to its list, such as transport::tcp"),
                     {peer});
       }
       one_process_ = one_process_ && (!is_mate(peer) || in_my_process(peer));
@@ -149,6 +150,16 @@ class roster {
       ++route;
     }
     return -1;
+  }
+
+  std::string name_obstacles(int peer) const {
+    std::string text;
+    for (const any_transport& next : transports_) {
+      const bool reaches = next.reaches(card(rank_).where, card(peer).where);
+      text += concat(text.empty() ? "" : "; ", next.name, ": ",
+                     reaches ? "another island" : next.obstacle);
+    }
+    return text;
   }
 
   bool maps(int a, int b) const {

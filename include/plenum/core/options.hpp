@@ -3,6 +3,7 @@
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/error.hpp>
 
+#include <any>
 #include <chrono>
 #include <cstddef>
 #include <functional>
@@ -48,6 +49,9 @@ struct options {
 
   /// Ranks with different ids act as if on different hosts. If empty, `PLENUM_HOST_ID` gives it.
   std::string host_id = {};
+
+  /// Whatever a message transport needs to open, which gets it as `context::argument`.
+  std::any transport_argument = {};
 };
 
 namespace detail {

@@ -2,6 +2,7 @@
 
 #include <plenum/memory/region.hpp>
 
+#include <any>
 #include <array>
 #include <chrono>
 #include <concepts>
@@ -49,6 +50,9 @@ struct context {
 
   /// This rank's share of its machine's cores.
   int cores = 1;
+
+  /// The communicator's `options::transport_argument`.
+  std::any argument = {};
 };
 
 }  // namespace transport

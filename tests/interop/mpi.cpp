@@ -1,0 +1,145 @@
+// Started by mpirun with 4 ranks, for one case at a time.
+
+#include "support/catch.hpp"
+#include "transport/conformance.hpp"
+
+#include <plenum/interop/mpi.hpp>
+
+#include <mpi.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace mpi_tests {
+namespace {
+
+using plenum::errc;
+using rig::expect;
+using rig::failure;
+using communicator = plenum::communicator<rig::space, plenum::transport::ipc,
+                                          plenum::transport::mpi, plenum::transport::tcp>;
+
+int rank_in(MPI_Comm ranks) {
+  int rank = 0;
+  MPI_Comm_rank(ranks, &rank);
+  return rank;
+}
+
+/// `hosts` has a letter for each rank of the world.
+communicator join(std::string_view hosts, MPI_Comm ranks = MPI_COMM_WORLD) {
+  plenum::options options = rig::job_options();
+  options.scratch_bytes = 1 << 20;
+  options.host_id = hosts.substr(static_cast<std::size_t>(rank_in(MPI_COMM_WORLD)), 1);
+  return plenum::from_mpi<communicator>(ranks, options);
+}
+
+void expect_outcome(const rig::outcome& got, const failure& expected) {
+  expect(got == expected, std::string(expected.text) + ", not " + got.message);
+}
+
+void check_conformance(std::string_view hosts, std::string_view transport) {
+  void* memory = nullptr;
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Aint size = sizeof(rig::common);
+  int unit = 1;
+  MPI_Win_allocate_shared(size, unit, MPI_INFO_NULL, MPI_COMM_WORLD, static_cast<void*>(&memory),
+                          &window);
+  std::construct_at(static_cast<rig::common*>(memory));
+  MPI_Win_shared_query(window, 0, &size, &unit, static_cast<void*>(&memory));
+
+  // A message of the user's is under way all the while, and a receive that would take any.
+  int mine = -1;
+  MPI_Request own = MPI_REQUEST_NULL;
+  MPI_Irecv(&mine, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &own);
+  communicator comm = join(hosts);
+  conformance::examiner(comm, *static_cast<rig::common*>(memory)).check_everything(transport);
+  const int rank = comm.rank();
+  MPI_Send(&rank, 1, MPI_INT, rank ^ 1, 0, MPI_COMM_WORLD);
+  MPI_Wait(&own, MPI_STATUS_IGNORE);
+  expect(mine == (rank ^ 1), "the user's own message");
+  MPI_Win_free(&window);
+}
+
+auto& host_of(communicator& comm) { return plenum::detail::access::host_side(comm); }
+
+void check_ranks() {
+  const int me = rank_in(MPI_COMM_WORLD);
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  expect(join("aaaa").local_rank() == rank_in(node), "the rank within the node");
+  MPI_Comm_free(&node);
+
+  MPI_Comm reversed = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, me % 2, -me, &reversed);
+  communicator half = join("abcd", reversed);
+  MPI_Comm_free(&reversed);
+  expect(half.rank() == 1 - me / 2 && plenum::all_reduce_value(half, me) == 2 + 2 * (me % 2),
+         "the ranks of an MPI communicator that is gone");
+}
+
+void check_failures() {
+  communicator comm = join("abcd");
+  const int me = comm.rank();
+  std::vector<float> x(me == 2 ? 409'598 : 409'600);
+  expect_outcome(rig::outcome::of([&] { plenum::all_reduce(host_of(comm), x); }),
+                 {errc::mismatch, "rank 2 called all_reduce(409598"});
+
+  communicator rest = comm.shrink().split(0, -me);
+  expect(plenum::all_reduce_value(rest, me) == 6 && rest.rank() == 3 - me,
+         "what a failure has left unread disturbs no descendant");
+
+  expect_outcome(rig::outcome::of([] { plenum::from_mpi<communicator>(MPI_COMM_NULL); }),
+                 rig::refusal("intra-communicator"));
+  expect_outcome(rig::outcome::of([] {
+                   plenum::from_mpi<communicator>(MPI_COMM_WORLD,
+                                                  {.network_interface = "nonesuch0"});
+                 }),
+                 rig::refusal("nonesuch0"));
+  using only_mpi = plenum::communicator<plenum::host_space, plenum::transport::mpi>;
+  expect_outcome(rig::outcome::of([] { plenum::make_local<only_mpi>(2); }),
+                 {errc::invalid_usage, "with from_mpi"});
+}
+
+void check_threads(bool are_free) {
+  communicator comm = join("abcd");
+  std::vector<int> x(1000, 1);
+  const auto end =
+      rig::outcome::of([&] { plenum::all_reduce(host_of(comm), x, plenum::async).wait(); });
+  if (are_free || rig::on_device)
+    return expect(!end.code && x == std::vector(1000, 4), end.message);
+  expect_outcome(end, {errc::system, "needs MPI_THREAD_MULTIPLE"});
+}
+
+void check_all(int wanted_level) {
+  expect_outcome(rig::outcome::of([] { plenum::from_mpi<communicator>(MPI_COMM_WORLD); }),
+                 rig::refusal("MPI is not running"));
+  int level = MPI_THREAD_SINGLE;
+  MPI_Init_thread(nullptr, nullptr, wanted_level, &level);
+  const bool are_free = level == MPI_THREAD_MULTIPLE;
+  expect(level == wanted_level, "the thread level");
+
+  check_conformance(are_free ? "abcd" : "abba", are_free || !rig::on_device ? "mpi" : "tcp");
+  check_ranks();
+  check_failures();
+  check_threads(are_free);
+
+  communicator last = join("abcd");
+  MPI_Finalize();
+  if (rig::on_device && !are_free) return;
+  expect_outcome(rig::outcome::of([&] { plenum::barrier(host_of(last)); }),
+                 {errc::system, "MPI has ended"});
+}
+
+}  // namespace
+
+TEST_CASE("plenum runs over an MPI that any thread may call", "[multiple]") {
+  CHECK_NOTHROW(check_all(MPI_THREAD_MULTIPLE));
+}
+
+TEST_CASE("plenum runs over an MPI that one thread may call", "[funneled]") {
+  CHECK_NOTHROW(check_all(MPI_THREAD_FUNNELED));
+}
+
+}  // namespace mpi_tests
