@@ -46,11 +46,13 @@ TEST_CASE("a range across ranks is reduced and scanned as if it were in one plac
   constexpr word initial = 0x30005;
   std::vector<word> chained(sizes.size());
   std::vector<plenum::located<word>> greatest(sizes.size());
+  std::vector<plenum::located<word>> least(sizes.size());
   ranks.each([&](rig::member& mine) {
     word* const first = parts[mine.index()].data();
     word* const last = first + sizes[mine.index()];
     chained[mine.index()] = CALL(mine, reduce_range, first, last, initial, chain{});
     greatest[mine.index()] = CALL(mine, arg_max, first, last);
+    least[mine.index()] = CALL(mine, arg_min, first, last);
     CALL(mine, inclusive_scan_range, first, last, prefixes[mine.index()].data(), chain{});
     CALL(mine, exclusive_scan_range, first, last, first, initial, chain{});
   });
@@ -70,14 +72,17 @@ TEST_CASE("a range across ranks is reduced and scanned as if it were in one plac
   CHECK(chained ==
         std::vector(sizes.size(), std::accumulate(whole.begin(), whole.end(), initial, chain{})));
 
-  const auto best = std::ranges::max_element(whole);
-  for (const auto& [value, rank, index] : greatest) {
-    REQUIRE((rank == -1) == whole.empty());
-    if (whole.empty()) continue;
-    CHECK(value == *best);
-    CHECK(std::accumulate(sizes.begin(), sizes.begin() + rank, index) ==
-          static_cast<std::size_t>(best - whole.begin()));
-  }
+  const auto check_found = [&](const std::vector<plenum::located<word>>& answers, auto best) {
+    for (const auto& [value, rank, index] : answers) {
+      REQUIRE((rank == -1) == whole.empty());
+      if (whole.empty()) continue;
+      CHECK(value == *best);
+      CHECK(std::accumulate(sizes.begin(), sizes.begin() + rank, index) ==
+            static_cast<std::size_t>(best - whole.begin()));
+    }
+  };
+  check_found(greatest, std::ranges::max_element(whole));
+  check_found(least, std::ranges::min_element(whole));
 }
 
 TEST_CASE("ranks that reduce a range by different built-in operations are told so") {

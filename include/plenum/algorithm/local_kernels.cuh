@@ -44,13 +44,11 @@ __global__ __launch_bounds__(local_threads) void map_kernel(const Map map, const
 
 /// Short copies, for the calls of a bundle.
 struct copy_list {
-  static constexpr std::size_t most = 64;
-
   struct {
     const std::byte* from;
     std::byte* to;
     std::size_t bytes;
-  } copies[most];
+  } copies[most_bundled_calls];
 };
 
 /// Each row of the grid makes one copy.

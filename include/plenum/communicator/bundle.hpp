@@ -7,6 +7,7 @@
 #include <plenum/core/config.hpp>
 #include <plenum/core/signature.hpp>
 #include <plenum/core/text.hpp>
+#include <plenum/op/hooks.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -31,7 +32,7 @@ class bundle {
       return conflict(*known.call, request);
     };
     return next.rank == calls_.front().rank && next.rank->bundler() != nullptr &&
-           calls_.size() < most_calls && is_packable(first) && is_packable(request) &&
+           calls_.size() < most_bundled_calls && is_packable(first) && is_packable(request) &&
            request.stream == first.stream &&
            request.signature.block_of(0) == first.signature.block_of(0) &&
            std::none_of(calls_.begin(), calls_.end(), interferes);
@@ -66,8 +67,6 @@ class bundle {
   }
 
  private:
-  static constexpr std::size_t most_calls = 64;
-
   /// Beyond it, the two copies cost more than a launch.
   static constexpr std::size_t most_bytes = 128 * kibibyte;
 

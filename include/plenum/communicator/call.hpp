@@ -45,7 +45,6 @@ struct passes {
   void (*enlist)(std::byte* reduction, int rank, const call&) = nullptr;
 
   static constexpr std::size_t most_fused_bytes = 3 * kibibyte;
-  static constexpr int most_fused_ranks = 16;
 };
 
 /// A call with its types erased. All that depends on them is behind `program`.

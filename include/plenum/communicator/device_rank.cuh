@@ -15,6 +15,7 @@
 #include <plenum/core/spin.hpp>
 #include <plenum/core/table.hpp>
 #include <plenum/memory/device_memory.cuh>
+#include <plenum/op/hooks.hpp>
 
 #include <cuda_runtime.h>
 
@@ -271,8 +272,8 @@ class device_rank : public rank_state {
       return *static_cast<const device_rank*>(meeting_place().of(peer).owner)->request_;
     };
     bool fuses = own != nullptr && own->fused_program != nullptr && crew_.size() == seats() &&
-                 seats() <= passes::most_fused_ranks && request_->reachable &&
-                 request_->parts() != 0 && !request_->needs_own_kernel();
+                 seats() <= most_fused_ranks && request_->reachable && request_->parts() != 0 &&
+                 !request_->needs_own_kernel();
     for (int peer = 0; fuses && peer < seats(); ++peer) fuses = call_of(peer).passes == own;
     if (!fuses) return borrow(plan_.buffers());
 

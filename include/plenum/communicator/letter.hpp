@@ -115,7 +115,6 @@ class letter {
     mine_->finished.store(number_, std::memory_order_release);
     rank_->island().waiter().notify();
   }
-  bool has_finished() const noexcept { return mine_->finished.load() >= number_; }
   bool peer_has_finished() const noexcept { return theirs_->finished.load() >= number_; }
 
   /// After a failure and `finish`: as `meeting::take_back`.

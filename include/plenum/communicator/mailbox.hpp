@@ -15,9 +15,9 @@ struct mail_end {
   /// A rank posts its next message while the other may still read this one.
   meeting::notice notices[2];
 
-  alignas(cache_line) std::atomic<std::uint64_t> started;
-  std::atomic<std::uint64_t> finished;  ///< The last for which it needs nothing of the other's.
-  std::atomic<std::uint64_t> staged;    ///< The bytes of all messages that it has put in, or taken.
+  /// The last for which it needs nothing of the other's.
+  alignas(cache_line) std::atomic<std::uint64_t> finished;
+  std::atomic<std::uint64_t> staged;  ///< The bytes of all messages that it has put in, or taken.
   alignas(cache_line) std::uint64_t issued;
 
   void post(std::uint64_t number, const posting& mine) noexcept {

@@ -41,10 +41,16 @@ struct hooks {
   After after;
 };
 
+/// The hooks of so many ranks fit a kernel's parameters.
+inline constexpr int most_fused_ranks = 16;
+
+/// Likewise the copies that pack so many small calls into one.
+inline constexpr std::size_t most_bundled_calls = 64;
+
 /// A reduction with the hooks of all ranks, which its loop applies as it loads and stores.
 template <class Reduction, class Hooks>
 struct hooked_reduction : Reduction {
-  static constexpr int most_ranks = 16;
+  static constexpr int most_ranks = most_fused_ranks;
 
   raw_array<Hooks, most_ranks> of_ranks;
 
