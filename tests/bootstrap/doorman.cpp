@@ -98,7 +98,7 @@ TEST_CASE("a recording does not pass a challenge") {
 }
 
 TEST_CASE("half-open connections are bounded in number and in time") {
-  house here(GENERATE(true, false), {.patience = 1s});
+  house here(GENERATE(true, false), {.patience = 2s});
   std::vector<connection> loiterers;
   for (std::size_t i = 0; i < 2 * doorman::most_strangers; ++i) {
     loiterers.push_back(here.visit('x'));
@@ -107,6 +107,16 @@ TEST_CASE("half-open connections are bounded in number and in time") {
   std::vector<pollfd> held;
   here.door.watch(held);
   CHECK(held.size() <= 1 + doorman::most_strangers);
+
+  house next_door(false, {});
+  std::vector<connection> more;
+  for (std::size_t i = 0; i < 3 * doorman::few_strangers; ++i) {
+    more.push_back(next_door.visit('x'));
+    CHECK(!next_door.door.admit());
+  }
+  held.clear();
+  next_door.door.watch(held);
+  CHECK(held.size() == 1 + doorman::few_strangers);
   CHECK(here.drops(loiterers.back()));
 }
 

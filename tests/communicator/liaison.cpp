@@ -4,6 +4,8 @@
 #include <net/if.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -98,6 +100,50 @@ TEST_CASE("a rank that calls exit has left, and is not dead") {
         expect(nap_until(after(20s), [&] { return has(comm.flight_record(), "rank 1 (gone)"); }) &&
                    !comm.status(),
                "it is gone, and nothing has failed");
+      })));
+}
+
+TEST_CASE("a child that destroys what it has inherited harms nobody") {
+  CHECK(rig::all_succeeded(rig::run_job<communicator>(
+      "a0 a1 b2", with_timeout(1h), [](communicator& comm, rig::common& /*shared*/) {
+        const pid_t child = fork();
+        if (child == 0) {
+          comm = {};
+          _exit(0);
+        }
+        int status = -1;
+        waitpid(child, &status, 0);
+        expect(status == 0 && plenum::all_reduce_value(comm, 1) == 3, "all go on");
+      })));
+}
+
+TEST_CASE("a job outlasts strangers at every listener, and a lack of descriptors") {
+  using namespace plenum::detail;
+  CHECK(rig::all_succeeded(rig::run_job<communicator>(
+      "a0 b1", with_timeout(1h), [](communicator& comm, rig::common& /*shared*/) {
+        const communicator parts[] = {comm.split(0), comm.split(0), comm.split(0)};
+        socket_context context;
+        std::vector<connection> strangers;
+        for (int descriptor = 0; descriptor < 200; ++descriptor) {
+          int listens = 0;
+          socklen_t size = sizeof(listens);
+          getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size);
+          socket_address::native where;
+          size = static_cast<socklen_t>(where.capacity());
+          if (listens == 0 || getsockname(descriptor, where.data(), &size) != 0) continue;
+          where.resize(size);
+          for (int i = 0; i < 60; ++i)
+            strangers.push_back(connection::dial(context, socket_address(where)));
+        }
+        expect(strangers.size() >= std::size_t{8} * 60, "two listeners for each communicator");
+
+        rlimit usual{};
+        getrlimit(RLIMIT_NOFILE, &usual);
+        const rlimit none{40, usual.rlim_max};
+        setrlimit(RLIMIT_NOFILE, &none);
+        std::this_thread::sleep_for(100ms);
+        setrlimit(RLIMIT_NOFILE, &usual);
+        expect(plenum::all_reduce_value(comm, 1) == 2 && !parts[2].status(), "all go on");
       })));
 }
 

@@ -114,6 +114,43 @@ TEST_CASE("a rank that is stopped or busy is left out, and hears so when it come
   CHECK(rig::all_succeeded(rig::run_job<communicator>(places, without_timeout(), body)));
 }
 
+TEST_CASE("a stopped rank hears that it is left out from a hub that it never met") {
+  const bool keep_old = GENERATE(true, false);
+  const auto outcomes = rig::run_job<communicator>(
+      "a0 b1 c2 d3", without_timeout(), [&](communicator& comm, rig::common& shared) {
+        if (comm.rank() == 3) {
+          shared.counters[2] = getpid();
+          raise(SIGSTOP);
+          const auto end = rig::outcome::of([&] { comm = comm.shrink(); });
+          shared.counters[0] = 1;
+          return expect(end == failure{errc::timeout, "gone on without it"}, end.message);
+        }
+        rig::await(shared.counters[2], 1);
+        std::this_thread::sleep_for(100ms);
+        if (comm.rank() == 0) raise(SIGKILL);
+        comm.set_timeout(rig::on_device ? 3s : 1500ms);
+        const communicator rest = comm.shrink();
+        if (!keep_old) comm = {};
+        if (++shared.counters[1] == 2) kill(shared.counters[2], SIGCONT);
+        expect(rest.size() == 2, "the other two");
+        rig::await(shared.counters[0], 1);
+      });
+  CHECK(all_succeeded_but(outcomes, {0}));
+}
+
+TEST_CASE("a rank of spawn that throws after a shrink aborts the others") {
+  const auto body = [](communicator& comm) {
+    comm = comm.shrink();
+    if (comm.rank() == 1) throw plenum::error(errc::system, "thrown");
+    const auto end = rig::outcome::of([&] { plenum::barrier(comm); });
+    expect(end == failure{errc::aborted, "rank 1 threw"}, end.message);
+  };
+  const auto outcomes = rig::run_processes({0}, [&](int /*rank*/, rig::common& /*shared*/) {
+    plenum::spawn<communicator>(3, body, without_timeout());
+  });
+  CHECK(outcomes[0] == failure{errc::system, "thrown"});
+}
+
 TEST_CASE("a communicator that has not failed shrinks to all that are left, and goes on itself") {
   const std::string places = GENERATE("a0 a0 a0 a0", "a0 a1 b2 b2");
   CHECK(rig::all_succeeded(rig::run_job<communicator>(

@@ -13,6 +13,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <cstddef>
@@ -36,8 +37,10 @@ struct house_rules {
 /// A listener that lets in only those who know a secret. Others are dropped without an answer.
 class doorman {
  public:
-  /// Of the connections that have shown nothing yet. The oldest makes way.
+  /// Of the connections that have shown nothing yet: a process holds so many, and beyond them a few
+  /// for each listener. The oldest makes way.
   static constexpr std::size_t most_strangers = 128;
+  static constexpr std::size_t few_strangers = 8;
 
   struct guest {
     connection line;
@@ -63,6 +66,10 @@ class doorman {
     }
   }
 
+  doorman(const doorman&) = delete;
+  doorman& operator=(const doorman&) = delete;
+  ~doorman() { all_strangers -= counted_; }
+
   /// Listens on every address of this host.
   static socket_address everywhere(std::uint16_t port) {
     const int probe = socket(AF_INET6, SOCK_STREAM | socket_flags, 0);
@@ -85,9 +92,8 @@ class doorman {
         if (std::optional<guest> known = examine(*waiting, next++)) return known;
       }
     }
-    for (std::size_t turn = 0; turn < most_strangers && accept(); ++turn) {
+    for (std::size_t turn = 0; make_way(), turn < most_strangers && accept(); ++turn) {
       if (auto known = examine(strangers_, std::prev(strangers_.end()))) return known;
-      if (strangers_.size() > most_strangers) strangers_.pop_front();
     }
     return std::nullopt;
   }
@@ -117,10 +123,23 @@ class doorman {
 
   using queue = std::list<visitor>;
 
+  void make_way() {
+    const std::size_t elsewhere = all_strangers - counted_;
+    while (strangers_.size() > few_strangers && strangers_.size() + elsewhere > most_strangers) {
+      strangers_.pop_front();
+    }
+    all_strangers += strangers_.size() - counted_;
+    counted_ = strangers_.size();
+  }
+
   bool accept() {
-    const int descriptor = accept4(acceptor_.native_handle(), nullptr, nullptr, socket_flags);
+    // Without a descriptor to spare, `accept4` fails even if nobody is there.
+    pollfd knock{acceptor_.native_handle(), POLLIN, 0};
+    if (poll(&knock, 1, 0) <= 0) return false;
+    const int descriptor = accept4(knock.fd, nullptr, nullptr, socket_flags);
     if (descriptor < 0 && (errno == EMFILE || errno == ENFILE)) {
-      throw_no_descriptor("open a socket");
+      if (strangers_.size() <= few_strangers) throw_no_descriptor("open a socket");
+      strangers_.pop_front();
     }
     if (descriptor < 0) return false;
     strangers_.push_back({{connection(context_, family_, descriptor)}, after(rules_.patience)});
@@ -132,7 +151,7 @@ class doorman {
     std::optional<guest> known;
     try {
       if (!(is_challenged ? next->receive(next->answer) : next->receive(next->said))) {
-        if (!has_passed(next->limit)) return std::nullopt;
+        if (!has_passed(next->limit) && next->line.is_with_my_user()) return std::nullopt;
       } else if (is_challenged ? next->answer == next->said.answer(key_, next->question)
                                : next->said.proves(key_) && next->line.is_with_my_user()) {
         if (rules_.challenges && !is_challenged) return put_question(next);
@@ -160,6 +179,8 @@ class doorman {
   int family_;
   secret key_;
   house_rules rules_;
+  static inline std::atomic<std::size_t> all_strangers = 0;
+  std::size_t counted_ = 0;  ///< This listener's part of them.
   queue strangers_;
   queue challenged_;
 };

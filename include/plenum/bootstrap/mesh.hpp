@@ -78,7 +78,7 @@ class mesh {
   /// Adds the sockets whose readiness `attend` waits for.
   void watch(std::vector<pollfd>& sockets) {
     for (auto& [rank, next] : links_) sockets.push_back(next.line.interest());
-    if (door_) door_->watch(sockets);
+    if (door_ && shortage_.empty()) door_->watch(sockets);
   }
 
   /// Passes on what has arrived, and makes the links that are wanted. It does not block.
@@ -87,14 +87,24 @@ class mesh {
     if (now_ - before > longest_pause() / 2) forgive_silence(now_ - before);
     read_all(hear);
     if (!door_) return;
-    while (std::optional<doorman::guest> next = door_->admit()) welcome(std::move(*next), hear);
-    find_hub(hear);
+    shortage_.clear();
+    try {
+      while (std::optional<doorman::guest> next = door_->admit()) welcome(std::move(*next), hear);
+      find_hub(hear);
+    } catch (const error& cause) {
+      shortage_ = cause.what();
+    }
   }
 
-  void send(int rank, const frame& news) {
+  /// Why it could make no link last time, such as for lack of descriptors. It will try again.
+  const std::string& shortage() const noexcept { return shortage_; }
+
+  /// A link that the rank has yet to answer will do for what is no secret.
+  void send(int rank, const frame& news, bool is_secret = true) {
     const auto [first, last] = links_.equal_range(rank);
-    const auto open = std::find_if(first, last, [](auto& next) { return next.second.is_open; });
-    if (open != last) open->second.line.post(news.encode());
+    auto best = std::find_if(first, last, [](auto& next) { return next.second.is_open; });
+    if (best == last && !is_secret) best = first;
+    if (best != last) best->second.line.post(news.encode());
   }
 
   /// Beats stop where they go unanswered, so that a stopped rank's socket keeps room for news.
@@ -258,6 +268,7 @@ class mesh {
   std::unique_ptr<doorman> door_;
   std::multimap<int, link> links_;
   std::string failure_;
+  std::string shortage_;
   deadline now_ = after({});
   int first_alive_ = 0;
   int hub_ = 0;

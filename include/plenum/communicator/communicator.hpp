@@ -10,12 +10,15 @@
 #include <plenum/communicator/split.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/leak.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/core/stream.hpp>
 #include <plenum/memory/buffer_traits.hpp>
 #include <plenum/memory/space.hpp>
 #include <plenum/transport/any_transport.hpp>
 #include <plenum/transport/p2p.hpp>
+
+#include <unistd.h>
 
 #include <chrono>
 #include <concepts>
@@ -37,6 +40,15 @@ inline constexpr bool stays_in_process = (std::derived_from<Transports, transpor
 template <class Space, class... Transports>
 using backend_for =
     std::conditional_t<stays_in_process<Transports...>, backend<Space>, distant_backend<Space>>;
+
+/// A child of `fork` has neither the rank's threads nor its memory, and so must not destroy it.
+inline std::shared_ptr<rank_state> kept_from_children(std::shared_ptr<rank_state> rank) {
+  rank_state* const state = rank.get();
+  return {state, [held = std::move(rank), owner = getpid()](rank_state* /*state*/) mutable {
+            if (getpid() != owner) leak(std::move(held));
+            held = nullptr;
+          }};
+}
 
 /// The library's way into a communicator.
 struct access {
@@ -69,9 +81,10 @@ struct access {
     const std::shared_ptr<island> members = space::settle(world, std::move(job), settings);
     try {
       backend_for<host_space, Transports...>::link_up(*members, world);
-      comm.state_ = space::join(members, world, extra...);
+      comm.state_ = kept_from_children(space::join(members, world, extra...));
       if constexpr (on_device) {
-        comm.host_.state_ = backend_for<host_space, Transports...>::join(members, world);
+        comm.host_.state_ =
+            kept_from_children(backend_for<host_space, Transports...>::join(members, world));
       }
     } catch (const error& cause) {
       members->health().fail(cause);

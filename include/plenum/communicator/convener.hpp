@@ -43,6 +43,7 @@ class convener {
     std::vector<int> members;
     mesh::seconds timeout = mesh::seconds::max();
     for (const auto& [rank, theirs] : pleas_) {
+      if (theirs.is_left_out && theirs.latest.waits()) send(rank, dismissal());
       if (!is_waiting(rank) || mesh_.is_gone(rank)) continue;
       members.push_back(rank);
       timeout = std::min(timeout, mesh::seconds(theirs.latest.timeout_seconds));
@@ -53,7 +54,10 @@ class convener {
 
     std::vector<int> absent;
     for (int rank = 0; rank < mesh_.size(); ++rank) {
-      if (mesh_.is_gone(rank) || is_waiting(rank) || is_left_out(rank)) continue;
+      const plea theirs = entry_of(rank).latest;
+      const bool is_ahead =
+          theirs.reached == plea::stage::kept && has_built(members.front(), theirs.invitation);
+      if (mesh_.is_gone(rank) || is_waiting(rank) || is_left_out(rank) || is_ahead) continue;
       const bool is_overdue = mesh_.is_silent(rank) && mesh_.silence_of(rank) > timeout;
       if (!is_overdue && !has_passed(since_ + timeout)) return;
       absent.push_back(rank);
@@ -61,7 +65,7 @@ class convener {
     const summons answer = decide(members);
     for (const int rank : absent) {
       pleas_[rank].is_left_out = true;
-      send(rank, frame::of(frame::kind::summons, summons{summons::order::stay_out}));
+      send(rank, dismissal());
     }
     summon(members, answer, send);
   }
@@ -72,6 +76,10 @@ class convener {
     std::uint32_t answered_turn = 0;
     bool is_left_out = false;
   };
+
+  static frame dismissal() {
+    return frame::of(frame::kind::summons, summons{summons::order::stay_out});
+  }
 
   entry entry_of(int rank) const {
     const auto found = pleas_.find(rank);

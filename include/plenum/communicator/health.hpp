@@ -51,7 +51,8 @@ class health {
         kernel_ranks_(has_kernels ? seats_ : 0),
         log_(job.rank()),
         on_error_(settings.on_error) {
-    set_timeout(settings.timeout);
+    timeout_seconds_ = settings.timeout.count();
+    set_stream_timeout(settings.timeout);
     // Without a watcher, a rank that makes no further call would never hear of a failure.
     if (on_error_) watcher_.emplace([this] { return !failure(); });
   }
@@ -76,7 +77,7 @@ class health {
   /// Waits that have begun, in kernels too, take it up.
   void set_timeout(std::chrono::duration<double> timeout) noexcept {
     timeout_seconds_ = timeout.count();
-    set_stream_timeout(timeout);
+    if (!has_relays()) set_stream_timeout(timeout);
   }
 
   /// That of the rank's kernels and stream waits.
@@ -88,12 +89,30 @@ class health {
   /// A stream that waits for a mate's leaves the timeout to that mate's network thread for as long
   /// as this is at work. One thread calls it, every few milliseconds.
   void cover_for_relays() noexcept {
-    if (kernel_ranks_ == 0 || roster_.one_island()) return;
+    if (!has_relays()) return;
     std::uint64_t pulses = 0;
     for (int seat = 0; seat < seats_; ++seat) pulses += board_.presence_of(seat).relay_pulses;
     if (std::exchange(relay_pulses_, pulses) != pulses) last_relay_pulse_ = after({});
     const bool is_covered = !has_passed(last_relay_pulse_ + timeout());
     set_stream_timeout(is_covered ? std::chrono::duration<double>::max() : timeout());
+  }
+
+  /// Changes when this rank makes progress. A stream shows none, so its mates' network threads
+  /// count.
+  std::uint64_t progress() const noexcept {
+    if (!has_relays()) return mine().progress;
+    std::uint64_t sum = 0;
+    for (int seat = 0; seat < seats_; ++seat) sum += board_.presence_of(seat).progress;
+    return sum;
+  }
+
+  /// Likewise, a rank of another island that they wait for, or `nobody`.
+  int awaited_by_relays() const {
+    for (int seat = 0; has_relays() && seat < seats_; ++seat) {
+      const int awaited = board_.presence_of(seat).awaited();
+      if (awaited != nobody && !roster_.is_mate(awaited)) return awaited;
+    }
+    return nobody;
   }
 
   /// For as long as the rank makes calls.
@@ -180,6 +199,8 @@ class health {
   }
 
  private:
+  bool has_relays() const noexcept { return kernel_ranks_ != 0 && !roster_.one_island(); }
+
   void set_stream_timeout(std::chrono::duration<double> timeout) noexcept {
     constexpr double longest_seconds = 1e10;
     std::atomic_ref(board_.timeouts_ns()[seat_])

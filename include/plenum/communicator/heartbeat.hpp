@@ -16,6 +16,7 @@ struct plea {
     none,
     asking,
     built,     ///< It has joined the communicator that it was invited to.
+    kept,      ///< It has been told to keep that.
     left_out,  ///< As the hub, by itself.
     ousted,    ///< Left out by another, and so not to be the hub either.
   };

@@ -84,22 +84,22 @@ class liaison final : public court {
     if (!plea_.is_out()) plea_ = {reached, plea_.turn + 1, invitation};
     next_beat_ = {};
     wake();
-    // The hub waits no longer than the timeout, and one that is lost has a successor.
-    while (plea_.waits() && !leaving_) {
-      lock.unlock();
-      std::this_thread::sleep_for(std::chrono::microseconds(200));
-      lock.lock();
-    }
+    lock.unlock();
+    // The hub waits no longer than the timeout, and each silent rank may delay its successor.
+    const deadline earliest = after(patience() * (1 + mesh_.rank()));
+    nap_until(deadline::max(), [&] {
+      const std::scoped_lock guard(mutex_);
+      return !plea_.waits() || leaving_ || has_passed(earliest + 2 * health_.timeout());
+    });
+    lock.lock();
+    if (plea_.waits()) plea_.reached = plea::stage::ousted;
     if (!trouble_.empty() && plea_.is_out()) throw error(errc::system, trouble_);
-    return plea_.reached == plea::stage::none ? summons_ : summons{summons::order::stay_out};
+    return plea_.is_out() ? summons{summons::order::stay_out} : summons_;
   }
 
  private:
   /// A rank that ends without a word may have finished, so its peers get time to end that call.
   static constexpr std::chrono::milliseconds mourning{250};
-
-  /// After this a rank judges for itself.
-  static constexpr std::chrono::seconds patience_with_hub{4};
 
   /// Beyond these, a large job is only shutting down.
   static constexpr int most_departures_told = 64;
@@ -111,17 +111,19 @@ class liaison final : public court {
     std::optional<ruling> answer = {};
   };
 
+  /// With the hub. After it, a rank judges for itself.
+  mesh::seconds patience() const { return std::chrono::seconds(4) + 10 * mesh_.beat_interval(); }
+
   void wake() const { eventfd_write(*wakeup_, 1); }
 
   std::optional<ruling> submit(const petition& asked, bool ends_with_failure) {
-    const auto patience = patience_with_hub + 10 * mesh_.beat_interval();
     std::unique_lock lock(mutex_);
     const std::uint64_t ticket = ++tickets_;
-    question& mine = questions_.emplace(ticket, question{asked, after(patience)}).first->second;
+    question& mine = questions_.emplace(ticket, question{asked, after(patience())}).first->second;
     mine.asked.ticket = ticket;
     lock.unlock();
     wake();
-    nap_until(after(patience + grace), [&] {
+    nap_until(after(patience() + grace), [&] {
       const std::scoped_lock guard(mutex_);
       return mine.answer || (ends_with_failure && health_.failed()) || leaving_;
     });
@@ -145,7 +147,7 @@ class liaison final : public court {
     }
   }
 
-  /// Out of descriptors, say. It goes on with the links that it has.
+  /// It goes on with the links that it has.
   void give_up(const std::exception& cause) {
     const std::scoped_lock lock(mutex_);
     trouble_ = cause.what();
@@ -160,6 +162,7 @@ class liaison final : public court {
     health_.cover_for_relays();
     const int hub = mesh_.hub();
     mesh_.attend([this](int rank, const frame& news) { receive(rank, news); });
+    if (is_joining_ && !mesh_.shortage().empty()) throw error(errc::system, mesh_.shortage());
     if (mesh_.hub() != hub) {
       health_.log().write(concat("rank ", mesh_.hub(), " now hears the heartbeats: rank ", hub,
                                  mesh_.hub() < hub ? " gave way" : " is gone or silent"));
@@ -181,10 +184,11 @@ class liaison final : public court {
   }
 
   void take_own_pulse() {
-    const std::uint64_t progress = health_.mine().progress.load(std::memory_order_relaxed);
+    const std::uint64_t progress = health_.progress();
     if (std::exchange(progress_, progress) != progress) progressed_ = after({});
     plea_.timeout_seconds = health_.timeout().count();
     own_ = {0, 0, plea_, health_.testimony_of(island_.seat())};
+    if (own_.said.awaited == nobody) own_.said.awaited = health_.awaited_by_relays();
     own_.said.still_seconds = (after({}) - progressed_).count();
     tribunal_.note(mesh_.rank(), own_);
     convener_.note(mesh_.rank(), plea_);
@@ -197,7 +201,10 @@ class liaison final : public court {
   }
 
   void send(int rank, const frame& news) {
-    if (rank != mesh_.rank()) return mesh_.send(rank, news);
+    // A rank that is left out may be stopped, and so not have answered this hub's call.
+    const bool is_secret =
+        news.type != frame::kind::summons || news.as<summons>().says != summons::order::stay_out;
+    if (rank != mesh_.rank()) return mesh_.send(rank, news, is_secret);
     receive(rank, news);
     wake();
   }
@@ -221,6 +228,12 @@ class liaison final : public court {
     tribunal_.note(rank, theirs);
     convener_.note(rank, theirs.plea);
     if (theirs.plea.reached == plea::stage::ousted) mesh_.pass_over(rank);
+    // Not every departure has been told to all.
+    const int awaited = theirs.said.awaited;
+    if (awaited >= 0 && awaited < mesh_.size() && mesh_.is_gone(awaited) && dead_.empty()) {
+      spread_failure();
+      mesh_.send(rank, frame::of(frame::kind::departure, awaited));
+    }
     if (theirs.asks == 0) return;
     // A rank that has hung up on its peers says why before it says that it is alive.
     spread_failure();
@@ -237,7 +250,7 @@ class liaison final : public court {
     if (word.says == summons::order::stay_out) {
       plea_.reached = rank == mesh_.rank() ? plea::stage::left_out : plea::stage::ousted;
     } else if (word.turn == plea_.turn && plea_.waits()) {
-      plea_.reached = plea::stage::none;
+      plea_.reached = word.says == summons::order::keep ? plea::stage::kept : plea::stage::none;
       summons_ = word;
     }
     next_beat_ = {};
@@ -275,6 +288,8 @@ class liaison final : public court {
   bool forward_questions() {
     bool any_is_late = false;
     for (auto& [ticket, next] : questions_) {
+      // A network thread that waits for a ruling is still at work.
+      if (next.asked.suspicion.code != errc{}) ++health_.mine().relay_pulses;
       const bool is_late = has_passed(next.limit);
       const int judge = is_late ? mesh_.rank() : mesh_.hub();
       if (next.answer || (judge != mesh_.rank() && !mesh_.is_linked(judge))) continue;

@@ -46,9 +46,15 @@ void run_ranks(std::vector<Comm> comms, Body& body) {
         islands[rank].reset();
       },
       [&](int rank) {
-        islands[rank]->health().fail(
-            error(errc::aborted, concat("rank ", rank, " threw an exception"), {rank}));
-        islands[rank]->health().mark_left(islands[rank]->seat());
+        const error cause(errc::aborted, concat("rank ", rank, " threw an exception"), {rank});
+        const auto forsake = [&](island& joined) {
+          joined.health().fail(cause);
+          joined.health().mark_left(joined.seat());
+        };
+        forsake(*islands[rank]);
+        // The body may have put another in its place, such as what `shrink` gave.
+        if (const Comm& last = comms[static_cast<std::size_t>(rank)])
+          forsake(access::state(last)->island());
       });
 }
 
