@@ -3,6 +3,7 @@ project(plenum VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Typed collective operations for GPU and host memory")
 
 option(PLENUM_INSTALL "Install plenum's headers and CMake package" ${PROJECT_IS_TOP_LEVEL})
+option(PLENUM_BUILD_NCCL "Build libnccl.so.2, with which programs for NCCL run on plenum" OFF)
 option(PLENUM_BUILD_EXAMPLES "Build plenum's examples" OFF)
 option(PLENUM_BUILD_TESTS "Build plenum's tests" OFF)
 option(PLENUM_BUILD_BENCHMARKS "Build plenum's benchmarks" OFF)
@@ -28,6 +29,9 @@ endif()
 
 if(PLENUM_BUILD_EXAMPLES OR PLENUM_BUILD_TESTS OR PLENUM_BUILD_BENCHMARKS)
   include(cmake/programs.cmake)
+endif()
+if(PLENUM_BUILD_NCCL)
+  include(cmake/nccl.cmake)
 endif()
 if(PLENUM_BUILD_TESTS)
   enable_testing()

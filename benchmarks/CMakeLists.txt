@@ -30,10 +30,7 @@ if(PLENUM_WITH_CUDA)
     target_link_libraries(benchmark_device_processes PRIVATE MPI::MPI_CXX)
   endif()
 
-  set(nccl_hints $ENV{NCCL_HOME} ${CUDAToolkit_LIBRARY_ROOT} ${CUDAToolkit_BIN_DIR}/..)
-  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${nccl_hints} PATH_SUFFIXES include)
-  find_library(NCCL_LIBRARY nccl HINTS ${nccl_hints} PATH_SUFFIXES lib lib64)
-  # Before 2.28 it lacks some of the collectives.
+  # Before 2.28 NCCL lacks some of the collectives.
   if(NCCL_INCLUDE_DIR)
     file(STRINGS ${NCCL_INCLUDE_DIR}/nccl.h nccl_is_recent REGEX ncclAlltoAll LIMIT_COUNT 1)
   endif()

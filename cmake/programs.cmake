@@ -7,18 +7,25 @@ option(PLENUM_WARNINGS_AS_ERRORS "Fail on any warning" OFF)
 if(PLENUM_WITH_CUDA)
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)
+
+  # NVIDIA's NCCL, to compare with.
+  set(nccl_hints $ENV{NCCL_HOME} ${CUDAToolkit_LIBRARY_ROOT} ${CUDAToolkit_BIN_DIR}/..)
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${nccl_hints} PATH_SUFFIXES include)
+  find_library(NCCL_LIBRARY nccl HINTS ${nccl_hints} PATH_SUFFIXES lib lib64)
 endif()
 
-add_library(plenum_strict INTERFACE)
-target_link_libraries(plenum_strict INTERFACE plenum::plenum)
-target_compile_options(plenum_strict INTERFACE
+add_library(plenum_warnings INTERFACE)
+target_compile_options(plenum_warnings INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wpedantic -Wconversion -Wsign-conversion -Wshadow>
   $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>)
 if(PLENUM_WARNINGS_AS_ERRORS)
-  target_compile_options(plenum_strict INTERFACE
+  target_compile_options(plenum_warnings INTERFACE
     $<$<COMPILE_LANGUAGE:CXX>:-Werror>
     $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
 endif()
+
+add_library(plenum_strict INTERFACE)
+target_link_libraries(plenum_strict INTERFACE plenum::plenum plenum_warnings)
 
 # plenum_add_program(<target> <file name> <source>...)
 function(plenum_add_program target name)

@@ -6,12 +6,13 @@ set(device_compile ${CMAKE_CUDA_COMPILER} -std=c++20 -I${include_dir})
 
 function(plenum_add_script_test name script)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
-  set_tests_properties(${name} PROPERTIES LABELS build COST 60)
+  set_tests_properties(${name} PROPERTIES LABELS build COST 60 SKIP_RETURN_CODE 77)
 endfunction()
 
 # Every header compiles alone. The .hpp ones do so without CUDA.
 file(GLOB_RECURSE headers RELATIVE ${include_dir} CONFIGURE_DEPENDS ${include_dir}/*)
-list(FILTER headers EXCLUDE REGEX "interop/mpi")  # its test includes it first
+list(FILTER headers EXCLUDE REGEX "interop/mpi(_channel|_transport)?\\.")  # their test includes them first
+list(FILTER headers EXCLUDE REGEX "nccl\\.(cuh|h)$|instantiate\\.cuh")  # so do the library, and examples
 # One that another of its kind includes before all else has been compiled alone with that.
 foreach(header IN LISTS headers)
   file(STRINGS ${include_dir}/${header} first REGEX "^#(include|define|if)" LIMIT_COUNT 1)
@@ -36,7 +37,7 @@ foreach(header IN LISTS headers)
     continue()
   endif()
   set(source alone/${header}.${${space}_extension})
-  file(CONFIGURE OUTPUT ${source} CONTENT "#include <${header}>\n")
+  file(CONFIGURE OUTPUT ${source} CONTENT "#define PLENUM_INSTANTIATE_IF(...) false\n#include <${header}>\n")
   target_sources(${space}_headers_alone PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${source})
 endforeach()
 
@@ -48,6 +49,12 @@ if(PLENUM_WITH_CUDA)
                          ${device_compile} --extended-lambda -ptx -o /dev/null)
   plenum_add_script_test(algorithm/memory_order algorithm/memory_order.py ${device_compile})
 endif()
+
+if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
+  set(their_nccl ${NCCL_INCLUDE_DIR} ${NCCL_LIBRARY})
+endif()
+plenum_add_script_test(interop/nccl/abi interop/nccl/abi.py ${CMAKE_CXX_COMPILER}
+                       $<TARGET_FILE:${nccl_definer}> ${their_nccl})
 
 foreach(way submodule fetch_content install archive bare)
   plenum_add_script_test(package/${way} package/check.py ${way} ${CMAKE_COMMAND}

@@ -78,7 +78,8 @@ TEST_CASE(
           _exit(0);
         }
         if (comm.rank() == victim) raise(SIGKILL);
-        const bool has_heard = nap_until(after(20s), [&] { return bool(comm.status()); });
+        const bool has_heard =
+            nap_until(after(20s), [&] { return static_cast<bool>(comm.status()); });
         ++shared.counters[1];
         expect(has_heard, "a failure");
         plenum::barrier(comm);
@@ -132,8 +133,9 @@ TEST_CASE("a job outlasts strangers at every listener, and a lack of descriptors
           size = static_cast<socklen_t>(where.capacity());
           if (listens == 0 || getsockname(descriptor, where.data(), &size) != 0) continue;
           where.resize(size);
-          for (int i = 0; i < 60; ++i)
+          for (int i = 0; i < 60; ++i) {
             strangers.push_back(connection::dial(context, socket_address(where)));
+          }
         }
         expect(strangers.size() >= std::size_t{8} * 60, "two listeners for each communicator");
 

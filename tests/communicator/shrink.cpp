@@ -163,4 +163,43 @@ TEST_CASE("a communicator that has not failed shrinks to all that are left, and 
       })));
 }
 
+TEST_CASE("ranks that are excluded are not waited for, and may be in the next shrink") {
+  const std::string places = GENERATE("a0 a0 a0 a0", "a0 a1 b2 b2");
+  const bool has_failed = GENERATE(false, true);
+  CAPTURE(places, has_failed);
+  CHECK(rig::all_succeeded(rig::run_job<communicator>(
+      places, without_timeout(), [&](communicator& comm, rig::common& shared) {
+        const int me = comm.rank();
+        for (const int bad : {me, -1, 4}) {
+          const auto end = rig::outcome::of([&] { comm = comm.shrink({bad}); });
+          expect(end == rig::refusal("cannot shrink without rank"), end.message);
+        }
+        ++shared.counters[0];
+        rig::await(shared.counters[0], 4);
+        if (has_failed) comm.abort();
+        for (const std::vector<int>& without : {std::vector{0}, {3, 3}, {0, 1}, {2, 3}}) {
+          std::vector<int> wanted{0, 1, 2, 3};
+          for (const int rank : without) std::erase(wanted, rank);
+          if (std::ranges::count(wanted, me) == 0) continue;
+          communicator rest = comm.shrink(without);
+          expect(members_of(rest, me) == wanted, "all but those");
+        }
+        ++shared.counters[1];
+        rig::await(shared.counters[1], 4);
+      })));
+}
+
+TEST_CASE("an excluded rank may leave while the others shrink") {
+  const auto delay = GENERATE(take(rig::on_device ? 1 : 6, random(0, 8'000)));
+  CAPTURE(delay);
+  CHECK(rig::all_succeeded(rig::run_job<communicator>(
+      "a0 a1 b2 c3", without_timeout(), [&](communicator& comm, rig::common& shared) {
+        if (comm.rank() == 0) return std::this_thread::sleep_for(std::chrono::microseconds(delay));
+        if (comm.rank() == 2) return rig::await(shared.counters[0], 2);
+        communicator rest = comm.shrink({0, 2});
+        expect(members_of(rest, comm.rank()) == std::vector{1, 3}, "the other two");
+        ++shared.counters[0];
+      })));
+}
+
 }  // namespace shrink_tests

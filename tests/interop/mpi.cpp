@@ -7,6 +7,7 @@
 
 #include <mpi.h>
 
+#include <cstdlib>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -107,9 +108,21 @@ void check_threads(bool are_free) {
   std::vector<int> x(1000, 1);
   const auto end =
       rig::outcome::of([&] { plenum::all_reduce(host_of(comm), x, plenum::async).wait(); });
-  if (are_free || rig::on_device)
+  if (are_free || rig::on_device) {
     return expect(!end.code && x == std::vector(1000, 4), end.message);
+  }
   expect_outcome(end, {errc::system, "needs MPI_THREAD_MULTIPLE"});
+}
+
+void check_device_support() {
+  const plenum::mpi_device_support found = plenum::detect_mpi_device_support();
+  expect(found.reason.starts_with("MPIX_Query_cuda_support says") &&
+             found.takes_device_pointers == (MPIX_Query_cuda_support() != 0),
+         found.reason);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  setenv("PLENUM_MPI_DEVICE_POINTERS", found.takes_device_pointers ? "0" : " 1\r", 1);
+  expect(plenum::detect_mpi_device_support().takes_device_pointers != found.takes_device_pointers,
+         "the override");
 }
 
 void check_all(int wanted_level) {
@@ -120,6 +133,7 @@ void check_all(int wanted_level) {
   const bool are_free = level == MPI_THREAD_MULTIPLE;
   expect(level == wanted_level, "the thread level");
 
+  check_device_support();
   check_conformance(are_free ? "abcd" : "abba", are_free || !rig::on_device ? "mpi" : "tcp");
   check_ranks();
   check_failures();

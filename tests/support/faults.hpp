@@ -138,8 +138,9 @@ class worker {
       CALL(mine_, all_reduce, std::span(reinterpret_cast<float*>(out.data()), out.size()));
       return;
     }
-    if (twist == kind::operation)
+    if (twist == kind::operation) {
       return static_cast<void>(CALL(mine_, all_reduce, in, out, plenum::bit_or));
+    }
     switch (subject) {
       case call::all_reduce: CALL(mine_, all_reduce, in, out); break;
       case call::reduce: CALL(mine_, reduce, in, out, root); break;
@@ -198,7 +199,7 @@ class actor {
     if (plan_.what == kind::kill) shared_.note_delay();
     const rig::outcome verdict = rig::outcome::of([&] {
       check(end);
-      if (plan_.shrinks && !(plan_.what == kind::idle && rank_ == plan_.victim)) go_on();
+      if (plan_.shrinks && (plan_.what != kind::idle || rank_ != plan_.victim)) go_on();
     });
     if (++done() == plan_.size() - static_cast<int>(culprits_.size()) && plan_.what == kind::stop) {
       kill(stopped_process(), SIGKILL);
@@ -249,10 +250,9 @@ class actor {
   }
 
   void check(const rig::outcome& end) const {
-    const errc expected = plan_.is_mismatch()         ? errc::mismatch
-                          : plan_.times_out()         ? errc::timeout
-                          : plan_.what == kind::abort ? errc::aborted
-                                                      : errc::peer_lost;
+    errc expected = plan_.what == kind::abort ? errc::aborted : errc::peer_lost;
+    if (plan_.times_out()) expected = errc::timeout;
+    if (plan_.is_mismatch()) expected = errc::mismatch;
     // Of a message's two ends, neither is the odd one.
     const bool is_named = plan_.is_mismatch() && plan_.subject == call::send_recv
                               ? std::ranges::count(end.ranks, plan_.victim) == 1

@@ -16,6 +16,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -142,39 +143,53 @@ inline int reach_of(const ifaddrs& entry) {
   return (entry.ifa_flags & IFF_RUNNING) != 0 ? 4 : 3;
 }
 
-/// The address of the interface of exactly this name, or of the likeliest one if it is empty.
-inline asio::ip::address interface_address(const ifaddrs* entries, std::string_view name) {
-  asio::ip::address best;
-  int best_score = 0;
-  std::string candidates;
-  for (const ifaddrs* entry = entries; entry != nullptr; entry = entry->ifa_next) {
-    const int family = entry->ifa_addr == nullptr ? AF_UNSPEC : entry->ifa_addr->sa_family;
-    if ((family != AF_INET && family != AF_INET6) || (entry->ifa_flags & IFF_UP) == 0) continue;
-    const std::size_t size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
-    const asio::ip::address address =
-        socket_address(socket_address::native(entry->ifa_addr, size)).ip().address();
-    if (address.is_v6() && address.to_v6().is_link_local()) continue;  // means nothing elsewhere
+/// The likeliest interface of those whose names are wanted.
+struct interface_choice {
+  std::string name;  ///< Empty if there is none.
+  asio::ip::address address;
+  std::string candidates;  ///< All that are up, for people to read.
 
-    candidates += concat(" ", entry->ifa_name, " (", address.to_string(), ")");
-    const int score = 2 * reach_of(*entry) + (address.is_v4() ? 1 : 0);
-    if ((name.empty() || name == entry->ifa_name) && score > best_score) {
-      best = address;
-      best_score = score;
+  interface_choice(const ifaddrs* entries, const std::function<bool(std::string_view)>& is_wanted) {
+    int best_score = 0;
+    for (const ifaddrs* entry = entries; entry != nullptr; entry = entry->ifa_next) {
+      const int family = entry->ifa_addr == nullptr ? AF_UNSPEC : entry->ifa_addr->sa_family;
+      if ((family != AF_INET && family != AF_INET6) || (entry->ifa_flags & IFF_UP) == 0) continue;
+      const std::size_t size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+      const asio::ip::address own =
+          socket_address(socket_address::native(entry->ifa_addr, size)).ip().address();
+      if (own.is_v6() && own.to_v6().is_link_local()) continue;  // means nothing elsewhere
+
+      candidates += concat(" ", entry->ifa_name, " (", own.to_string(), ")");
+      const int score = 2 * reach_of(*entry) + (own.is_v4() ? 1 : 0);
+      if (score > best_score && is_wanted(entry->ifa_name)) {
+        name = entry->ifa_name;
+        address = own;
+        best_score = score;
+      }
     }
   }
-  if (best_score == 0) {
+};
+
+inline std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list_interfaces() {
+  ifaddrs* entries = nullptr;
+  if (getifaddrs(&entries) != 0) throw_no_descriptor("list the network interfaces");
+  return {entries, freeifaddrs};
+}
+
+/// The address of the interface of exactly this name, or of the likeliest one if it is empty.
+inline asio::ip::address interface_address(const ifaddrs* entries, std::string_view name) {
+  const interface_choice best(entries,
+                              [&](std::string_view next) { return name.empty() || name == next; });
+  if (best.name.empty()) {
     refuse("no network interface \"", name,
            "\" is up with an address; set options.network_interface or PLENUM_INTERFACE to one of:",
-           candidates);
+           best.candidates);
   }
-  return best;
+  return best.address;
 }
 
 inline asio::ip::address interface_address(std::string_view name) {
-  ifaddrs* entries = nullptr;
-  if (getifaddrs(&entries) != 0) throw_no_descriptor("list the network interfaces");
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(entries, freeifaddrs);
-  return interface_address(entries, name);
+  return interface_address(list_interfaces().get(), name);
 }
 
 }  // namespace plenum::detail

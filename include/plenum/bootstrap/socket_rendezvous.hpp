@@ -95,11 +95,7 @@ class socket_rendezvous final : public rendezvous {
           const deadline share =
               server.addresses.size() > 1 ? std::min(limit, after(5 * grace)) : limit;
           is_connected = line.send_all(&hello, sizeof(hello), share);
-          if (is_connected && pass_challenge(line, hello, server.key, share)) {
-            const introduction about{introduction::this_version, process_identity(),
-                                     timeout_.count()};
-            if (line.send_all(&about, sizeof(about), limit)) return line;
-          }
+          if (is_connected && introduce(line, hello, server.key, share, limit)) return line;
           reason = "no answer";
         } catch (const error& cause) {
           if (cause.code() != errc::peer_lost) throw;
@@ -107,17 +103,27 @@ class socket_rendezvous final : public rendezvous {
           if (is_connected && ++rebuffs == most_rebuffs) throw hang_up(cause);
         }
       }
-      const std::string what = concat("rank ", rank(), " cannot reach the rendezvous at ",
-                                      reached_.to_string(), ": ", reason);
-      if (!server.may_be_late && !is_connected) {
-        throw error(errc::unreachable,
-                    concat(what, "; an id serves one communicator, while its process lives"));
-      }
-      if (has_passed(limit)) {
-        throw error(errc::timeout,
-                    concat(what, "; rank 0 did not open it within ", name_duration(timeout_)), {0});
-      }
+      give_up_if_hopeless(server.may_be_late || is_connected, limit, reason);
       std::this_thread::sleep_for(pause);
+    }
+  }
+
+  bool introduce(connection& line, const greeting& hello, const secret& key, deadline share,
+                 deadline limit) const {
+    const introduction about{introduction::this_version, process_identity(), timeout_.count()};
+    return pass_challenge(line, hello, key, share) && line.send_all(&about, sizeof(about), limit);
+  }
+
+  void give_up_if_hopeless(bool may_answer, deadline limit, const std::string& reason) const {
+    const std::string what = concat("rank ", rank(), " cannot reach the rendezvous at ",
+                                    reached_.to_string(), ": ", reason);
+    if (!may_answer) {
+      throw error(errc::unreachable,
+                  concat(what, "; an id serves one communicator, while its process lives"));
+    }
+    if (has_passed(limit)) {
+      throw error(errc::timeout,
+                  concat(what, "; rank 0 did not open it within ", name_duration(timeout_)), {0});
     }
   }
 

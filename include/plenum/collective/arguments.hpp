@@ -106,6 +106,12 @@ consteval argument_kind kind_of() {
   return argument_kind::operation;
 }
 
+/// The tighter of a call's limit and its communicator's, where 0 is none.
+inline int limit_blocks(int asked, const options& settings) {
+  const auto [least, most] = std::minmax(asked, settings.max_blocks);
+  return least == 0 ? most : least;
+}
+
 /// What the arguments after a collective's buffers say, in whatever order they come.
 template <collective_code Code, bool Irregular, class Space, class... Arguments>
 struct arguments {
@@ -203,12 +209,11 @@ struct arguments {
     request.signature.algorithm = find<argument_kind::algorithm>(algorithm::automatic, given...);
     if constexpr (std::same_as<Space, device_space>) {
       request.stream = resolve_stream<PerThread>(find<argument_kind::stream>(nullptr, given...));
-      int blocks = find<argument_kind::max_blocks>(max_blocks{settings.max_blocks}, given...).count;
+      const int blocks = find<argument_kind::max_blocks>(max_blocks{0}, given...).count;
       if (count<argument_kind::max_blocks> != 0 && blocks < 1) {
         refuse("max_blocks is ", blocks, "; pass at least 1");
       }
-      if (settings.max_blocks != 0) blocks = std::min(blocks, settings.max_blocks);
-      request.signature.max_blocks = blocks;
+      request.signature.max_blocks = limit_blocks(blocks, settings);
     }
   }
 };

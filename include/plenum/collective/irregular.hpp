@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace plenum::detail {
@@ -65,6 +66,13 @@ inline void check_offsets(const signature& what, const offsets* given) {
                                   : " takes one list of offsets");
 }
 
+/// Where the blocks of the input and of the output start, if `given` says so.
+inline std::pair<std::span<const std::size_t>, std::span<const std::size_t>> starts_of(
+    const signature& what, const offsets* given) {
+  if (given == nullptr) return {};
+  return {given->first, what.pattern().splits_input ? given->second : given->first};
+}
+
 /// Completes a call in which each pair of ranks has a count of its own.
 PLENUM_ON_DEMAND
 void shape_irregular(call& request, const extents& given, rank_state& self) {
@@ -82,12 +90,9 @@ void shape_irregular(call& request, const extents& given, rank_state& self) {
     ++peer;
   }
 
-  block_list sent{"input", given.input, given.send_counts, {}};
-  block_list received{"output", given.output, given.receive_counts, {}};
-  if (given.offsets != nullptr) {
-    sent.starts = given.offsets->first;
-    received.starts = kind.splits_input ? given.offsets->second : given.offsets->first;
-  }
+  const auto [input_starts, output_starts] = starts_of(what, given.offsets);
+  const block_list sent{"input", given.input, given.send_counts, input_starts};
+  const block_list received{"output", given.output, given.receive_counts, output_starts};
   if (kind.splits_input && flow.has_input(rank)) sent.lay_out(routes, &route::given, parts);
   if (kind.splits_output && flow.has_output(rank)) {
     received.lay_out(routes, &route::taken, parts);

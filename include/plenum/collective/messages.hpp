@@ -21,6 +21,27 @@ namespace detail {
 template <class Space, class... Arguments>
 using message_arguments = arguments<collective_code::message, false, Space, Arguments...>;
 
+/// Completes a message whose signature is known.
+template <class Space, class... Transports>
+void address_message(call& made, const rank_state& rank, const void* data, std::size_t alignment,
+                     int peer, bool sends) {
+  check_rank("peer", peer, rank.size());
+  made.peer = peer;
+  made.sends = sends;
+  made.carry = backend_for<Space, Transports...>::template carry<>;
+  made.program = backend<Space>::template message_program<byte_copy>();
+
+  extents shape{.alignment = alignment};
+  if (sends) {
+    made.buffers.input = static_cast<const std::byte*>(data);
+    shape.input = made.signature.count;
+  } else {
+    made.buffers.output = static_cast<std::byte*>(const_cast<void*>(data));
+    shape.output = made.signature.count;
+  }
+  check_buffers(made, shape, rank.size());
+}
+
 template <bool Sends, bool PerThread, class Space, class... Transports, class Buffer,
           class... Arguments>
 call make_message(communicator<Space, Transports...>& comm, Buffer& buffer, rank_number peer,
@@ -29,28 +50,21 @@ call make_message(communicator<Space, Transports...>& comm, Buffer& buffer, rank
   if constexpr (check_buffer_types<Space, Buffer, Buffer, !Sends>()) {
     using value = std::remove_const_t<buffer_element_t<Buffer>>;
     const rank_state& rank = *access::state(comm);
-    check_rank("peer", peer.value, rank.size());
     sign_types<value, sum_op>(made.signature);
     made.signature.count = std::size(buffer);
-    made.peer = peer.value;
     made.site = peer.site;
-    made.sends = Sends;
-    made.carry = backend_for<Space, Transports...>::template carry<>;
-    made.program = backend<Space>::template message_program<byte_copy>();
     message_arguments<Space, Arguments...>::template apply<PerThread>(
         made, rank.island().settings(), given...);
-
-    extents shape{.alignment = alignof(value)};
-    if constexpr (Sends) {
-      made.buffers.input = reinterpret_cast<const std::byte*>(data_of(buffer));
-      shape.input = std::size(buffer);
-    } else {
-      made.buffers.output = reinterpret_cast<std::byte*>(data_of(buffer));
-      shape.output = std::size(buffer);
-    }
-    check_buffers(made, shape, rank.size());
+    address_message<Space, Transports...>(made, rank, data_of(buffer), alignof(value), peer.value,
+                                          Sends);
   }
   return made;
+}
+
+inline void check_apart(const call (&messages)[2]) {
+  if (conflict(messages[0], messages[1])) {
+    refuse("the input and output of send_recv overlap; pass two that lie apart");
+  }
 }
 
 template <class... Arguments, class Space, class... Transports, std::size_t Count>
@@ -88,9 +102,7 @@ auto send_recv(communicator<Space, Transports...>& comm, In&& in, detail::rank_n
                detail::rank_number from, const Arguments&... arguments) {
   detail::call messages[] = {detail::make_message<true, PerThread>(comm, in, to, arguments...),
                              detail::make_message<false, PerThread>(comm, out, from, arguments...)};
-  if (detail::conflict(messages[0], messages[1])) {
-    detail::refuse("the input and output of send_recv overlap; pass two that lie apart");
-  }
+  detail::check_apart(messages);
   return detail::submit_messages<Arguments...>(comm, messages);
 }
 

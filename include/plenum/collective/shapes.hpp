@@ -94,7 +94,7 @@ inline void check_buffers(call& request, const extents& given, int ranks) {
 inline void check_overlap(const call& request, const traffic& flow, int rank) {
   const auto [input, output] = request.buffers;
   const pattern& kind = flow.pattern();
-  if (!flow.has_input(rank) || !flow.has_output(rank) ||
+  if (request.may_overlap || !flow.has_input(rank) || !flow.has_output(rank) ||
       !overlap(input, request.input_bytes, output, request.output_bytes)) {
     return;
   }

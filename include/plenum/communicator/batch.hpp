@@ -16,12 +16,10 @@ namespace plenum::detail {
 
 inline void record_call(const rank_state& rank, const call& made) noexcept {
   using role = testimony::role;
+  const role end = made.sends ? role::sender : role::receiver;
   rank.health().mine().recorder.note(
       {made.signature, static_cast<std::uint64_t>(made.peer), made.site.line(),
-       !made.is_message() ? role::collective
-       : made.sends       ? role::sender
-                          : role::receiver,
-       rank.device() >= 0},
+       made.is_message() ? end : role::collective, static_cast<std::uint16_t>(rank.device() >= 0)},
       made.site.file_name());
 }
 

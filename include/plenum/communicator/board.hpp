@@ -3,6 +3,7 @@
 #include <plenum/algorithm/alarm.hpp>
 #include <plenum/communicator/bell.hpp>
 #include <plenum/communicator/flight_recorder.hpp>
+#include <plenum/communicator/party.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/verdict.hpp>
 #include <plenum/memory/region.hpp>
@@ -23,6 +24,7 @@ struct alignas(cache_line) presence {
   std::atomic<int> awaited_plus_one;        ///< Set only by a wait that has lasted.
 
   // For `shrink` within a process.
+  detail::party party;  ///< While it asks.
   std::atomic<int> standing;
   std::atomic<bool> is_deciding;  ///< The first seat's counts for all.
   void* invitation;

@@ -65,6 +65,7 @@ struct call {
   int peer = nobody;  ///< Of a message.
   bool sends = false;
   bool is_async = false;
+  bool may_overlap = false;  ///< Whether its caller accepts any result for buffers that do.
 
   /// Carries messages at once. It is named here so that only programs with messages compile it.
   stats (*carry)(std::span<const issued_call>) = nullptr;

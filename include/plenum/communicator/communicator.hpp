@@ -4,6 +4,7 @@
 #include <plenum/communicator/description.hpp>
 #include <plenum/communicator/host_backend.hpp>
 #include <plenum/communicator/island.hpp>
+#include <plenum/communicator/party.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/registration.hpp>
 #include <plenum/communicator/roster.hpp>
@@ -28,8 +29,13 @@
 #include <system_error>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace plenum {
+
+template <class Space, class... Transports>
+class communicator;
+
 namespace detail {
 struct nothing {};
 
@@ -68,37 +74,41 @@ struct access {
     }
   }
 
-  /// Makes `comm` one of the ranks that meet at `world`.
-  template <template <class...> class Communicator, class Space, class... Transports,
-            class... Extra>
-  static void join(Communicator<Space, Transports...>& comm, rendezvous& world,
-                   const options& settings, const Extra&... extra) {
-    using space = backend_for<Space, Transports...>;
-    constexpr bool on_device = std::same_as<Space, device_space>;
-    const transport_list transports = transports_of<Space, Transports...>;
-    roster job(world.all_gather(rank_card::mine(settings, transports, on_device)), world.rank(),
-               transports);
-    const std::shared_ptr<island> members = space::settle(world, std::move(job), settings);
-    try {
-      backend_for<host_space, Transports...>::link_up(*members, world);
-      comm.state_ = kept_from_children(space::join(members, world, extra...));
-      if constexpr (on_device) {
-        comm.host_.state_ =
-            kept_from_children(backend_for<host_space, Transports...>::join(members, world));
-      }
-    } catch (const error& cause) {
-      members->health().fail(cause);
-      throw;
-    }
-    world.finish();
-    const logger& log = members->health().log();
-    if (log.shows(logger::level::setup)) log.write(comm.describe());
-  }
+  /// Makes `comm` one of the ranks that meet at `world`. It is not inline, so that one file can
+  /// compile it for all.
+  template <class Space, class... Transports, class... Extra>
+  static void join(communicator<Space, Transports...>& comm, rendezvous& world,
+                   const options& settings, const Extra&... extra);
 
   static registration hold(std::shared_ptr<std::byte> enrolled) {
     return registration(std::move(enrolled));
   }
 };
+
+template <class Space, class... Transports, class... Extra>
+void access::join(communicator<Space, Transports...>& comm, rendezvous& world,
+                  const options& settings, const Extra&... extra) {
+  using space = backend_for<Space, Transports...>;
+  constexpr bool on_device = std::same_as<Space, device_space>;
+  const transport_list transports = transports_of<Space, Transports...>;
+  roster job(world.all_gather(rank_card::mine(settings, transports, on_device)), world.rank(),
+             transports);
+  const std::shared_ptr<island> members = space::settle(world, std::move(job), settings);
+  try {
+    backend_for<host_space, Transports...>::link_up(*members, world);
+    comm.state_ = kept_from_children(space::join(members, world, extra...));
+    if constexpr (on_device) {
+      comm.host_.state_ =
+          kept_from_children(backend_for<host_space, Transports...>::join(members, world));
+    }
+  } catch (const error& cause) {
+    members->health().fail(cause);
+    throw;
+  }
+  world.finish();
+  const logger& log = members->health().log();
+  if (log.shows(logger::level::setup)) log.write(comm.describe());
+}
 
 }  // namespace detail
 
@@ -183,12 +193,15 @@ class communicator {
   /// Makes a communicator of the ranks that are left, in their order here and with this one's
   /// options, whether or not this one has failed. All that can, call it. It waits for a rank that
   /// is not known to be gone for up to the timeout; one that calls later throws `timeout`.
-  [[nodiscard]] communicator shrink() {
+  ///
+  /// The ranks in `without`, which is the same for all, make no call and are not waited for.
+  [[nodiscard]] communicator shrink(const std::vector<int>& without = {}) {
     detail::refuse_in_group("shrink", "give each rank a thread for it");
     const options settings = inheritance();
     communicator rest;
     detail::backend_for<host_space, Transports...>::shrink(
-        state().island(), settings, [&](detail::rendezvous& world) {
+        state().island(), detail::party::without(without, rank(), size()), settings,
+        [&](detail::rendezvous& world) {
           rest = {};  // of an attempt that another death has spoilt
           detail::access::join(rest, world, settings);
         });

@@ -6,9 +6,11 @@
 #include <plenum/bootstrap/reunion.hpp>
 #include <plenum/bootstrap/secret.hpp>
 #include <plenum/communicator/heartbeat.hpp>
+#include <plenum/communicator/party.hpp>
 #include <plenum/core/deadline.hpp>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -40,11 +42,12 @@ class convener {
     };
     if (std::any_of(invited_.begin(), invited_.end(), has_dropped_out)) standing_.reset();
 
+    party_ = next_party();
     std::vector<int> members;
     mesh::seconds timeout = mesh::seconds::max();
     for (const auto& [rank, theirs] : pleas_) {
       if (theirs.is_left_out && theirs.latest.waits()) send(rank, dismissal());
-      if (!is_waiting(rank) || mesh_.is_gone(rank)) continue;
+      if (!is_member(rank)) continue;
       members.push_back(rank);
       timeout = std::min(timeout, mesh::seconds(theirs.latest.timeout_seconds));
     }
@@ -53,15 +56,22 @@ class convener {
     since_ = std::min(since_, after({}));
 
     std::vector<int> absent;
+    std::size_t ahead = 0;
     for (int rank = 0; rank < mesh_.size(); ++rank) {
       const plea theirs = entry_of(rank).latest;
-      const bool is_ahead =
-          theirs.reached == plea::stage::kept && has_built(members.front(), theirs.invitation);
-      if (mesh_.is_gone(rank) || is_waiting(rank) || is_left_out(rank) || is_ahead) continue;
-      const bool is_overdue = mesh_.is_silent(rank) && mesh_.silence_of(rank) > timeout;
-      if (!is_overdue && !has_passed(since_ + timeout)) return;
-      absent.push_back(rank);
+      if (theirs.reached == plea::stage::kept && has_built(members.front(), theirs.invitation)) {
+        ++ahead;
+      } else if (!mesh_.is_gone(rank) && !is_member(rank) && !is_left_out(rank)) {
+        absent.push_back(rank);
+      }
     }
+    if (party_.is_complete(members.size() + ahead)) absent.clear();
+    const auto is_overdue = [&](int rank) {
+      return (mesh_.is_silent(rank) && mesh_.silence_of(rank) > timeout) ||
+             has_passed(since_ + timeout);
+    };
+    if (!std::all_of(absent.begin(), absent.end(), is_overdue)) return;
+
     const summons answer = decide(members);
     for (const int rank : absent) {
       pleas_[rank].is_left_out = true;
@@ -95,6 +105,22 @@ class convener {
     const entry theirs = entry_of(rank);
     return theirs.latest.waits() && !theirs.is_left_out &&
            theirs.latest.turn > theirs.answered_turn;
+  }
+
+  bool is_member(int rank) const {
+    return is_waiting(rank) && !mesh_.is_gone(rank) && entry_of(rank).latest.party == party_;
+  }
+
+  /// The one that has been invited, or else one that is complete, or else any that waits.
+  party next_party() const {
+    const auto is_in = [this](int rank) { return !mesh_.is_gone(rank) && !is_left_out(rank); };
+    if (std::any_of(invited_.begin(), invited_.end(), is_in)) return party_;
+    std::map<party, std::size_t> present;
+    for (const auto& [rank, theirs] : pleas_) {
+      const party named = theirs.latest.party;
+      if (is_waiting(rank) && is_in(rank) && named.is_complete(++present[named])) return named;
+    }
+    return present.empty() ? party() : present.begin()->first;
   }
 
   bool has_built(int rank, std::uint64_t invitation) const {
@@ -134,6 +160,7 @@ class convener {
   std::map<int, entry> pleas_;
   deadline since_ = deadline::max();
 
+  party party_;
   std::uint64_t invitation_ = 0;
   std::vector<int> invited_;
   std::shared_ptr<const void> standing_;  ///< The rendezvous waits only while this is held.

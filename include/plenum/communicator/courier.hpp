@@ -213,8 +213,7 @@ class courier {
       };
       attend(out);
       attend(in);
-      if (pulses_ != nullptr) pulses_->store(++turns_, std::memory_order_relaxed);
-      if (moved != 0) island_.waiter().show_progress();
+      show_life(moved);
       if (awaited == nobody) return;
 
       throw_if_failed();
@@ -232,6 +231,11 @@ class courier {
         });
       }
     }
+  }
+
+  void show_life(std::size_t moved) {
+    if (pulses_ != nullptr) pulses_->store(++turns_, std::memory_order_relaxed);
+    if (moved != 0) island_.waiter().show_progress();
   }
 
   std::size_t advance(outflow& message) {

@@ -79,6 +79,8 @@ class device_rank : public rank_state {
     on_device([&] { port_.synchronize(stream, last_call_too); });
   }
 
+  bool is_idle() const noexcept override { return port_.is_idle(); }
+
   void prepare(call& request) override {
     on_device([&] {
       locate_buffers(request);

@@ -7,6 +7,7 @@
 #include <plenum/communicator/island.hpp>
 #include <plenum/communicator/liaison.hpp>
 #include <plenum/communicator/networked_host_rank.hpp>
+#include <plenum/communicator/party.hpp>
 #include <plenum/communicator/process_host_rank.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/shrink.hpp>
@@ -35,11 +36,12 @@ struct distant_backend<host_space> : backend<host_space> {
   }
 
   PLENUM_ON_DEMAND
-  static void shrink(island& members, const options& settings, const join_function& join) {
+  static void shrink(island& members, party wanted, const options& settings,
+                     const join_function& join) {
     auto* const link = static_cast<liaison*>(members.higher_court());
-    if (link == nullptr) return backend::shrink(members, settings, join);
+    if (link == nullptr) return backend::shrink(members, wanted, settings, join);
 
-    summons word = link->plead(plea::stage::asking, 0);
+    summons word = link->plead(plea::stage::asking, 0, wanted);
     // But for bad luck, every attempt that fails has cost a rank.
     for (int attempts_left = members.roster().size() + 2; word.says == summons::order::attend;) {
       plea::stage reached = plea::stage::built;
@@ -54,7 +56,7 @@ struct distant_backend<host_space> : backend<host_space> {
         members.health().log().write(concat("shrink tries again: ", cause.what()));
         reached = plea::stage::asking;
       }
-      word = link->plead(reached, word.invitation);
+      word = link->plead(reached, word.invitation, wanted);
     }
     if (word.says != summons::order::keep) throw_left_out(members.roster().rank());
   }

@@ -36,12 +36,24 @@ inline std::string name_site(const testimony& said, std::uint32_t index) {
 inline std::string name_call(const testimony& said, std::uint32_t index) {
   const testimony::entry& made = said.calls[index];
   const std::string site = name_site(said, index);
-  const bool is_of_host_side = made.on_device == 0 && said.collectives[1] != 0;
-  return concat(made.part == testimony::role::sender     ? "to rank "
-                : made.part == testimony::role::receiver ? "from rank "
-                : is_of_host_side                        ? "host call "
-                                                         : "call ",
-                made.number, ", ", to_string(made.call), site.empty() ? "" : " at ", site);
+  const char* kind = made.on_device == 0 && said.collectives[1] != 0 ? "host call " : "call ";
+  if (made.part == testimony::role::sender) kind = "to rank ";
+  if (made.part == testimony::role::receiver) kind = "from rank ";
+  return concat(kind, made.number, ", ", to_string(made.call), site.empty() ? "" : " at ", site);
+}
+
+inline const char* name_state(const witness& rank) {
+  if (rank.status == witness::state::silent) return " (silent):";
+  if (rank.status == witness::state::gone) return " (gone):";
+  return rank.waits() ? " (waiting):" : ":";
+}
+
+inline std::string story_of(const witness& rank, std::uint32_t depth, const char* before_call) {
+  std::string story = name_state(rank);
+  for (std::uint32_t i = 0; i < rank.said.count && i < depth; ++i) {
+    story += concat(before_call, name_call(rank.said, i));
+  }
+  return rank.said.count == 0 ? concat(story, before_call, "no call") : story;
 }
 
 /// The last `depth` calls of the ranks that are known, with those alike together and the `blamed`
@@ -55,16 +67,7 @@ inline std::string name_call(const testimony& said, std::uint32_t index) {
   int untold = 0;
   const auto add = [&](int rank) {
     if (rank < 0 || rank >= all.size() || all[rank].status == witness::state::unknown) return;
-    const witness& next = all[rank];
-    std::string story = next.status == witness::state::silent ? " (silent):"
-                        : next.status == witness::state::gone ? " (gone):"
-                        : next.waits()                        ? " (waiting):"
-                                                              : ":";
-    for (std::uint32_t i = 0; i < next.said.count && i < depth; ++i) {
-      story += concat(before_call, name_call(next.said, i));
-    }
-    if (next.said.count == 0) story += concat(before_call, "no call");
-
+    const std::string story = story_of(all[rank], depth, before_call);
     int group = 0;
     while (group < most_groups && !groups[group].empty() && stories[group] != story) ++group;
     if (group == most_groups) return static_cast<void>(++untold);

@@ -31,7 +31,7 @@ class grouped_calls final : public call_queue {
             const std::shared_ptr<const void>& reduction,
             const std::shared_ptr<ticket>& awaited) override {
     for (const call& request : requests) {
-      if (request.is_message()) check_against_messages(*rank, request);
+      if (request.is_message() && !request.may_overlap) check_against_messages(*rank, request);
     }
     for (const call& request : requests) {
       calls_.push_back({held_call(rank, request, reduction), awaited});

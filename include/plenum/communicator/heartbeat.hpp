@@ -2,6 +2,7 @@
 
 #include <plenum/bootstrap/reunion.hpp>
 #include <plenum/communicator/flight_recorder.hpp>
+#include <plenum/communicator/party.hpp>
 #include <plenum/core/verdict.hpp>
 
 #include <cstdint>
@@ -24,6 +25,7 @@ struct plea {
   stage reached = stage::none;
   std::uint32_t turn = 0;  ///< Rises with every plea, so that none is answered twice.
   std::uint64_t invitation = 0;
+  detail::party party;
   double timeout_seconds = 0;
 
   bool waits() const noexcept { return reached == stage::asking || reached == stage::built; }

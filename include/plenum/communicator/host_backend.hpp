@@ -4,6 +4,7 @@
 #include <plenum/communicator/host_post.hpp>
 #include <plenum/communicator/host_rank.hpp>
 #include <plenum/communicator/island.hpp>
+#include <plenum/communicator/party.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/roster.hpp>
 #include <plenum/communicator/shrink.hpp>
@@ -34,8 +35,9 @@ struct backend<host_space> {
   static void link_up(island& /*members*/, rendezvous& /*world*/) {}
 
   PLENUM_ON_DEMAND
-  static void shrink(island& members, const options& /*settings*/, const join_function& join) {
-    local_shrink<>::run(members.health(), join);
+  static void shrink(island& members, party wanted, const options& /*settings*/,
+                     const join_function& join) {
+    local_shrink<>::run(members.health(), wanted, join);
   }
 
   template <class Op, class T>

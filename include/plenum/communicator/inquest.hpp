@@ -50,6 +50,12 @@ inline double stillness_of(const std::vector<int>& chain, const evidence& all) {
   return least;
 }
 
+inline std::string name_delay(const std::vector<int>& blamed, bool is_silent, bool is_absent) {
+  const char* const otherwise = is_absent ? "not arrived" : "made no progress";
+  return concat(name_ranks(blamed), blamed.size() == 1 ? " has " : " have ",
+                is_silent ? "been stopped or cut off" : otherwise);
+}
+
 /// Blames the end of the chain, and the ranks that hold up the same call.
 inline error judge_timeout(const error& suspicion, int accuser, const evidence& all) {
   const std::vector<int> chain = chain_of(suspicion, accuser, all);
@@ -73,11 +79,7 @@ inline error judge_timeout(const error& suspicion, int accuser, const evidence& 
                             (is_silent || (is_absent && calls_of(rank) <= calls_of(last)));
       if (rank == last || (is_collective && is_alike)) blamed.push_back(rank);
     }
-    const bool one = blamed.size() == 1;
-    finding = concat(name_ranks(blamed), one ? " has " : " have ",
-                     is_silent   ? "been stopped or cut off"
-                     : is_absent ? "not arrived"
-                                 : "made no progress");
+    finding = name_delay(blamed, is_silent, is_absent);
   }
   return {errc::timeout,
           concat(is_collective ? concat("call ", awaited.number, ": ") : "", finding,

@@ -57,7 +57,8 @@ class liaison final : public court {
     world.barrier();
     std::unique_lock lock(mutex_);
     const bool is_linked = trouble_.empty() && (mesh_.rank() == 0 || mesh_.is_linked(0));
-    const std::string reason = !trouble_.empty() ? trouble_ : in_time ? "refused" : "no answer";
+    const char* const otherwise = in_time ? "refused" : "no answer";
+    const std::string reason = trouble_.empty() ? otherwise : trouble_;
     is_joining_ = false;
     lock.unlock();
     agree_on_problem(
@@ -79,9 +80,9 @@ class liaison final : public court {
   }
 
   /// Tells the hub where this rank stands in a `shrink`, and waits for its word.
-  summons plead(plea::stage reached, std::uint64_t invitation) {
+  summons plead(plea::stage reached, std::uint64_t invitation, party wanted) {
     std::unique_lock lock(mutex_);
-    if (!plea_.is_out()) plea_ = {reached, plea_.turn + 1, invitation};
+    if (!plea_.is_out()) plea_ = {reached, plea_.turn + 1, invitation, wanted};
     next_beat_ = {};
     wake();
     lock.unlock();

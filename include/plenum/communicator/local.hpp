@@ -53,8 +53,9 @@ void run_ranks(std::vector<Comm> comms, Body& body) {
         };
         forsake(*islands[rank]);
         // The body may have put another in its place, such as what `shrink` gave.
-        if (const Comm& last = comms[static_cast<std::size_t>(rank)])
+        if (const Comm& last = comms[static_cast<std::size_t>(rank)]) {
           forsake(access::state(last)->island());
+        }
       });
 }
 

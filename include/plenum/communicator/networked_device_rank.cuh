@@ -68,6 +68,8 @@ class networked_device_rank final : public rank_state {
     mates_->on_device([&] { port_.synchronize(stream, last_call_too); });
   }
 
+  bool is_idle() const noexcept override { return port_.is_idle(); }
+
   void prepare(call& request) override {
     mates_->prepare(request);
     if (request.fold != nullptr) mates_->on_device([&] { kernel_loader::loaded(request.fold); });

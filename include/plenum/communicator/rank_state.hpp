@@ -74,6 +74,9 @@ class rank_state {
   /// Waits for `stream` and, if `last_call_too`, for this rank's last call on any stream.
   virtual void synchronize(stream_handle /*stream*/, bool /*last_call_too*/) {}
 
+  /// Whether this rank's calls are known to have ended. A graph's never are.
+  virtual bool is_idle() const noexcept { return true; }
+
   /// How the island's work gets onto its GPUs, and why.
   virtual std::string describe_launch() const { return {}; }
 

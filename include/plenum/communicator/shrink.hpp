@@ -4,11 +4,14 @@
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/communicator/board.hpp>
 #include <plenum/communicator/health.hpp>
+#include <plenum/communicator/party.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/core/deadline.hpp>
 #include <plenum/core/error.hpp>
 
+#include <algorithm>
 #include <atomic>
+#include <cstddef>
 #include <memory>
 #include <vector>
 
@@ -27,8 +30,8 @@ namespace plenum::detail {
 PLENUM_ON_DEMAND
 class local_shrink {
  public:
-  static void run(health& state, const join_function& join) {
-    const std::unique_ptr<invitation> mine = local_shrink(state).await_invitation();
+  static void run(health& state, party wanted, const join_function& join) {
+    const std::unique_ptr<invitation> mine = local_shrink(state, wanted).await_invitation();
     try {
       local_rendezvous::attend(*mine->desk, mine->rank, mine->size, join);
     } catch (...) {
@@ -46,16 +49,18 @@ class local_shrink {
     int size;
   };
 
-  explicit local_shrink(health& state) : state_(state), board_(state.board()) {}
+  local_shrink(health& state, party wanted)
+      : state_(state), board_(state.board()), party_(wanted) {}
 
   std::unique_ptr<invitation> await_invitation() const {
     presence& mine = state_.mine();
+    mine.party = party_;
     if (!advance(mine, absent, asking)) throw_left_out(state_.roster().rank());
     const deadline began = after({});
     std::atomic<bool>& is_deciding = board_.presence_of(0).is_deciding;
     nap_until(deadline::max(), [&] {
       if (is_deciding.exchange(true)) return false;
-      if (mine.standing == asking && (all_ask() || has_passed(began + state_.timeout()))) invite();
+      if (mine.standing == asking) decide(has_passed(began + state_.timeout()));
       is_deciding = false;
       return mine.standing == invited;
     });
@@ -68,20 +73,28 @@ class local_shrink {
     return rank.standing.compare_exchange_strong(from, to);
   }
 
-  bool all_ask() const {
-    for (int seat = 0; seat < state_.roster().size(); ++seat) {
-      const presence& next = board_.presence_of(seat);
-      if (next.standing != asking && next.standing != left_out && !next.left) return false;
-    }
-    return true;
-  }
-
-  void invite() const noexcept {
+  void decide(bool is_overdue) const noexcept {
     std::vector<presence*> members;
+    std::vector<presence*> awaited;
     for (int seat = 0; seat < state_.roster().size(); ++seat) {
       presence& next = board_.presence_of(seat);
-      if (!advance(next, absent, left_out) && next.standing == asking) members.push_back(&next);
+      if (next.standing == asking && next.party == party_) {
+        members.push_back(&next);
+      } else if (next.standing != left_out && !next.left) {
+        awaited.push_back(&next);
+      }
     }
+    if (party_.is_complete(members.size())) return invite(members);
+    if (!awaited.empty() && !is_overdue) return;
+    for (presence* const next : awaited) {
+      if (!advance(*next, absent, left_out) && next->standing == asking && next->party == party_) {
+        members.insert(std::upper_bound(members.begin(), members.end(), next), next);
+      }
+    }
+    invite(members);
+  }
+
+  static void invite(const std::vector<presence*>& members) noexcept {
     const auto desk = std::make_shared<local_rendezvous::desk>();
     for (int rank = 0; presence* const next : members) {
       next->invitation =
@@ -93,6 +106,7 @@ class local_shrink {
 
   health& state_;
   const board& board_;
+  party party_;
 };
 
 }  // namespace plenum::detail

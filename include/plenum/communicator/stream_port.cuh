@@ -148,13 +148,11 @@ class stream_port {
 
   /// Whether the last call outside a capture ends within a few seconds.
   bool ends_soon() const noexcept {
-    const relaxed_capture_scope relaxed;
-    return !trails_[0].end || nap_until(after(std::chrono::seconds(3)), [this] {
-      const cudaError_t state = cudaEventQuery(trails_[0].end.get());
-      ignore(state);
-      return state != cudaErrorNotReady;
-    });
+    return nap_until(after(std::chrono::seconds(3)), [this] { return has_ended(); });
   }
+
+  /// Whether it has ended, and none was ever captured.
+  bool is_idle() const noexcept { return !trails_[1].end && has_ended(); }
 
   /// The event that marks the end of each call that this port closes outside a capture.
   const std::shared_ptr<CUevent_st>& own_end() const noexcept { return trails_[0].own; }
@@ -174,6 +172,14 @@ class stream_port {
     for (cudaStream_t last = request_->stream; const issued_call& next : messages) {
       if (std::exchange(last, next.call->stream) != next.call->stream) visit(last);
     }
+  }
+
+  bool has_ended() const noexcept {
+    if (!trails_[0].end) return true;
+    const relaxed_capture_scope relaxed;
+    const cudaError_t state = cudaEventQuery(trails_[0].end.get());
+    ignore(state);
+    return state != cudaErrorNotReady;
   }
 
   bool on_detour() const noexcept { return stream_ != request_->stream; }

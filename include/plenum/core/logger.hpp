@@ -15,10 +15,7 @@ class logger {
   enum class level { off, setup, calls };
 
   static level parse(std::string_view text) {
-    std::string word(text.substr(0, 20));
-    for (char& letter : word) {
-      if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-    }
+    const std::string word = lower_case(text.substr(0, 20));
     if (word.empty() || word == "0" || word == "off" || word == "false") return level::off;
     if (word == "1" || word == "setup" || word == "on" || word == "true" || word == "info") {
       return level::setup;
@@ -34,12 +31,7 @@ class logger {
   /// All lines go out in one piece, so that ranks do not mix them.
   [[gnu::cold]] void write(std::string_view text) const {
     if (!shows(level::setup)) return;
-    std::string lines;
-    while (!text.empty()) {
-      const std::string_view line = text.substr(0, text.find('\n'));
-      lines += concat("plenum[", rank_, "] ", line, "\n");
-      text.remove_prefix(line.size() == text.size() ? line.size() : line.size() + 1);
-    }
+    const std::string lines = prefix_lines(concat("plenum[", rank_, "] "), text);
     std::fwrite(lines.data(), 1, lines.size(), stderr);
   }
 

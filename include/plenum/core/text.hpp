@@ -16,6 +16,26 @@ inline std::string_view trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(blanks) + 1 - first);
 }
 
+/// With ASCII's capitals made small, whatever the locale.
+inline std::string lower_case(std::string_view text) {
+  std::string word(text);
+  for (char& letter : word) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return word;
+}
+
+/// Every line of `text` after `prefix`, and with a line end.
+inline std::string prefix_lines(std::string_view prefix, std::string_view text) {
+  std::string lines;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    lines.append(prefix).append(line).append("\n");
+    text.remove_prefix(line.size() == text.size() ? line.size() : line.size() + 1);
+  }
+  return lines;
+}
+
 /// An environment variable, trimmed. Empty if it is not set.
 inline std::string_view setting(const char* name) {
   const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)

@@ -2,19 +2,28 @@
 
 // For programs that use MPI. Device communicators also need <plenum/plenum.cuh>.
 
+#include <plenum/core/text.hpp>
 #include <plenum/core/verdict.hpp>
 #include <plenum/interop/mpi_channel.hpp>
+#include <plenum/interop/mpi_device_support.hpp>
 #include <plenum/interop/mpi_transport.hpp>
 #include <plenum/plenum.hpp>
 
 #include <mpi.h>
 
+// Null where an MPI lacks them.
+// NOLINTBEGIN(readability-identifier-naming, readability-redundant-declaration)
+extern "C" [[gnu::weak]] int MPIX_Query_cuda_support();
+extern "C" [[gnu::weak]] int MPIX_GPU_query_support(int gpu_type, int* is_supported);
+// NOLINTEND(readability-identifier-naming, readability-redundant-declaration)
+
 namespace plenum {
 namespace detail {
 
 inline void check_usable(MPI_Comm ranks) {
-  if (!mpi_is_running())
+  if (!mpi_is_running()) {
     refuse("MPI is not running; call from_mpi between MPI_Init and MPI_Finalize");
+  }
   int is_inter = 0;
   if (ranks != MPI_COMM_NULL) MPI_Comm_test_inter(ranks, &is_inter);
   if (ranks == MPI_COMM_NULL || is_inter != 0) {
@@ -39,6 +48,23 @@ inline unique_id share_id(const mpi_channel& channel, const options& settings) {
 }
 
 }  // namespace detail
+
+/// Finds out whether the running MPI takes device pointers: from `PLENUM_MPI_DEVICE_POINTERS`, or
+/// else by asking it, or else from its vendor's switch.
+inline mpi_device_support detect_mpi_device_support() {
+  if (!detail::mpi_is_running()) detail::refuse("MPI is not running; call MPI_Init first");
+  char library[MPI_MAX_LIBRARY_VERSION_STRING] = {};
+  int length = 0;
+  MPI_Get_library_version(library, &length);
+  detail::mpi_clues clues{library, {}, {}, detail::setting};
+  if (&MPIX_Query_cuda_support != nullptr) clues.cuda_query = MPIX_Query_cuda_support() != 0;
+  constexpr int cuda = 0;
+  if (int answer = 0;
+      &MPIX_GPU_query_support != nullptr && MPIX_GPU_query_support(cuda, &answer) == MPI_SUCCESS) {
+    clues.gpu_query = answer != 0;
+  }
+  return detail::judge_device_support(clues);
+}
 
 /// A communicator with the ranks of `ranks`, in their order. All of them call it, on a thread that
 /// may call MPI. Unless `settings.devices` says otherwise, a device rank takes the GPU of its rank

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <plenum/collective/arguments.hpp>
+#include <plenum/collective/index_list.hpp>
+#include <plenum/core/algorithm.hpp>
+#include <plenum/core/call_site.hpp>
+#include <plenum/core/config.hpp>
+#include <plenum/core/signature.hpp>
+#include <plenum/core/stats.hpp>
+#include <plenum/core/stream.hpp>
+
+#include <cstddef>
+#include <optional>
+
+namespace plenum {
+
+/// A built-in element type, as a value. New ones only ever join at the end.
+enum class data_type {
+  boolean,
+  byte,
+  int8,
+  uint8,
+  int16,
+  uint16,
+  int32,
+  uint32,
+  int64,
+  uint64,
+  fp8_e4m3,
+  fp8_e5m2,
+  half,
+  bfloat16,
+  float32,
+  float64,
+  complex64,
+  complex128,
+};
+
+// g++ takes these names to shadow the functors'.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wshadow"
+
+/// A built-in operation, as a value. New ones only ever join at the end.
+enum class reduce_op {
+  sum,
+  product,
+  minimum,
+  maximum,
+  mean,
+  bit_and,
+  bit_or,
+  bit_xor,
+  logical_and,
+  logical_or,
+};
+
+#pragma GCC diagnostic pop
+
+/// What the optional arguments of a typed call say. A call reads those that apply to it. New fields
+/// only ever join at the end.
+struct call_options {
+  /// Asks for the left fold in rank order.
+  bool reproducible = false;
+
+  /// How the call is to run.
+  plenum::algorithm algorithm = plenum::algorithm::automatic;
+
+  /// The most thread blocks for each rank; 0 leaves it to the communicator.
+  int max_blocks = 0;
+
+  /// Marks a message.
+  int tag = 0;
+
+  /// Where the blocks of a `_v` call start.
+  std::optional<plenum::offsets> offsets = {};
+};
+
+namespace detail {
+
+/// A stream, as the file that passes it means it, and where that is.
+struct any_stream {
+  template <stream_like Stream, bool PerThread = PLENUM_PER_THREAD_STREAM>
+  any_stream(const Stream& stream, call_site where = call_site::here())  // NOLINT(*-explicit-*)
+      : handle(resolve_stream<PerThread>(stream)), site(where) {}
+
+  /// The default stream.
+  template <bool PerThread = PLENUM_PER_THREAD_STREAM>
+  any_stream() : handle(resolve_stream<PerThread>(nullptr)) {}
+
+  stream_handle handle;
+  call_site site;
+};
+
+/// One buffer of an `any_call`.
+struct any_buffer {
+  const void* data = nullptr;
+  std::size_t count = 0;               ///< Of a block.
+  const index_list* counts = nullptr;  ///< In its place, if they differ.
+  int peer = -1;                       ///< Of a message.
+};
+
+/// A call as `any_communicator` takes it.
+struct any_call {
+  collective_code collective;
+  std::optional<any_buffer> input;
+  std::optional<any_buffer> output;
+  data_type type;
+  any_stream stream;
+  const call_options& options;
+  reduce_op op = reduce_op::sum;
+  int root = 0;
+  const void* initial = nullptr;
+  bool may_overlap = false;
+};
+
+/// Defined by <plenum/instantiate.cuh> and <plenum/instantiate.hpp>.
+template <class Comm>
+stats run_instantiated(Comm& comm, const any_call& request);
+
+}  // namespace detail
+}  // namespace plenum

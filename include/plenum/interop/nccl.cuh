@@ -1,0 +1,47 @@
+#pragma once
+
+// Defines the functions of nccl.h. One `.cu` file of a program includes it, in place of
+// <plenum/instantiate.cuh>, or after it if `any_communicator` is to have more than NCCL needs.
+
+#if !defined(PLENUM_INSTANTIATE_IF)
+#define PLENUM_INSTANTIATE_IF(type, op, is_scan) ::plenum::detail::nccl::needs(type, op, is_scan)
+#endif
+
+#include <plenum/interop/nccl/repertoire.hpp>
+
+// These expand the macro.
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/cuda.cuh>
+#include <plenum/instantiate.cuh>
+#include <plenum/interop/nccl/functions.hpp>
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <cstddef>
+
+// NOLINTBEGIN(misc-definitions-in-headers)
+namespace plenum::detail::nccl {
+
+int current_device() {
+  int device = 0;
+  check(cudaGetDevice(&device), "name the current GPU");
+  return device;
+}
+
+void* allocate(std::size_t bytes) {
+  const relaxed_capture_scope relaxed;
+  void* memory = nullptr;
+  // A window exposes whole pages, so these must hold nothing else.
+  check(cudaMalloc(&memory, std::max(bytes, round_up(bytes, 2 * mebibyte))),
+        concat("allocate ", bytes, " bytes"));
+  return memory;
+}
+
+void release(void* memory) {
+  const relaxed_capture_scope relaxed;
+  check(cudaFree(memory), "free memory");
+}
+
+}  // namespace plenum::detail::nccl
+// NOLINTEND(misc-definitions-in-headers)

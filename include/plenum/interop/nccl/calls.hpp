@@ -1,0 +1,148 @@
+#pragma once
+
+#include <plenum/communicator/submit.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/core/signature.hpp>
+#include <plenum/interop/any_call.hpp>
+#include <plenum/interop/any_issue.hpp>
+#include <plenum/interop/nccl/group.hpp>
+#include <plenum/interop/nccl/member.hpp>
+#include <plenum/interop/nccl/scaling.hpp>
+
+#include <atomic>
+#include <climits>
+#include <cstddef>
+#include <cstring>
+#include <iterator>
+#include <optional>
+#include <utility>
+
+namespace plenum::detail::nccl {
+
+/// C lets a caller pass any `int` as an enumeration.
+template <class Enum>
+int number_of(const Enum& value) noexcept {
+  return load_as<int>(&value);
+}
+
+inline data_type type_of(const ncclDataType_t& type) {
+  using enum data_type;
+  constexpr data_type types[] = {int8, uint8,   int32,   uint32,   int64,    uint64,
+                                 half, float32, float64, bfloat16, fp8_e4m3, fp8_e5m2};
+  const int number = number_of(type);
+  if (number < 0 || number >= std::ssize(types)) {
+    refuse(number, " is no ncclDataType_t; they are 0 to ", std::size(types) - 1);
+  }
+  return types[number];
+}
+
+/// A collective or a message, as the program has passed it.
+struct passed_call {
+  collective_code collective;
+  const void* in;
+  void* out;
+  std::size_t count;
+  const ncclDataType_t& type;
+  ncclComm_t comm;
+  cudaStream_t stream;
+  ncclRedOp_t op = ncclSum;
+  int other = 0;  ///< The root or the peer.
+  bool sends = false;
+};
+
+inline void log_call(const passed_call& passed, int rank) {
+  if (!log::get().shows(log::level::trace)) return;
+  signature named;
+  any_element::of(type_of(passed.type)).sign(named);
+  log::get().write(log::level::trace,
+                   concat("rank ", rank, ": ", pattern_of(passed.collective).name, " of ",
+                          passed.count, " x ", name_element(named)));
+}
+
+inline void reduce(const member::caller& user, communicator& comm, any_call request, int op) {
+  using space = communicator::space_type;
+  using enum reduce_op;
+  constexpr reduce_op operations[] = {sum, product, maximum, minimum, mean};
+  const bool is_built_in = op >= 0 && op < ncclNumOps;
+  const std::optional<factor> scale = is_built_in ? std::nullopt : user->factors.find(op);
+  if (!is_built_in && !scale) {
+    refuse("operation ", op, " is neither built in nor a live one of this communicator's");
+  }
+  if (scale && type_of(scale->type) != request.type) {
+    refuse("operation ", op, " was created for another type; create one for this call's");
+  }
+  const bool divides = op == ncclAvg && request.type <= data_type::uint64;
+  if (is_built_in && !divides) request.op = operations[op];
+
+  any_reduction reduction;
+  call made[] = {any_issue(comm, request).collective(reduction)};
+  if (made->signature.count == 0) return;
+  const auto& rank = access::state(comm);
+  if (divides) postdivide<space>(*made, reduction, *rank, request.type);
+  if (scale) {
+    premultiply<space>(*made, reduction, *rank, request.type, scale->on_device, scale->value);
+  }
+  submit<false>(rank, made, reduction);
+}
+
+/// Ranks may name the same bytes by different types. A collective of nothing meets nobody.
+inline void move(communicator& comm, any_call request) {
+  const std::size_t size = any_element::of(std::exchange(request.type, data_type::byte)).bytes;
+  bool is_empty = true;
+  for (std::optional<any_buffer>* const side : {&request.input, &request.output}) {
+    if (!side->has_value()) continue;
+    (*side)->count = extent_of(**side, static_cast<int>(size), {});
+    is_empty = (*side)->count == 0;
+  }
+  if (!is_empty || request.collective == collective_code::message) any_issue(comm, request).run();
+}
+
+inline ncclResult_t issue(const passed_call& passed) noexcept {
+  return group::attempt([&] {
+    member::caller user(member::of(passed.comm));
+    communicator& comm = user->ready();
+    log_call(passed, comm.rank());
+    const call_options options{.max_blocks = user->config.max_blocks};
+    any_call request{.collective = passed.collective,
+                     .input = any_buffer{passed.in, passed.count, nullptr, passed.other},
+                     .output = any_buffer{passed.out, passed.count, nullptr, passed.other},
+                     .type = type_of(passed.type),
+                     .stream = {passed.stream, {}},
+                     .options = options,
+                     .root = passed.other,
+                     .may_overlap = true};
+    if (passed.collective == collective_code::message) {
+      (passed.sends ? request.output : request.input).reset();
+    }
+    pattern_of(passed.collective).folds ? reduce(user, comm, request, number_of(passed.op))
+                                        : move(comm, request);
+    group::hold(std::move(user));
+  });
+}
+
+inline ncclRedOp_t create_factor(member& owner, const void* where, const ncclDataType_t& type,
+                                 int residence) {
+  const std::size_t size = any_element::of(type_of(type)).bytes;
+  if (where == nullptr) refuse("the pointer to the factor is null");
+  factor made{type};
+  if (residence == ncclScalarHostImmediate) {
+    std::memcpy(made.value, where, size);
+  } else if (residence == ncclScalarDevice) {
+    made.on_device = where;
+  } else {
+    refuse(residence, " is no ncclScalarResidence_t; they are 0 and 1");
+  }
+  // No other communicator has the same number, so it refuses this one.
+  static std::atomic<unsigned> factors_made = 0;
+  const int number = ncclNumOps + static_cast<int>(factors_made++ % (INT_MAX - ncclNumOps));
+  owner.factors.add(number, made);
+  return static_cast<ncclRedOp_t>(number);
+}
+
+inline void destroy_factor(ncclComm_t comm, int op) {
+  if (!member::of(comm)->factors.take(op)) {
+    refuse("operation ", op, " is no live one that was created on this communicator");
+  }
+}
+
+}  // namespace plenum::detail::nccl

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/core/text.hpp>
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdio>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+namespace plenum::detail::nccl {
+
+/// What `NCCL_DEBUG` asks for, and the process's last error.
+class log {
+ public:
+  enum class level { none, version, warn, info, trace };
+
+  /// It is never destroyed, since programs make calls while they exit.
+  static log& get() {
+    static log& only = *new log;
+    return only;
+  }
+
+  /// Like NCCL, it takes a word that it does not know for none.
+  static level parse(std::string_view text) {
+    const std::string word = lower_case(text.substr(0, 20));
+    if (word == "version") return level::version;
+    if (word == "warn") return level::warn;
+    if (word == "info" || word == "abort") return level::info;
+    return word == "trace" ? level::trace : level::none;
+  }
+
+  void read_settings() {
+    const std::scoped_lock lock(mutex_);
+    level_ = parse(setting("NCCL_DEBUG"));
+    has_greeted_ = false;
+    const std::string path = expand(setting("NCCL_DEBUG_FILE"));
+    file_.reset(shows(level::version) && !path.empty() ? std::fopen(path.c_str(), "we") : nullptr);
+  }
+
+  bool shows(level least) const noexcept { return level_ >= least; }
+
+  void greet(std::string_view version) {
+    const std::scoped_lock lock(mutex_);
+    if (shows(level::version) && !has_greeted_) put(concat("NCCL version ", version, "\n"));
+    has_greeted_ = true;
+  }
+
+  void write(level least, std::string_view text) {
+    if (!shows(least)) return;
+    const std::string prefix =
+        concat(host_name(), ":", getpid(), least == level::warn ? " NCCL WARN " : " NCCL INFO ");
+    const std::scoped_lock lock(mutex_);
+    put(prefix_lines(prefix, text));
+  }
+
+  /// A failure that is polled is written once.
+  void note_error(std::string_view cause, std::string_view details = {}) {
+    {
+      const std::scoped_lock lock(mutex_);
+      if (last_error_ == cause) return;
+      last_error_ = cause;
+    }
+    write(level::warn, concat(cause, "\n", details));
+  }
+
+  std::string last_error() {
+    const std::scoped_lock lock(mutex_);
+    return last_error_;
+  }
+
+ private:
+  log() { read_settings(); }
+
+  static std::string host_name() {
+    char name[256] = {};
+    gethostname(name, sizeof(name) - 1);
+    return name;
+  }
+
+  static std::string expand(std::string_view pattern) {
+    std::string path;
+    for (std::size_t i = 0; i < pattern.size(); ++i) {
+      const std::string_view field = pattern.substr(i, 2);
+      if (field == "%h") {
+        path += host_name();
+      } else if (field == "%p") {
+        path += concat(getpid());
+      } else {
+        path += pattern[i];
+        if (field != "%%") continue;
+      }
+      ++i;
+    }
+    return path;
+  }
+
+  void put(std::string_view text) const {
+    std::FILE* const out = file_ ? file_.get() : stdout;
+    std::fwrite(text.data(), 1, text.size(), out);
+    std::fflush(out);
+  }
+
+  std::mutex mutex_;
+  std::atomic<level> level_ = level::none;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
+  bool has_greeted_ = false;
+  std::string last_error_;
+};
+
+}  // namespace plenum::detail::nccl

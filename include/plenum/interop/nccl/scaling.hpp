@@ -1,0 +1,80 @@
+#pragma once
+
+#include <plenum/collective/decorated.hpp>
+#include <plenum/communicator/call.hpp>
+#include <plenum/communicator/rank_state.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/config.hpp>
+#include <plenum/interop/any_reduction.hpp>
+#include <plenum/op/element.hpp>
+#include <plenum/op/functors.hpp>
+#include <plenum/op/hooks.hpp>
+#include <plenum/op/operation.hpp>
+#include <plenum/op/reduction.hpp>
+
+#include <cstddef>
+#include <type_traits>
+
+// The two operations of NCCL's that are a sum with a pass of each rank's own.
+
+namespace plenum::detail::nccl {
+
+template <class T>
+concept scalable = complete<T> && (integer<T> || small_float<T> || one_of<T, float, double>);
+
+template <class T>
+struct multiply {
+  const T* late;  ///< If not null, it stands in for `factor`.
+  raw_array<T, 1> factor;
+
+  PLENUM_HOST_DEVICE T operator()(const T& value) const {
+    using wide = std::conditional_t<small_float<T>, float, T>;
+    return narrow<T>(
+        product_op()(widen<wide>(value), widen<wide>(late != nullptr ? *late : factor.get(0))));
+  }
+};
+
+/// NCCL's average of integers divides a sum that has wrapped, where `mean` has no overflow.
+template <class T>
+struct divide {
+  int ranks;
+
+  PLENUM_HOST_DEVICE T operator()(const T& total) const {
+    return static_cast<T>(total / static_cast<std::common_type_t<T, int>>(ranks));
+  }
+};
+
+template <class Space, class T, class Before, class After>
+void add_passes(call& made, any_reduction& reduction, rank_state& rank, hooks<Before, After> own) {
+  using whole = decorated<Space, reduction_t<T, sum_op>, T, T, Before, After>;
+  reduction.hold(whole{{}, own, rank.size()});
+  rank.prepare(made);                                                   // with the caller's buffers
+  made.passes = whole::template passes_for<collective_code::reduce>();  // which are never fused
+  redirect(made, rank, whole::maps_input);
+}
+
+/// Turns a sum into one of multiples. The factor is at `on_device`, or else at `value`.
+template <class Space>
+void premultiply(call& made, any_reduction& reduction, rank_state& rank, data_type type,
+                 const void* on_device, const std::byte* value) {
+  any_elements::visit(type, "data_type", [&]<class T, data_type>() {
+    if constexpr (scalable<T>) {
+      multiply<T> hook{static_cast<const T*>(on_device), {}};
+      hook.factor.set(0, load_as<T>(value));
+      add_passes<Space, T>(made, reduction, rank, hooks<multiply<T>, unchanged>{hook, {}});
+    }
+  });
+}
+
+/// Turns a sum of integers into their average.
+template <class Space>
+void postdivide(call& made, any_reduction& reduction, rank_state& rank, data_type type) {
+  made.signature.operation = operation_code::mean;
+  any_elements::visit(type, "data_type", [&]<class T, data_type>() {
+    if constexpr (integer<T>) {
+      add_passes<Space, T>(made, reduction, rank, hooks<unchanged, divide<T>>{{}, {rank.size()}});
+    }
+  });
+}
+
+}  // namespace plenum::detail::nccl

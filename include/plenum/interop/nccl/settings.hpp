@@ -1,0 +1,93 @@
+#pragma once
+
+#include <plenum/bootstrap/address.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/core/options.hpp>
+#include <plenum/core/text.hpp>
+#include <plenum/interop/nccl/include/nccl.h>
+
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace plenum::detail::nccl {
+
+/// Whether `NCCL_SOCKET_IFNAME` admits an interface: a list of prefixes, or after `=` of whole
+/// names, which a leading `^` turns round.
+inline bool admits(std::string_view list, std::string_view name) {
+  const auto strip = [&](char mark) {
+    const bool is_marked = list.starts_with(mark);
+    if (is_marked) list = trim(list.substr(1));
+    return is_marked;
+  };
+  const bool excludes = strip('^');
+  const bool is_exact = strip('=');
+  for (std::size_t start = 0, end = 0; start < list.size(); start = end + 1) {
+    end = std::min(list.find(',', start), list.size());
+    const std::string_view entry = trim(list.substr(start, end - start));
+    if (!entry.empty() && (is_exact ? name == entry : name.starts_with(entry))) return !excludes;
+  }
+  return excludes;
+}
+
+inline std::string interface_for(std::string_view list) {
+  if (list.empty()) return {};
+  const interface_choice best(list_interfaces().get(),
+                              [&](std::string_view name) { return admits(list, name); });
+  if (best.name.empty()) {
+    refuse("NCCL_SOCKET_IFNAME is \"", list.substr(0, 300),
+           "\", which admits no interface that is up; let it admit one of:", best.candidates);
+  }
+  return best.name;
+}
+
+/// NCCL waits for ever, so programs let one rank keep the others waiting for long.
+inline std::chrono::duration<double> timeout_for(std::string_view text) {
+  if (text.empty()) return std::chrono::minutes(30);
+  const std::string_view digits = trim(text.substr(0, text.size() - (text.ends_with('s') ? 1 : 0)));
+  const char* const end = std::to_address(digits.end());
+  double seconds = 0;
+  if (std::from_chars(std::to_address(digits.begin()), end, seconds).ptr != end || !(seconds > 0)) {
+    refuse("PLENUM_NCCL_TIMEOUT is \"", text.substr(0, 100),
+           "\"; set it to a positive number of seconds, or to inf");
+  }
+  return std::min(std::chrono::duration<double>(seconds), std::chrono::duration<double>::max());
+}
+
+inline options options_from_environment() {
+  return {.timeout = timeout_for(setting("PLENUM_NCCL_TIMEOUT")),
+          .scratch_bytes = 32 * mebibyte,  // PyTorch's buckets pass in one round
+          .network_interface = interface_for(setting("NCCL_SOCKET_IFNAME"))};
+}
+
+/// What plenum takes from an `ncclConfig_t`.
+struct configuration {
+  bool blocks = true;
+  int max_blocks = 0;
+
+  /// The caller's may be of an older or a newer version.
+  static configuration of(const ncclConfig_t* given, configuration otherwise) {
+    if (given == nullptr) return otherwise;
+    ncclConfig_t known = NCCL_CONFIG_INITIALIZER;
+    if (given->magic != known.magic) {
+      refuse("the ncclConfig_t is not initialised; start it as NCCL_CONFIG_INITIALIZER");
+    }
+    std::memcpy(&known, given, std::min(given->size, sizeof(known)));
+    const auto is_set = [](int field) { return field != NCCL_CONFIG_UNDEF_INT; };
+    if (is_set(known.blocking) && known.blocking != 0 && known.blocking != 1) {
+      refuse("the config's blocking is ", known.blocking, "; set it to 0 or 1");
+    }
+    if (is_set(known.maxCTAs) && known.maxCTAs < 1) {
+      refuse("the config's maxCTAs is ", known.maxCTAs, "; set it to at least 1");
+    }
+    return {known.blocking != 0, is_set(known.maxCTAs) ? known.maxCTAs : 0};
+  }
+};
+
+}  // namespace plenum::detail::nccl
