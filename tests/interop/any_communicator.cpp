@@ -116,8 +116,9 @@ void check_moves(any& comm, const bench& on, const format& kind) {
   };
   const auto from_all = [&](std::size_t first, const std::vector<std::size_t>& counts) {
     bytes joined;
-    for (int rank = 0; const std::size_t count : counts)
+    for (int rank = 0; const std::size_t count : counts) {
       joined = joined + part(rank++, first, count);
+    }
     return joined;
   };
   const auto check = [&](const char* call, const bytes& expected,
@@ -146,8 +147,9 @@ void check_moves(any& comm, const bench& on, const format& kind) {
   check("gather_v",
         me != 0 ? poison(8) : part(3, 0, 1) + poison(kind.size) + part(2, 0, 5) + part(0, 0, 3),
         [&](const void* in, void* out) {
-          if (me != 0)
+          if (me != 0) {
             return static_cast<void>(comm.gather_v(in, mine, nullptr, {}, type, 0, stream));
+          }
           comm.gather_v(in, mine, out, uneven, type, 0, stream,
                         {.offsets = plenum::offsets{7, 99, 2, 0}});
         });

@@ -24,10 +24,12 @@ using plenum::data_type;
 using plenum::reduce_op;
 using bytes = std::vector<std::byte>;
 __extension__ using exact = __int128;
+__extension__ using modular = unsigned __int128;
 
 constexpr bool is_sampled(data_type type, reduce_op op, bool is_scan) {
-  if (is_scan)
+  if (is_scan) {
     return op == reduce_op::sum && (type == data_type::int32 || type == data_type::complex64);
+  }
   return op == reduce_op::sum || type == data_type::int32 ||
          (type == data_type::float32 && op <= reduce_op::mean) ||
          (type == data_type::uint32 && op == reduce_op::maximum);
@@ -69,8 +71,7 @@ struct format {
     const std::uint64_t bits = random();
     if (family == family::truth || op >= reduce_op::logical_and) return bits % 4 == 0 ? 0 : 1;
     if (family == family::complex) return 1 + bits % 2;
-    if (family == family::real)
-      return (bits % 2 == 0 ? 1 : -1) * static_cast<int>(1 + bits / 2 % 2);
+    if (family == family::real) return exact{bits % 2 == 0 ? 1 : -1} * (1 + bits / 2 % 2);
     return wrap(bits);
   }
 
@@ -79,9 +80,9 @@ struct format {
       case reduce_op::sum: return wrap(a + b);
       case reduce_op::mean: return a + b;
       case reduce_op::product:
-        return exponent_bits != 0
-                   ? a * b
-                   : wrap(static_cast<std::uint64_t>(a) * static_cast<std::uint64_t>(b));
+        return exponent_bits != 0 ? a * b
+                                  : wrap(static_cast<std::uint64_t>(static_cast<modular>(a) *
+                                                                    static_cast<modular>(b)));
       case reduce_op::minimum: return a < b ? a : b;
       case reduce_op::maximum: return a < b ? b : a;
       case reduce_op::bit_and: return a & b;

@@ -118,8 +118,9 @@ TEST_CASE("each rank's factor scales its own elements, from the host or the devi
       numbers::inputs all(kind, reduce_op::sum, ranks, 132);
       const bytes input = all.of(me);
       for (int rank = 0; rank < ranks; ++rank) {
-        for (exact& value : all[rank])
+        for (exact& value : all[rank]) {
           value = kind.combine(reduce_op::product, value, factor_of(rank));
+        }
       }
 
       bytes factor = kind.encode({factor_of(me)});
@@ -177,9 +178,10 @@ TEST_CASE("data moves as bytes, whatever types the ranks name, also in a window"
     std::byte* const out = in + ranks * size;
     ncclWindow_t window = nullptr;
     void* handle = nullptr;
-    if (has_window)
+    if (has_window) {
       SUCCEEDS(
           ncclCommWindowRegister(comm, in, 2 * size * ranks, &window, NCCL_WIN_COLL_SYMMETRIC));
+    }
     if (me == 2) SUCCEEDS(ncclCommRegister(comm, in, size, &handle));
     const auto check = [&](const char* what, const bytes& expected) {
       stream.finish();

@@ -10,8 +10,7 @@
 #include <iterator>
 
 // The C functions, which one file of a program compiles.
-// NOLINTBEGIN(misc-definitions-in-headers, readability-identifier-naming,
-// bugprone-macro-parentheses)
+// NOLINTBEGIN(misc-definitions-in-headers, *-naming, *-macro-parentheses)
 
 // A profiler may replace the first name, and call the second.
 #define PLENUM_NCCL_DEFINE(result, name, parameters)           \
@@ -332,4 +331,4 @@ PLENUM_NCCL_LACK(plenum_nccl::team, ncclTeamWorld, {})
 
 #undef PLENUM_NCCL_LACK
 #undef PLENUM_NCCL_DEFINE
-// NOLINTEND(misc-definitions-in-headers, readability-identifier-naming, bugprone-macro-parentheses)
+// NOLINTEND(misc-definitions-in-headers, *-naming, *-macro-parentheses)

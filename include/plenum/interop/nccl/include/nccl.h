@@ -4,6 +4,7 @@
 #ifndef NCCL_H_
 #define NCCL_H_
 
+/* NOLINTBEGIN(modernize-*, readability-*): it is C, with the names that programs know. */
 #include <limits.h>
 #include <stddef.h>
 
@@ -309,5 +310,6 @@ PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommRevoke, (ncclComm_t comm, int flags));
 #if defined(__cplusplus)
 }
 #endif
+/* NOLINTEND(modernize-*, readability-*) */
 
 #endif
