@@ -189,6 +189,24 @@ TEST_CASE("ranks that are excluded are not waited for, and may be in the next sh
       })));
 }
 
+TEST_CASE("an excluded rank is not waited for in the place of one that is gone") {
+  const std::string places = GENERATE("a0 a0 a0 a0", "a0 a1 b2 c3");
+  const int excluded = GENERATE(0, 2);
+  CAPTURE(places, excluded);
+  const auto outcomes = rig::run_job<communicator>(
+      places, without_timeout(), [&](communicator& comm, rig::common& shared) {
+        if (comm.rank() == 3 && places.back() == '3') raise(SIGKILL);
+        if (comm.rank() == 3) return;
+        if (comm.rank() == excluded) return rig::await(shared.counters[0], 2);
+        communicator rest = comm.shrink({excluded});
+        expect(members_of(rest, comm.rank()) ==
+                   (excluded == 0 ? std::vector{1, 2} : std::vector{0, 1}),
+               "the other two");
+        ++shared.counters[0];
+      });
+  CHECK(all_succeeded_but(outcomes, {3}));
+}
+
 TEST_CASE("an excluded rank may leave while the others shrink") {
   const auto delay = GENERATE(take(rig::on_device ? 1 : 6, random(0, 8'000)));
   CAPTURE(delay);

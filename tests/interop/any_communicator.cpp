@@ -42,6 +42,7 @@ class bench {
              const std::function<void(const void*, void*)>& call) const {
     const rig::memory in(owner_, input);
     const rig::memory out(owner_, poison(expected.size()));
+    comm_.barrier(stream());  // a rank that is still in cudaFree would wait for its peer's message
     call(in.data(), out.data());
     owner_.finish();
     expect(!comm_.status() && out.read() == expected && in.read() == input, what);

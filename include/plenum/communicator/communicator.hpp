@@ -200,7 +200,7 @@ class communicator {
     const options settings = inheritance();
     communicator rest;
     detail::backend_for<host_space, Transports...>::shrink(
-        state().island(), detail::party::without(without, rank(), size()), settings,
+        state().island(), detail::guest_list(without, rank(), size()), settings,
         [&](detail::rendezvous& world) {
           rest = {};  // of an attempt that another death has spoilt
           detail::access::join(rest, world, settings);

@@ -10,7 +10,6 @@
 #include <plenum/core/deadline.hpp>
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -44,28 +43,20 @@ class convener {
 
     party_ = next_party();
     std::vector<int> members;
+    std::uint64_t lost = 0;
     mesh::seconds timeout = mesh::seconds::max();
     for (const auto& [rank, theirs] : pleas_) {
       if (theirs.is_left_out && theirs.latest.waits()) send(rank, dismissal());
       if (!is_member(rank)) continue;
       members.push_back(rank);
+      lost = std::max(lost, theirs.latest.lost);
       timeout = std::min(timeout, mesh::seconds(theirs.latest.timeout_seconds));
     }
     if (members.empty()) since_ = deadline::max();
     if (members.empty()) return;
     since_ = std::min(since_, after({}));
 
-    std::vector<int> absent;
-    std::size_t ahead = 0;
-    for (int rank = 0; rank < mesh_.size(); ++rank) {
-      const plea theirs = entry_of(rank).latest;
-      if (theirs.reached == plea::stage::kept && has_built(members.front(), theirs.invitation)) {
-        ++ahead;
-      } else if (!mesh_.is_gone(rank) && !is_member(rank) && !is_left_out(rank)) {
-        absent.push_back(rank);
-      }
-    }
-    if (party_.is_complete(members.size() + ahead)) absent.clear();
+    const std::vector<int> absent = absentees(members, lost);
     const auto is_overdue = [&](int rank) {
       return (mesh_.is_silent(rank) && mesh_.silence_of(rank) > timeout) ||
              has_passed(since_ + timeout);
@@ -111,16 +102,32 @@ class convener {
     return is_waiting(rank) && !mesh_.is_gone(rank) && entry_of(rank).latest.party == party_;
   }
 
+  /// The hub knows a party only by its name, so until that is complete any rank may belong to it.
+  std::vector<int> absentees(const std::vector<int>& members, std::uint64_t lost) const {
+    std::vector<int> absent;
+    std::uint64_t known = members.size() + lost;
+    for (int rank = 0; rank < mesh_.size(); ++rank) {
+      if (mesh_.is_gone(rank) || is_member(rank) || is_left_out(rank)) continue;
+      const plea theirs = entry_of(rank).latest;
+      const bool is_ahead =
+          theirs.reached == plea::stage::kept && has_built(members.front(), theirs.invitation);
+      is_ahead ? static_cast<void>(++known) : absent.push_back(rank);
+    }
+    return known >= party_.size ? std::vector<int>() : absent;
+  }
+
   /// The one that has been invited, or else one that is complete, or else any that waits.
   party next_party() const {
     const auto is_in = [this](int rank) { return !mesh_.is_gone(rank) && !is_left_out(rank); };
     if (std::any_of(invited_.begin(), invited_.end(), is_in)) return party_;
-    std::map<party, std::size_t> present;
+    std::map<std::uint32_t, std::uint64_t> present;
+    party any;
     for (const auto& [rank, theirs] : pleas_) {
-      const party named = theirs.latest.party;
-      if (is_waiting(rank) && is_in(rank) && named.is_complete(++present[named])) return named;
+      if (!is_waiting(rank) || !is_in(rank)) continue;
+      any = theirs.latest.party;
+      if (++present[any.digest] + theirs.latest.lost >= any.size) break;
     }
-    return present.empty() ? party() : present.begin()->first;
+    return any;
   }
 
   bool has_built(int rank, std::uint64_t invitation) const {

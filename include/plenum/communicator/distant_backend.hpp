@@ -36,12 +36,12 @@ struct distant_backend<host_space> : backend<host_space> {
   }
 
   PLENUM_ON_DEMAND
-  static void shrink(island& members, party wanted, const options& settings,
+  static void shrink(island& members, const guest_list& guests, const options& settings,
                      const join_function& join) {
     auto* const link = static_cast<liaison*>(members.higher_court());
-    if (link == nullptr) return backend::shrink(members, wanted, settings, join);
+    if (link == nullptr) return backend::shrink(members, guests, settings, join);
 
-    summons word = link->plead(plea::stage::asking, 0, wanted);
+    summons word = link->plead(plea::stage::asking, 0, guests);
     // But for bad luck, every attempt that fails has cost a rank.
     for (int attempts_left = members.roster().size() + 2; word.says == summons::order::attend;) {
       plea::stage reached = plea::stage::built;
@@ -56,7 +56,7 @@ struct distant_backend<host_space> : backend<host_space> {
         members.health().log().write(concat("shrink tries again: ", cause.what()));
         reached = plea::stage::asking;
       }
-      word = link->plead(reached, word.invitation, wanted);
+      word = link->plead(reached, word.invitation, guests);
     }
     if (word.says != summons::order::keep) throw_left_out(members.roster().rank());
   }

@@ -26,6 +26,7 @@ struct plea {
   std::uint32_t turn = 0;  ///< Rises with every plea, so that none is answered twice.
   std::uint64_t invitation = 0;
   detail::party party;
+  std::uint64_t lost = 0;  ///< How many of them it knows to be gone.
   double timeout_seconds = 0;
 
   bool waits() const noexcept { return reached == stage::asking || reached == stage::built; }

@@ -35,9 +35,9 @@ struct backend<host_space> {
   static void link_up(island& /*members*/, rendezvous& /*world*/) {}
 
   PLENUM_ON_DEMAND
-  static void shrink(island& members, party wanted, const options& /*settings*/,
+  static void shrink(island& members, const guest_list& guests, const options& /*settings*/,
                      const join_function& join) {
-    local_shrink<>::run(members.health(), wanted, join);
+    local_shrink<>::run(members.health(), guests, join);
   }
 
   template <class Op, class T>

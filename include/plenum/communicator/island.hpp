@@ -119,7 +119,9 @@ class island {
 
   board share_board(rendezvous& world, allocator allocate) const {
     const std::size_t bytes = round_up(board::bytes(seats()), cache_line) + meeting::bytes(roster_);
-    return {share(world, seat() == 0 ? allocate(bytes, users()) : region{}, settings_.timeout)[0],
+    // The liaison reads it, also once CUDA has been reset and has freed the memory that it pinned.
+    const audience readers = roster_.one_island() ? users() : audience::host;
+    return {share(world, seat() == 0 ? allocate(bytes, readers) : region{}, settings_.timeout)[0],
             seats()};
   }
 

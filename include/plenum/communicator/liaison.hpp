@@ -80,9 +80,10 @@ class liaison final : public court {
   }
 
   /// Tells the hub where this rank stands in a `shrink`, and waits for its word.
-  summons plead(plea::stage reached, std::uint64_t invitation, party wanted) {
+  summons plead(plea::stage reached, std::uint64_t invitation, const guest_list& guests) {
     std::unique_lock lock(mutex_);
-    if (!plea_.is_out()) plea_ = {reached, plea_.turn + 1, invitation, wanted};
+    if (!plea_.is_out()) plea_ = {reached, plea_.turn + 1, invitation, guests.party()};
+    guests_ = guests;
     next_beat_ = {};
     wake();
     lock.unlock();
@@ -188,6 +189,10 @@ class liaison final : public court {
     const std::uint64_t progress = health_.progress();
     if (std::exchange(progress_, progress) != progress) progressed_ = after({});
     plea_.timeout_seconds = health_.timeout().count();
+    plea_.lost = 0;
+    for (int rank = 0; plea_.waits() && rank < mesh_.size(); ++rank) {
+      if (guests_.has(rank) && mesh_.is_gone(rank)) ++plea_.lost;
+    }
     own_ = {0, 0, plea_, health_.testimony_of(island_.seat())};
     if (own_.said.awaited == nobody) own_.said.awaited = health_.awaited_by_relays();
     own_.said.still_seconds = (after({}) - progressed_).count();
@@ -341,6 +346,7 @@ class liaison final : public court {
   std::map<std::uint64_t, question> questions_;
   std::uint64_t tickets_ = 0;
   plea plea_;
+  guest_list guests_;
   summons summons_;
 
   bool is_joining_ = true;

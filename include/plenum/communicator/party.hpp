@@ -4,7 +4,6 @@
 #include <plenum/core/text.hpp>
 
 #include <algorithm>
-#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -12,30 +11,38 @@
 
 namespace plenum::detail {
 
-/// The ranks that a `shrink` is meant for. They wait for no other, and meet only each other.
+/// Names the ranks that a `shrink` is meant for. They wait for no other, and meet only each other.
 struct party {
-  std::uint32_t size = 0;  ///< Or 0 for all that are left.
+  std::uint32_t size = 0;
   std::uint32_t digest = 0;
 
-  /// As `rank` of `ranks` names it.
-  static party without(const std::vector<int>& excluded, int rank, int ranks) {
-    if (excluded.empty()) return {};
-    std::string members(static_cast<std::size_t>(ranks), '1');
+  friend bool operator==(const party&, const party&) = default;
+};
+
+/// Those ranks, as one of them knows them.
+class guest_list {
+ public:
+  guest_list() = default;
+
+  guest_list(const std::vector<int>& excluded, int rank, int ranks)
+      : marks_(static_cast<std::size_t>(ranks), '1') {
     for (const int other : excluded) {
       if (other < 0 || other >= ranks || other == rank) {
         refuse("rank ", rank, " cannot shrink without rank ", other, "; name others, from 0 to ",
                ranks - 1);
       }
-      members[static_cast<std::size_t>(other)] = '0';
+      marks_[static_cast<std::size_t>(other)] = '0';
     }
-    return {static_cast<std::uint32_t>(std::count(members.begin(), members.end(), '1')),
-            static_cast<std::uint32_t>(detail::digest(members) >> 16)};
+    party_ = {static_cast<std::uint32_t>(std::count(marks_.begin(), marks_.end(), '1')),
+              static_cast<std::uint32_t>(digest(marks_) >> 16)};
   }
 
-  bool is_complete(std::size_t present) const noexcept { return size != 0 && present >= size; }
+  bool has(int rank) const { return marks_[static_cast<std::size_t>(rank)] == '1'; }
+  detail::party party() const noexcept { return party_; }
 
-  friend bool operator==(const party&, const party&) = default;
-  friend auto operator<=>(const party&, const party&) = default;
+ private:
+  std::string marks_;
+  detail::party party_;
 };
 
 }  // namespace plenum::detail

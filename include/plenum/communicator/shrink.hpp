@@ -30,8 +30,8 @@ namespace plenum::detail {
 PLENUM_ON_DEMAND
 class local_shrink {
  public:
-  static void run(health& state, party wanted, const join_function& join) {
-    const std::unique_ptr<invitation> mine = local_shrink(state, wanted).await_invitation();
+  static void run(health& state, const guest_list& guests, const join_function& join) {
+    const std::unique_ptr<invitation> mine = local_shrink(state, guests).await_invitation();
     try {
       local_rendezvous::attend(*mine->desk, mine->rank, mine->size, join);
     } catch (...) {
@@ -49,12 +49,12 @@ class local_shrink {
     int size;
   };
 
-  local_shrink(health& state, party wanted)
-      : state_(state), board_(state.board()), party_(wanted) {}
+  local_shrink(health& state, const guest_list& guests)
+      : state_(state), board_(state.board()), guests_(guests) {}
 
   std::unique_ptr<invitation> await_invitation() const {
     presence& mine = state_.mine();
-    mine.party = party_;
+    mine.party = guests_.party();
     if (!advance(mine, absent, asking)) throw_left_out(state_.roster().rank());
     const deadline began = after({});
     std::atomic<bool>& is_deciding = board_.presence_of(0).is_deciding;
@@ -78,16 +78,16 @@ class local_shrink {
     std::vector<presence*> awaited;
     for (int seat = 0; seat < state_.roster().size(); ++seat) {
       presence& next = board_.presence_of(seat);
-      if (next.standing == asking && next.party == party_) {
+      if (next.standing == asking && next.party == guests_.party()) {
         members.push_back(&next);
-      } else if (next.standing != left_out && !next.left) {
+      } else if (guests_.has(seat) && next.standing != left_out && !next.left) {
         awaited.push_back(&next);
       }
     }
-    if (party_.is_complete(members.size())) return invite(members);
     if (!awaited.empty() && !is_overdue) return;
     for (presence* const next : awaited) {
-      if (!advance(*next, absent, left_out) && next->standing == asking && next->party == party_) {
+      if (!advance(*next, absent, left_out) && next->standing == asking &&
+          next->party == guests_.party()) {
         members.insert(std::upper_bound(members.begin(), members.end(), next), next);
       }
     }
@@ -106,7 +106,7 @@ class local_shrink {
 
   health& state_;
   const board& board_;
-  party party_;
+  const guest_list& guests_;
 };
 
 }  // namespace plenum::detail

@@ -24,7 +24,9 @@ namespace plenum::detail {
 /// and work where a build has turned off the conversion operators.
 template <class Wide, class T>
 PLENUM_HOST_DEVICE Wide widen(const T& value) {
-  if constexpr (std::same_as<T, __half>) {
+  if constexpr (std::same_as<T, Wide>) {
+    return value;
+  } else if constexpr (std::same_as<T, __half>) {
     return __half2float(value);
   } else if constexpr (std::same_as<T, __nv_bfloat16>) {
     return __bfloat162float(value);
@@ -43,7 +45,9 @@ struct float_for {
 /// Converts back, rounding to nearest even.
 template <class T, class Wide>
 PLENUM_HOST_DEVICE T narrow(const Wide& value) {
-  if constexpr (std::same_as<T, __half>) {
+  if constexpr (std::same_as<T, Wide>) {
+    return value;
+  } else if constexpr (std::same_as<T, __half>) {
     return __float2half_rn(float_for<T>{value});
   } else if constexpr (std::same_as<T, __nv_bfloat16>) {
     return __float2bfloat16_rn(float_for<T>{value});

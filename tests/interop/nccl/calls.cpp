@@ -26,6 +26,12 @@ namespace {
 
 constexpr int ranks = 4;
 
+#if defined(__SANITIZE_THREAD__)
+constexpr bool may_race = false;
+#else
+constexpr bool may_race = true;
+#endif
+
 constexpr std::pair<ncclDataType_t, data_type> types[] = {
     {ncclChar, data_type::int8},           {ncclUint8, data_type::uint8},
     {ncclInt, data_type::int32},           {ncclUint32, data_type::uint32},
@@ -215,9 +221,11 @@ TEST_CASE("data moves as bytes, whatever types the ranks name, also in a window"
     exchange(in, out);
     check("messages", from_all(index));
 
-    // Benchmarks time these in place, and do not read the result.
-    exchange(in, in);
-    SUCCEEDS(ncclAlltoAll(in, in, count, type, comm, stream));
+    // Benchmarks time these in place, where they race, and do not read the result.
+    if (may_race) {
+      exchange(in, in);
+      SUCCEEDS(ncclAlltoAll(in, in, count, type, comm, stream));
+    }
     stream.finish();
     SUCCEEDS(nccl_rig::settled(comm));
 

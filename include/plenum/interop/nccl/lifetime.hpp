@@ -99,12 +99,18 @@ inline void join_all(ncclComm_t* shown, int ranks, const int* devices) {
   }
 }
 
+/// For a new thread, which would otherwise start CUDA on GPU 0.
+inline communicator& on_own_gpu(communicator& comm) {
+  access::state(comm)->adopt_thread();
+  return comm;
+}
+
 /// A job on a communicator that makes none.
 inline ncclResult_t work_on(const std::shared_ptr<member>& subject, bool blocks,
                             std::function<void(communicator&)> work) {
   subject->made();
   return group::submit(
-      {[subject, work = std::move(work)] { work(subject->made()); }, blocks, subject});
+      {[subject, work = std::move(work)] { work(on_own_gpu(subject->made())); }, blocks, subject});
 }
 
 inline ncclResult_t split(ncclComm_t comm, int color, int key, ncclComm_t* shown,
@@ -131,7 +137,7 @@ inline ncclResult_t shrink(ncclComm_t comm, const int* excluded, int count, nccl
            "; pass NCCL_SHRINK_DEFAULT or NCCL_SHRINK_ABORT");
   }
   const std::vector<int> without(&required(excluded, "the excluded ranks"), excluded + count);
-  const int ranks = static_cast<int>(party::without(without, all.rank(), all.size()).size);
+  const int ranks = static_cast<int>(guest_list(without, all.rank(), all.size()).party().size);
   const configuration chosen = configuration::of(config, parent->config);
   if (flags == NCCL_SHRINK_ABORT) all.abort();
   return make(*shown, chosen, parent, [=] {
@@ -161,7 +167,7 @@ inline void destroy(ncclComm_t comm) {
   const std::shared_ptr<member> subject = member::of(comm);
   try {
     // This thread's own default stream may hold work of the program's.
-    std::async(std::launch::async, [&] { flush(subject->ready()); }).get();
+    std::async(std::launch::async, [&] { flush(on_own_gpu(subject->ready())); }).get();
   } catch (const error&) {  // NOLINT(bugprone-empty-catch)
   }
   member::all().take(comm);

@@ -62,7 +62,7 @@ inline std::chrono::duration<double> timeout_for(std::string_view text) {
 
 inline options options_from_environment() {
   return {.timeout = timeout_for(setting("PLENUM_NCCL_TIMEOUT")),
-          .scratch_bytes = 32 * mebibyte,  // PyTorch's buckets pass in one round
+          .scratch_bytes = 64 * mebibyte,  // for a bucket of PyTorch's: 25 MiB and one more layer
           .network_interface = interface_for(setting("NCCL_SOCKET_IFNAME"))};
 }
 
