@@ -1,16 +1,25 @@
 #include "support/catch.hpp"
 #include "support/faults.hpp"
 
+#if defined(__CUDACC__)
+#include "support/gpu.cuh"
+#endif
+
 #include <malloc.h>
 
 #include <chrono>
+#include <csignal>
 #include <cstddef>
 #include <cstdint>
 #include <fstream>
+#include <functional>
 #include <iostream>
 #include <iterator>
+#include <memory>
 #include <random>
+#include <span>
 #include <string>
+#include <thread>
 
 namespace faults {
 namespace {
@@ -42,7 +51,62 @@ std::size_t memory_in_use() {
   return mallinfo2().uordblks / 1024 + resident * static_cast<std::size_t>(getpagesize()) / 1024;
 }
 
+/// Prepares a sum with the other rank of `pair`. The result begins it, and returns what ends it.
+std::function<std::function<void()>()> prepare_sum(communicator& pair, std::span<int> x) {
+#if defined(__CUDACC__)
+  const std::shared_ptr<CUstream_st> stream = plenum::detail::make_stream();
+  const rig::graph graph = rig::capture(stream.get(), [&] { plenum::all_reduce(pair, x, stream); });
+  return [&pair, stream, graph] {
+    rig::cuda(cudaGraphLaunch(graph.get(), stream.get()));
+    return [&pair, stream] { pair.synchronize(stream); };
+  };
+#else
+  return [&pair, x] {
+    const auto sum = std::make_shared<plenum::request>(plenum::all_reduce(pair, x, plenum::async));
+    return [sum] { sum->wait(); };
+  };
+#endif
+}
+
 }  // namespace
+
+TEST_CASE("after a death, an abort does not wait for another communicator's call, nor spoil it") {
+  const std::string places = GENERATE("a0 a1 a2", "a0 b1 c2");
+  CAPTURE(places);
+  plenum::options options = rig::job_options();
+  options.launch = plenum::launch::kernel_per_rank;
+  const auto outcomes =
+      rig::run_job<communicator>(places, options, [](communicator& comm, rig::common& shared) {
+        const int me = comm.rank();
+        communicator pair = comm.split(me == 2 ? plenum::no_color : 0);
+        if (me == 2) {
+          rig::await(shared.counters[0], 1);
+          raise(SIGKILL);
+        }
+        const plenum::region memory = conformance::plain_memory(comm, sizeof(int));
+        const std::span x(plenum::detail::start_of<int>(memory), 1);
+        int value = me + 1;
+        rig::transfer(x.data(), &value, sizeof(value));
+        const auto begin_sum = prepare_sum(pair, x);
+
+        // Rank 0's sum waits until its abort has returned.
+        if (me == 1) rig::await(shared.counters[1], 1);
+        const auto end_sum = begin_sum();
+        if (me == 0) {
+          shared.counters[0] = 1;
+          while (!comm.status()) std::this_thread::sleep_for(1ms);
+          std::jthread([&] { comm.abort(); }).join();
+          shared.counters[1] = 1;
+        }
+        end_sum();
+        rig::transfer(&value, x.data(), sizeof(value));
+        expect(value == 3 && !pair.status(), "the pair's sum");
+        while (!comm.status()) std::this_thread::sleep_for(1ms);
+        expect(comm.status() == errc::peer_lost, "the first cause stands");
+      });
+  CHECK(rig::all_succeeded({outcomes[0], outcomes[1]}));
+  CHECK(outcomes[2].message == "killed 9");
+}
 
 TEST_CASE("every fault is the right error on every rank, and names the rank that caused it") {
   const std::string places = GENERATE("a0 a0 a0", "a0 a1 a2", "a0 b1 c2 d3", "a0 b1 b2 a0 c3");

@@ -10,7 +10,6 @@
 #include <plenum/interop/nccl/include/nccl.h>
 
 #if !defined(__CUDACC__)
-#define PLENUM_NCCL_ON_HOST
 #include "interop/instantiate.hpp"
 
 #include <plenum/interop/nccl/functions.hpp>

@@ -1,19 +1,22 @@
 #pragma once
 
-#include <plenum/communicator/defaults.hpp>
-#include <plenum/interop/any_communicator.hpp>
+#if defined(__CUDACC__)
+#include <plenum/plenum.cuh>
+#else
+#include <plenum/plenum.hpp>
+#endif
 
 #include <cstddef>
 
-// All that the NCCL interface needs of CUDA. Its tests put the host in its place, so that they run
-// the rest without a GPU and under the sanitizers.
+// All that the NCCL interface needs of CUDA. Without nvcc the host takes its place, so that tests
+// can run the rest without a GPU and under the sanitizers.
 
 namespace plenum::detail::nccl {
 
-#if defined(PLENUM_NCCL_ON_HOST)
-using communicator = host_communicator;
-#else
+#if defined(__CUDACC__)
 using communicator = device_communicator;
+#else
+using communicator = host_communicator;
 #endif
 
 int current_device();
