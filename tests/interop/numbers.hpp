@@ -50,7 +50,7 @@ struct format {
     const bool is_bitwise = op >= reduce_op::bit_and && op <= reduce_op::bit_xor;
     switch (family) {
       case family::truth: return op != reduce_op::mean;
-      case family::bits: return is_bitwise;
+      case family::bits: return is_bitwise || op == reduce_op::minimum || op == reduce_op::maximum;
       case family::real: return !is_bitwise;
       case family::complex: return op <= reduce_op::product || op == reduce_op::mean;
       default: return true;
