@@ -128,7 +128,7 @@ class porters {
         lock.lock();
       } catch (...) {
         lock.lock();
-        failure_ = std::current_exception();
+        if (!failure_) failure_ = std::current_exception();  // the owner may be reading the first
       }
       eventfd_write(finished_, 1);
     }

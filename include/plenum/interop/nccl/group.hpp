@@ -2,6 +2,7 @@
 
 #include <plenum/communicator/call_queue.hpp>
 #include <plenum/communicator/group.hpp>
+#include <plenum/core/error.hpp>
 #include <plenum/interop/nccl/member.hpp>
 #include <plenum/interop/nccl/results.hpp>
 
@@ -25,21 +26,23 @@ struct job {
   ncclComm_t* shown = nullptr;          ///< Where the caller has the child's handle.
 
   member::outcome start() {
-    std::promise<void> promise;
+    std::promise<member::failure> promise;
     member::outcome end = promise.get_future().share();
     if (child) child->enqueue(end);
     std::thread([work = std::move(work),
                  previous = parent ? parent->enqueue(end) : member::outcome(),
                  promise = std::move(promise)]() mutable {
       if (previous.valid()) previous.wait();
-      std::exception_ptr failure;
+      member::failure failure;
       try {
         work();
-      } catch (...) {
-        failure = std::current_exception();
+      } catch (const error& cause) {
+        failure = cause;
+      } catch (const std::exception& cause) {
+        failure = error(errc::system, cause.what());
       }
       work = nullptr;  // so that no member outlives ncclCommDestroy on this thread
-      failure ? promise.set_exception(failure) : promise.set_value();
+      promise.set_value(std::move(failure));
     }).detach();
     return end;
   }

@@ -88,8 +88,8 @@ inline void join_all(ncclComm_t* shown, int ranks, const int* devices) {
   options settings = begin_setup();
   validate(settings, ranks);
   if (devices != nullptr) settings.devices.assign(devices, devices + ranks);
-  std::promise<void> made;
-  made.set_value();
+  std::promise<member::failure> made;
+  made.set_value({});
   const member::outcome at_once = made.get_future().share();
   for (communicator& comm : make_local<communicator>(ranks, settings)) {
     const std::shared_ptr<member> next = member::create({});

@@ -28,7 +28,9 @@ struct factor {
 /// What an `ncclComm_t` stands for. Its communicator is made by a job, on a thread of its own.
 class member {
  public:
-  using outcome = std::shared_future<void>;
+  /// Threads throw copies: ThreadSanitizer cannot see them let go of a shared exception.
+  using failure = std::optional<error>;
+  using outcome = std::shared_future<failure>;
 
   explicit member(configuration chosen) : config(chosen) {}
 
@@ -62,7 +64,7 @@ class member {
   /// Waits for a job, and throws what it threw, or that this member has been aborted.
   void await(const outcome& job) const {
     outlast(job);
-    job.get();
+    if (const failure& cause = job.get()) throw error(*cause);
   }
 
   /// The communicator, once it is made.
