@@ -11,11 +11,14 @@ option(PLENUM_BUILD_BENCHMARKS "Build plenum's benchmarks" OFF)
 find_package(Threads REQUIRED)
 # Only the transports that leave a process need it.
 find_package(Boost 1.74 CONFIG QUIET GLOBAL)
+# Only plans need this.
+find_package(nlohmann_json 3.11 CONFIG QUIET GLOBAL)
 
 add_library(plenum INTERFACE)
 add_library(plenum::plenum ALIAS plenum)
 target_include_directories(plenum INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(plenum INTERFACE Threads::Threads $<TARGET_NAME_IF_EXISTS:Boost::headers>)
+target_link_libraries(plenum INTERFACE Threads::Threads $<TARGET_NAME_IF_EXISTS:Boost::headers>
+                      $<TARGET_NAME_IF_EXISTS:nlohmann_json::nlohmann_json>)
 target_compile_features(plenum INTERFACE cxx_std_20)
 
 # That feature does not reach CUDA files, and CMake 3.25 does not know cuda_std_20.

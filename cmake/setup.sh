@@ -59,7 +59,7 @@ have_gpu() {
 need_nvcc() {
   CUDACXX=${CUDACXX:-$(PATH=$PATH:/usr/local/cuda/bin command -v nvcc || true)}
   if [[ -z $CUDACXX ]]; then
-    need_python "$root/build/cuda" 'cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]==13.0.*'
+    need_python "$root/build/cuda" 'cuda-toolkit[nvcc,cccl,cudart,crt,nvvm,nvtx]==13.0.*'
     local wheels=("$root"/build/cuda/lib/python3*/site-packages/nvidia/cu13)
     ln -sfn lib "${wheels[0]}/lib64"
     ln -sfn libcudart.so.13 "${wheels[0]}/lib/libcudart.so"

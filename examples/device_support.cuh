@@ -6,7 +6,10 @@
 
 #include <cuda_runtime.h>
 
+#include <algorithm>
+#include <chrono>
 #include <cstddef>
+#include <limits>
 #include <memory>
 #include <stdexcept>
 #include <vector>
@@ -37,4 +40,33 @@ std::vector<T> download(const device_buffer<T>& values) {
   std::vector<T> copy(values.size());
   check(cudaMemcpy(copy.data(), values.data(), values.size() * sizeof(T), cudaMemcpyDefault));
   return copy;
+}
+
+/// What `enqueue()` takes on the slowest rank, at best, when a graph repeats it.
+template <class Enqueue>
+double microseconds_in_graph(plenum::device_communicator& comm, cudaStream_t stream,
+                             const Enqueue& enqueue) {
+  constexpr int repeats = 100;
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t program = nullptr;
+  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+  for (int i = 0; i < repeats; ++i) enqueue();
+  check(cudaStreamEndCapture(stream, &graph));
+  check(cudaGraphInstantiate(&program, graph));
+  check(cudaGraphUpload(program, stream));
+  comm.synchronize(stream);
+
+  double best = std::numeric_limits<double>::infinity();
+  for (int round = 0; round < 5; ++round) {
+    plenum::barrier(comm.host());
+    const auto began = std::chrono::steady_clock::now();
+    for (int i = 0; i < 10; ++i) check(cudaGraphLaunch(program, stream));
+    comm.synchronize(stream);
+    const std::chrono::duration<double, std::micro> taken =
+        std::chrono::steady_clock::now() - began;
+    best = std::min(best, plenum::all_reduce_value(comm, taken.count(), plenum::maximum));
+  }
+  check(cudaGraphExecDestroy(program));
+  check(cudaGraphDestroy(graph));
+  return best / (10 * repeats);
 }

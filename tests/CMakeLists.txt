@@ -3,7 +3,10 @@ option(PLENUM_TEST_BUILDS "Also test how plenum compiles, installs and links" ON
 option(PLENUM_FEW_TEST_PROGRAMS "Build the tests as few large files, which suits few cores" OFF)
 set(PLENUM_TEST_OPTIMISATION -O2 CACHE STRING "How the host tests are optimised")
 
+set(PLENUM_TEST_PLANS "$ENV{PLENUM_TEST_PLANS}" CACHE PATH "A folder with MSCCL++ plans to run and verify")
+
 find_package(Catch2 REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 # Runs its arguments if there is a GPU, and otherwise reports a skip.
@@ -29,6 +32,11 @@ function(plenum_test_program test target source)
     set_tests_properties(${test} PROPERTIES LABELS host)
   endif()
   set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+endfunction()
+
+function(plenum_skip_test test reason)
+  add_test(NAME ${test} COMMAND sh -c "echo 'skipped: ${reason}' && exit 77")
+  set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77)
 endfunction()
 
 # plenum_combine(<result> <file> <source>...): a file that includes the sources. If it ends in .cu,
@@ -98,6 +106,13 @@ function(plenum_add_tests space program)
     if(cases_apart)
       plenum_test_program(${space}/${name}_apart ${select} "[#${tag}][.apart]")
     endif()
+    file(STRINGS ${source} corpus_cases REGEX "\\[\\.corpus")
+    if(corpus_cases AND PLENUM_TEST_PLANS)
+      plenum_test_program(${space}/${name}_corpus ${select} "[#${tag}][.corpus]")
+      set_property(TEST ${space}/${name}_corpus APPEND PROPERTY ENVIRONMENT PLENUM_TEST_PLANS=${PLENUM_TEST_PLANS})
+    elseif(corpus_cases)
+      plenum_skip_test(${space}/${name}_corpus "PLENUM_TEST_PLANS names no folder")
+    endif()
     file(STRINGS ${source} blocking_cases REGEX "\\[\\.blocking")
     if(blocking_cases)
       plenum_test_program(${space}/${name}_blocking ${select} "[#${tag}][.blocking]")
@@ -112,7 +127,10 @@ plenum_add_tests(host ranks/basics bootstrap/local_rendezvous.cpp communicator/h
                  communicator/request.cpp interop/mpi_device_support.cpp memory/buffer_traits.cpp
                  op/operation.cpp transport/concepts.cpp)
 plenum_add_tests(host ranks/sockets algorithm/across.cpp bootstrap/address.cpp bootstrap/socket_rendezvous.cpp transport/tcp.cpp)
-plenum_add_tests(host ranks/watch bootstrap/doorman.cpp communicator/liaison.cpp core/logger.cpp transport/failing.cpp)
+plenum_add_tests(host ranks/watch bootstrap/doorman.cpp communicator/liaison.cpp core/logger.cpp core/timeline.cpp
+                 transport/failing.cpp)
+
+plenum_add_tests(host types/plan_files plan/reader.cpp plan/verify.cpp)
 
 # These run on host memory and on device memory.
 foreach(space IN LISTS spaces)
@@ -128,6 +146,8 @@ foreach(space IN LISTS spaces)
   plenum_add_tests(${space} ranks/moves collective/messages.cpp collective/shapes.cpp)
   plenum_add_tests(${space} types/hooks collective/decorated.cpp collective/range.cpp)
   plenum_add_tests(${space} ranks/interop interop/any_communicator.cpp)
+  plenum_add_tests(${space} ranks/channels channel/channel.cpp)
+  plenum_add_tests(${space} ranks/plans plan/execute.cpp)
   if(PLENUM_WITH_CUDA)
     plenum_add_tests(${space} types/small_floats collective/all_reduce_float8.cpp
                      collective/all_reduce_float16.cpp)
@@ -137,6 +157,11 @@ endforeach()
 if(PLENUM_WITH_CUDA)
   plenum_add_tests(device ranks/moves collective/dispatch.cu communicator/bundle.cu
                    communicator/device_post.cu)
+  plenum_add_tests(device ranks/channels channel/block_all_reduce.cu)
+  # Its kernels differ from those of the rigs.
+  plenum_add_program(device_traced device_traced communicator/kernel_timeline.cu)
+  target_link_libraries(device_traced PRIVATE test_main)
+  plenum_test_program(device/communicator/kernel_timeline device_traced .cu)
   plenum_add_tests(device ranks/basics communicator/device_graphs.cu communicator/device_launches.cu
                    communicator/stream_port.cu memory/device_memory.cu op/cccl_functors.cu)
 endif()
@@ -198,8 +223,7 @@ function(plenum_test_mpi space mpi package)
     if(${target}_FOUND)
       plenum_test_program(${test} ${target} ${source} --warn ${none_ran} "[${level}]")
     else()
-      add_test(NAME ${test} COMMAND sh -c "echo 'skipped: there is no ${mpi}' && exit 77")
-      set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77)
+      plenum_skip_test(${test} "there is no ${mpi}")
     endif()
   endforeach()
 endfunction()

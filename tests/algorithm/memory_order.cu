@@ -4,7 +4,9 @@
 #include <plenum/algorithm/kernels.cuh>
 #include <plenum/algorithm/listed_kernels.cuh>
 #include <plenum/algorithm/message_kernel.cuh>
+#include <plenum/channel/channel.cuh>
 #include <plenum/op/operation.hpp>
+#include <plenum/plan/runner.cuh>
 
 #include <cuda_bf16.h>
 
@@ -20,8 +22,15 @@ struct keep_left {
   __device__ triple operator()(triple a, triple /*b*/) const { return a; }
 };
 
-std::array<const void*, 2> waiting_kernels() {
-  return {reinterpret_cast<const void*>(&message_kernel<byte_copy>),
+__global__ void channel_kernel(const plenum::channel_view<float, plenum::device_space> mine) {
+  const auto peer = mine.block_link(1);
+  if (peer.put_with_signal(0, 0, mine.size()) && peer.wait()) peer.get(0, 1, mine.size() - 1);
+}
+
+std::array<const void*, 3> waiting_kernels() {
+  using sums = plan_folder<reduction_t<float, sum_op>, no_reduction, no_reduction>;
+  return {reinterpret_cast<const void*>(&plan_kernel<sums>),
+          reinterpret_cast<const void*>(&message_kernel<byte_copy>),
           reinterpret_cast<const void*>(&dispatch_kernel<device_counts<int, int>>)};
 }
 

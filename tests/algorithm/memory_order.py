@@ -27,6 +27,9 @@ def follows(code, first, then):
 
 def check(kind, code, architecture):
     assert not [each for each in code if ".nc" in each], "a non-coherent load"
+    if kind in ("plan", "channel"):
+        # Their counters have atomics too, all on a rank's own memory.
+        code = [each for each in code if not each.startswith("atom.acq_rel.gpu.global")]
     for each in filter(ordered, code):
         assert re.fullmatch(r"fence\.acq_rel\.sys|(ld|st)\.\w+\.sys\.global\.u64", each), each
 
@@ -34,7 +37,7 @@ def check(kind, code, architecture):
     atomics = {each for each in code if each.startswith(("atom", "red"))}
     assert atomics <= {"atom.exch.b64", "atom.global.exch.b64"}, atomics
 
-    if architecture >= 90:
+    if architecture >= 90 and kind != "channel":
         memory = [each for each in code if re.match(r"griddep|(ld|st|atom)\.(?!param)", each)]
         assert memory[0] == "griddepcontrol.wait", "memory is touched before the stream allows it"
 
@@ -63,7 +66,8 @@ for architecture in (75, 90):
         text = ptx.read_text()
     assert ".func" not in text, "code outside the kernels would escape this check"
     kernels = re.findall(r"\.entry \w*?\d([a-z_]+)_kernel(.*?)\n}\n", text, re.DOTALL)
-    assert len(kernels) == 14
+    kernels = [each for each in kernels if each[0] not in ("fill_table", "copy_list")]  # local
+    assert len(kernels) == 16
     for kind, body in kernels:
         check(kind, instructions(body), architecture)
     print(f"sm_{architecture}: {len(kernels)} kernels keep the rules")

@@ -4,6 +4,7 @@
 #include <plenum/core/error.hpp>
 
 #include <cstdint>
+#include <string_view>
 
 namespace plenum::detail {
 
@@ -11,10 +12,28 @@ namespace plenum::detail {
 /// and after it one for the kernels of each rank.
 using alarm_word = std::uint64_t;
 
+/// Bad arguments that only running code can find.
+enum class misuse { send_counts, receive_counts, no_such_link, past_the_end, unmapped, no_room };
+
+constexpr std::string_view describe(misuse fault) {
+  constexpr std::string_view texts[] = {
+      "has send counts that exceed its input",
+      "is sent more than its output holds; pass a larger one",
+      "names a peer or a line that its channel lacks",
+      "reaches past the end of a channel's elements or packets",
+      "gets from, or sends packets to, a peer whose memory it does not map; ask is_mapped(), and "
+      "use put",
+      "has more blocks or items than its all_reduce_channel was made for"};
+  return texts[static_cast<int>(fault)];
+}
+
 /// Why a kernel gave up.
 struct kernel_report {
+  /// Stands for the number of a call in a kernel of the user's.
+  static constexpr std::uint32_t no_call = ~std::uint32_t{0};
+
   errc code;
-  int peer;
+  int peer;  ///< Or with `invalid_argument`, the `misuse`.
   std::uint32_t call;
 
   PLENUM_HOST_DEVICE constexpr alarm_word encode() const {

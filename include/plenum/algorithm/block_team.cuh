@@ -2,6 +2,7 @@
 
 #include <plenum/algorithm/alarm.hpp>
 #include <plenum/algorithm/inbox.hpp>
+#include <plenum/algorithm/kernel_log.cuh>
 #include <plenum/algorithm/lane.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/op/device_move.cuh>
@@ -24,6 +25,7 @@ struct kernel_context {
   alarm_word* alarms = nullptr;
   const alarm_word* departures = nullptr;  ///< Set for ranks whose last kernel has ended.
   const alarm_word* timeout_ns = nullptr;  ///< The host may change it during a wait.
+  kernel_log* log = nullptr;
 };
 
 /// Holds a kernel that was launched early until the one before it in its stream has finished.
@@ -100,6 +102,30 @@ class block_team {
     }
   }
 
+  __device__ static packet swap(packet* own, packet word) {
+    asm volatile("atom.acq_rel.gpu.global.exch.b64 %0, [%1], %0;"
+                 : "+l"(word)
+                 : "l"(own)
+                 : "memory");
+    return word;
+  }
+
+  __device__ static packet add(packet* own, packet term) {
+    asm volatile("atom.acq_rel.gpu.global.add.u64 %0, [%1], %0;"
+                 : "+l"(term)
+                 : "l"(own)
+                 : "memory");
+    return term;
+  }
+
+  __device__ static bool replace(packet* own, packet expected, packet word) {
+    asm volatile("atom.acq_rel.gpu.global.cas.b64 %0, [%1], %2, %0;"
+                 : "+l"(word)
+                 : "l"(own), "l"(expected)
+                 : "memory");
+    return word == expected;
+  }
+
   // NOLINTEND(bugprone-branch-clone, misc-const-correctness, readability-non-const-parameter)
 
   /// Takes this block's lane and learns its `step`. Fails if an earlier call failed in it, or if
@@ -125,9 +151,11 @@ class block_team {
   __device__ bool wait(Poll& poll) const {
     std::uint64_t since = 0;
     int departed = nobody;
+    logged step(context_.log, activity::wait);
     for (unsigned polls = 1;; ++polls) {
       const int awaited = poll();
       if (awaited == nobody) return true;
+      step.awaited = seat_of(awaited);
       if (polls % polls_between_checks != 0) [[likely]] {
         continue;
       }
@@ -137,7 +165,9 @@ class block_team {
         report(missing == departed ? errc::peer_lost : errc::timeout, missing);
         return false;
       }
-      if (load<false>(context_.departures + missing) != 0) departed = missing;
+      if (missing < context_.island.ranks && load<false>(context_.departures + missing) != 0) {
+        departed = missing;
+      }
     }
   }
 
@@ -154,9 +184,9 @@ class block_team {
 
   __device__ void report_mismatch(int peer) const { report(errc::mismatch, seat_of(peer)); }
 
-  /// The report's peer says which buffer is too small.
-  __device__ void report_overflow(bool of_output) const {
-    report(errc::invalid_argument, of_output ? 1 : 0);
+  __device__ void report_departure(int peer) const { report(errc::peer_lost, seat_of(peer)); }
+  __device__ void report_misuse(misuse fault) const {
+    report(errc::invalid_argument, static_cast<int>(fault));
   }
 
   template <class Op, class T>
@@ -168,17 +198,20 @@ class block_team {
   template <class Reduction, class Ends>
   __device__ bool reduce_copy(const Reduction& reduction, const Ends& ends, std::size_t count,
                               bool shared) const {
+    const logged step(context_.log, activity::reduce, count * sizeof(typename Reduction::element));
     device_reduce_copy(reduction, ends, count, shared ? lane() : 0, shared ? lanes() : 1);
     return true;
   }
 
   template <class Legs>
   __device__ bool move(const Legs& legs, bool shared) const {
+    const logged step(context_.log, activity::copy);
     device_move(legs, shared ? lane() : 0, shared ? lanes() : 1);
     return true;
   }
 
-  __device__ static void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+  __device__ void copy(std::byte* to, const std::byte* from, std::size_t bytes) const {
+    const logged step(context_.log, activity::copy, bytes);
     device_copy(to, from, bytes);
   }
 
@@ -193,8 +226,7 @@ class block_team {
 
   /// Nanoseconds since the first call with this `since`.
   __device__ static std::uint64_t elapsed(std::uint64_t& since) {
-    std::uint64_t now = 0;  // NOLINT(misc-const-correctness): the assembly writes it.
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    const std::uint64_t now = device_now();
     if (since == 0 || now < since) since = now;
     return now - since;
   }

@@ -86,7 +86,10 @@ __device__ bool list_dispatch(lane<block_team>& line, const Counts& counts, list
   };
   const auto fits = [&](segment route::* side, std::size_t room) {
     const bool ok = threadIdx.x != 0 || lay_out(list, ranks, side, room);
-    if (!ok) line.team().report_overflow(side == &route::taken);
+    if (!ok) {
+      line.team().report_misuse(side == &route::taken ? misuse::receive_counts
+                                                      : misuse::send_counts);
+    }
     return block_team::all(ok);
   };
 

@@ -65,6 +65,7 @@ struct fused_context {
   int ranks = 0;
   const unsigned* veto = nullptr;  ///< If there is one and it is set, some rank is not in the call.
   int first_rank = 0;              ///< Whose list comes first, if the kernel has lists.
+  kernel_log* log = nullptr;
 
   /// Begins a kernel that waits for no peer. False if it is to do nothing.
   __device__ bool begin() const {
@@ -83,6 +84,7 @@ __global__ __launch_bounds__(fused_threads) void fused_kernel(
   const int ranks = context.ranks;
   job.buffers = shared_tables::copy(buffers, ranks);
   __syncthreads();
+  const logged step(context.log, activity::reduce);
   device_reduce_copy(reduction, slice_ends{job.buffers, ranks, job.congruent}, job.count,
                      blockIdx.x, gridDim.x);
 }

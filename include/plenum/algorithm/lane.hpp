@@ -13,11 +13,12 @@
 //   sync(), all(vote)         a barrier, and one that returns whether every thread voted true
 //   load<Ordered>(slot)       a relaxed or acquiring load of a packet, at system scope
 //   store<Ordered>(slot, p)   a relaxed or releasing store
+//   swap, add, replace        ordered atomics, on words that only this rank touches
 //   notify()                  wakes peers that sleep on what this rank has stored
 //   all_present()             a hint that every rank's team of this lane is running
 //   wait(poll)                calls poll() until it names `nobody` as missing; false on failure
 //   linger(poll, bytes)       the same after a failure, for as long as moving them may take
-//   report_mismatch(peer)     fails the communicator
+//   report_mismatch(peer)     fails the communicator, as do report_departure and report_misuse
 //   combine, reduce_copy, move, copy, batch   the innermost loops, and how many peers to poll at
 //   once
 

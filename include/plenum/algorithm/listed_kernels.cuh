@@ -7,6 +7,8 @@
 #include <plenum/algorithm/listed_slices.hpp>
 #include <plenum/algorithm/rank_table.cuh>
 
+#include <type_traits>
+
 // The three kernels again, for the collectives whose slices come as a list.
 
 namespace plenum::detail {
@@ -66,6 +68,8 @@ __global__ __launch_bounds__(fused_threads) void listed_fused_kernel(
   const crew_row list{lists, row * context.ranks};
   const listed_job<crew_row> job{shape, {list}, shared_tables::copy(list, context.ranks)};
   __syncthreads();
+  const logged step(context.log,
+                    std::is_same_v<Reduction, byte_copy> ? activity::copy : activity::reduce);
   grid_team team;
   job.work(team, reduction, {0, shape.slice, 0, 1}, context.first_rank + row, context.ranks);
 }

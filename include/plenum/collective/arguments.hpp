@@ -152,9 +152,9 @@ struct arguments {
   static constexpr bool is_decorated =
       count<argument_kind::before> + count<argument_kind::after> + count<argument_kind::wire> != 0;
 
-  static_assert(
-      !is_decorated || Code >= collective_code::all_reduce,
-      "plenum: messages, barriers and calls with device counts take no before, after or wire");
+  static_assert(!is_decorated || Code >= collective_code::all_reduce,
+                "plenum: messages, barriers, plans and calls with device counts take no before, "
+                "after or wire");
 
   /// The argument of one kind, or `fallback`.
   template <argument_kind Kind, class Fallback>

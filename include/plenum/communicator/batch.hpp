@@ -6,7 +6,9 @@
 #include <plenum/core/algorithm.hpp>
 #include <plenum/core/logger.hpp>
 #include <plenum/core/stats.hpp>
+#include <plenum/core/timeline.hpp>
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -24,6 +26,7 @@ inline void record_call(const rank_state& rank, const call& made) noexcept {
 }
 
 inline std::string_view reason_for(algorithm used, const call& made) {
+  if (made.own_algorithm != nullptr) return "the plan says so";
   if (used == made.signature.algorithm) return "the call asks for it";
   if (used == algorithm::packets) return "it is small enough for one step";
   if (used == algorithm::direct) return "it is too large for packets, or its elements are";
@@ -51,11 +54,44 @@ inline std::string_view reason_for(algorithm used, const call& made) {
   }
 }
 
+/// Shows a batch to profilers, and on the timelines of its ranks, for as long as it lives.
+class shown_batch {
+ public:
+  explicit shown_batch(std::span<const issued_call> calls) noexcept
+      : calls_(calls),
+        begin_(calls.front().rank->health().timeline() == nullptr ? 0 : timeline::now()) {
+    calls.front().rank->push_range(
+        calls.front().call->signature.pattern().name.data());  // NOLINT(*-stringview-data-usage)
+  }
+  shown_batch(const shown_batch&) = delete;
+  shown_batch& operator=(const shown_batch&) = delete;
+
+  ~shown_batch() {
+    calls_.front().rank->pop_range();
+    if (begin_ != 0) add_to_timelines();
+  }
+
+ private:
+  [[gnu::noinline]] void add_to_timelines() const noexcept {
+    for (const auto& [rank, made] : calls_) {
+      timeline* const line = rank->health().timeline();
+      if (line == nullptr) continue;
+      line->end(activity::call, made->peer, std::max(made->input_bytes, made->output_bytes), begin_,
+                &made->signature, made->site);
+    }
+  }
+
+  std::span<const issued_call> calls_;
+  std::int64_t begin_;
+};
+
 /// Runs a collective on each of some ranks of one family, or any of their messages. The calls of a
 /// rank stand together. Returns the stats if there is one rank.
 inline stats run_batch(std::span<const issued_call> calls) {
-  for (const issued_call& next : calls) record_call(*next.rank, *next.call);
   const auto& [rank, first] = calls.front();
+  const shown_batch shown(calls);
+  if (first->own_algorithm != nullptr) first->own_algorithm->set_up(calls);
+  for (const issued_call& next : calls) record_call(*next.rank, *next.call);
   stats done;
   if (first->is_message()) {
     done = first->carry(calls);

@@ -47,6 +47,15 @@ struct passes {
   static constexpr std::size_t most_fused_bytes = 3 * kibibyte;
 };
 
+/// How a call runs that brings its own algorithm.
+struct own_algorithm {
+  /// Comes first, and may make calls of its own.
+  void (*set_up)(std::span<const issued_call>) = nullptr;
+
+  /// Runs or enqueues it once the island has agreed. `lent` has all ranks' buffers, or is null.
+  stats (*perform)(const issued_call&, const rank_buffers* lent, stream_handle) = nullptr;
+};
+
 /// A call with its types erased. All that depends on them is behind `program`.
 struct call {
   detail::signature signature;
@@ -70,6 +79,8 @@ struct call {
   /// Carries messages at once. It is named here so that only programs with messages compile it.
   stats (*carry)(std::span<const issued_call>) = nullptr;
 
+  const detail::own_algorithm* own_algorithm = nullptr;
+
   reduction_shape shape;
   const void* reduction = nullptr;
   const void* program = nullptr;  ///< The space's entry points for that reduction.
@@ -90,7 +101,7 @@ struct call {
   /// Whether no other rank's kernel can do its work.
   bool needs_own_kernel() const {
     return signature.algorithm == algorithm::packets ||
-           signature.collective == collective_code::dispatch;
+           signature.collective == collective_code::dispatch || own_algorithm != nullptr;
   }
 
   bool is_message() const { return signature.collective == collective_code::message; }

@@ -48,9 +48,10 @@ using backend_for =
     std::conditional_t<stays_in_process<Transports...>, backend<Space>, distant_backend<Space>>;
 
 /// A child of `fork` has neither the rank's threads nor its memory, and so must not destroy it.
-inline std::shared_ptr<rank_state> kept_from_children(std::shared_ptr<rank_state> rank) {
-  rank_state* const state = rank.get();
-  return {state, [held = std::move(rank), owner = getpid()](rank_state* /*state*/) mutable {
+template <class State>
+std::shared_ptr<State> kept_from_children(std::shared_ptr<State> rank) {
+  State* const state = rank.get();
+  return {state, [held = std::move(rank), owner = getpid()](State* /*state*/) mutable {
             if (getpid() != owner) leak(std::move(held));
             held = nullptr;
           }};

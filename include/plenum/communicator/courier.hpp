@@ -4,6 +4,7 @@
 #include <plenum/algorithm/lane.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/bootstrap/secret.hpp>
+#include <plenum/communicator/broken_link.hpp>
 #include <plenum/communicator/island.hpp>
 #include <plenum/communicator/mismatch.hpp>
 #include <plenum/communicator/waiter.hpp>
@@ -44,21 +45,8 @@ class courier {
       : island_(mine),
         pulses_(pulses),
         job_(mine.roster()),
-        messengers_(static_cast<int>(job_.transports().size())),
+        messengers_(mine.open_messengers(world, derive(job_.key(), "transports"))),
         peers_(job_.size()) {
-    auto [local, root] = world.hosts();
-    const transport::context context{job_.rank(),
-                                     job_.size(),
-                                     derive(job_.key(), "transports"),
-                                     std::move(local),
-                                     std::move(root),
-                                     std::max(job_.cores(), 1),
-                                     mine.settings().transport_argument};
-    for (int route = 0; route < messengers_.size(); ++route) {
-      if (job_.transport(route).open != nullptr) {
-        messengers_[route] = job_.transport(route).open(world, context);
-      }
-    }
     int last_route = 0;
     for (int peer = 0; peer < job_.size(); ++peer) {
       peers_[peer].route = job_.message_route(peer);
@@ -126,6 +114,7 @@ class courier {
     std::span<Byte> front;  ///< What is left of the envelope.
     std::span<Byte> body;   ///< What is left outside it.
     std::span<Byte> enclosed;
+    std::size_t bytes = 0;
     bool has_header = false;
     header own;  ///< What it sends, or expects.
     std::byte envelope[sizeof(header) + 16 * kibibyte];
@@ -133,6 +122,7 @@ class courier {
     void open(int other, bool with_header, std::span<Byte> payload) {
       const bool fits = with_header && payload.size() <= sizeof(envelope) - sizeof(header);
       peer = other;
+      bytes = payload.size();
       has_header = with_header;
       enclosed = payload.first(fits ? payload.size() : 0);
       body = payload.subspan(enclosed.size());
@@ -198,21 +188,27 @@ class courier {
     constexpr std::chrono::microseconds poll_for(200);
     constexpr std::chrono::milliseconds longest_sleep(5);
     vigil shown(island_.health().mine());
+    timeline* const line = island_.health().timeline();
+    const std::int64_t began = line == nullptr ? 0 : timeline::now();
     for (clock::time_point progressed = clock::now();;) {
       std::size_t moved = 0;
       int awaited = nobody;
       const header* subject = nullptr;
-      const auto attend = [&](auto messages) {
+      const auto attend = [&](auto messages, activity what) {
         int held_up = nobody;  // whose later messages must wait
         for (auto& message : messages) {
-          if (message.pending() && message.peer != held_up) moved += advance(message);
           if (!message.pending()) continue;
+          if (message.peer != held_up) moved += advance(message);
+          if (!message.pending()) {
+            if (line != nullptr) line->end(what, message.peer, message.bytes, began);
+            continue;
+          }
           awaited = held_up = message.peer;
           subject = &message.own;
         }
       };
-      attend(out);
-      attend(in);
+      attend(out, activity::send);
+      attend(in, activity::receive);
       show_life(moved);
       if (awaited == nobody) return;
 
@@ -310,15 +306,8 @@ class courier {
     try {
       return use(*messengers_[route]);
     } catch (const std::exception& cause) {
-      const auto* const ours = dynamic_cast<const error*>(&cause);
-      if (ours != nullptr && ours->code() == errc::system) {
-        fail({errc::system, concat("rank ", job_.rank(), ": ", cause.what()), {job_.rank()}});
-      }
-      // The peer may have hung up because of a third rank.
-      accuse({errc::peer_lost,
-              concat("rank ", job_.rank(), " lost rank ", peer, " over ",
-                     job_.transport(route).name, ": ", cause.what()),
-              {peer}});
+      blame_link(island_, peer, cause);
+      throw island_.health().cause();
     }
   }
 

@@ -18,6 +18,7 @@
 #include <plenum/op/hooks.hpp>
 
 #include <cuda_runtime.h>
+#include <nvtx3/nvToolsExt.h>
 
 #include <algorithm>
 #include <atomic>
@@ -59,7 +60,7 @@ class device_rank : public rank_state {
       std::atomic_ref(health().board().departures()[seat()]).store(1);
       return;
     }
-    leak(std::move(workspace_), abandon_spare());
+    leak(std::move(workspace_), abandon_memory());
     if (island().roster().island_is_one_process()) return;
     // Other processes would take the island's end for this one's, and give up on its kernel.
     health().retire();
@@ -70,6 +71,9 @@ class device_rank : public rank_state {
     return launches_for_all_ ? "one launch for all ranks of the island\n"
                              : concat("a kernel a rank", hindrance_, "\n");
   }
+
+  void push_range(const char* name) const noexcept override { nvtxRangePushA(name); }
+  void pop_range() const noexcept override { nvtxRangePop(); }
 
   int device() const noexcept override { return device_; }
   void adopt_thread() override { check(cudaSetDevice(device_), "select a GPU"); }
@@ -319,7 +323,7 @@ class device_rank : public rank_state {
   static void launch_for_each(std::span<device_rank* const> members) {
     for (device_rank* member : members) member->plan_own();
     for (device_rank* member : members) {
-      member->plan_.launch_own(*member->launched_, member->port_.stream());
+      member->launch_own();
       member->port_.mark_launched();
     }
   }
@@ -327,6 +331,7 @@ class device_rank : public rank_state {
   void plan_own() {
     check_counts(*request_, seat());  // the leader may be here before this rank's own thread
     port_.follow_previous(port_.stream());
+    if (request_->own_algorithm != nullptr) return;
     const bool in_place = find_buffers();
     const std::size_t launches = launched_->run_pass(pass::before, port_.stream());
     owes_pass_ = launched_->passes != nullptr;
@@ -334,6 +339,11 @@ class device_rank : public rank_state {
                            port_.stream());
     done_.transport = island().transport_name();
     done_.launches += launches;
+  }
+
+  void launch_own() {
+    if (request_->own_algorithm == nullptr) return plan_.launch_own(*launched_, port_.stream());
+    done_ = perform(*request_, find_buffers() ? plan_.buffers().begin() : nullptr, port_.stream());
   }
 
   static bool launches_block() {

@@ -5,6 +5,7 @@
 #include <plenum/algorithm/rank_table.cuh>
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/communicator/island.hpp>
+#include <plenum/communicator/kernel_timeline.cuh>
 #include <plenum/communicator/lease.hpp>
 #include <plenum/communicator/topology.hpp>
 #include <plenum/core/cuda.cuh>
@@ -18,6 +19,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 
 namespace plenum::detail {
 
@@ -55,6 +57,10 @@ class device_workspace {
                 members.health().board().alarms(),
                 members.health().board().departures(),
                 members.health().board().timeouts_ns() + members.seat()};
+#if PLENUM_TRACE_KERNELS
+    log_ = kernel_timeline<>::start(members);
+    context_.log = log_.get();
+#endif
   }
 
   /// So many bytes of every rank of the island.
@@ -121,6 +127,7 @@ class device_workspace {
   region board_;
   table<region> inboxes_;
   table<region> scratches_;
+  std::shared_ptr<kernel_log> log_;
   region own_;  // freed first, which waits for this GPU's kernels while the rest is still held
   std::byte* far_entries_ = nullptr;
   kernel_context context_;

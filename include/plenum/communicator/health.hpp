@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/algorithm/alarm.hpp>
+#include <plenum/bootstrap/secret.hpp>
 #include <plenum/communicator/board.hpp>
 #include <plenum/communicator/evidence.hpp>
 #include <plenum/communicator/inquest.hpp>
@@ -11,6 +12,7 @@
 #include <plenum/core/logger.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/core/ticker.hpp>
+#include <plenum/core/timeline.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -18,6 +20,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -47,9 +50,10 @@ class health {
       : board_(std::move(shared)),
         roster_(job),
         seat_(job.places().seat),
-        seats_(static_cast<int>(job.members().size())),
+        seats_(job.seats()),
         kernel_ranks_(has_kernels ? seats_ : 0),
         log_(job.rank()),
+        timeline_(job.card(job.rank()).traces == 0 ? nullptr : start_timeline(job)),
         on_error_(settings.on_error) {
     timeout_seconds_ = settings.timeout.count();
     set_stream_timeout(settings.timeout);
@@ -69,6 +73,9 @@ class health {
   const detail::board& board() const noexcept { return board_; }
   presence& mine() const noexcept { return board_.presence_of(seat_); }
   const logger& log() const noexcept { return log_; }
+
+  /// Null unless this rank is traced.
+  detail::timeline* timeline() const noexcept { return timeline_.get(); }
 
   std::chrono::duration<double> timeout() const noexcept {
     return std::chrono::duration<double>(timeout_seconds_.load());
@@ -199,6 +206,13 @@ class health {
   }
 
  private:
+  [[gnu::cold]] static std::unique_ptr<detail::timeline> start_timeline(const detail::roster& job) {
+    const auto family = static_cast<int>(derive(job.key(), "trace")[0] % 0x7fff + 1);
+    return std::make_unique<detail::timeline>(
+        trace_settings::from_environment(), family * most_ranks + job.rank(),
+        concat("rank ", job.rank(), " of ", job.size(), " on ", job.card(job.rank()).host_name()));
+  }
+
   bool has_relays() const noexcept { return kernel_ranks_ != 0 && !roster_.one_island(); }
 
   void set_stream_timeout(std::chrono::duration<double> timeout) noexcept {
@@ -245,6 +259,7 @@ class health {
   std::mutex verdict_mutex_;
   court* court_ = nullptr;
   logger log_;
+  std::unique_ptr<detail::timeline> timeline_;
 
   std::function<void(const error&)> on_error_;
   std::atomic<bool> reported_ = false;

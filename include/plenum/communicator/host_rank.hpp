@@ -172,6 +172,12 @@ class host_rank : public rank_state {
 
   bool run_algorithm(const call& request, stats& done) {
     view_.call = static_cast<std::uint32_t>(meeting_place().number() + 1) & island_view::call_mask;
+    if (request.own_algorithm != nullptr) {
+      announce(request, lend(request));
+      await_agreement(request);
+      done = perform(request, borrow(buffers_) ? buffers_.begin() : nullptr);
+      return true;
+    }
     if (request.is_listed()) return run_listed(request, done);
     if (choose_algorithm(request.signature, tuning_, request.parts(), request.part_bytes()) !=
         algorithm::packets) {

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <plenum/bootstrap/clock_offset.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/bootstrap/secret.hpp>
 #include <plenum/communicator/board.hpp>
 #include <plenum/communicator/health.hpp>
 #include <plenum/communicator/meeting.hpp>
 #include <plenum/communicator/roster.hpp>
 #include <plenum/communicator/waiter.hpp>
 #include <plenum/core/bytes.hpp>
+#include <plenum/core/config.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/core/table.hpp>
 #include <plenum/memory/host_memory.hpp>
@@ -17,6 +20,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string_view>
 #include <utility>
@@ -39,10 +43,12 @@ class island {
         gone_(roster_.size()),
         health_(share_board(world, allocate_board), roster_, has_kernels, settings_),
         waiter_(health_),
-        lobby_(health_.board().memory(), waiter_) {}
+        lobby_(health_.board().memory(), waiter_) {
+    if (roster_.any_traces()) align_clock(world);
+  }
 
   int seat() const noexcept { return roster_.places().seat; }
-  int seats() const noexcept { return static_cast<int>(roster_.members().size()); }
+  int seats() const noexcept { return roster_.seats(); }
   const detail::roster& roster() const noexcept { return roster_; }
   const options& settings() const noexcept { return settings_; }
   detail::health& health() noexcept { return health_; }
@@ -71,6 +77,24 @@ class island {
   /// One region for the whole island.
   region share_one(rendezvous& ranks, allocator allocate, std::size_t bytes) const {
     return share(ranks, seat() == 0 ? allocate(bytes, users()) : region{})[0];
+  }
+
+  /// The message transports by their places in the list, open to those who know `key`.
+  PLENUM_ON_DEMAND
+  table<std::unique_ptr<messenger>> open_messengers(rendezvous& world, const secret& key) const {
+    const transport::context context{roster_.rank(),
+                                     roster_.size(),
+                                     key,
+                                     hosts_.local,
+                                     hosts_.root,
+                                     std::max(roster_.cores(), 1),
+                                     settings_.transport_argument};
+    table<std::unique_ptr<messenger>> all(static_cast<int>(roster_.transports().size()));
+    for (int route = 0; route < all.size(); ++route) {
+      const any_transport& way = roster_.transport(route);
+      if (way.open != nullptr) all[route] = way.open(world, context);
+    }
+    return all;
   }
 
   /// Notes that a rank of the job makes no more calls. Any thread may.
@@ -123,6 +147,15 @@ class island {
     const audience readers = roster_.one_island() ? users() : audience::host;
     return {share(world, seat() == 0 ? allocate(bytes, readers) : region{}, settings_.timeout)[0],
             seats()};
+  }
+
+  /// Rank 0 passes on the offset that its process took last, so all of a job's communicators agree.
+  [[gnu::cold]] void align_clock(rendezvous& world) const {
+    static std::atomic<std::int64_t> of_process = 0;
+    const std::int64_t inherited = world.all_gather(of_process.load())[0];
+    const std::int64_t offset = inherited + clock_offset(world, timeline::now);
+    of_process = offset;
+    if (health_.timeline() != nullptr) health_.timeline()->set_offset(offset);
   }
 
   int find_last_route() const {

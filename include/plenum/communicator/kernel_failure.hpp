@@ -16,15 +16,15 @@ inline error explain(const kernel_report& report, const roster& job, int seat,
                      std::chrono::duration<double> timeout) {
   const int rank = job.member(seat);
 
-  const std::string subject = concat("call ", report.call, ": the kernel of rank ", rank);
+  const std::string subject = report.call == kernel_report::no_call
+                                  ? concat("on a channel, the kernel of rank ", rank)
+                                  : concat("call ", report.call, ": the kernel of rank ", rank);
   if (report.code == errc::invalid_argument) {
     return {errc::invalid_usage,
-            concat(subject, report.peer == 0
-                                ? " has send counts that exceed its input"
-                                : " is sent more than its output holds; pass a larger one"),
+            concat(subject, " ", describe(static_cast<misuse>(report.peer))),
             {rank}};
   }
-  const int peer = job.member(report.peer);
+  const int peer = job.rank_named(report.peer);
   if (report.code == errc::mismatch) {
     return {errc::mismatch,
             concat(subject, " met rank ", peer,

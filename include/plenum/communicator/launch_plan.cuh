@@ -110,7 +110,7 @@ class launch_plan {
   std::size_t launch_for_all(const call& request, const traffic& flow, cudaStream_t stream,
                              const unsigned* veto = nullptr) {
     if (flow.longest() == 0) return 0;
-    fused_context crew{ranks_, veto};
+    fused_context crew{ranks_, veto, 0, context_.log};
     if (request.is_listed()) return launch_lists(request, flow, crew, stream);
 
     even_ = even_job::plan(buffers_.begin(), ranks_, flow.longest(), request.part_bytes(),

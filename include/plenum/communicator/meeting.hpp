@@ -62,8 +62,7 @@ class meeting final : public rendezvous {
 
   /// It takes the last `bytes` of `shared`, which start zeroed.
   meeting(region shared, const waiter& waits)
-      : rendezvous(waits.health().roster().places().seat,
-                   static_cast<int>(waits.health().roster().members().size())),
+      : rendezvous(waits.health().roster().places().seat, waits.health().roster().seats()),
         memory_(std::move(shared)),
         seats_(reinterpret_cast<seat*>(memory_.memory.get() + memory_.size) - size()),
         waiter_(waits),

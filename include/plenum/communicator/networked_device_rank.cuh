@@ -42,7 +42,9 @@ class networked_device_rank final : public rank_state {
         relay_(std::make_unique<relay>(
             world, shared_island(),
             allocate_pinned(relay::bytes(island().settings().scratch_bytes), audience::host))),
-        scratch_starts_(upload(scratch_.starts())) {
+        scratch_starts_(copy_to_device(
+            device(),
+            std::as_bytes(std::span(scratch_.starts(), static_cast<std::size_t>(seats()))))) {
     kernel_loader::loaded(stream_executor::copier());
   }
 
@@ -54,11 +56,14 @@ class networked_device_rank final : public rank_state {
     if (port_.ends_soon()) return;
     health().retire();
     leak(std::move(relay_), std::move(scratch_starts_), std::move(scratch_), std::move(mates_),
-         abandon_spare());
+         abandon_memory());
   }
 
   int device() const noexcept override { return mates_->device(); }
   void adopt_thread() override { mates_->adopt_thread(); }
+  void push_range(const char* name) const noexcept override { mates_->push_range(name); }
+  void pop_range() const noexcept override { mates_->pop_range(); }
+  rank_state& within_island() noexcept override { return *mates_; }
   std::string describe_launch() const override {
     return seats() == 1 ? "" : mates_->describe_launch();
   }
@@ -92,15 +97,6 @@ class networked_device_rank final : public rank_state {
 
  private:
   region allocate_own(std::size_t bytes) override { return allocate_device(device(), bytes); }
-
-  region upload(const std::uintptr_t* starts) const {
-    region copy = allocate_device(device(), static_cast<std::size_t>(seats()) * sizeof(*starts));
-    run_aside([&](cudaStream_t stream) {
-      check(cudaMemcpyAsync(copy.memory.get(), starts, copy.size, cudaMemcpyDefault, stream),
-            "copy a table");
-    });
-    return copy;
-  }
 
   /// Whether this process has another rank in this island, or else outside it.
   bool has_neighbour(bool in_island) const {
@@ -182,6 +178,10 @@ class networked_device_rank final : public rank_state {
     const stats done = self.enqueue(request, [&](executor& space) {
       self.announce(request, {});
       self.await_agreement(request);
+      if (request.own_algorithm != nullptr) {
+        space.exchange({});
+        return self.perform(request, nullptr, self.port_.stream());
+      }
       const island_scratch scratch{self.scratch_.starts(),
                                    start_of<std::uintptr_t>(self.scratch_starts_),
                                    self.scratch_.bytes()};

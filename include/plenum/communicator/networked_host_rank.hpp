@@ -9,13 +9,13 @@
 #include <plenum/communicator/island.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/scratch_areas.hpp>
+#include <plenum/communicator/thread_team.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/memory/host_memory.hpp>
 
 #include <algorithm>
 #include <cstddef>
-#include <cstring>
 #include <memory>
 #include <span>
 #include <utility>
@@ -47,6 +47,10 @@ class networked_host_rank final : public rank_state, private executor {
         await_agreement(request);
       }
       courier_.begin(request.signature);
+      if (request.own_algorithm != nullptr) {
+        exchange({});
+        return perform(request, nullptr);
+      }
       const island_scratch scratch{scratch_.starts(), scratch_.starts(), scratch_.bytes()};
       const stats done = run_across({*this, island().roster().places(), scratch, request.signature,
                                      request.shape, request.buffers, own_traffic_of(request)});
@@ -86,11 +90,12 @@ class networked_host_rank final : public rank_state, private executor {
   static constexpr std::size_t piece_bytes = 256 * kibibyte;
 
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
-    if (bytes != 0) std::memcpy(to, from, bytes);
+    if (bytes != 0) thread_team(island().waiter()).copy(to, from, bytes);
   }
 
   void fold(const fold_job& job) override {
     if (job.count != 0) {
+      const traced step(health().timeline(), activity::reduce, job.count * request_->part_bytes());
       (*static_cast<const host_fold_function*>(request_->fold))(job, request_->reduction);
     }
   }

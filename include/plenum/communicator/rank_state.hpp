@@ -80,6 +80,17 @@ class rank_state {
   /// How the island's work gets onto its GPUs, and why.
   virtual std::string describe_launch() const { return {}; }
 
+  /// Marks a call for the GPU's profilers. `name` is a literal.
+  virtual void push_range(const char* /*name*/) const noexcept {}
+  virtual void pop_range() const noexcept {}
+
+  /// This rank as one of its island alone.
+  virtual rank_state& within_island() noexcept { return *this; }
+
+  /// Where the island agrees on calls, and shares memory.
+  meeting& meeting_place() noexcept { return meeting_; }
+  const meeting& meeting_place() const noexcept { return meeting_; }
+
   /// Zeroed memory in this rank's space, which the island uses in place.
   virtual region allocate(std::size_t bytes) = 0;
 
@@ -124,6 +135,9 @@ class rank_state {
     }
     return spare_.memory.get();
   }
+
+  /// Where the plans that have run on this rank keep their memory.
+  std::shared_ptr<void>& venues() noexcept { return venues_; }
 
   /// The passes that pack small calls into one, if that pays in this way of running.
   virtual const passes* bundler() const { return nullptr; }
@@ -177,13 +191,16 @@ class rank_state {
   }
 
  protected:
-  meeting& meeting_place() noexcept { return meeting_; }
-  const meeting& meeting_place() const noexcept { return meeting_; }
-
   virtual region allocate_own(std::size_t bytes) { return allocate_host(bytes, audience::process); }
 
   /// For a rank that ends while a call of its own is in flight.
-  region abandon_spare() noexcept { return std::move(spare_); }
+  auto abandon_memory() noexcept { return std::pair(std::move(spare_), std::move(venues_)); }
+
+  stats perform(const call& request, const rank_buffers* lent, stream_handle stream = nullptr) {
+    stats done = request.own_algorithm->perform({this, &request}, lent, stream);
+    done.transport = island_->transport_name();
+    return done;
+  }
 
   /// Begins a call at the meeting.
   void announce(const call& request, const loan& lent, void* owner = nullptr) {
@@ -245,6 +262,7 @@ class rank_state {
   mailboxes mailboxes_;
   table<route> routes_;
   region spare_;
+  std::shared_ptr<void> venues_;
   std::unique_ptr<backlog> background_;
 };
 

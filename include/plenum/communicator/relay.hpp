@@ -6,15 +6,12 @@
 #include <plenum/communicator/island.hpp>
 #include <plenum/communicator/spool.hpp>
 #include <plenum/core/bytes.hpp>
+#include <plenum/core/deadline.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/signature.hpp>
 #include <plenum/memory/region.hpp>
 
-#include <sched.h>
-
-#include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -105,18 +102,9 @@ class relay {
     }
   }
 
-  /// A stream cannot wake a thread, so it polls: the longer it has been idle, the less often.
   bool await_ring(const desk& next) const {
-    using namespace std::chrono_literals;
-    const auto began = std::chrono::steady_clock::now();
-    while (next.rung.load() == 0) {
+    for (const deadline began = after({}); next.rung.load() == 0; rest_since(began)) {
       if (closing_) return false;
-      const std::chrono::nanoseconds idle = std::chrono::steady_clock::now() - began;
-      if (idle < 1ms) {
-        sched_yield();
-      } else {
-        std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(idle / 64, 500us));
-      }
     }
     return true;
   }

@@ -8,6 +8,7 @@
 #include <plenum/core/options.hpp>
 #include <plenum/core/table.hpp>
 #include <plenum/core/text.hpp>
+#include <plenum/core/timeline.hpp>
 #include <plenum/transport/any_transport.hpp>
 #include <plenum/transport/concepts.hpp>
 
@@ -36,7 +37,8 @@ struct rank_card {
   secret key = {};
   std::int32_t cores = 0;
   std::int32_t pid = 0;
-  char host[40] = {};
+  std::uint8_t traces = 0;
+  char host[39] = {};
 
   /// It has come over a network, so it may lack its end.
   std::string_view host_name() const {
@@ -61,6 +63,7 @@ struct rank_card {
     card.key = random_secret();
     card.cores = CPU_COUNT(&allowed);
     card.pid = getpid();
+    card.traces = trace_settings::from_environment().path.empty() ? 0 : 1;
     (id.empty() ? detail::host_name() : std::string(id)).copy(card.host, sizeof(card.host) - 1);
     return card;
   }
@@ -102,7 +105,12 @@ class roster {
 
   /// The ranks of this one's island, by seat.
   const std::vector<int>& members() const noexcept { return places_.members(); }
+  int seats() const noexcept { return static_cast<int>(members().size()); }
   int member(int seat) const noexcept { return members()[static_cast<std::size_t>(seat)]; }
+
+  /// Waits name a mate by its seat, and any other rank by a number past the seats.
+  int wait_name(int peer) const { return is_mate(peer) ? places_.seat_of(peer) : seats() + peer; }
+  int rank_named(int name) const noexcept { return name < seats() ? member(name) : name - seats(); }
 
   bool is_mate(int peer) const {
     return std::binary_search(members().begin(), members().end(), peer);
@@ -124,6 +132,11 @@ class roster {
   int message_route(int peer) const { return first_route(rank_, peer, true); }
   const any_transport& transport(int route) const {
     return transports_[static_cast<std::size_t>(route)];
+  }
+
+  bool any_traces() const noexcept {
+    return std::any_of(cards_.begin(), cards_.end(),
+                       [](const rank_card& next) { return next.traces != 0; });
   }
 
   /// This rank's share of its machine's cores; 0 if they are outnumbered.

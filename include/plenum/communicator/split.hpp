@@ -2,15 +2,12 @@
 
 #include <plenum/bootstrap/local_rendezvous.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
-#include <plenum/communicator/batch.hpp>
-#include <plenum/communicator/call.hpp>
 #include <plenum/communicator/call_queue.hpp>
-#include <plenum/communicator/host_backend.hpp>
+#include <plenum/communicator/host_rendezvous.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/core/table.hpp>
-#include <plenum/op/reduction.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -27,13 +24,14 @@ template <bool Distant>
 class splitting {
  public:
   /// `parent` is a host rank.
-  splitting(rank_state& parent, int color, int key) : parent_(parent) {
+  splitting(rank_state& parent, int color, int key) : parent_(parent), family_(parent) {
     refuse_in_group("split", "give each rank a thread for it");
+    parent.catch_up();
     struct choice {
       int color;
       int key;
     };
-    const table<choice> all = all_gather(choice{color, key});
+    const table<choice> all = family_.all_gather(choice{color, key});
     for (int rank = 0; rank < all.size() && color >= 0; ++rank) {
       if (all[rank].color == color) members_.push_back(rank);
     }
@@ -55,8 +53,8 @@ class splitting {
       share_desk(desk, leads && is_local, size != 0 && is_local);
       if constexpr (Distant) {
         const rendezvous::addresses& hosts = parent_.island().hosts();
-        const auto places =
-            all_gather(leads && !is_local ? reunion<Distant>::open(hosts) : reunion<Distant>());
+        const auto places = family_.all_gather(leads && !is_local ? reunion<Distant>::open(hosts)
+                                                                  : reunion<Distant>());
         if (!is_local) return places[members_.front()].attend(hosts, rank, size, settings, join);
       }
       if (desk) local_rendezvous::attend(*desk, rank, size, join);
@@ -68,40 +66,20 @@ class splitting {
   }
 
  private:
-  template <class T>
-  table<T> all_gather(const T& mine) const {
-    table<T> all(parent_.size());
-    call request;
-    request.signature = {.count = sizeof(T),
-                         .element_bytes = 1,
-                         .collective = collective_code::all_gather,
-                         .element = element_code::byte};
-    request.buffers = {reinterpret_cast<const std::byte*>(&mine),
-                       reinterpret_cast<std::byte*>(all.begin())};
-    request.input_bytes = request.used_input_bytes = sizeof(T);
-    request.output_bytes = sizeof(T) * static_cast<std::size_t>(all.size());
-    const byte_copy copy;
-    request.reduction = &copy;
-    request.program = backend<host_space>::listed_program<byte_copy>();
-    parent_.catch_up();
-    const issued_call issued{&parent_, &request};
-    run_batch({&issued, 1});
-    return all;
-  }
-
-  void share_desk(std::shared_ptr<local_rendezvous::desk>& desk, bool makes, bool takes) const {
+  void share_desk(std::shared_ptr<local_rendezvous::desk>& desk, bool makes, bool takes) {
     using owner = std::shared_ptr<local_rendezvous::desk>;
     // If the parent fails meanwhile this is left behind, since a peer may still be reading it.
     const owner* const offered =
         makes ? new owner(std::make_shared<local_rendezvous::desk>()) : nullptr;
-    const table<std::uintptr_t> all = all_gather(address_of(offered));
+    const table<std::uintptr_t> all = family_.all_gather(address_of(offered));
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     if (takes) desk = *reinterpret_cast<const owner*>(all[members_.front()]);
-    all_gather(char{});
+    family_.barrier();
     delete offered;
   }
 
   rank_state& parent_;
+  host_rendezvous family_;
   std::vector<int> members_;
 };
 

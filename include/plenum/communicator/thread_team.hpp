@@ -1,9 +1,11 @@
 #pragma once
 
+#include <plenum/algorithm/alarm.hpp>
 #include <plenum/algorithm/inbox.hpp>
 #include <plenum/communicator/waiter.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/timeline.hpp>
 #include <plenum/op/host_reduce_copy.hpp>
 
 #include <atomic>
@@ -42,6 +44,14 @@ class thread_team {
     std::atomic_ref(*slot).store(word, std::memory_order_release);
   }
 
+  // NOLINTBEGIN(readability-non-const-parameter)
+  static packet swap(packet* own, packet word) { return std::atomic_ref(*own).exchange(word); }
+  static packet add(packet* own, packet term) { return std::atomic_ref(*own).fetch_add(term); }
+  static bool replace(packet* own, packet expected, packet word) {
+    return std::atomic_ref(*own).compare_exchange_strong(expected, word);
+  }
+  // NOLINTEND(readability-non-const-parameter)
+
   template <class Poll>
   bool wait(Poll& poll) const {
     return waiter_.wait(poll);
@@ -51,10 +61,20 @@ class thread_team {
   template <class Poll>
   static void linger(Poll& /*poll*/, std::size_t /*bytes*/) {}
 
-  void report_mismatch(int seat) const {
-    const int peer = waiter_.health().roster().member(seat);
+  void report_departure(int name) const {
+    waiter_.health().fail(departure_of(waiter_.health().roster().rank_named(name)));
+  }
+
+  void report_misuse(misuse fault) const {
+    const int rank = waiter_.health().roster().rank();
     waiter_.health().fail(
-        error(errc::mismatch, concat("rank ", peer, " is in another call"), {peer}));
+        {errc::invalid_usage, concat("rank ", rank, " ", describe(fault)), {rank}});
+  }
+
+  void report_mismatch(int name) const {
+    const int peer = waiter_.health().roster().rank_named(name);
+    waiter_.health().suspect(
+        {errc::mismatch, concat("rank ", peer, " is in another call"), {peer}});
   }
 
   template <class Op, class T>
@@ -67,6 +87,8 @@ class thread_team {
   bool reduce_copy(const Reduction& reduction, const Ends& ends, std::size_t count,
                    bool /*shared*/) const {
     constexpr std::size_t stint = ceil_div(16 * kibibyte, sizeof(typename Reduction::element));
+    const traced step(waiter_.health().timeline(), activity::reduce,
+                      count * sizeof(typename Reduction::element));
     for (std::size_t first = 0; first < count; first += stint) {
       if (waiter_.health().failed()) return false;
       host_reduce_copy(reduction, ends, first, lesser(first + stint, count));
@@ -82,6 +104,7 @@ class thread_team {
     for (int turn = 1; turn <= legs.sources(); ++turn) {
       const int leg = (legs.first_leg() + turn) % legs.sources();
       const std::byte* const from = legs.source(leg);
+      const traced step(waiter_.health().timeline(), activity::copy, legs.length(leg));
       for (std::size_t at = 0, bytes = legs.length(leg); at < bytes; at += stint) {
         if (waiter_.health().failed()) return false;
         for (int next = leg; next < leg + legs.destinations(); ++next) {
@@ -94,7 +117,8 @@ class thread_team {
     return true;
   }
 
-  static void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+  void copy(std::byte* to, const std::byte* from, std::size_t bytes) const {
+    const traced step(waiter_.health().timeline(), activity::copy, bytes);
     std::memcpy(to, from, bytes);
   }
 

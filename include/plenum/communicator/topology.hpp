@@ -88,7 +88,9 @@ struct layout {
 
   residence inbox = residence::device;
   residence scratch = residence::nowhere;
-  bool in_place = true;  ///< Whether ranks may ever use each other's buffers.
+  bool in_place = true;          ///< Whether ranks may ever use each other's buffers.
+  bool lends_all = false;        ///< Whether they always may.
+  unsigned resident_blocks = 0;  ///< The waiting blocks that each rank has room for.
   inbox_shape shape;
   inbox_shape pair_shape;  ///< Of the two inboxes that a rank has for messages with each peer.
   tuning tuned{};
@@ -101,7 +103,9 @@ struct layout {
     layout chosen;
     // Without native atomics, only host memory keeps a packet whole and a flag in order.
     if (!machine.peer_access || !machine.peer_atomics) chosen.inbox = residence::pinned_host;
-    if (machine.whole_job && !(local && machine.one_process())) {
+    chosen.lends_all = machine.whole_job && local && machine.one_process();
+    chosen.resident_blocks = fair_share;
+    if (machine.whole_job && !chosen.lends_all) {
       chosen.scratch = machine.peer_access ? residence::device : residence::pinned_host;
     }
     chosen.in_place = machine.peer_access;

@@ -30,5 +30,10 @@
 #define PLENUM_PER_THREAD_STREAM false
 #endif
 
+// Whether kernels add their steps to a trace. All files of a program must agree.
+#if !defined(PLENUM_TRACE_KERNELS)
+#define PLENUM_TRACE_KERNELS 0
+#endif
+
 // Makes a template of what needs no parameter, so that only the files which use it compile it.
 #define PLENUM_ON_DEMAND template <class = void>

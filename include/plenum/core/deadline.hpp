@@ -14,6 +14,14 @@ inline deadline after(std::chrono::duration<double> timeout) {
 
 inline bool has_passed(deadline limit) { return std::chrono::steady_clock::now() >= limit; }
 
+/// For a thread that nothing can wake, and so polls: the longer it has been idle, the less often.
+inline void rest_since(deadline began) {
+  using namespace std::chrono_literals;
+  const std::chrono::duration<double> idle = after({}) - began;
+  if (idle < 1ms) return std::this_thread::yield();
+  std::this_thread::sleep_for(idle < 32ms ? idle / 64 : 500us);
+}
+
 /// Naps until `happened()`, and returns false if `limit` passes first. For waits off the fast path.
 template <class Condition>
 bool nap_until(deadline limit, const Condition& happened) {

@@ -13,8 +13,10 @@ namespace plenum::detail {
 enum class collective_code : std::uint8_t {
   barrier,
   share,
+  channel,
   message,
   dispatch,
+  plan,
   all_reduce,
   reduce,
   broadcast,
@@ -44,8 +46,10 @@ struct pattern {
 inline constexpr pattern patterns[] = {
     {.name = "barrier"},
     {.name = "buffer() or register_memory"},
+    {.name = "channel"},
     {.name = "message"},
     {.name = "all_to_all_v with device counts", .splits_input = true, .splits_output = true},
+    {.name = "execute"},
     {.name = "all_reduce", .folds = true},
     {.name = "reduce", .folds = true, .to_root = true},
     {.name = "broadcast", .from_root = true},
@@ -108,7 +112,7 @@ struct signature {
   std::uint32_t element_bytes = 0;
   std::uint32_t operation_bytes = 0;  ///< Of a user's functor.
   std::int32_t max_blocks = 0;
-  std::int32_t root = 0;  ///< Or the tag of a message.
+  std::int32_t root = 0;  ///< Or a message's tag, or a digest of a plan or a channel's options.
   collective_code collective = collective_code::barrier;
   element_code element = element_code::user;
   operation_code operation = operation_code::user;
@@ -174,6 +178,10 @@ inline std::string to_string(const signature& call) {
     if (call.pattern().has_root()) text += concat(", root ", call.root);
     if (call.pattern().folds) text += concat(", ", name_operation(call));
     if (call.collective == collective_code::message) text += concat(", tag{", call.root, "}");
+    if (call.collective == collective_code::plan || call.collective == collective_code::channel) {
+      text += concat(call.collective == collective_code::plan ? ", a plan" : ", options",
+                     " with digest ", static_cast<std::uint32_t>(call.root));
+    }
     if (call.narrowed) text += ", as the wire format of floats";
     if (call.reproducible) text += ", reproducible";
     if (call.algorithm != algorithm::automatic) {

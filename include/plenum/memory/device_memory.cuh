@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <cstring>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -42,6 +43,16 @@ inline region allocate_device(int device, std::size_t size, audience users = aud
   run_aside(
       [&](cudaStream_t stream) { check(cudaMemsetAsync(start, 0, size, stream), "clear memory"); });
   return whole;
+}
+
+inline region copy_to_device(int device, std::span<const std::byte> image) {
+  region copy = allocate_device(device, image.size());
+  const device_scope scope(device);
+  run_aside([&](cudaStream_t stream) {
+    check(cudaMemcpyAsync(copy.memory.get(), image.data(), copy.size, cudaMemcpyDefault, stream),
+          "copy a table");
+  });
+  return copy;
 }
 
 /// Lets every GPU reach `pages`, at the host's own addresses.

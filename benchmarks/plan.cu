@@ -1,0 +1,34 @@
+// Times an in-place all-reduce plan beside the built-in all-reduce with as many blocks, on floats
+// and with a kernel a rank: plan FILE BYTES
+
+#include "../examples/device_support.cuh"
+
+#include <plenum/plan/plan.cuh>
+
+#include <exception>
+#include <iostream>
+#include <string>
+
+int main(int argc, char** argv) try {
+  if (argc != 3) throw std::runtime_error("usage: plan FILE BYTES");
+  const plenum::plan plan = plenum::plan::load(argv[1]);
+  const std::size_t count = std::stoul(argv[2]) / sizeof(float);
+  const auto compare = [&](plenum::device_communicator& comm) {
+    const auto stream = make_stream();
+    device_buffer<float> x(comm, count);
+    const auto by_plan = [&] { plenum::execute(comm, plan, x, stream.get()); };
+    by_plan();
+    const double ours = microseconds_in_graph(comm, stream.get(), by_plan);
+    const double built_in = microseconds_in_graph(comm, stream.get(), [&] {
+      plenum::all_reduce(comm, x, stream.get(), plenum::max_blocks{plan.blocks()});
+    });
+    if (comm.rank() != 0) return;
+    std::cout << plan.name() << ": " << ours << " us, built in: " << built_in << " us, ratio "
+              << ours / built_in << '\n';
+  };
+  plenum::spawn<plenum::device_communicator>(plan.ranks(), compare,
+                                             {.launch = plenum::launch::kernel_per_rank});
+} catch (const std::exception& failure) {
+  std::cerr << failure.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,184 @@
+#pragma once
+
+#include <plenum/algorithm/block_team.cuh>
+#include <plenum/algorithm/inbox.hpp>
+#include <plenum/algorithm/lane.hpp>
+#include <plenum/algorithm/packets.hpp>
+#include <plenum/channel/channel.hpp>
+#include <plenum/channel/exposure.hpp>
+#include <plenum/channel/ground.cuh>
+#include <plenum/core/bytes.hpp>
+#include <plenum/memory/device_memory.cuh>
+#include <plenum/op/cccl_functors.cuh>
+#include <plenum/op/functors.hpp>
+#include <plenum/op/operation.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace plenum {
+namespace detail {
+
+/// Device code may not name `reduction_of`, even to ask for its type.
+template <class T, class Op>
+struct reduction_type {
+  using type = decltype(reduction_of<T>(std::declval<const canonical_t<T, Op>&>()));
+};
+
+}  // namespace detail
+
+template <element T>
+class all_reduce_channel;
+
+/// Reduces the items of a block's threads with those of the same block and thread on all other
+/// ranks, from within a kernel. It is the view of an `all_reduce_channel`, to pass by value.
+///
+/// All threads of a one-dimensional block make each call. The blocks of one number wait for each
+/// other, so every rank's must be running. The result is the left fold in rank order.
+template <class T>
+class block_all_reduce {
+ public:
+  /// A view of no channel.
+  block_all_reduce() = default;
+
+  /// Replaces each of the thread's `items` with its reduction over all ranks. False if the
+  /// communicator has failed. `op` is any operation that a collective takes.
+  template <std::size_t Count, class Op = detail::sum_op>
+  [[nodiscard]] __device__ bool operator()(T (&items)[Count], const Op& op = {}) const {
+    return reduce<Count>(items, op);
+  }
+
+  /// The same for one item.
+  template <class Op = detail::sum_op>
+  [[nodiscard]] __device__ bool operator()(T& item, const Op& op = {}) const {
+    return reduce<1>(&item, op);
+  }
+
+ private:
+  friend all_reduce_channel<T>;
+
+  template <std::size_t Count, class Op>
+  __device__ bool reduce(T* items, const Op& op) const {
+    using reduction = typename detail::reduction_type<T, Op>::type;
+    static_assert(!std::is_same_v<reduction, detail::no_reduction>,
+                  "plenum: the operation does not fit the element type");
+    if constexpr (detail::built_in_operation<detail::canonical_t<T, Op>>) {
+      return exchange<Count * sizeof(T)>(reinterpret_cast<std::byte*>(items), reduction{});
+    } else {
+      return exchange<Count * sizeof(T)>(reinterpret_cast<std::byte*>(items),
+                                         detail::plain_reduction<T, Op>{op});
+    }
+  }
+
+  template <std::size_t Bytes, class Reduction>
+  __device__ bool exchange(std::byte* items, const Reduction& reduction) const {
+    using namespace detail;
+    constexpr std::size_t parts = Bytes / sizeof(typename Reduction::element);
+    constexpr unit_shape shape = unit_shape::of(sizeof(typename Reduction::element));
+    constexpr auto units = static_cast<unsigned>(ceil_div(parts, shape.elements));
+
+    const unsigned block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+    const unsigned stride = units * blockDim.x;
+    block_team team(context_, {block, island_.shape.lanes, states_ + block, island_.call});
+    if (block >= island_.shape.lanes || stride * shape.packets > island_.shape.data_packets ||
+        blockDim.y * blockDim.z != 1) {
+      team.report_misuse(misuse::no_room);
+      return false;
+    }
+
+    std::uint32_t step = 0;
+    bool ok = team.claim(step);
+    lane line(team, island_, step);
+    line.advance();
+    const packet_job job{items, items, parts};
+    PLENUM_UNROLL
+    for (unsigned i = 0; i < units; ++i) {
+      if (ok) packet_unit<block_team, Reduction>(job, i).send(line, place(i), stride);
+    }
+    PLENUM_UNROLL
+    for (unsigned i = 0; i < units; ++i) {
+      ok = ok && packet_unit<block_team, Reduction>(job, i).collect(
+                     line, place(i), stride, island_.ranks, reduction, items);
+    }
+    ok = block_team::all(ok);
+    team.release(ok, line.step());
+    return ok;
+  }
+
+  __device__ static unsigned place(unsigned unit) { return unit * blockDim.x + threadIdx.x; }
+
+  detail::kernel_context context_;
+  detail::island_view island_;
+  detail::lane_state* states_ = nullptr;
+};
+
+/// Owns the memory through which `block_all_reduce` works.
+template <element T>
+class all_reduce_channel {
+ public:
+  /// An empty channel.
+  all_reduce_channel() = default;
+
+  /// For kernels of up to `blocks` blocks, whose threads have up to `items` between them in a call.
+  /// All ranks of `comm` make it, as they would a `channel`. They must all map each other.
+  template <class... Transports>
+  all_reduce_channel(communicator<device_space, Transports...>& comm, int blocks,
+                     std::size_t items) {
+    using namespace detail;
+    constexpr std::size_t most_bytes = 64 * kibibyte;
+    rank_state& rank = *access::state(comm);
+    if (!rank.island().roster().one_island()) {
+      refuse(
+          "block_all_reduce needs ranks that all map each other; split the communicator by host");
+    }
+    check_lines("blocks", blocks);
+    if (items == 0 || items > most_bytes / sizeof(T)) {
+      refuse("a block reduces from 1 to ", most_bytes / sizeof(T), " of these items, not ", items);
+    }
+    // A thread's last unit may hold only one item.
+    const std::size_t packets = items * unit_shape::of(sizeof(T)).packets;
+    const inbox_shape shape{static_cast<unsigned>(blocks),
+                            static_cast<unsigned>(round_up(packets, inbox_shape::flag_packets))};
+    const std::size_t words = shape.bytes(comm.size()) / sizeof(packet);
+    if (words >> 32 != 0) refuse("so many blocks, items and ranks need over 32 GiB; pass fewer");
+
+    memory_ = expose(comm, {sign_channel<T>(items, concat(blocks, " blocks")),
+                            0,
+                            words,
+                            std::vector<packet>(shape.lanes),
+                            {}});
+    table<packet*> inboxes(comm.size());
+    for (int peer = 0; peer < comm.size(); ++peer) inboxes[peer] = memory_->words_of(peer);
+    inboxes_ =
+        copy_to_device(comm.device(), std::as_bytes(std::span(inboxes.begin(), inboxes.end())));
+    rank.meeting_place().barrier();
+    view_.context_ = ground<device_space>::context_of(rank);
+    view_.island_ = {comm.rank(), comm.size(), kernel_report::no_call, shape,
+                     start_of<packet*>(inboxes_)};
+    view_.states_ = reinterpret_cast<lane_state*>(memory_->view().own);
+  }
+
+  /// Leaves `other` empty.
+  all_reduce_channel(all_reduce_channel&& other) noexcept = default;
+
+  /// Leaves `other` empty.
+  all_reduce_channel& operator=(all_reduce_channel&& other) noexcept = default;
+
+  /// What a kernel takes.
+  const block_all_reduce<T>& view() const {
+    if (!memory_) detail::refuse("the channel is empty; make one from a communicator");
+    return view_;
+  }
+
+ private:
+  std::shared_ptr<const detail::exposure> memory_;
+  region inboxes_;
+  block_all_reduce<T> view_;
+};
+
+}  // namespace plenum

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <plenum/channel/exposure.hpp>
+#include <plenum/channel/ground.hpp>
+#include <plenum/channel/view.hpp>
+#include <plenum/communicator/call_queue.hpp>
+#include <plenum/communicator/communicator.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/core/signature.hpp>
+#include <plenum/core/text.hpp>
+#include <plenum/memory/space.hpp>
+#include <plenum/op/element.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <numeric>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace plenum {
+
+/// What a channel has beside its elements. New fields only ever join at the end.
+struct channel_options {
+  /// How many counts of signals each pair of ranks keeps apart, such as one for each block.
+  int lines = 1;
+
+  /// How many elements each rank can hold as packets.
+  std::size_t packets = 0;
+};
+
+namespace detail {
+
+inline constexpr int most_lines = 65'536;
+
+inline void check_extent(std::string_view what, std::size_t count, std::size_t element_bytes) {
+  constexpr std::size_t most_bytes = std::size_t{1} << 46;
+  if (count <= most_bytes / element_bytes) return;
+  refuse("a channel with ", count, " ", what, " of ", element_bytes,
+         " bytes exceeds the address space");
+}
+
+inline void check_lines(std::string_view what, int count) {
+  if (count < 1 || count > most_lines) {
+    refuse("a channel has from 1 to ", most_lines, " ", what, ", not ", count);
+  }
+}
+
+/// What the ranks that make a channel of `T` must agree on.
+template <class T>
+signature sign_channel(std::size_t count, std::string_view options) {
+  return {.count = count,
+          .element_bytes = sizeof(T),
+          .root = static_cast<std::int32_t>(digest(options)),
+          .collective = collective_code::channel,
+          .element = element_code_of<T>()};
+}
+
+/// Makes the memory of a channel. It holds the rank, whose workspace its kernels report through.
+template <class Space, class... Transports>
+std::shared_ptr<const exposure> expose(communicator<Space, Transports...>& comm,
+                                       const exposure::terms& asked) {
+  refuse_in_group("making a channel", "give each rank a thread for it");
+  const std::shared_ptr<rank_state>& rank = access::state(comm);
+  rank_state& host = *access::state(access::host_side(comm));
+  host.catch_up();
+  const auto made = std::make_shared<std::pair<std::shared_ptr<rank_state>, exposure>>(
+      rank, exposure(ground<Space>(), *rank, host, asked));
+  return kept_from_children<const exposure>({made, &made->second});
+}
+
+}  // namespace detail
+
+/// Elements on every rank, which the others write, and signal about, from their own kernels or
+/// threads. It is a buffer too. Until it ends, its rank does not count as having left the
+/// communicator.
+template <element T, memory_space Space>
+class channel {
+ public:
+  /// The type of an element.
+  using value_type = T;
+
+  /// Where the elements live.
+  using space_type = Space;
+
+  /// An empty channel.
+  channel() = default;
+
+  /// `size` elements on each rank, whose bytes are zero. All ranks of `comm` make it, with the same
+  /// arguments and in one order with their calls, and wait for each other here.
+  template <class... Transports>
+  channel(communicator<Space, Transports...>& comm, std::size_t size,
+          const channel_options& settings = {}) {
+    constexpr std::size_t words = sizeof(detail::raw_array<T, 1, sizeof(std::uint32_t)>) / 4;
+    detail::check_extent("elements", size, sizeof(T));
+    detail::check_extent("packets", settings.packets, words * sizeof(detail::packet));
+    detail::check_lines("lines", settings.lines);
+
+    view_.shape_ = {size, settings.packets, settings.lines};
+    const std::size_t counters = view_.shape_.counter(comm.size(), 0);
+    detail::exposure::terms asked{
+        detail::sign_channel<T>(size, detail::concat(settings.lines, " ", settings.packets)),
+        size * sizeof(T), counters + settings.packets * words,
+        std::vector<detail::packet>(counters),
+        std::vector<int>(static_cast<std::size_t>(comm.size()))};
+    std::iota(asked.peers.begin(), asked.peers.end(), 0);
+    memory_ = detail::expose(comm, asked);
+    view_.context_ = detail::ground<Space>::context_of(*detail::access::state(comm));
+    view_.memory_ = memory_->view();
+    view_.data_ = reinterpret_cast<T*>(memory_->data());
+  }
+
+  /// Leaves `other` empty.
+  channel(channel&& other) noexcept
+      : memory_(std::move(other.memory_)), view_(std::exchange(other.view_, {})) {}
+
+  /// Leaves `other` empty.
+  channel& operator=(channel&& other) noexcept {
+    memory_ = std::move(other.memory_);
+    view_ = std::exchange(other.view_, {});
+    return *this;
+  }
+
+  /// What kernels and threads use it through.
+  const channel_view<T, Space>& view() const {
+    if (!memory_) detail::refuse("the channel is empty; make one from a communicator");
+    return view_;
+  }
+
+  /// This rank's elements.
+  T* data() const noexcept { return view_.data(); }
+
+  /// The number of elements that each rank has.
+  std::size_t size() const noexcept { return view_.size(); }
+
+ private:
+  std::shared_ptr<const detail::exposure> memory_;
+  channel_view<T, Space> view_;
+};
+
+}  // namespace plenum

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <plenum/communicator/rank_state.hpp>
+#include <plenum/communicator/thread_team.hpp>
+#include <plenum/communicator/waiter.hpp>
+#include <plenum/core/config.hpp>
+#include <plenum/core/table.hpp>
+#include <plenum/memory/host_memory.hpp>
+#include <plenum/memory/region.hpp>
+#include <plenum/memory/space.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+namespace plenum::detail {
+
+/// Threads that use a link together; here, one alone.
+struct thread_scope {
+  PLENUM_HOST_DEVICE static constexpr unsigned thread() { return 0; }
+  PLENUM_HOST_DEVICE static constexpr unsigned threads() { return 1; }
+  PLENUM_HOST_DEVICE static void sync() {}
+
+  /// A barrier that returns whether all voted true.
+  PLENUM_HOST_DEVICE static bool all(bool vote) { return vote; }
+};
+
+/// Where a space keeps exposed memory, and who works on it.
+template <class Space>
+struct ground {
+  static_assert(sizeof(Space) == 0,
+                "plenum: on the device, include <plenum/channel/channel.cuh> for channels and "
+                "<plenum/plan/plan.cuh> for plans, in a file that nvcc compiles");
+};
+
+template <>
+struct ground<host_space> {
+  using team = thread_team;
+  using warp_scope = thread_scope;
+  using block_scope = thread_scope;
+
+  /// What a team is made from.
+  using context = const waiter*;
+
+  static context context_of(rank_state& rank) { return &rank.island().waiter(); }
+  static team team_of(context waits) { return team(*waits); }
+
+  template <class Poll>
+  static bool wait(context waits, Poll& poll) {
+    return waits->wait(poll,
+                       [waits](int name) { return waits->lateness_of(name, "on a channel"); });
+  }
+
+  /// So many zeroed bytes of every rank of the island.
+  static table<region> share(rank_state& rank, std::size_t bytes, bool /*are_words*/) {
+    return rank.island().share(rank.meeting_place(), allocate_host(bytes, rank.island().users()));
+  }
+
+  /// A copy of `image` for this rank's teams alone.
+  static region upload(rank_state& /*rank*/, std::span<const std::byte> image) {
+    region copy = allocate_host(image.size(), audience::process);
+    std::ranges::copy(image, copy.memory.get());
+    return copy;
+  }
+
+  static region allocate_desk(std::size_t bytes) { return allocate_host(bytes, audience::process); }
+
+  template <class Scope>
+  static void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+    std::copy_n(from, bytes, to);
+  }
+};
+
+}  // namespace plenum::detail

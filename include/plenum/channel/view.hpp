@@ -1,0 +1,277 @@
+#pragma once
+
+#include <plenum/algorithm/alarm.hpp>
+#include <plenum/algorithm/inbox.hpp>
+#include <plenum/channel/ground.hpp>
+#include <plenum/channel/one_sided.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/config.hpp>
+#include <plenum/memory/space.hpp>
+#include <plenum/op/element.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace plenum {
+
+template <element T, memory_space Space>
+class channel;
+
+template <class T, class Space>
+class channel_view;
+
+namespace detail {
+
+/// A channel's words are a counter for each rank and line, and then its packets. Its own words
+/// have, in a counter's place, the signals that were sent and those that were taken.
+struct channel_shape {
+  std::size_t size = 0;
+  std::size_t packets = 0;
+  int lines = 0;
+
+  PLENUM_HOST_DEVICE constexpr std::size_t counter(int rank, int line) const {
+    return (static_cast<std::size_t>(rank) * static_cast<std::size_t>(lines) +
+            static_cast<std::size_t>(line)) *
+           exposure_view::stride;
+  }
+};
+
+}  // namespace detail
+
+/// One line to one peer, for a thread, a warp or a block. All its threads make each call, with the
+/// same arguments, and get the same answer: false if the communicator has failed in a wait, or the
+/// arguments were bad, which fails it. Positions and counts are in elements.
+///
+/// It refers to the view that made it. On the host, every scope is the calling thread.
+template <class T, class Space, class Scope>
+class channel_link {
+ public:
+  /// Whether this rank loads and stores the peer's memory itself. If not, a network thread carries
+  /// its puts and signals, and there is no `get`, element access or packet.
+  PLENUM_HOST_DEVICE bool is_mapped() const { return exists() && memory().maps(peer_); }
+
+  /// The peer's elements, or null unless they are mapped.
+  PLENUM_HOST_DEVICE T* data() const {
+    return exists() ? reinterpret_cast<T*>(memory().peers[peer_].data) : nullptr;
+  }
+
+  /// An element of a mapped peer. It is not checked.
+  PLENUM_HOST_DEVICE T& operator[](std::size_t i) const { return data()[i]; }
+
+  /// Copies this rank's elements from `from` on to the peer's from `to` on. They have arrived once
+  /// the peer has waited for a later signal, and may be overwritten here after `flush`.
+  PLENUM_HOST_DEVICE bool put(std::size_t to, std::size_t from, std::size_t count) const {
+    if (!admits(to, from, count, shape().size, false)) return false;
+    if (is_mapped()) return copy(data() + to, view_.data() + from, count);
+    return lead([&](const attempts& thread) {
+      return thread.place({detail::gateway_order::kind::data, peer_, to * sizeof(T),
+                           from * sizeof(T), count * sizeof(T)});
+    });
+  }
+
+  /// Copies a mapped peer's elements from `from` on to this rank's from `to` on.
+  PLENUM_HOST_DEVICE bool get(std::size_t to, std::size_t from, std::size_t count) const {
+    return admits(to, from, count, shape().size, true) &&
+           copy(view_.data() + to, data() + from, count);
+  }
+
+  /// Ends one `wait` of the peer's on this line, after all that the scope has put and written.
+  PLENUM_HOST_DEVICE bool signal() const {
+    return admits() && lead([&](const attempts& thread) {
+             return thread.signal(peer_, shape().counter(view_.rank(), line_), own());
+           });
+  }
+
+  /// `put`, and then `signal`.
+  PLENUM_HOST_DEVICE bool put_with_signal(std::size_t to, std::size_t from,
+                                          std::size_t count) const {
+    return put(to, from, count) && signal();
+  }
+
+  /// Waits for the peer's next signal on this line.
+  [[nodiscard]] PLENUM_HOST_DEVICE bool wait() const {
+    return admits() && lead([&](const attempts& thread) {
+             return thread.take(peer_, memory().mine().words + shape().counter(peer_, line_),
+                                own() + 1);
+           });
+  }
+
+  /// Waits until the puts before it have read their sources.
+  PLENUM_HOST_DEVICE bool flush() const {
+    if (!admits()) return false;
+    if (is_mapped()) return true;
+    return lead([&, orders = detail::packet{0}](const attempts& thread) mutable {
+      if (orders == 0) orders = thread.placed();
+      return thread.has_served(orders) ? detail::nobody : memory().peers[peer_].name;
+    });
+  }
+
+  /// Writes `values` to a mapped peer's packets from `to` on, each with `flag`, which spares the
+  /// fence and the trip of a signal. The flag is not 0, and differs from the last one used there.
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE bool put_packets(std::size_t to, const T* values, std::size_t count,
+                                      std::uint32_t flag) const {
+    if (!admits(to, to, count, shape().packets, true)) return false;
+    Scope::sync();
+    for (std::size_t i = Scope::thread(); i < count; i += Scope::threads()) {
+      payload value{};
+      value.set(0, values[i]);
+      for (std::size_t word = 0; word < words; ++word) {
+        team::template store<false>(packets_of(peer_, to + i) + word,
+                                    detail::make_packet(flag, value.words[word]));
+      }
+    }
+    space::team_of(view_.context_).notify();
+    return Scope::all(true);
+  }
+
+  /// Waits until this rank's packets from `from` on bear `flag`, and reads them into `values`. They
+  /// show nothing else that the peer has written.
+  [[nodiscard]] PLENUM_HOST_DEVICE bool take_packets(T* values, std::size_t from, std::size_t count,
+                                                     std::uint32_t flag) const {
+    if (!admits(from, from, count, shape().packets, true)) return false;
+    Scope::sync();
+    std::size_t next = Scope::thread();
+    return Scope::all(persist([&](const attempts& /*thread*/) {
+      for (; next < count; next += Scope::threads()) {
+        if (!read_packets(values + next, from + next, flag)) return memory().peers[peer_].name;
+      }
+      return detail::nobody;
+    }));
+  }
+
+ private:
+  friend channel_view<T, Space>;
+
+  using space = detail::ground<Space>;
+  using team = typename space::team;
+  using attempts = detail::one_sided<team>;
+  using payload = detail::raw_array<T, 1, sizeof(std::uint32_t)>;
+  static constexpr std::size_t words = sizeof(payload) / sizeof(std::uint32_t);
+
+  PLENUM_HOST_DEVICE channel_link(const channel_view<T, Space>& view, int peer, int line)
+      : view_(view), peer_(peer), line_(line) {}
+
+  PLENUM_HOST_DEVICE const detail::exposure_view& memory() const { return view_.memory_; }
+  PLENUM_HOST_DEVICE const detail::channel_shape& shape() const { return view_.shape_; }
+  PLENUM_HOST_DEVICE detail::packet* own() const {
+    return memory().own + shape().counter(peer_, line_);
+  }
+  PLENUM_HOST_DEVICE detail::packet* packets_of(int rank, std::size_t i) const {
+    return memory().peers[rank].words + shape().counter(view_.ranks(), 0) + i * words;
+  }
+
+  PLENUM_HOST_DEVICE bool exists() const {
+    return peer_ >= 0 && peer_ < view_.ranks() && line_ >= 0 && line_ < shape().lines;
+  }
+
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE bool admits(std::size_t to = 0, std::size_t from = 0, std::size_t count = 0,
+                                 std::size_t size = 0, bool needs_mapping = false) const {
+    using detail::misuse;
+    const bool fits = count <= size && to <= size - count && from <= size - count;
+    if (exists() && fits && (!needs_mapping || is_mapped())) return true;
+    const misuse fault = fits ? misuse::unmapped : misuse::past_the_end;
+    space::team_of(view_.context_).report_misuse(exists() ? fault : misuse::no_such_link);
+    return false;
+  }
+
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE bool copy(T* to, const T* from, std::size_t count) const {
+    Scope::sync();
+    space::template copy<Scope>(reinterpret_cast<std::byte*>(to),
+                                reinterpret_cast<const std::byte*>(from), count * sizeof(T));
+    return Scope::all(true);
+  }
+
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE bool read_packets(T* value, std::size_t i, std::uint32_t flag) const {
+    payload arrived{};
+    for (std::size_t word = 0; word < words; ++word) {
+      const detail::packet found = team::template load<false>(packets_of(view_.rank(), i) + word);
+      if (detail::step_of(found) != flag) return false;
+      arrived.words[word] = detail::payload_of(found);
+    }
+    detail::write_element(reinterpret_cast<std::byte*>(value), arrived.get(0));
+    return true;
+  }
+
+  PLENUM_EITHER_SIDE
+  template <class Attempt>
+  PLENUM_HOST_DEVICE bool persist(Attempt attempt) const {
+    const team mine = space::team_of(view_.context_);
+    const auto again = [&] { return attempt(attempts(mine, memory())); };
+    detail::until_done<decltype(again)> poll{again};
+    return space::wait(view_.context_, poll);
+  }
+
+  /// The scope's first thread acts for all, between two barriers.
+  PLENUM_EITHER_SIDE
+  template <class Attempt>
+  PLENUM_HOST_DEVICE bool lead(const Attempt& attempt) const {
+    Scope::sync();
+    return Scope::all(Scope::thread() != 0 || persist(attempt));
+  }
+
+  const channel_view<T, Space>& view_;
+  int peer_;
+  int line_;
+};
+
+/// A rank's end of a `channel`, to pass to a kernel or a host thread by value. It owns nothing.
+template <class T, class Space>
+class channel_view {
+  using space = detail::ground<Space>;
+
+ public:
+  /// A view of no channel.
+  channel_view() = default;
+
+  /// This rank's number.
+  PLENUM_HOST_DEVICE int rank() const { return memory_.rank; }
+
+  /// The number of ranks.
+  PLENUM_HOST_DEVICE int ranks() const { return memory_.ranks; }
+
+  /// This rank's elements.
+  PLENUM_HOST_DEVICE T* data() const { return data_; }
+
+  /// The number of elements that each rank has.
+  PLENUM_HOST_DEVICE std::size_t size() const { return shape_.size; }
+
+  /// One of this rank's elements.
+  PLENUM_HOST_DEVICE T& operator[](std::size_t i) const { return data_[i]; }
+
+  /// A line to `peer` for the calling thread.
+  PLENUM_HOST_DEVICE auto thread_link(int peer, int line = 0) const& {
+    return channel_link<T, Space, detail::thread_scope>(*this, peer, line);
+  }
+
+  /// The same for all 32 threads of its warp.
+  PLENUM_HOST_DEVICE auto warp_link(int peer, int line = 0) const& {
+    return channel_link<T, Space, typename space::warp_scope>(*this, peer, line);
+  }
+
+  /// The same for all threads of its block.
+  PLENUM_HOST_DEVICE auto block_link(int peer, int line = 0) const& {
+    return channel_link<T, Space, typename space::block_scope>(*this, peer, line);
+  }
+
+  // A link would outlive a temporary view.
+  void thread_link(int peer, int line = 0) const&& = delete;
+  void warp_link(int peer, int line = 0) const&& = delete;
+  void block_link(int peer, int line = 0) const&& = delete;
+
+ private:
+  template <element, memory_space>
+  friend class channel;
+  template <class, class, class>
+  friend class channel_link;
+
+  typename space::context context_ = {};
+  detail::exposure_view memory_;
+  detail::channel_shape shape_;
+  T* data_ = nullptr;
+};
+
+}  // namespace plenum

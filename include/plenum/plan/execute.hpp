@@ -1,0 +1,78 @@
+#pragma once
+
+#include <plenum/collective/arguments.hpp>
+#include <plenum/collective/buffers.hpp>
+#include <plenum/communicator/communicator.hpp>
+#include <plenum/communicator/submit.hpp>
+#include <plenum/core/config.hpp>
+#include <plenum/memory/buffer_traits.hpp>
+#include <plenum/op/element.hpp>
+#include <plenum/plan/checked_plan.hpp>
+#include <plenum/plan/moves.hpp>
+#include <plenum/plan/plan_call.hpp>
+#include <plenum/plan/runner.hpp>
+
+#include <cstddef>
+#include <iterator>
+#include <type_traits>
+
+namespace plenum {
+
+/// Runs `algorithm` on all ranks of `comm`, which pass the same plan, type and lengths.
+///
+/// The plan's `collective` and `inplace` say how long `in` and `out` are, and how they overlap.
+/// Lengths that its chunks do not divide are padded. After them come a stream and `max_blocks` for
+/// the device, `async` for the host, and a `std::source_location`. It returns and throws as
+/// `all_reduce` does.
+///
+/// The first call of a plan makes its memory, as does one that outgrows that. The communicator
+/// keeps it.
+template <class Space, class... Transports, class In, detail::sized Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+auto execute(communicator<Space, Transports...>& comm, const plan& algorithm, In&& in, Out&& out,
+             const Arguments&... arguments) {
+  using namespace detail;
+  using parsed = detail::arguments<collective_code::plan, false, Space, Arguments...>;
+  static_assert(parsed::template count<argument_kind::algorithm> == 0,
+                "plenum: execute takes no algorithm; the plan is one");
+  if constexpr (!check_buffer_types<Space, In, Out>()) {
+    return std::conditional_t<parsed::is_async, request, stats>();
+  } else {
+    using value = buffer_element_t<Out>;
+    using folder = plan_folder_for<value>;
+    using runner = plan_runner<Space>;
+    static constexpr own_algorithm entry_points{plan_call::set_up<Space>, runner::perform};
+
+    const auto& rank = access::state(comm);
+    check_address("input", data_of(in), std::size(in), sizeof(value), alignof(value));
+    check_address("output", data_of(out), std::size(out), sizeof(value), alignof(value));
+    call made[1];
+    made->signature = {.count = std::size(in),
+                       .element_bytes = sizeof(value),
+                       .element = element_code_of<value>()};
+    parsed::template apply<PerThread>(*made, rank->island().settings(), arguments...);
+    made->buffers = {reinterpret_cast<const std::byte*>(data_of(in)),
+                     reinterpret_cast<std::byte*>(data_of(out))};
+    made->input_bytes = std::size(in) * sizeof(value);
+    made->output_bytes = std::size(out) * sizeof(value);
+    made->own_algorithm = &entry_points;
+    made->program = runner::template program<folder>();
+
+    const plan_call fitted(program_of(algorithm), *made, *rank,
+                           access::state(access::host_side(comm)), folder::has,
+                           runner::lends_all(*rank));
+    runner::check_room(fitted, *made, *rank);
+    return submit<parsed::is_async>(rank, made, fitted);
+  }
+}
+
+/// The same for a plan whose input and output are one buffer.
+template <class Space, class... Transports, class InOut, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
+  requires(!detail::sized<Arguments> && ...)
+auto execute(communicator<Space, Transports...>& comm, const plan& algorithm, InOut&& inout,
+             const Arguments&... arguments) {
+  return execute(comm, algorithm, inout, inout, arguments...);
+}
+
+}  // namespace plenum

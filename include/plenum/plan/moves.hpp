@@ -1,0 +1,187 @@
+#pragma once
+
+#include <plenum/algorithm/inbox.hpp>
+#include <plenum/algorithm/lane.hpp>
+#include <plenum/algorithm/packets.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/config.hpp>
+#include <plenum/op/operation.hpp>
+#include <plenum/plan/instruction.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+// The loops of a plan. Those over packets never wait: each thread goes on from its `cursor`, and
+// returns the source that has not arrived, or `nobody`.
+
+namespace plenum::detail {
+
+/// A move with its addresses, as `Ends` and as `Legs`.
+struct move_ends {
+  const plan_instruction& move;
+  std::byte* const* addresses;
+  std::size_t bytes;
+  std::uint32_t flag;
+  bool is_congruent;
+
+  PLENUM_HOST_DEVICE int sources() const { return move.sources; }
+  PLENUM_HOST_DEVICE int terms() const { return move.sources; }
+  PLENUM_HOST_DEVICE int destinations() const { return move.is_paired ? 1 : move.destinations; }
+  PLENUM_HOST_DEVICE const std::byte* source(int i) const { return addresses[i]; }
+  PLENUM_HOST_DEVICE std::byte* destination(int i) const { return addresses[move.sources + i]; }
+  PLENUM_HOST_DEVICE std::size_t length(int /*leg*/) const { return bytes; }
+  PLENUM_HOST_DEVICE bool congruent() const { return is_congruent; }
+  PLENUM_HOST_DEVICE static int first_leg() { return 0; }
+
+  PLENUM_HOST_DEVICE std::size_t words() const { return bytes / sizeof(std::uint32_t); }
+
+  /// A word of a source. A plain one is as good as a packet that has arrived.
+  PLENUM_EITHER_SIDE
+  template <class Team>
+  PLENUM_HOST_DEVICE packet read(int i, std::size_t word) const {
+    if (i < move.packet_sources) {
+      return Team::template load<false>(reinterpret_cast<const packet*>(source(i)) + word);
+    }
+    const std::byte* const from = source(i) + word * sizeof(std::uint32_t);
+    return make_packet(
+        flag, is_aligned(from) ? read_element<std::uint32_t>(from) : load_as<std::uint32_t>(from));
+  }
+
+  /// Writes a word to the destinations from number `first` on.
+  PLENUM_EITHER_SIDE
+  template <class Team>
+  PLENUM_HOST_DEVICE void write(int first, std::size_t word, std::uint32_t value) const {
+    PLENUM_NO_UNROLL
+    for (int i = first; i < first + destinations(); ++i) {
+      if (i >= move.destinations - move.packet_destinations) {
+        Team::template store<false>(reinterpret_cast<packet*>(destination(i)) + word,
+                                    make_packet(flag, value));
+        continue;
+      }
+      std::byte* const to = destination(i) + word * sizeof(value);
+      is_aligned(to) ? write_element(to, value) : store_as(to, value);
+    }
+  }
+
+ private:
+  PLENUM_HOST_DEVICE static bool is_aligned(const std::byte* word) {
+    return address_of(word) % sizeof(std::uint32_t) == 0;
+  }
+};
+
+/// A thread takes a word of several sources at a time, so that their latencies overlap.
+PLENUM_EITHER_SIDE
+template <class Team>
+PLENUM_HOST_DEVICE int copy_packets(const Team& team, const move_ends& ends, std::size_t& cursor) {
+  constexpr int batch = Team::batch;
+  const std::size_t words = ends.words();
+  for (; words != 0; cursor += team.threads()) {
+    const std::size_t round = (cursor + team.thread()) / words;
+    const std::size_t word = cursor + team.thread() - round * words;
+    if (round >= ceil_div(static_cast<std::size_t>(ends.sources()), batch)) break;
+    const int first = static_cast<int>(round) * batch;
+    packet found[std::size_t{batch}] = {};
+    PLENUM_UNROLL
+    for (int j = 0; j < batch; ++j) {
+      if (first + j < ends.sources()) found[j] = ends.read<Team>(first + j, word);
+    }
+    PLENUM_UNROLL
+    for (int j = 0; j < batch; ++j) {
+      if (first + j < ends.sources() && step_of(found[j]) != ends.flag) return first + j;
+    }
+    PLENUM_UNROLL
+    for (int j = 0; j < batch; ++j) {
+      if (first + j < ends.sources()) ends.write<Team>(first + j, word, payload_of(found[j]));
+    }
+  }
+  return nobody;
+}
+
+PLENUM_EITHER_SIDE
+template <class Reduction, class Team>
+PLENUM_HOST_DEVICE int fold_packet_unit(const move_ends& ends, std::size_t unit) {
+  using element = typename Reduction::element;
+  constexpr std::size_t elements = unit_shape::of(sizeof(element)).elements;
+  constexpr std::size_t packets = unit_shape::of(sizeof(element)).packets;
+  constexpr int batch = static_cast<int>(ceil_div(Team::batch, packets));
+  raw_array<element, elements, sizeof(std::uint32_t)> values{};
+  raw_array<typename Reduction::accumulator, elements> totals{};
+
+  PLENUM_NO_UNROLL
+  for (int first = 0; first < ends.sources(); first += batch) {
+    packet found[std::size_t{batch}][packets] = {};
+    PLENUM_UNROLL
+    for (int j = 0; j < batch; ++j) {
+      PLENUM_UNROLL
+      for (std::size_t i = 0; i < packets; ++i) {
+        if (first + j < ends.sources())
+          found[j][i] = ends.read<Team>(first + j, unit * packets + i);
+      }
+    }
+    PLENUM_UNROLL
+    for (int j = 0; j < batch; ++j) {
+      if (first + j >= ends.sources()) break;
+      PLENUM_UNROLL
+      for (std::size_t i = 0; i < packets; ++i) {
+        if (step_of(found[j][i]) != ends.flag) return first + j;
+        values.words[i] = payload_of(found[j][i]);
+      }
+      PLENUM_UNROLL
+      for (std::size_t i = 0; i < elements; ++i) {
+        const auto term = Reduction::lift(values.get(i));
+        totals.set(i, first + j == 0 ? term : Team::combine(Reduction().op, totals.get(i), term));
+      }
+    }
+  }
+  PLENUM_UNROLL
+  for (std::size_t i = 0; i < elements; ++i) {
+    values.set(i, Reduction::finish(totals.get(i), ends.sources()));
+  }
+  PLENUM_UNROLL
+  for (std::size_t i = 0; i < packets; ++i)
+    ends.write<Team>(0, unit * packets + i, values.words[i]);
+  return nobody;
+}
+
+/// All of the interpreter that depends on the element type. A call has checked that the type has
+/// the reductions which its plan uses.
+template <class Sum, class Min, class Max>
+struct plan_folder {
+  static constexpr bool has[3] = {!std::is_same_v<Sum, no_reduction>,
+                                  !std::is_same_v<Min, no_reduction>,
+                                  !std::is_same_v<Max, no_reduction>};
+
+  template <class Team>
+  PLENUM_HOST_DEVICE static int fold(const Team& team, const move_ends& ends, std::size_t& cursor) {
+    if (ends.move.fold == plan_fold::sum) return fold_by<Sum>(team, ends, cursor);
+    if (ends.move.fold == plan_fold::min) return fold_by<Min>(team, ends, cursor);
+    return fold_by<Max>(team, ends, cursor);
+  }
+
+ private:
+  PLENUM_EITHER_SIDE
+  template <class Reduction, class Team>
+  PLENUM_HOST_DEVICE static int fold_by(const Team& team, const move_ends& ends,
+                                        std::size_t& cursor) {
+    if constexpr (!std::is_same_v<Reduction, no_reduction>) {
+      constexpr std::size_t size = sizeof(typename Reduction::element);
+      if (ends.move.packet_sources == 0) {
+        team.reduce_copy(Reduction(), ends, ends.bytes / size, false);
+        return nobody;
+      }
+      const std::size_t units = ends.words() / unit_shape::of(size).packets;
+      for (; cursor + team.thread() < units; cursor += team.threads()) {
+        const int missing = fold_packet_unit<Reduction, Team>(ends, cursor + team.thread());
+        if (missing != nobody) return missing;
+      }
+    }
+    return nobody;
+  }
+};
+
+template <class T>
+using plan_folder_for =
+    plan_folder<reduction_t<T, sum_op>, reduction_t<T, minimum_op>, reduction_t<T, maximum_op>>;
+
+}  // namespace plenum::detail

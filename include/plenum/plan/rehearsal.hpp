@@ -1,0 +1,335 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/plan/audit.hpp>
+#include <plenum/plan/instruction.hpp>
+#include <plenum/plan/outcome.hpp>
+#include <plenum/plan/program.hpp>
+#include <plenum/plan/shadow.hpp>
+#include <plenum/plan/symbolic_counter.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace plenum::detail {
+
+/// Runs a plan on symbols, for one size of chunk, and throws a `plan_finding` at its first fault.
+/// A port runs beside the block that posts to it, and a rank's caller fills its buffers before each
+/// call and reads them after it.
+class rehearsal {
+ public:
+  /// Enough to come back to the first of two scratch areas.
+  static constexpr int calls = 3;
+
+  rehearsal(const plan_program& plan, std::size_t chunk, std::uint64_t budget)
+      : plan_(plan), chunk_(chunk), audit_(plan, chunk, budget), outcome_(plan, audit_, chunk) {
+    for (int rank = 0; rank < plan.ranks(); ++rank) {
+      const rank_program& program = plan.of(rank);
+      rank_model& mine = ranks_.emplace_back();
+      mine.caller = agents_++;
+      for (std::size_t i = 0; i < program.blocks(); ++i) mine.blocks.push_back({agents_++});
+      for (std::size_t end = 0; end < program.links.size(); ++end) {
+        if (program.links[end].is_port) mine.ports[end] = agents_++;
+      }
+      for (const std::uint64_t initial : program.counters) mine.counters.emplace_back(initial);
+    }
+    audit_.spend(2 * agents_ * (agents_ + std::size_t{calls} * ranks_.size()));
+    const std::vector<std::uint32_t> never(agents_);
+    knowledge_.assign(agents_, {never, never});
+  }
+
+  void run() {
+    for (int rank = 0; rank < plan_.ranks(); ++rank) begin_call(rank);
+    for (bool has_advanced = true; std::exchange(has_advanced, false);) {
+      for (int rank = 0; rank < plan_.ranks(); ++rank) has_advanced |= advance(rank);
+    }
+    require_ends();
+    for (int rank = 0; rank < plan_.ranks(); ++rank) require_sound_counters(rank);
+  }
+
+ private:
+  struct block_model {
+    std::size_t agent;
+    plan_position at = {};
+    bool has_entered = false;
+    bool is_at_barrier = false;
+    bool is_released = false;
+    std::uint32_t acted = 0;  ///< The time of its last step that was no wait.
+  };
+
+  struct barrier_model {
+    std::vector<std::pair<block_model*, plan_event>> waiting;
+    std::vector<plan_event> last_round;
+  };
+
+  struct rank_model {
+    std::size_t caller = 0;
+    int call = -1;
+    std::vector<plan_knowledge> entries;  ///< One for each call that it has begun.
+    std::vector<block_model> blocks;
+    std::map<std::size_t, std::size_t> ports;  ///< The agent of each link that is one.
+    std::vector<symbolic_counter> counters;
+    std::map<std::uint32_t, barrier_model> barriers;
+  };
+
+  rank_model& model(int rank) { return ranks_[static_cast<std::size_t>(rank)]; }
+
+  plan_audit::actor step(std::size_t agent, int rank, std::size_t instruction) {
+    plan_knowledge& knows = knowledge_[agent];
+    audit_.spend(64 + 2 * agents_);
+    knows.visible[agent] = ++knows.ended[agent];
+    return {{agent, knows.ended[agent], rank, model(rank).call, instruction}, knows};
+  }
+
+  void begin_call(int rank) {
+    rank_model& mine = model(rank);
+    if (++mine.call == calls) return;
+    const plan_audit::actor caller = step(mine.caller, rank, plan_event::fills);
+    const auto fill = [&](plan_area buffer, std::size_t chunks, symbol value) {
+      const plan_operand start = plan_.start_of(buffer, rank);
+      audit_.write(caller, start, start.index * chunk_, {{chunks * chunk_, std::move(value)}});
+    };
+    fill(plan_area::output, plan_.output_chunks, {});
+    fill(plan_area::input, plan_.input_chunks, {{{rank, mine.call, 0}}});
+    mine.entries.push_back(caller.knows);
+    for (std::size_t i = 0; block_model& block : mine.blocks) {
+      block = {block.agent, {plan_.of(rank).block_starts[i++]}};
+      block.acted = knowledge_[block.agent].ended[block.agent];
+    }
+  }
+
+  void end_call(int rank) {
+    const rank_model& mine = model(rank);
+    for (const block_model& block : mine.blocks) join(mine.caller, knowledge_[block.agent]);
+    for (const auto& [end, port] : mine.ports) knowledge_[mine.caller].follow(knowledge_[port]);
+    const plan_audit::actor caller = step(mine.caller, rank, plan_event::inspects);
+    const plan_operand output = plan_.start_of(plan_area::output, rank);
+    audit_.read(caller, output, {output.index * chunk_, plan_.output_chunks * chunk_});
+    outcome_.check(rank, mine.call);
+    begin_call(rank);
+  }
+
+  void join(std::size_t agent, const plan_knowledge& other) {
+    audit_.spend(2 * agents_);
+    knowledge_[agent].see(other);
+  }
+
+  bool advance(int rank) {
+    rank_model& mine = model(rank);
+    if (mine.call == calls) return false;
+    bool has_advanced = false;
+    bool is_done = true;
+    for (std::size_t i = 0; block_model& block : mine.blocks) {
+      const std::uint32_t end = plan_.of(rank).block_starts[++i];
+      if (!block.has_entered && !enter(rank, block)) return false;
+      for (; block.at.next != end && attempt(rank, block); has_advanced = true) {
+        block.at.advance(plan_.of(rank).code[block.at.next], chunk_);
+      }
+      is_done = is_done && block.at.next == end;
+    }
+    has_advanced |= std::ranges::any_of(mine.blocks, &block_model::is_released);
+    if (is_done) end_call(rank);
+    return has_advanced || is_done;
+  }
+
+  bool enter(int rank, block_model& block) {
+    const auto call = static_cast<std::size_t>(model(rank).call);
+    const std::vector<int>& partners = plan_.of(rank).partners;
+    audit_.spend(partners.size());
+    if (std::ranges::any_of(partners,
+                            [&](int peer) { return model(peer).entries.size() <= call; })) {
+      return false;
+    }
+    join(block.agent, model(rank).entries[call]);
+    for (const int peer : partners) join(block.agent, model(peer).entries[call]);
+    block.has_entered = true;
+    return true;
+  }
+
+  bool attempt(int rank, block_model& block) {
+    const plan_instruction& next = plan_.of(rank).code[block.at.next];
+    const std::span<const plan_operand> sources = plan_.of(rank).sources_of(next);
+    audit_.spend(16 + sources.size());
+    if (next.verb == plan_verb::wait || next.verb == plan_verb::acquire) {
+      return take(rank, block, sources);
+    }
+    if (next.verb == plan_verb::barrier) return meet(rank, block, sources.front());
+    if (next.verb == plan_verb::move && !await_packets(rank, block, next)) return false;
+
+    const plan_audit::actor who = step(block.agent, rank, block.at.next);
+    block.acted = who.now.time;
+    if (next.verb == plan_verb::move) {
+      move(who, next, block.at.pass);
+    } else if (next.verb == plan_verb::post) {
+      const auto end = static_cast<std::size_t>(plan_.of(rank).destinations_of(next).front().other);
+      move(through(end, who), next, block.at.pass);
+    } else {
+      for (const plan_operand& counter : sources) count(who, next.verb, counter);
+    }
+    return true;
+  }
+
+  /// Whoever carries out what `block` does on a link.
+  plan_audit::actor through(std::size_t end, const plan_audit::actor& block) {
+    const auto port = model(block.now.rank).ports.find(end);
+    if (port == model(block.now.rank).ports.end()) return block;
+    join(port->second, block.knows);
+    return step(port->second, block.now.rank, block.now.instruction);
+  }
+
+  void count(const plan_audit::actor& who, plan_verb verb, const plan_operand& counter) {
+    rank_model& mine = model(who.now.rank);
+    audit_.spend(2 * agents_);
+    if (verb == plan_verb::flush) {
+      knowledge_[who.now.agent].follow(knowledge_[mine.ports.at(counter.index)]);
+    } else if (verb == plan_verb::release) {
+      mine.counters[counter.index].raise(who);
+    } else {
+      model(counter.rank)
+          .counters[static_cast<std::size_t>(counter.other)]
+          .raise(through(counter.index, who));
+    }
+  }
+
+  bool take(int rank, const block_model& block, std::span<const plan_operand> counters) {
+    std::vector<symbolic_counter>& mine = model(rank).counters;
+    for (const plan_operand& next : counters) {
+      const auto wanted = std::ranges::count(counters, next.index, &plan_operand::index);
+      if (!mine[next.index].can_take(static_cast<std::uint64_t>(wanted))) return false;
+    }
+    const plan_event now = step(block.agent, rank, block.at.next).now;
+    audit_.spend(2 * agents_ * counters.size());
+    for (const plan_operand& next : counters) {
+      mine[next.index].take(audit_, now, knowledge_[block.agent], block.acted);
+    }
+    return true;
+  }
+
+  bool meet(int rank, block_model& block, const plan_operand& counter) {
+    barrier_model& barrier = model(rank).barriers[counter.index];
+    if (!std::exchange(block.is_at_barrier, true)) {
+      const plan_audit::actor who = step(block.agent, rank, block.at.next);
+      block.acted = who.now.time;
+      for (const plan_event& earlier : barrier.last_round) {
+        if (!who.knows.follows(earlier))
+          audit_.race(earlier, who.now, "either may fill the barrier");
+      }
+      barrier.waiting.emplace_back(&block, who.now);
+    }
+    if (!block.is_released && std::cmp_equal(barrier.waiting.size(), counter.other)) {
+      barrier.last_round.clear();
+      for (const auto& [other, arrival] : barrier.waiting)
+        join(block.agent, knowledge_[other->agent]);
+      for (const auto& [other, arrival] : std::exchange(barrier.waiting, {})) {
+        join(other->agent, knowledge_[block.agent]);
+        other->is_released = true;
+        barrier.last_round.push_back(arrival);
+      }
+    }
+    block.is_at_barrier = !block.is_released;
+    return std::exchange(block.is_released, false);
+  }
+
+  bool await_packets(int rank, const block_model& block, const plan_instruction& next) {
+    const auto packets = plan_.of(rank).sources_of(next).first(next.packet_sources);
+    const int call = model(rank).call;
+    for (const plan_operand& from : packets) {
+      if (!audit_.have_arrived(from, next.locate(from, chunk_, 0), call)) return false;
+    }
+    for (const plan_operand& from : packets) {
+      audit_.learn_from(from, next.locate(from, chunk_, 0), call, knowledge_[block.agent]);
+    }
+    return true;
+  }
+
+  void move(const plan_audit::actor& who, const plan_instruction& next, std::size_t pass) {
+    const auto sources = plan_.of(who.now.rank).sources_of(next);
+    const auto destinations = plan_.of(who.now.rank).destinations_of(next);
+    const auto cells = [&](const plan_operand& operand) {
+      return next.locate(operand, chunk_, pass);
+    };
+    if (cells({}).length == 0) return;
+    const auto lie = [&](const plan_operand& a, const plan_operand& b, std::size_t within) {
+      const std::size_t apart =
+          std::max(cells(a).first, cells(b).first) - lesser(cells(a).first, cells(b).first);
+      return a.rank == b.rank && a.area == b.area && apart < within;
+    };
+
+    audit_.spend(8 * destinations.size() * (sources.size() + destinations.size()));
+    for (std::size_t d = 0; d < destinations.size(); ++d) {
+      const plan_operand& to = destinations[d];
+      const auto require_apart = [&](const plan_operand& other, bool may_coincide) {
+        if (!lie(to, other, cells(to).length) || (may_coincide && lie(to, other, 1))) return;
+        audit_.race(who.now, who.now,
+                    "its own operands overlap in " + audit_.name(to, cells(to).first));
+      };
+      for (std::size_t s = 0; s < sources.size(); ++s)
+        require_apart(sources[s], !next.is_paired || s == d);
+      for (const plan_operand& other : destinations.first(d)) require_apart(other, !next.is_paired);
+    }
+
+    std::vector<plan_audit::contents> values;
+    for (const plan_operand& from : sources) {
+      if (from.area == plan_area::packets &&
+          !audit_.have_arrived(from, cells(from), who.now.call)) {
+        throw plan_finding(plan_fault::race, concat(audit_.name(who.now), " may send ",
+                                                    audit_.name(from, cells(from).first),
+                                                    " before its packets are there"));
+      }
+      values.push_back(audit_.read(who, from, cells(from)));
+      if (next.is_paired || values.size() == 1) continue;
+      values = {audit_.fold(values[0], values[1], next.fold)};
+    }
+    for (std::size_t d = 0; d < destinations.size(); ++d) {
+      const std::size_t s = next.is_paired ? d : 0;
+      const bool stays = (next.is_paired || sources.size() == 1) && next.packet_sources == 0 &&
+                         lie(destinations[d], sources[s], 1);
+      if (!stays) audit_.write(who, destinations[d], cells(destinations[d]).first, values[s]);
+    }
+  }
+
+  void require_ends() {
+    constexpr std::size_t most_named = 4;
+    std::vector<std::string> stuck;
+    for (int rank = 0; rank < plan_.ranks(); ++rank) {
+      for (std::size_t i = 0; const block_model& block : model(rank).blocks) {
+        if (block.at.next == plan_.of(rank).block_starts[++i] || !block.has_entered) continue;
+        stuck.push_back(plan_.place_of(rank, block.at.next));
+      }
+    }
+    if (stuck.empty()) return;
+    std::string text = "nothing ends the wait of ";
+    for (std::size_t i = 0; i < stuck.size() && i < most_named; ++i)
+      text += concat(i == 0 ? "" : ", ", stuck[i]);
+    if (stuck.size() > most_named) text += concat(" and ", stuck.size() - most_named, " more");
+    throw plan_finding(plan_fault::deadlock, text);
+  }
+
+  /// Counters carry over, so one that drifts spoils some later call.
+  void require_sound_counters(int rank) {
+    for (const symbolic_counter& counter : model(rank).counters) {
+      counter.require_order(audit_);
+      if (counter.surplus() == 0) continue;
+      throw plan_finding(counter.surplus() < 0 ? plan_fault::deadlock : plan_fault::race,
+                         concat("the semaphore of ", audit_.name(counter.last_step()), " is ",
+                                counter.surplus() < 0 ? "acquired" : "released",
+                                " more often than the reverse, so later calls find it changed"));
+    }
+  }
+
+  const plan_program& plan_;
+  std::size_t chunk_;
+  plan_audit audit_;
+  plan_outcome outcome_;
+  std::size_t agents_ = 0;
+  std::vector<rank_model> ranks_;
+  std::vector<plan_knowledge> knowledge_;
+};
+
+}  // namespace plenum::detail

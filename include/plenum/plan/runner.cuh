@@ -1,0 +1,124 @@
+#pragma once
+
+#include <plenum/algorithm/block_team.cuh>
+#include <plenum/algorithm/kernels.cuh>
+#include <plenum/algorithm/rank_table.cuh>
+#include <plenum/channel/ground.cuh>
+#include <plenum/communicator/launch_plan.cuh>
+#include <plenum/plan/instruction.hpp>
+#include <plenum/plan/interpreter.hpp>
+#include <plenum/plan/plan_call.hpp>
+#include <plenum/plan/runner.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace plenum::detail {
+
+/// After a failure, waits until no partner can be using the buffers of this rank's caller. It first
+/// tells them so of theirs, which also keeps out those that have not begun.
+template <class Interpreter>
+__device__ void leave_failed_plan(const Interpreter& run, const plan_job& job) {
+  const std::size_t bytes =
+      job.input.parts * job.input.stride + job.output.parts * job.output.stride;
+  const auto siblings = [&] {
+    return block_team::load<true>(job.finished) % gridDim.x == 0 ? nobody : 0;
+  };
+  if (threadIdx.x == 0) block_team::linger(siblings, bytes);
+  block_team::sync();
+  for (std::size_t i = threadIdx.x; i < job.partner_count; i += blockDim.x) {
+    const int peer = job.partners[i];
+    block_team::store<true>(job.memory.peers[peer].words + plan_job::entry_of(job.memory.rank),
+                            Interpreter::withdrawn);
+  }
+  for (std::size_t i = threadIdx.x; i < job.partner_count; i += blockDim.x) {
+    const packet* const theirs = job.memory.mine().words + plan_job::entry_of(job.partners[i]);
+    const auto inside = [&] { return block_team::load<true>(theirs) == run.entry() ? 0 : nobody; };
+    block_team::linger(inside, bytes);
+  }
+}
+
+template <class Folder>
+__global__ __launch_bounds__(most_lane_threads,
+                             1) void plan_kernel(const __grid_constant__ kernel_context context,
+                                                 const __grid_constant__ plan_job job,
+                                                 const __grid_constant__ rank_table buffers) {
+  __shared__ std::byte* addresses[2 * plan_instruction::most_operands];
+  await_predecessor();
+  const rank_buffers* const lent = shared_tables::copy(buffers, job.borrows ? job.memory.ranks : 0);
+
+  const block_team team(
+      context, {blockIdx.x, gridDim.x, reinterpret_cast<lane_state*>(job.epochs) + blockIdx.x,
+                context.island.call});
+  std::uint32_t epoch = 0;
+  bool ok = team.claim(epoch);
+  const plan_interpreter run(team, job, Folder(), lent, addresses, ++epoch);
+  ok = ok && run.open();
+  const std::uint32_t end = job.block_starts[blockIdx.x + 1];
+  for (plan_position at{job.block_starts[blockIdx.x]}; ok && at.next != end;) {
+    const plan_instruction next = job.code[at.next];
+    const logged step(context.log, activity::instruction, at.next - job.block_starts[blockIdx.x]);
+    const move_ends ends = run.prepare(next, at.pass);
+    std::size_t cursor = 0;
+    ok = run.persist([&] { return run.attempt(ends, at.pass, cursor); });
+    at.advance(next, job.chunk_cells);
+  }
+  ok = ok && run.close();
+  team.release(ok, epoch);
+
+  if (threadIdx.x == 0) block_team::add(job.finished, 1);
+  if (!ok && job.borrows) leave_failed_plan(run, job);
+}
+
+/// A thread block for each block of the plan.
+template <>
+struct plan_runner<device_space> {
+  template <class Folder>
+  static const void* program() {
+    static const kernel_set kernels{nullptr, reinterpret_cast<const void*>(&plan_kernel<Folder>)};
+    return &kernels;
+  }
+
+  static bool lends_all(rank_state& rank) { return layout_of(rank).lends_all; }
+
+  /// Blocks wait for each other, so all must run at once.
+  static void check_room(const plan_call& fitted, const call& request, rank_state& rank) {
+    const std::size_t blocks = fitted.program().most_blocks;
+    const auto limit = static_cast<std::size_t>(request.signature.max_blocks);
+    if (limit != 0 && blocks > limit) {
+      fitted.fail("the plan has ", blocks, " blocks a rank; raise max_blocks from ", limit);
+    }
+    if (blocks > layout_of(rank).resident_blocks) {
+      fitted.fail("the plan has ", blocks, " blocks a rank, but its GPU runs only ",
+                  layout_of(rank).resident_blocks, " at once for each; use a plan with fewer");
+    }
+  }
+
+  static stats perform(const issued_call& issued, const rank_buffers* lent, stream_handle stream) {
+    const plan_call& fitted = plan_call::of(*issued.call);
+    rank_state& rank = *issued.rank;
+    const device_workspace& workspace = device_rank_of(rank).workspace();
+    plan_job job = fitted.job_for(issued, lent != nullptr);
+    kernel_context context = workspace.context();
+    context.island.call =
+        static_cast<std::uint32_t>(rank.meeting_place().number()) & island_view::call_mask;
+
+    stats done = fitted.stats_of(rank.rank());
+    rank_table buffers;
+    done.launches = 1 + (job.borrows ? workspace.fill(buffers, lent, rank.seats(), stream) : 0);
+    void* arguments[] = {&context, &job, &buffers};
+    const grid shape{launch_plan::kernels_of(*issued.call).direct,
+                     static_cast<unsigned>(fitted.program().of(rank.rank()).blocks()),
+                     most_lane_threads};
+    shape.launch(arguments, shared_tables::bytes(rank.seats()), issued.call->may_start_early,
+                 stream);
+    return done;
+  }
+
+ private:
+  static const layout& layout_of(rank_state& rank) {
+    return device_rank_of(rank).workspace().chosen_layout();
+  }
+};
+
+}  // namespace plenum::detail

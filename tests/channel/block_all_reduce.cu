@@ -1,0 +1,87 @@
+#include "support/rank_tools.hpp"
+
+#include <plenum/channel/channel.cuh>
+
+#include <cstddef>
+#include <cstdint>
+#include <random>
+#include <vector>
+
+namespace block_all_reduce_tests {
+
+using rig::expect;
+
+constexpr int blocks = 5;
+constexpr int threads = 70;
+constexpr int items = 3;
+constexpr std::size_t count = std::size_t{blocks} * threads * items;
+
+/// Associative, but not commutative: the byte is a permutation of four things.
+struct compose {
+  __host__ __device__ std::uint8_t operator()(std::uint8_t first, std::uint8_t second) const {
+    unsigned both = 0;
+    for (unsigned i = 0; i < 8; i += 2) both |= (second >> 2 * (first >> i & 3U) & 3U) << i;
+    return static_cast<std::uint8_t>(both);
+  }
+};
+
+/// The first item goes by itself, after all have been reduced together.
+template <class T, class Op>
+__global__ void kernel(const plenum::block_all_reduce<T> all_reduce, T* values, Op op) {
+  T* const mine = values + (std::size_t{blockIdx.x} * blockDim.x + threadIdx.x) * items;
+  T held[items] = {mine[0], mine[1], mine[2]};
+  if (!all_reduce(held, op) || !all_reduce(mine[0], op)) return;
+  for (int i = 1; i < items; ++i) mine[i] = held[i];
+}
+
+template <class T>
+std::vector<T> values_of(int rank) {
+  std::minstd_rand random(static_cast<unsigned>(rank) + 1);
+  std::vector<T> values(count);
+  for (T& next : values) next = static_cast<T>(static_cast<std::uint8_t>(random()));
+  return values;
+}
+
+template <class T, class Op>
+void check(rig::rank_tools& mine, Op op, int launched_blocks = blocks) {
+  const plenum::all_reduce_channel<T> channel(mine.comm, blocks, std::size_t{threads} * items);
+  plenum::buffer<T, plenum::device_space> values(mine.comm, count);
+  plenum::detail::kernel_loader::loaded(reinterpret_cast<const void*>(&kernel<T, Op>));
+  std::vector<T> expected = values_of<T>(0);
+  for (int rank = 1; rank < mine.comm.size(); ++rank) {
+    std::ranges::transform(expected, values_of<T>(rank), expected.begin(), op);
+  }
+  for (int round = 0; round < 3; ++round) {
+    std::vector<T> found = values_of<T>(mine.comm.rank());
+    rig::transfer(values.data(), found.data(), count * sizeof(T));
+    plenum::barrier(mine.comm.host());
+    kernel<<<launched_blocks, launched_blocks == blocks ? threads : 1, 0, mine.stream.get()>>>(
+        channel.view(), values.data(), op);
+    mine.finish();
+    rig::transfer(found.data(), values.data(), count * sizeof(T));
+    expect(found == expected, "the left fold");
+  }
+}
+
+TEST_CASE("blocks reduce their items with those of other ranks, in rank order") {
+  const rig::placement where = GENERATE(rig::placement{"a0"}, rig::placement{"a0 a0 a0"},
+                                        rig::placement{"a0 a0", false}, rig::placement{"a0 a1"});
+  CAPTURE(where);
+  CHECK(rig::all_succeeded(where.run([](rig::rank_tools& mine) {
+    check<float>(mine, plenum::sum);
+    check<std::uint8_t>(mine, compose{});
+  })));
+}
+
+TEST_CASE("too many blocks fail the communicator, and a network is refused") {
+  for (const rig::outcome& end : rig::placement{"a0 a0"}.run(
+           [](rig::rank_tools& mine) { check<float>(mine, plenum::sum, blocks + 1); })) {
+    CHECK(end == rig::failure{plenum::errc::invalid_usage, "more blocks or items"});
+  }
+  for (const rig::outcome& end : rig::placement{"a0 b1"}.run(
+           [](rig::rank_tools& mine) { check<float>(mine, plenum::sum); })) {
+    CHECK(end == rig::refusal("all map each other"));
+  }
+}
+
+}  // namespace block_all_reduce_tests

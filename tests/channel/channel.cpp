@@ -1,0 +1,275 @@
+#include "support/rank_tools.hpp"
+
+#if defined(__CUDACC__)
+#include <plenum/channel/channel.cuh>
+#else
+#include <plenum/channel/channel.hpp>
+#endif
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <random>
+#include <string>
+#include <thread>
+#include <vector>
+
+#if defined(__CUDACC__)
+#define ON_TEAM __device__
+#else
+#define ON_TEAM
+#endif
+
+namespace channel_tests {
+
+using namespace std::chrono_literals;
+using plenum::errc;
+using rig::expect;
+using rig::failure;
+using rig::outcome;
+
+/// Six bytes, which no wider word copies whole.
+struct item {
+  std::uint16_t parts[3];
+
+  friend bool operator==(const item&, const item&) = default;
+};
+
+using channel = plenum::channel<item, rig::space>;
+using view = plenum::channel_view<item, rig::space>;
+
+enum class scope { thread, warp, block };
+
+template <class Body>
+ON_TEAM void with_links(const view& mine, scope width, int team, const Body& body) {
+  if (width == scope::thread)
+    body(mine, team, [&](int peer, int line) { return mine.thread_link(peer, line); });
+  if (width == scope::warp)
+    body(mine, team, [&](int peer, int line) { return mine.warp_link(peer, line); });
+  if (width == scope::block)
+    body(mine, team, [&](int peer, int line) { return mine.block_link(peer, line); });
+}
+
+#if defined(__CUDACC__)
+template <class Body>
+__global__ void kernel(const view mine, scope width, const Body body) {
+  with_links(mine, width, static_cast<int>(blockIdx.x), body);
+}
+#endif
+
+/// Runs `body(view, team, link_to)` on so many blocks or host threads.
+template <class Body>
+void run(rig::rank_tools& mine, const view& links, scope width, int teams, const Body& body) {
+#if defined(__CUDACC__)
+  plenum::detail::kernel_loader::loaded(reinterpret_cast<const void*>(&kernel<Body>));
+  plenum::barrier(mine.comm.host());
+  const dim3 shapes[] = {1, {8, 4}, {10, 5, 3}};
+  kernel<<<teams, shapes[static_cast<int>(width)], 0, mine.stream.get()>>>(links, width, body);
+#else
+  plenum::detail::run_on_threads(
+      teams, [&](int team) { with_links(links, width, team, body); }, [](int /*team*/) {});
+#endif
+  mine.finish();
+}
+
+std::vector<item> items_of(int rank, std::size_t count) {
+  std::minstd_rand random(static_cast<unsigned>(rank) + 1);
+  std::vector<item> all(count);
+  for (item& next : all) {
+    for (std::uint16_t& part : next.parts) part = static_cast<std::uint16_t>(random());
+  }
+  return all;
+}
+
+void write(const channel& memory, std::size_t at, const std::vector<item>& values) {
+  rig::transfer(memory.data() + at, values.data(), values.size() * sizeof(item));
+}
+
+std::vector<item> read(const channel& memory, std::size_t at, std::size_t count) {
+  std::vector<item> values(count);
+  rig::transfer(values.data(), memory.data() + at, count * sizeof(item));
+  return values;
+}
+
+/// Each team passes its share of every block round the ring, on a line of its own.
+struct ring {
+  std::size_t share;
+  std::size_t block;
+
+  template <class Links>
+  ON_TEAM void operator()(const view& mine, int team, const Links& link_to) const {
+    const auto next = link_to((mine.rank() + 1) % mine.ranks(), team);
+    const auto previous = link_to((mine.rank() + mine.ranks() - 1) % mine.ranks(), team);
+    for (int step = 0; step + 1 < mine.ranks(); ++step) {
+      const auto owner =
+          static_cast<std::size_t>((mine.rank() + mine.ranks() - step) % mine.ranks());
+      const std::size_t at = owner * block + static_cast<std::size_t>(team) * share;
+      if (!next.put_with_signal(at, at, share) || !previous.wait()) return;
+    }
+    next.flush();
+  }
+};
+
+TEST_CASE("puts and signals reach any peer, from threads, warps and blocks") {
+  const rig::placement where = GENERATE(
+      from_range(rig::placements({"a0 a0 a0", "a0 a1"}, {"a0", "a0 b1", "a0 b1 a2 c3 a0"})));
+  CAPTURE(where);
+  CHECK(rig::all_succeeded(where.run([](rig::rank_tools& mine) {
+    constexpr int teams = 3;
+    for (const auto& [width, share] :
+         {std::pair(scope::thread, 11U), {scope::warp, 4096U}, {scope::block, 200'001U}}) {
+      const std::size_t block = std::size_t{teams} * share;
+      const channel memory(mine.comm, block * static_cast<std::size_t>(mine.comm.size()),
+                           {.lines = teams});
+      write(memory, static_cast<std::size_t>(mine.comm.rank()) * block,
+            items_of(mine.comm.rank(), block));
+      run(mine, memory.view(), width, teams, ring{share, block});
+      for (int rank = 0; rank < mine.comm.size(); ++rank) {
+        expect(read(memory, static_cast<std::size_t>(rank) * block, block) == items_of(rank, block),
+               "a block has gone round");
+      }
+    }
+  })));
+}
+
+/// All teams share one line, and place more orders than a gateway holds.
+struct crowd {
+  static constexpr std::size_t each = 400;
+
+  template <class Links>
+  ON_TEAM void operator()(const view& mine, int team, const Links& link_to) const {
+    const auto peer = link_to(1 - mine.rank(), 0);
+    const std::size_t first = static_cast<std::size_t>(team) * each;
+    for (std::size_t i = first; i < first + each; ++i)
+      peer.put_with_signal(mine.size() / 2 + i, i, 1);
+    for (std::size_t i = 0; i < each && peer.wait(); ++i) {
+    }
+  }
+};
+
+TEST_CASE("teams that share a line lose no signal, and a rank may leave without a flush") {
+  const rig::placement where{GENERATE("a0 a0", "a0 b1")};
+  CAPTURE(where);
+  CHECK(rig::all_succeeded(where.run([](rig::rank_tools& mine) {
+    constexpr std::size_t half = 4 * crowd::each;
+    const channel memory(mine.comm, 2 * half);
+    write(memory, 0, items_of(mine.comm.rank(), half));
+    run(mine, memory.view(), scope::thread, 4, crowd{});
+    expect(read(memory, half, half) == items_of(1 - mine.comm.rank(), half), "all have arrived");
+  })));
+}
+
+/// Fills three blocks with the peer's first: by a get, by packets and by element access.
+struct mapped {
+  std::size_t count;
+
+  template <class Links>
+  ON_TEAM void operator()(const view& mine, int /*team*/, const Links& link_to) const {
+    const auto peer = link_to(1 - mine.rank(), 0);
+    if (!peer.is_mapped() || !peer.signal() || !peer.wait()) return;
+    peer.get(count, 0, count);
+    peer.put_packets(5, mine.data(), count, 7);
+    if (!peer.take_packets(mine.data() + 2 * count, 5, count, 7)) return;
+    for (std::size_t i = 0; i < count; ++i) peer[3 * count + i] = mine[i];
+    if (peer.signal()) static_cast<void>(peer.wait());
+  }
+};
+
+TEST_CASE("a mapped peer has gets, packets and elements") {
+  const rig::placement where{GENERATE("a0 a0", "a0 a1")};
+  CAPTURE(where);
+  CHECK(rig::all_succeeded(where.run([](rig::rank_tools& mine) {
+    constexpr std::size_t count = 1001;
+    for (const scope width : {scope::thread, scope::warp, scope::block}) {
+      const channel memory(mine.comm, 4 * count, {.packets = count + 5});
+      write(memory, 0, items_of(mine.comm.rank(), count));
+      run(mine, memory.view(), width, 1, mapped{count});
+      for (std::size_t block = 1; block < 4; ++block) {
+        expect(read(memory, block * count, count) == items_of(1 - mine.comm.rank(), count),
+               std::to_string(block));
+      }
+    }
+  })));
+}
+
+enum class mistake { none, peer, line, range, get };
+
+/// Rank 0 makes a mistake, and both wait for a signal that never comes.
+struct blunder {
+  mistake made;
+
+  template <class Links>
+  ON_TEAM void operator()(const view& mine, int /*team*/, const Links& link_to) const {
+    if (mine.rank() == 0 && made == mistake::peer) link_to(2, 0).signal();
+    if (mine.rank() == 0 && made == mistake::line) link_to(1, 1).signal();
+    if (mine.rank() == 0 && made == mistake::range) link_to(1, 0).put(SIZE_MAX, 0, 2);
+    if (mine.rank() == 0 && made == mistake::get) link_to(1, 0).get(0, 0, 1);
+    static_cast<void>(link_to(1 - mine.rank(), 0).wait());
+  }
+};
+
+TEST_CASE("a bad argument fails the communicator, and says what it was") {
+  const auto [made, text] =
+      GENERATE(table<mistake, std::string>({{mistake::peer, "names a peer or a line"},
+                                            {mistake::line, "names a peer or a line"},
+                                            {mistake::range, "past the end"},
+                                            {mistake::get, "ask is_mapped()"}}));
+  for (const outcome& end : rig::placement{made == mistake::get ? "a0 b1" : "a0 a0"}.run(
+           [made = made](rig::rank_tools& mine) {
+             const channel memory(mine.comm, 8);
+             run(mine, memory.view(), scope::block, 1, blunder{made});
+           })) {
+    CHECK(end == failure{errc::invalid_usage, text});
+  }
+}
+
+struct first_waits {
+  template <class Links>
+  ON_TEAM void operator()(const view& mine, int /*team*/, const Links& link_to) const {
+    if (mine.rank() == 0) static_cast<void>(link_to(1, 0).wait());
+  }
+};
+
+TEST_CASE("a wait ends by the timeout, an abort or the peer's leaving") {
+  const rig::placement where{GENERATE("a0 a0", "a0 b1")};
+  const errc cause = GENERATE(errc::timeout, errc::aborted, errc::peer_lost);
+  CAPTURE(where, cause);
+  // Freeing device memory would wait for the kernel of a rank on the same GPU.
+  if (rig::on_device && where.is_one_host() && cause == errc::peer_lost) return;
+  const auto ends = where.run([&](rig::rank_tools& mine) {
+    const channel memory(mine.comm, 8);
+    if (cause == errc::timeout && mine.comm.rank() == 0) mine.comm.set_timeout(500ms);
+    run(mine, memory.view(), scope::warp, 1, first_waits{});
+    if (cause == errc::aborted) mine.comm.abort();
+    while (cause != errc::peer_lost && !mine.comm.status()) std::this_thread::sleep_for(10ms);
+  });
+  CHECK(ends[0].code == cause);
+  CHECK(ends[0].ranks == std::vector{1});
+}
+
+TEST_CASE("a channel is made alike on all ranks, within limits, and is a buffer") {
+  const rig::placement where{GENERATE("a0 a0", "a0 b1")};
+  for (const outcome& end : where.run([](rig::rank_tools& mine) {
+         expect(outcome::of([&] { channel(mine.comm, SIZE_MAX / 4); }) ==
+                    rig::refusal("exceeds the address space"),
+                "size");
+         expect(outcome::of([&] { channel(mine.comm, 1, {.lines = 0}); }) ==
+                    rig::refusal("from 1 to 65536 lines"),
+                "lines");
+         expect(outcome::of([&] { channel().view(); }) == rig::refusal("empty"), "empty");
+         channel first(mine.comm, 10);
+         const channel moved = std::move(first);
+         write(moved, 0, items_of(mine.comm.rank(), 10));
+         CALL(mine, broadcast, moved, 1);
+         mine.finish();
+         expect(read(moved, 0, 10) == items_of(1, 10), "a broadcast");
+         plenum::barrier(plenum::detail::access::host_side(mine.comm));
+         const channel unlike(mine.comm, 10, {.lines = 1 + mine.comm.rank()});
+       })) {
+    CHECK(end == failure{errc::mismatch, "channel(10 x a type of 6 bytes, options with digest"});
+  }
+}
+
+}  // namespace channel_tests
+
+#undef ON_TEAM

@@ -1,0 +1,193 @@
+#include "plan/corpus.hpp"
+#include "plan/own_plans.hpp"
+#include "support/catch.hpp"
+#include "support/outcome.hpp"
+
+#include <plenum/plan/verify.hpp>
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace verify_tests {
+
+using builder = plenum::plan_builder;
+using own_plans::block;
+using plenum::plan_fault;
+
+/// A plan for two ranks, each with a block that `body(builder, block, rank, peer)` fills.
+plenum::plan_report judge(
+    plenum::plan_options top,
+    const std::function<void(builder&, block&, builder::link, int, int)>& body,
+    builder::over way = builder::over::memory) {
+  top.ranks = 2;
+  builder made(top);
+  own_plans::clique both(made, 2, way);
+  for (const int rank : {0, 1}) body(made, both[rank], both.links[{0, 1}], rank, 1 - rank);
+  return plenum::verify(made.build());
+}
+
+void check_fault(const plenum::plan_report& report, plan_fault fault, std::string_view text) {
+  CAPTURE(report.message, text);
+  CHECK(report.fault == fault);
+  CHECK(report.message.find(text) != std::string::npos);
+}
+
+const plenum::plan_options swap{.collective = "sendrecv"};
+
+TEST_CASE("sound plans are accepted") {
+  const int ranks = GENERATE(2, 5);
+  std::vector<plenum::plan> plans = own_plans::over_memory(ranks);
+  std::ranges::copy(own_plans::over_ports(ranks), std::back_inserter(plans));
+  plans.push_back(own_plans::packet_all_reduce(ranks, builder::by::max));
+  for (const plenum::plan& plan : plans) {
+    check_fault(plenum::verify(plan), plan_fault::none, "it computes " + plan.collective());
+  }
+  check_fault(judge({.collective = "mine"}, [](auto&&...) {}), plan_fault::none,
+              "its result is not checked");
+}
+
+TEST_CASE("a race names both operations") {
+  check_fault(judge(swap,
+                    [](builder&, block& mine, auto link, int rank, int peer) {
+                      mine.signal(link).copy(builder::input(rank, 0), builder::scratch(peer, 0));
+                      mine.wait(link).copy(builder::scratch(rank, 0), builder::output(rank, 0));
+                    }),
+              plan_fault::race,
+              "gpus[0].threadblocks[0].ops[3] (put) and gpus[1].threadblocks[0].ops[7] (copy) "
+              "conflict: the first writes scratch chunk 0 of rank 1");
+  check_fault(judge(swap,
+                    [](builder&, block& mine, auto link, int rank, int peer) {
+                      mine.signal(link).wait(link).copy(builder::input(peer, 0),
+                                                        builder::output(rank, 0));
+                    }),
+              plan_fault::race, "'s call");
+  check_fault(judge({.collective = "mine", .input_chunks = 3, .output_chunks = 3},
+                    [](builder&, block& mine, auto, int rank, int) {
+                      mine.copy(builder::output(rank, 0, 2), builder::output(rank, 1, 2));
+                    }),
+              plan_fault::race, "its own operands overlap");
+}
+
+TEST_CASE("a port reads its source until it is flushed") {
+  const bool flushes = GENERATE(false, true);
+  check_fault(judge(
+                  swap,
+                  [&](builder&, block& mine, auto link, int rank, int peer) {
+                    mine.put(link, builder::input(rank, 0), builder::output(peer, 0)).signal(link);
+                    if (flushes) mine.flush(link);
+                    mine.copy(builder::scratch(rank, 0), builder::input(rank, 0)).wait(link);
+                  },
+                  builder::over::port),
+              flushes ? plan_fault::none : plan_fault::race,
+              flushes ? "sendrecv" : "the first reads input chunk 0 of rank 0");
+}
+
+TEST_CASE("a packet shows nothing but itself, and is written once") {
+  check_fault(judge(swap,
+                    [](builder&, block& mine, auto, int rank, int peer) {
+                      mine.copy(builder::input(rank, 0), builder::output(peer, 0));
+                      mine.copy(builder::input(rank, 0), builder::packets(peer, 0));
+                      mine.copy(builder::packets(rank, 0), builder::scratch(rank, 1));
+                    }),
+              plan_fault::race, "use a signal");
+  check_fault(judge(swap,
+                    [](builder&, block& mine, auto, int rank, int) {
+                      mine.copy(builder::input(rank, 0), builder::packets(rank, 0));
+                      mine.copy(builder::output(rank, 0), builder::packets(rank, 0));
+                    }),
+              plan_fault::race, "under one flag");
+}
+
+TEST_CASE("a fault that needs a large message is found") {
+  const plenum::plan_report report = plenum::verify(own_plans::pooled_send_recv(2, false));
+  check_fault(report, plan_fault::race, "scratch chunk 16383");
+  CHECK(report.sizes.back() > 4096);
+}
+
+TEST_CASE("signals and waits that may swap places are a race, unless that is all one") {
+  const int shape = GENERATE(0, 1, 2);
+  const auto report = judge({.collective = "mine", .output_chunks = 2}, [&](builder& made,
+                                                                            block& mine, auto,
+                                                                            int rank, int) {
+    const builder::semaphore done = made.add_semaphore(rank);
+    for (const int i : {0, 1})
+      made.add_block(rank).copy(builder::input(rank, 0), builder::scratch(rank, i)).release(done);
+    mine.acquire(done);
+    if (shape == 1) mine.copy(builder::scratch(rank, 0), builder::output(rank, 0));
+    (shape == 2 ? made.add_block(rank) : mine).acquire(done);
+    if (shape != 2) mine.copy(builder::scratch(rank, 1), builder::output(rank, 1));
+  });
+  check_fault(report, shape == 0 ? plan_fault::none : plan_fault::race,
+              shape == 0 ? "no race" : "meant for the other");
+
+  check_fault(judge({.collective = "mine"},
+                    [](builder& made, block&, auto, int rank, int) {
+                      for (int i = 0; i < 4; ++i) made.add_block(rank).barrier(0, 2);
+                    }),
+              plan_fault::race, "either may fill the barrier");
+}
+
+TEST_CASE("a deadlock names the waits") {
+  check_fault(
+      judge(swap, [](builder&, block& mine, auto link, int, int) { mine.wait(link).signal(link); }),
+      plan_fault::deadlock,
+      "gpus[0].threadblocks[0].ops[1] (wait), gpus[1].threadblocks[0].ops[1] (wait)");
+  check_fault(judge(swap, [](builder&, block& mine, auto, int, int) { mine.barrier(0, 2); }),
+              plan_fault::deadlock, "(barrier)");
+  check_fault(
+      judge({.collective = "mine"}, [](builder& made, block& mine, auto, int rank,
+                                       int) { mine.acquire(made.add_semaphore(rank, 100)); }),
+      plan_fault::deadlock, "acquired more often");
+}
+
+TEST_CASE("a wrong result names the chunk and its last writer") {
+  const auto reduce = [](int terms, builder::by second) {
+    return judge({}, [=](builder&, block& mine, auto link, int rank, int peer) {
+      std::vector from{builder::input(rank, 0)};
+      from.resize(static_cast<std::size_t>(terms), builder::input(peer, 0));
+      mine.reduce(from, {builder::output(rank, 0)}, rank == 0 ? builder::by::sum : second)
+          .signal(link)
+          .wait(link);
+    });
+  };
+  check_fault(reduce(2, builder::by::sum), plan_fault::none, "allreduce");
+  check_fault(reduce(1, builder::by::sum), plan_fault::wrong_result,
+              "output chunk 0 of rank 1 ends as input chunk 0 of rank 1, but allreduce gives "
+              "sum(input chunk 0 of rank 0, input chunk 0 of rank 1); "
+              "gpus[1].threadblocks[0].ops[1] (re) wrote it last");
+  check_fault(reduce(3, builder::by::sum), plan_fault::wrong_result, "no reduction of the inputs");
+  check_fault(reduce(2, builder::by::min), plan_fault::wrong_result, "min(");
+  check_fault(judge({.collective = "broadcast"},
+                    [](builder&, block& mine, auto, int rank, int) {
+                      mine.copy(builder::input(rank, 0), builder::output(rank, 0));
+                    }),
+              plan_fault::wrong_result, "but broadcast gives input chunk 0 of rank 0");
+}
+
+TEST_CASE("a plan that is too long to verify is refused") {
+  const plenum::plan plan = own_plans::pooled_send_recv(2);
+  CHECK(rig::outcome::of([&] {
+          plenum::detail::verify_within(*plenum::detail::program_of(plan), 10'000);
+        }) == rig::refusal("too long to verify"));
+}
+
+TEST_CASE("the corpus is sound but for one plan, and no bad plan passes", "[.corpus]") {
+  CHECK(!corpus().empty());
+  for (const std::filesystem::path& file : corpus()) {
+    const plenum::plan_report report = plenum::verify(plenum::plan::load(file));
+    // Two of its blocks write one chunk, with only a packet between them.
+    const bool races = file.stem() == "default_reducescatter_8r";
+    check_fault(report, races ? plan_fault::race : plan_fault::none,
+                races ? "(recpkt)" : "it computes");
+  }
+  CHECK(!corpus("known-bad").empty());
+  for (const std::filesystem::path& file : corpus("known-bad")) {
+    plenum::plan_report report;
+    const auto end = rig::outcome::of([&] { report = plenum::verify(plenum::plan::load(file)); });
+    CAPTURE(end, report.message);
+    CHECK((end == rig::refusal(file.string() + ": gpus[") || report.fault == plan_fault::race));
+  }
+}
+
+}  // namespace verify_tests
