@@ -45,8 +45,9 @@ __device__ float my_product(const layer& mine) {
   for (int i = 0; i < rows_per_warp; ++i) {
     const int row = thread / 32 * rows_per_warp + i;
     float sum = 0;
-    for (int k = thread % 32; k < columns; k += 32)
+    for (int k = thread % 32; k < columns; k += 32) {
       sum += mine.matrix[row * columns + k] * mine.vector[k];
+    }
     for (int step = 16; step != 0; step /= 2) sum += __shfl_xor_sync(~0U, sum, step);
     if (thread % 32 == i) kept = sum;
   }
@@ -100,8 +101,9 @@ bool is_right(const std::vector<float>& found, int ranks) {
   for (int rank = 0; rank < ranks; ++rank) {
     const std::vector<float> matrix = matrix_of(rank);
     const std::vector<float> vector = vector_of(rank);
-    for (std::size_t i = 0; i < matrix.size(); ++i)
+    for (std::size_t i = 0; i < matrix.size(); ++i) {
       sums[i / columns] += matrix[i] * vector[i % columns];
+    }
   }
   double squares = 0;
   for (const double sum : sums) squares += sum * sum;

@@ -64,8 +64,8 @@ void check(rig::rank_tools& mine, Op op, int launched_blocks = blocks) {
 }
 
 TEST_CASE("blocks reduce their items with those of other ranks, in rank order") {
-  const rig::placement where = GENERATE(rig::placement{"a0"}, rig::placement{"a0 a0 a0"},
-                                        rig::placement{"a0 a0", false}, rig::placement{"a0 a1"});
+  const rig::layout where = GENERATE(rig::layout{"a0"}, rig::layout{"a0 a0 a0"},
+                                     rig::layout{"a0 a0", false}, rig::layout{"a0 a1"});
   CAPTURE(where);
   CHECK(rig::all_succeeded(where.run([](rig::rank_tools& mine) {
     check<float>(mine, plenum::sum);
@@ -74,12 +74,12 @@ TEST_CASE("blocks reduce their items with those of other ranks, in rank order") 
 }
 
 TEST_CASE("too many blocks fail the communicator, and a network is refused") {
-  for (const rig::outcome& end : rig::placement{"a0 a0"}.run(
+  for (const rig::outcome& end : rig::layout{"a0 a0"}.run(
            [](rig::rank_tools& mine) { check<float>(mine, plenum::sum, blocks + 1); })) {
     CHECK(end == rig::failure{plenum::errc::invalid_usage, "more blocks or items"});
   }
-  for (const rig::outcome& end : rig::placement{"a0 b1"}.run(
-           [](rig::rank_tools& mine) { check<float>(mine, plenum::sum); })) {
+  for (const rig::outcome& end :
+       rig::layout{"a0 b1"}.run([](rig::rank_tools& mine) { check<float>(mine, plenum::sum); })) {
     CHECK(end == rig::refusal("all map each other"));
   }
 }

@@ -42,12 +42,15 @@ enum class scope { thread, warp, block };
 
 template <class Body>
 ON_TEAM void with_links(const view& mine, scope width, int team, const Body& body) {
-  if (width == scope::thread)
+  if (width == scope::thread) {
     body(mine, team, [&](int peer, int line) { return mine.thread_link(peer, line); });
-  if (width == scope::warp)
+  }
+  if (width == scope::warp) {
     body(mine, team, [&](int peer, int line) { return mine.warp_link(peer, line); });
-  if (width == scope::block)
+  }
+  if (width == scope::block) {
     body(mine, team, [&](int peer, int line) { return mine.block_link(peer, line); });
+  }
 }
 
 #if defined(__CUDACC__)
@@ -111,8 +114,8 @@ struct ring {
 };
 
 TEST_CASE("puts and signals reach any peer, from threads, warps and blocks") {
-  const rig::placement where = GENERATE(
-      from_range(rig::placements({"a0 a0 a0", "a0 a1"}, {"a0", "a0 b1", "a0 b1 a2 c3 a0"})));
+  const rig::layout where =
+      GENERATE(from_range(rig::layouts({"a0 a0 a0", "a0 a1"}, {"a0", "a0 b1", "a0 b1 a2 c3 a0"})));
   CAPTURE(where);
   CHECK(rig::all_succeeded(where.run([](rig::rank_tools& mine) {
     constexpr int teams = 3;
@@ -140,15 +143,16 @@ struct crowd {
   ON_TEAM void operator()(const view& mine, int team, const Links& link_to) const {
     const auto peer = link_to(1 - mine.rank(), 0);
     const std::size_t first = static_cast<std::size_t>(team) * each;
-    for (std::size_t i = first; i < first + each; ++i)
+    for (std::size_t i = first; i < first + each; ++i) {
       peer.put_with_signal(mine.size() / 2 + i, i, 1);
+    }
     for (std::size_t i = 0; i < each && peer.wait(); ++i) {
     }
   }
 };
 
 TEST_CASE("teams that share a line lose no signal, and a rank may leave without a flush") {
-  const rig::placement where{GENERATE("a0 a0", "a0 b1")};
+  const rig::layout where{GENERATE("a0 a0", "a0 b1")};
   CAPTURE(where);
   CHECK(rig::all_succeeded(where.run([](rig::rank_tools& mine) {
     constexpr std::size_t half = 4 * crowd::each;
@@ -176,7 +180,7 @@ struct mapped {
 };
 
 TEST_CASE("a mapped peer has gets, packets and elements") {
-  const rig::placement where{GENERATE("a0 a0", "a0 a1")};
+  const rig::layout where{GENERATE("a0 a0", "a0 a1")};
   CAPTURE(where);
   CHECK(rig::all_succeeded(where.run([](rig::rank_tools& mine) {
     constexpr std::size_t count = 1001;
@@ -214,7 +218,7 @@ TEST_CASE("a bad argument fails the communicator, and says what it was") {
                                             {mistake::line, "names a peer or a line"},
                                             {mistake::range, "past the end"},
                                             {mistake::get, "ask is_mapped()"}}));
-  for (const outcome& end : rig::placement{made == mistake::get ? "a0 b1" : "a0 a0"}.run(
+  for (const outcome& end : rig::layout{made == mistake::get ? "a0 b1" : "a0 a0"}.run(
            [made = made](rig::rank_tools& mine) {
              const channel memory(mine.comm, 8);
              run(mine, memory.view(), scope::block, 1, blunder{made});
@@ -231,7 +235,7 @@ struct first_waits {
 };
 
 TEST_CASE("a wait ends by the timeout, an abort or the peer's leaving") {
-  const rig::placement where{GENERATE("a0 a0", "a0 b1")};
+  const rig::layout where{GENERATE("a0 a0", "a0 b1")};
   const errc cause = GENERATE(errc::timeout, errc::aborted, errc::peer_lost);
   CAPTURE(where, cause);
   // Freeing device memory would wait for the kernel of a rank on the same GPU.
@@ -248,7 +252,7 @@ TEST_CASE("a wait ends by the timeout, an abort or the peer's leaving") {
 }
 
 TEST_CASE("a channel is made alike on all ranks, within limits, and is a buffer") {
-  const rig::placement where{GENERATE("a0 a0", "a0 b1")};
+  const rig::layout where{GENERATE("a0 a0", "a0 b1")};
   for (const outcome& end : where.run([](rig::rank_tools& mine) {
          expect(outcome::of([&] { channel(mine.comm, SIZE_MAX / 4); }) ==
                     rig::refusal("exceeds the address space"),

@@ -24,8 +24,9 @@ struct original {
   explicit original(const plenum::plan& plan) : text(plan.to_string()) {
     for (std::size_t i = 1; i < text.size(); ++i) {
       const bool follows_key = text[i - 1] == ':' && text[i] != '[' && text[i] != '{';
-      if (follows_key || (text[i - 1] == '[' && text[i] >= '0' && text[i] <= '9'))
+      if (follows_key || (text[i - 1] == '[' && text[i] >= '0' && text[i] <= '9')) {
         values.push_back(i);
+      }
     }
   }
 

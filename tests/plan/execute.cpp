@@ -36,7 +36,9 @@ using rig::whole;
 
 /// Twelve bytes, which divide no plan's alignment.
 struct triple {
-  explicit triple(int value = 0) : parts{value, 2 * value, -value} {}
+  explicit triple(int value = 0) {
+    for (int i = 0; i < 3; ++i) parts[i] = (2 * i - 1) * value;
+  }
   PLENUM_HOST_DEVICE friend triple operator+(triple a, const triple& b) {
     for (int i = 0; i < 3; ++i) a.parts[i] += b.parts[i];
     return a;
@@ -87,7 +89,8 @@ class trial {
     // One element in front keeps the buffers from being aligned any better.
     const std::size_t front = asked.in_buffer ? 0 : asked.type.size;
     input_at_ = front + (plan.in_place() && input < output ? inner : 0);
-    output_at_ = front + (!plan.in_place() ? input : input > output ? inner : 0);
+    const std::size_t within_input = input > output ? inner : 0;
+    output_at_ = front + (plan.in_place() ? within_input : input);
     input_ = input;
     output_ = output;
 
@@ -185,7 +188,7 @@ void check_sizes(rig::rank_tools& mine, const std::vector<plenum::plan>& plans) 
 }
 
 TEST_CASE("plans give the right results on odd numbers of ranks, wherever these are") {
-  const rig::placement where = GENERATE(from_range(rig::placements(
+  const rig::layout where = GENERATE(from_range(rig::layouts(
       {"a0 a0 a0", "a0 a1 a2"}, {"a0 a0 a0 a0 a0", "a0 a1 a0", "a0 b1 c2", "a0 b1 a2 a0 b1"})));
   CAPTURE(where);
   CHECK(rig::all_succeeded(where.run([&](rig::rank_tools& mine) {
@@ -195,7 +198,7 @@ TEST_CASE("plans give the right results on odd numbers of ranks, wherever these 
 }
 
 TEST_CASE("plans reduce by min and max, and on bytes at any address") {
-  CHECK(rig::all_succeeded(rig::placement{"a0 a0 a0"}.run([&](rig::rank_tools& mine) {
+  CHECK(rig::all_succeeded(rig::layout{"a0 a0 a0"}.run([&](rig::rank_tools& mine) {
     for (const fold by : {fold::min, fold::max, fold::sum}) {
       for (const auto& plan :
            {own_plans::direct_all_reduce(3, by), own_plans::packet_all_reduce(3, by)}) {
@@ -207,7 +210,7 @@ TEST_CASE("plans reduce by min and max, and on bytes at any address") {
 }
 
 TEST_CASE("packets outlive the wrap of their epoch") {
-  CHECK(rig::all_succeeded(rig::placement{"a0 a0"}.run([&](rig::rank_tools& mine) {
+  CHECK(rig::all_succeeded(rig::layout{"a0 a0"}.run([&](rig::rank_tools& mine) {
     using namespace plenum::detail;
     const plenum::plan plan = own_plans::packet_all_reduce(2, fold::sum);
     check_plan(mine, plan, {5000});
@@ -219,8 +222,9 @@ TEST_CASE("packets outlive the wrap of their epoch") {
     plenum::barrier(access::host_side(mine.comm));
     std::vector<trial> calls;
     calls.reserve(5);
-    for (unsigned i = 0; i < 5; ++i)
+    for (unsigned i = 0; i < 5; ++i) {
       calls.emplace_back(mine, plan, trial::setting{i < 2 ? 8U : 5000U}, i + 7);
+    }
     for (const trial& next : calls) {
       if (mine.comm.rank() == 1) std::this_thread::sleep_for(5ms);
       next.run();
@@ -231,7 +235,7 @@ TEST_CASE("packets outlive the wrap of their epoch") {
 }
 
 TEST_CASE("a call that does not suit its plan is refused, and changes nothing") {
-  const auto ends = rig::placement{"a0 b1"}.run([&](rig::rank_tools& mine) {
+  const auto ends = rig::layout{"a0 b1"}.run([&](rig::rank_tools& mine) {
     const auto memory = mine.copy_of(bytes(4096), false);
     const auto refuses = [&](const plenum::plan& plan, std::span<std::byte> in,
                              std::span<std::byte> out, std::string_view text,
@@ -268,7 +272,7 @@ TEST_CASE("a call that does not suit its plan is refused, and changes nothing") 
 }
 
 TEST_CASE("ranks with different plans or sizes hear of it, at a first call and at a later one") {
-  const rig::placement where{GENERATE("a0 a0", "a0 b1")};
+  const rig::layout where{GENERATE("a0 a0", "a0 b1")};
   const bool is_warm = GENERATE(false, true);
   CAPTURE(where, is_warm);
   for (const outcome& end : where.run([&](rig::rank_tools& mine) {
@@ -293,7 +297,7 @@ TEST_CASE("a plan that deadlocks ends by the timeout, or by an abort") {
         .signal(link);
   }
   const plenum::plan plan = made.build();
-  for (const outcome& end : rig::placement{"a0 a0"}.run([&](rig::rank_tools& mine) {
+  for (const outcome& end : rig::layout{"a0 a0"}.run([&](rig::rank_tools& mine) {
          const trial call(mine, plan, {64}, 0);
          plenum::barrier(plenum::detail::access::host_side(mine.comm));
          if (!aborts) mine.comm.set_timeout(500ms);
@@ -368,20 +372,22 @@ TEST_CASE("every plan of the corpus gives the right result", "[.corpus]") {
     places[2] += plenum::detail::concat(std::string(1, static_cast<char>('a' + host)), host, " ");
   }
   if (needs_mapping && !has_two_nodes) places.pop_back();
-  if (rig::on_device && plan.ranks() > 2)
+  if (rig::on_device && plan.ranks() > 2) {
     places.erase(places.begin() + 1);  // each would start CUDA
+  }
   for (const std::string& where : places) {
     CAPTURE(file, where);
-    const auto ends = rig::placement{where}.run([&](rig::rank_tools& mine) {
+    const auto ends = rig::layout{where}.run([&](rig::rank_tools& mine) {
       check_plan(mine, plan, {4096});
       check_plan(mine, plan, {.count = 16'384, .in_buffer = true});
       check_plan(mine, plan, {1001, element::of<triple, int>()});
-      if (plan.to_string().find("\"pipeline\"") != std::string::npos)
+      if (plan.to_string().find("\"pipeline\"") != std::string::npos) {
         check_plan(mine, plan, {700'000});
+      }
 #if __has_include(<cuda_fp16.h>)
       if (plan.ranks() == 2 && plan.collective() == "allreduce") {
         check_plan(mine, plan,
-                   {.count = 512 * 1024, .type = element::of<__half, float>(), .in_buffer = true});
+                   {.count = 1 << 19, .type = element::of<__half, float>(), .in_buffer = true});
       }
 #endif
     });

@@ -121,12 +121,13 @@ TEST_CASE("a plan is saved whole, and loads however an editor has saved it") {
   document["name"] = "a \"name\" [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[ \u00e9";
   document["remark"] = {"unknown keys", "stay"};
   std::string text = "\xef\xbb\xbf";
-  for (const char next : document.dump(1, '\t') + "\n")
+  for (const char next : document.dump(1, '\t') + "\n") {
     text += next == '\n' ? "\r\n" : std::string(1, next);
+  }
   std::ofstream(file, std::ios::binary) << text;
 
   const plan loaded = plan::load(file);
-  CHECK(loaded.name() == document["name"]);
+  CHECK(loaded.name() == document["name"].get<std::string>());
   CHECK((loaded.ranks() == 3 && loaded.blocks() == 2 && !loaded.in_place() &&
          loaded.collective() == "sendrecv"));
   loaded.save(file);

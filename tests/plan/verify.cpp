@@ -111,8 +111,9 @@ TEST_CASE("signals and waits that may swap places are a race, unless that is all
                                                                             block& mine, auto,
                                                                             int rank, int) {
     const builder::semaphore done = made.add_semaphore(rank);
-    for (const int i : {0, 1})
+    for (const int i : {0, 1}) {
       made.add_block(rank).copy(builder::input(rank, 0), builder::scratch(rank, i)).release(done);
+    }
     mine.acquire(done);
     if (shape == 1) mine.copy(builder::scratch(rank, 0), builder::output(rank, 0));
     (shape == 2 ? made.add_block(rank) : mine).acquire(done);

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a rank of any placement needs for a test in either space.
+// What a rank of any layout needs for a test in either space.
 
 #include "support/job.hpp"
 #include "support/rig.hpp"
@@ -46,7 +46,7 @@ struct rank_tools {
   }
 };
 
-struct placement {
+struct layout {
   std::string places;  ///< As for `run_job`.
   bool peer_access = true;
 
@@ -61,15 +61,15 @@ struct placement {
     });
   }
 
-  friend std::ostream& operator<<(std::ostream& out, const placement& self) {
+  friend std::ostream& operator<<(std::ostream& out, const layout& self) {
     return out << self.places << (self.peer_access ? "" : " without peer access");
   }
 };
 
 /// A process takes a second to start CUDA, so the device has fewer, and one more of its own.
-inline std::vector<placement> placements(const std::vector<std::string>& everywhere,
-                                         const std::vector<std::string>& on_host) {
-  std::vector<placement> all;
+inline std::vector<layout> layouts(const std::vector<std::string>& everywhere,
+                                   const std::vector<std::string>& on_host) {
+  std::vector<layout> all;
   for (const auto& some :
        {everywhere, on_device ? std::vector<std::string>{"a0 a0 b1"} : on_host}) {
     for (const std::string& next : some) all.push_back({next});

@@ -21,8 +21,7 @@ constexpr std::string_view describe(misuse fault) {
       "is sent more than its output holds; pass a larger one",
       "names a peer or a line that its channel lacks",
       "reaches past the end of a channel's elements or packets",
-      "gets from, or sends packets to, a peer whose memory it does not map; ask is_mapped(), and "
-      "use put",
+      "gets from, or sends packets to, a peer that it does not map; ask is_mapped(), and use put",
       "has more blocks or items than its all_reduce_channel was made for"};
   return texts[static_cast<int>(fault)];
 }

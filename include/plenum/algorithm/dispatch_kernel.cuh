@@ -71,6 +71,24 @@ struct dispatch_note {
   }
 };
 
+template <class Visit>
+__device__ void for_each_rank(int ranks, const Visit& visit) {
+  for (int peer = static_cast<int>(threadIdx.x); peer < ranks;
+       peer += static_cast<int>(blockDim.x)) {
+    visit(peer);
+  }
+}
+
+/// Lays out one side of `list`, and tells all threads whether it fits in `room`.
+__device__ inline bool fits_in(lane<block_team>& line, listing* list, segment route::* side,
+                               std::size_t room) {
+  const bool ok = threadIdx.x != 0 || lay_out(list, line.island().ranks, side, room);
+  if (!ok) {
+    line.team().report_misuse(side == &route::taken ? misuse::receive_counts : misuse::send_counts);
+  }
+  return block_team::all(ok);
+}
+
 /// Swaps counts with the peers, and makes this block's `list` and `ends` of them. Every lane does,
 /// so that none waits for another.
 template <class Counts>
@@ -78,27 +96,13 @@ __device__ bool list_dispatch(lane<block_team>& line, const Counts& counts, list
                               listing* list, rank_buffers* ends) {
   const int rank = line.island().rank;
   const int ranks = line.island().ranks;
-  const auto for_each_peer = [&](const auto& visit) {
-    for (int peer = static_cast<int>(threadIdx.x); peer < ranks;
-         peer += static_cast<int>(blockDim.x)) {
-      visit(peer);
-    }
-  };
-  const auto fits = [&](segment route::* side, std::size_t room) {
-    const bool ok = threadIdx.x != 0 || lay_out(list, ranks, side, room);
-    if (!ok) {
-      line.team().report_misuse(side == &route::taken ? misuse::receive_counts
-                                                      : misuse::send_counts);
-    }
-    return block_team::all(ok);
-  };
 
-  for_each_peer([&](int peer) {
+  for_each_rank(ranks, [&](int peer) {
     const auto count = static_cast<std::size_t>(counts.sent[peer]);
     list[peer].uses.given.length = lesser(count, counts.input_bytes + 1) * counts.element_bytes;
   });
   block_team::sync();
-  if (!fits(&route::given, counts.input_bytes)) return false;
+  if (!fits_in(line, list, &route::given, counts.input_bytes)) return false;
   const auto longest_of = [&](const auto& length) {
     std::size_t most = 0;
     for (int peer = 0; peer < ranks; ++peer) most = most < length(peer) ? length(peer) : most;
@@ -107,12 +111,12 @@ __device__ bool list_dispatch(lane<block_team>& line, const Counts& counts, list
   const std::size_t longest = longest_of([&](int peer) { return list[peer].uses.given.length; });
 
   line.advance();
-  for_each_peer([&](int peer) {
+  for_each_rank(ranks, [&](int peer) {
     if (peer != rank) dispatch_note{list[peer].uses.given, longest}.send(line, peer);
   });
   line.signal<false>();
   bool ok = line.await<false>();
-  for_each_peer([&](int peer) {
+  for_each_rank(ranks, [&](int peer) {
     dispatch_note note{list[peer].uses.given, longest};
     ok = ok && (peer == rank || note.receive(line, peer));
     list[peer].uses.taken = {note.longest, note.block.length};  // until it is laid out
@@ -125,9 +129,10 @@ __device__ bool list_dispatch(lane<block_team>& line, const Counts& counts, list
   if (!block_team::all(ok)) return false;
   shape.slice = longest_of([&](int peer) { return list[peer].uses.taken.offset; });
   block_team::sync();
-  if (!fits(&route::taken, counts.output_bytes)) return false;
-  for_each_peer(
-      [&](int peer) { ends[peer].output = shape.mine.output + list[peer].uses.taken.offset; });
+  if (!fits_in(line, list, &route::taken, counts.output_bytes)) return false;
+  for_each_rank(ranks, [&](int peer) {
+    ends[peer].output = shape.mine.output + list[peer].uses.taken.offset;
+  });
   return true;
 }
 

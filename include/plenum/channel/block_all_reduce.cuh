@@ -27,6 +27,7 @@ namespace detail {
 /// Device code may not name `reduction_of`, even to ask for its type.
 template <class T, class Op>
 struct reduction_type {
+  static constexpr bool built_in = built_in_operation<canonical_t<T, Op>>;
   using type = decltype(reduction_of<T>(std::declval<const canonical_t<T, Op>&>()));
 };
 
@@ -67,7 +68,7 @@ class block_all_reduce {
     using reduction = typename detail::reduction_type<T, Op>::type;
     static_assert(!std::is_same_v<reduction, detail::no_reduction>,
                   "plenum: the operation does not fit the element type");
-    if constexpr (detail::built_in_operation<detail::canonical_t<T, Op>>) {
+    if constexpr (detail::reduction_type<T, Op>::built_in) {
       return exchange<Count * sizeof(T)>(reinterpret_cast<std::byte*>(items), reduction{});
     } else {
       return exchange<Count * sizeof(T)>(reinterpret_cast<std::byte*>(items),

@@ -214,16 +214,16 @@ class gateway {
 
   void deliver(int peer, line& from) const {
     const gateway_order& order = from.in.header;
-    packet* word = start_of<packet>(words_);
+    auto* const words = start_of<packet>(words_);
+    std::size_t word = order.to / sizeof(packet);
     if (order.moves == kind::goodbye) {
       from.heard_goodbye = true;
       std::atomic_ref(desk()->farewells()[peer]).store(1);
     } else if (order.moves == kind::value) {
-      std::atomic_ref(word[order.to / sizeof(packet)]).store(order.from);
+      std::atomic_ref(words[word]).store(order.from);
     } else if (order.moves == kind::words) {
-      word += order.to / sizeof(packet);
       for (const packet next : from.landing) {
-        std::atomic_ref(*word++).store(next, std::memory_order_release);
+        std::atomic_ref(words[word++]).store(next, std::memory_order_release);
       }
     }
     trace(activity::receive, peer, from.in);

@@ -188,27 +188,12 @@ class courier {
     constexpr std::chrono::microseconds poll_for(200);
     constexpr std::chrono::milliseconds longest_sleep(5);
     vigil shown(island_.health().mine());
-    timeline* const line = island_.health().timeline();
-    const std::int64_t began = line == nullptr ? 0 : timeline::now();
+    const std::int64_t began = island_.health().timeline() == nullptr ? 0 : timeline::now();
     for (clock::time_point progressed = clock::now();;) {
-      std::size_t moved = 0;
-      int awaited = nobody;
-      const header* subject = nullptr;
-      const auto attend = [&](auto messages, activity what) {
-        int held_up = nobody;  // whose later messages must wait
-        for (auto& message : messages) {
-          if (!message.pending()) continue;
-          if (message.peer != held_up) moved += advance(message);
-          if (!message.pending()) {
-            if (line != nullptr) line->end(what, message.peer, message.bytes, began);
-            continue;
-          }
-          awaited = held_up = message.peer;
-          subject = &message.own;
-        }
-      };
-      attend(out, activity::send);
-      attend(in, activity::receive);
+      round outcome;
+      attend(out, activity::send, began, outcome);
+      attend(in, activity::receive, began, outcome);
+      const auto [moved, awaited, subject] = outcome;
       show_life(moved);
       if (awaited == nobody) return;
 
@@ -225,6 +210,28 @@ class courier {
           way.wait(longest_sleep);
           return std::size_t{0};
         });
+      }
+    }
+  }
+
+  /// What one pass over the pending messages achieved, and what it left.
+  struct round {
+    std::size_t moved = 0;
+    int awaited = nobody;
+    const header* subject = nullptr;
+  };
+
+  template <class Flow>
+  void attend(std::span<Flow> messages, activity what, std::int64_t began, round& outcome) {
+    int held_up = nobody;  // whose later messages must wait
+    for (Flow& message : messages) {
+      if (!message.pending()) continue;
+      if (message.peer != held_up) outcome.moved += advance(message);
+      if (message.pending()) {
+        outcome.awaited = held_up = message.peer;
+        outcome.subject = &message.own;
+      } else if (timeline* const line = island_.health().timeline()) {
+        line->end(what, message.peer, message.bytes, began);
       }
     }
   }

@@ -168,28 +168,33 @@ inline std::string name_operation(const signature& call) {
   return name;
 }
 
+inline std::string name_arguments(const signature& call) {
+  const bool has_count = !call.irregular && call.collective != collective_code::dispatch;
+  std::string text = concat(!has_count ? "" : concat(call.count, " x "), name_element(call));
+  if (call.irregular && call.count != 0) text += concat(", counts with digest ", call.count);
+  if (call.pattern().has_root()) text += concat(", root ", call.root);
+  if (call.pattern().folds) text += concat(", ", name_operation(call));
+  if (call.collective == collective_code::message) text += concat(", tag{", call.root, "}");
+  if (call.collective == collective_code::plan || call.collective == collective_code::channel) {
+    text += concat(call.collective == collective_code::plan ? ", a plan" : ", options",
+                   " with digest ", static_cast<std::uint32_t>(call.root));
+  }
+  if (call.narrowed) text += ", as the wire format of floats";
+  if (call.reproducible) text += ", reproducible";
+  if (call.algorithm != algorithm::automatic) {
+    text += concat(", algorithm::", plenum::to_string(call.algorithm));
+  }
+  if (call.max_blocks != 0) text += concat(", max_blocks{", call.max_blocks, "}");
+  return text;
+}
+
 /// The call much as its caller wrote it: "all_reduce(1024 x float, sum)".
 inline std::string to_string(const signature& call) {
-  std::string text = concat(call.pattern().name, call.irregular ? "_v(" : "(");
-  if (call.collective != collective_code::barrier && call.collective != collective_code::share) {
-    const bool has_count = !call.irregular && call.collective != collective_code::dispatch;
-    text += concat(!has_count ? "" : concat(call.count, " x "), name_element(call));
-    if (call.irregular && call.count != 0) text += concat(", counts with digest ", call.count);
-    if (call.pattern().has_root()) text += concat(", root ", call.root);
-    if (call.pattern().folds) text += concat(", ", name_operation(call));
-    if (call.collective == collective_code::message) text += concat(", tag{", call.root, "}");
-    if (call.collective == collective_code::plan || call.collective == collective_code::channel) {
-      text += concat(call.collective == collective_code::plan ? ", a plan" : ", options",
-                     " with digest ", static_cast<std::uint32_t>(call.root));
-    }
-    if (call.narrowed) text += ", as the wire format of floats";
-    if (call.reproducible) text += ", reproducible";
-    if (call.algorithm != algorithm::automatic) {
-      text += concat(", algorithm::", plenum::to_string(call.algorithm));
-    }
-    if (call.max_blocks != 0) text += concat(", max_blocks{", call.max_blocks, "}");
-  }
-  return text + (call.captured ? ") in a graph capture" : ")");
+  const bool has_arguments =
+      call.collective != collective_code::barrier && call.collective != collective_code::share;
+  return concat(call.pattern().name, call.irregular ? "_v(" : "(",
+                has_arguments ? name_arguments(call) : "",
+                call.captured ? ") in a graph capture" : ")");
 }
 
 }  // namespace plenum::detail

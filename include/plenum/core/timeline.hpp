@@ -37,7 +37,7 @@ struct trace_settings {
     trace_settings asked{std::string(path)};
     if (events.empty()) return asked;
     const bool is_number =
-        events.size() <= 7 && events.find_first_not_of("0123456789") == events.npos;
+        events.size() <= 7 && events.find_first_not_of("0123456789") == std::string_view::npos;
     asked.events = is_number ? std::strtoul(std::string(events).c_str(), nullptr, 10) : 0;
     if (asked.events != 0) return asked;
     refuse("PLENUM_TRACE_EVENTS is \"", events.substr(0, 100),
@@ -134,7 +134,7 @@ class timeline {
 
   std::string item(std::string_view phase, std::string_view name, int track,
                    std::string_view rest) const {
-    return concat(",\n{\"ph\":\"", phase, "\",\"name\":", quoted(name), ",\"pid\":", id_,
+    return concat(",\n{\"ph\":", quoted(phase), ",\"name\":", quoted(name), ",\"pid\":", id_,
                   ",\"tid\":", track, ",", rest, "}");
   }
 
@@ -147,8 +147,9 @@ class timeline {
     std::string name(is_call ? done.call.pattern().name : names[static_cast<int>(done.what)]);
     std::string details;
     if (done.what == activity::instruction) name += concat(" ", done.amount);
-    if (done.what != activity::instruction && done.amount != 0)
+    if (done.what != activity::instruction && done.amount != 0) {
       details += concat(",\"bytes\":", done.amount);
+    }
     if (done.peer >= 0) details += concat(",\"peer\":", done.peer);
     if (done.peer >= 0 && done.what == activity::wait) name += concat(" for rank ", done.peer);
     if (is_call) details += ",\"call\":" + quoted(to_string(done.call));
@@ -170,7 +171,7 @@ class timeline {
     const std::scoped_lock lock(mutex_);
     try {
       const auto naming = [](std::string_view name) {
-        return "\"args\":{\"name\":" + quoted(name) + "}";
+        return R"("args":{"name":)" + quoted(name) + "}";
       };
       std::string items = item("M", "process_name", 0, naming(title_));
       std::string named_warps;
@@ -178,8 +179,9 @@ class timeline {
         items += to_json(events_[i], i);
         const int warp = events_[i].track - first_warp;
         if (warp < 0) continue;
-        if (std::cmp_greater_equal(warp, named_warps.size()))
+        if (std::cmp_greater_equal(warp, named_warps.size())) {
           named_warps.resize(static_cast<std::size_t>(warp) + 1);
+        }
         if (std::exchange(named_warps[static_cast<std::size_t>(warp)], 'y') == 'y') continue;
         items += item("M", "thread_name", events_[i].track,
                       naming(concat("block ", warp / 32, ", warp ", warp % 32)));

@@ -43,7 +43,8 @@ class trace_file {
     struct stat found{};
     if (!lock(writer, F_WRLCK, F_OFD_SETLKW) || fstat(descriptor_, &found) != 0) return;
     const off_t end = found.st_size - static_cast<off_t>(ending.size());
-    if (!write_at(end, items += ending) && ftruncate(descriptor_, end) == 0) write_at(end, ending);
+    items += ending;
+    if (!write_at(end, items) && ftruncate(descriptor_, end) == 0) write_at(end, ending);
     lock(writer, F_UNLCK, F_OFD_SETLK);
   }
 

@@ -56,10 +56,12 @@ class plan_audit {
   }
 
   std::string name(const plan_event& event) const {
-    if (event.instruction == plan_event::fills)
+    if (event.instruction == plan_event::fills) {
       return concat("the start of rank ", event.rank, "'s call");
-    if (event.instruction == plan_event::inspects)
+    }
+    if (event.instruction == plan_event::inspects) {
       return concat("the end of rank ", event.rank, "'s call");
+    }
     return plan_.place_of(event.rank, event.instruction);
   }
 
@@ -170,8 +172,9 @@ class plan_audit {
                        const shadow::run& found) const {
     if (!found.writer) return;
     if (where.area == plan_area::packets ? who.knows.follows(*found.writer)
-                                         : who.knows.sees(*found.writer))
+                                         : who.knows.sees(*found.writer)) {
       return;
+    }
     race(*found.writer, who.now,
          concat("the first writes ", name(where, cells.first),
                 who.knows.follows(*found.writer)

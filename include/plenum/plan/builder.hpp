@@ -279,8 +279,9 @@ class plan_builder {
       json op = {{"name", name}, {"channel_type", kind}};
       for (const chunks& next : from) op["src_buff"].push_back(operand(next, kind));
       for (const chunks& next : to) op["dst_buff"].push_back(operand(next, kind));
-      if (share_.second != 1)
+      if (share_.second != 1) {
         op["tbg_info"] = {{"tb_id", share_.first}, {"tbg_size", share_.second}};
+      }
       return op;
     }
 
@@ -351,8 +352,9 @@ class plan_builder {
   /// One more link between two ranks.
   link add_link(int a, int b, over way = over::memory) {
     for (const int rank : {a, b}) gpu(rank);
-    if (a == b)
+    if (a == b) {
       detail::refuse("a link joins two ranks; for the blocks of rank ", a, " use a semaphore");
+    }
     link made;
     made.kind_ = way == over::port ? "port" : "memory";
     for (const int side : {0, 1}) {

@@ -153,8 +153,9 @@ class plan_node {
     const auto found = std::ranges::find(words, text());
     if (found != words.end()) return static_cast<std::size_t>(found - words.begin());
     std::string all;
-    for (const std::string_view word : words)
+    for (const std::string_view word : words) {
       all += concat(all.empty() ? "\"" : ", \"", word, "\"");
+    }
     fail("this must be one of ", all, ", but is ", shown());
   }
 

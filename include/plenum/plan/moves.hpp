@@ -40,7 +40,7 @@ struct move_ends {
   PLENUM_EITHER_SIDE
   template <class Team>
   PLENUM_HOST_DEVICE packet read(int i, std::size_t word) const {
-    if (i < move.packet_sources) {
+    if (i < int{move.packet_sources}) {
       return Team::template load<false>(reinterpret_cast<const packet*>(source(i)) + word);
     }
     const std::byte* const from = source(i) + word * sizeof(std::uint32_t);
@@ -98,6 +98,21 @@ PLENUM_HOST_DEVICE int copy_packets(const Team& team, const move_ends& ends, std
   return nobody;
 }
 
+/// Reads a unit of each source from `first` on, as far as `found` reaches.
+PLENUM_EITHER_SIDE
+template <class Team, std::size_t Batch, std::size_t Packets>
+PLENUM_HOST_DEVICE void read_units(const move_ends& ends, int first, std::size_t unit,
+                                   packet (&found)[Batch][Packets]) {
+  PLENUM_UNROLL
+  for (int j = 0; j < int{Batch}; ++j) {
+    if (first + j >= ends.sources()) continue;
+    PLENUM_UNROLL
+    for (std::size_t i = 0; i < Packets; ++i) {
+      found[j][i] = ends.read<Team>(first + j, unit * Packets + i);
+    }
+  }
+}
+
 PLENUM_EITHER_SIDE
 template <class Reduction, class Team>
 PLENUM_HOST_DEVICE int fold_packet_unit(const move_ends& ends, std::size_t unit) {
@@ -111,14 +126,7 @@ PLENUM_HOST_DEVICE int fold_packet_unit(const move_ends& ends, std::size_t unit)
   PLENUM_NO_UNROLL
   for (int first = 0; first < ends.sources(); first += batch) {
     packet found[std::size_t{batch}][packets] = {};
-    PLENUM_UNROLL
-    for (int j = 0; j < batch; ++j) {
-      PLENUM_UNROLL
-      for (std::size_t i = 0; i < packets; ++i) {
-        if (first + j < ends.sources())
-          found[j][i] = ends.read<Team>(first + j, unit * packets + i);
-      }
-    }
+    read_units<Team>(ends, first, unit, found);
     PLENUM_UNROLL
     for (int j = 0; j < batch; ++j) {
       if (first + j >= ends.sources()) break;
@@ -139,8 +147,9 @@ PLENUM_HOST_DEVICE int fold_packet_unit(const move_ends& ends, std::size_t unit)
     values.set(i, Reduction::finish(totals.get(i), ends.sources()));
   }
   PLENUM_UNROLL
-  for (std::size_t i = 0; i < packets; ++i)
+  for (std::size_t i = 0; i < packets; ++i) {
     ends.write<Team>(0, unit * packets + i, values.words[i]);
+  }
   return nobody;
 }
 

@@ -214,16 +214,18 @@ class rank_reader {
           static_cast<std::uint32_t>(group["tb_id"].index(made.shares, "blocks of the group"));
     }
     if (form.does == data_form::manner::folds) {
-      if (op.has("reduce_op"))
+      if (op.has("reduce_op")) {
         made.fold = static_cast<plan_fold>(op["reduce_op"].choice(fold_names));
+      }
       // Among packets, the plain operand is folded last.
-      std::ranges::stable_partition(sources, is_packets);
+      if (is_packets(sources.back())) std::ranges::rotate(sources, sources.begin() + 1);
     }
     if (form.channel != "port") return emit(made, plan_verb::move, sources, destinations);
 
     const operand_list links = links_in(op, port);
-    if (links.size() != destinations.size())
+    if (links.size() != destinations.size()) {
       op.fail(form.name, " needs a channel for each destination");
+    }
     if (!made.is_paired) emit(made, plan_verb::move, sources, {});  // which awaits them
     for (std::size_t i = 0; i < links.size(); ++i) {
       if (links[i].rank != destinations[i].rank) {

@@ -7,6 +7,7 @@
 #include <plenum/plan/program.hpp>
 #include <plenum/plan/shadow.hpp>
 #include <plenum/plan/symbolic_counter.hpp>
+#include <plenum/plan/symbolic_move.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -165,10 +166,10 @@ class rehearsal {
     const plan_audit::actor who = step(block.agent, rank, block.at.next);
     block.acted = who.now.time;
     if (next.verb == plan_verb::move) {
-      move(who, next, block.at.pass);
+      symbolic_move(plan_, audit_, who, next, chunk_, block.at.pass).perform();
     } else if (next.verb == plan_verb::post) {
       const auto end = static_cast<std::size_t>(plan_.of(rank).destinations_of(next).front().other);
-      move(through(end, who), next, block.at.pass);
+      symbolic_move(plan_, audit_, through(end, who), next, chunk_, block.at.pass).perform();
     } else {
       for (const plan_operand& counter : sources) count(who, next.verb, counter);
     }
@@ -217,15 +218,17 @@ class rehearsal {
       const plan_audit::actor who = step(block.agent, rank, block.at.next);
       block.acted = who.now.time;
       for (const plan_event& earlier : barrier.last_round) {
-        if (!who.knows.follows(earlier))
+        if (!who.knows.follows(earlier)) {
           audit_.race(earlier, who.now, "either may fill the barrier");
+        }
       }
       barrier.waiting.emplace_back(&block, who.now);
     }
     if (!block.is_released && std::cmp_equal(barrier.waiting.size(), counter.other)) {
       barrier.last_round.clear();
-      for (const auto& [other, arrival] : barrier.waiting)
+      for (const auto& [other, arrival] : barrier.waiting) {
         join(block.agent, knowledge_[other->agent]);
+      }
       for (const auto& [other, arrival] : std::exchange(barrier.waiting, {})) {
         join(other->agent, knowledge_[block.agent]);
         other->is_released = true;
@@ -248,52 +251,6 @@ class rehearsal {
     return true;
   }
 
-  void move(const plan_audit::actor& who, const plan_instruction& next, std::size_t pass) {
-    const auto sources = plan_.of(who.now.rank).sources_of(next);
-    const auto destinations = plan_.of(who.now.rank).destinations_of(next);
-    const auto cells = [&](const plan_operand& operand) {
-      return next.locate(operand, chunk_, pass);
-    };
-    if (cells({}).length == 0) return;
-    const auto lie = [&](const plan_operand& a, const plan_operand& b, std::size_t within) {
-      const std::size_t apart =
-          std::max(cells(a).first, cells(b).first) - lesser(cells(a).first, cells(b).first);
-      return a.rank == b.rank && a.area == b.area && apart < within;
-    };
-
-    audit_.spend(8 * destinations.size() * (sources.size() + destinations.size()));
-    for (std::size_t d = 0; d < destinations.size(); ++d) {
-      const plan_operand& to = destinations[d];
-      const auto require_apart = [&](const plan_operand& other, bool may_coincide) {
-        if (!lie(to, other, cells(to).length) || (may_coincide && lie(to, other, 1))) return;
-        audit_.race(who.now, who.now,
-                    "its own operands overlap in " + audit_.name(to, cells(to).first));
-      };
-      for (std::size_t s = 0; s < sources.size(); ++s)
-        require_apart(sources[s], !next.is_paired || s == d);
-      for (const plan_operand& other : destinations.first(d)) require_apart(other, !next.is_paired);
-    }
-
-    std::vector<plan_audit::contents> values;
-    for (const plan_operand& from : sources) {
-      if (from.area == plan_area::packets &&
-          !audit_.have_arrived(from, cells(from), who.now.call)) {
-        throw plan_finding(plan_fault::race, concat(audit_.name(who.now), " may send ",
-                                                    audit_.name(from, cells(from).first),
-                                                    " before its packets are there"));
-      }
-      values.push_back(audit_.read(who, from, cells(from)));
-      if (next.is_paired || values.size() == 1) continue;
-      values = {audit_.fold(values[0], values[1], next.fold)};
-    }
-    for (std::size_t d = 0; d < destinations.size(); ++d) {
-      const std::size_t s = next.is_paired ? d : 0;
-      const bool stays = (next.is_paired || sources.size() == 1) && next.packet_sources == 0 &&
-                         lie(destinations[d], sources[s], 1);
-      if (!stays) audit_.write(who, destinations[d], cells(destinations[d]).first, values[s]);
-    }
-  }
-
   void require_ends() {
     constexpr std::size_t most_named = 4;
     std::vector<std::string> stuck;
@@ -305,8 +262,9 @@ class rehearsal {
     }
     if (stuck.empty()) return;
     std::string text = "nothing ends the wait of ";
-    for (std::size_t i = 0; i < stuck.size() && i < most_named; ++i)
+    for (std::size_t i = 0; i < stuck.size() && i < most_named; ++i) {
       text += concat(i == 0 ? "" : ", ", stuck[i]);
+    }
     if (stuck.size() > most_named) text += concat(" and ", stuck.size() - most_named, " more");
     throw plan_finding(plan_fault::deadlock, text);
   }
