@@ -196,6 +196,9 @@ if(PLENUM_BUILD_EXAMPLES)
   foreach(launcher open_mpi mpich torchrun made_up ipv6 namespaces)
     plenum_test_launcher(host ${launcher})
   endforeach()
+  add_test(NAME examples/verify_plan
+           COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/examples/verify_plan.py
+                   $<TARGET_FILE:example_verify_plan>)
   if(PLENUM_WITH_CUDA)
     plenum_test_launcher(device open_mpi)
     plenum_test_launcher(device torchrun)

@@ -25,7 +25,7 @@
 namespace execute_tests {
 
 using namespace std::chrono_literals;
-using fold = plenum::plan_builder::by;
+using fold = plenum::detail::plan_fold;
 using plenum::errc;
 using rig::bytes;
 using rig::expect;
@@ -199,9 +199,11 @@ TEST_CASE("plans give the right results on odd numbers of ranks, wherever these 
 
 TEST_CASE("plans reduce by min and max, and on bytes at any address") {
   CHECK(rig::all_succeeded(rig::layout{"a0 a0 a0"}.run([&](rig::rank_tools& mine) {
-    for (const fold by : {fold::min, fold::max, fold::sum}) {
+    const std::pair<fold, builder::operation> all[] = {
+        {fold::min, plenum::minimum}, {fold::max, plenum::maximum}, {fold::sum, plenum::sum}};
+    for (const auto& [by, op] : all) {
       for (const auto& plan :
-           {own_plans::direct_all_reduce(3, by), own_plans::packet_all_reduce(3, by)}) {
+           {own_plans::direct_all_reduce(3, op), own_plans::packet_all_reduce(3, op)}) {
         check_plan(mine, plan, {2520, element::of<int>(), by});
         check_plan(mine, plan, {4800, element::of<std::int8_t>(), by});
       }
@@ -212,7 +214,7 @@ TEST_CASE("plans reduce by min and max, and on bytes at any address") {
 TEST_CASE("packets outlive the wrap of their epoch") {
   CHECK(rig::all_succeeded(rig::layout{"a0 a0"}.run([&](rig::rank_tools& mine) {
     using namespace plenum::detail;
-    const plenum::plan plan = own_plans::packet_all_reduce(2, fold::sum);
+    const plenum::plan plan = own_plans::packet_all_reduce(2, plenum::sum);
     check_plan(mine, plan, {5000});
     // Two small calls take the epoch round, and then it comes to those of these packets again.
     const plan_job& job =
@@ -259,7 +261,7 @@ TEST_CASE("a call that does not suit its plan is refused, and changes nothing") 
     builder bounded(
         {.collective = "mine", .ranks = 2, .min_message_size = 32, .max_message_size = 96});
     bounded.add_block(0).reduce({builder::input(0, 0), builder::input(0, 0)},
-                                {builder::output(0, 0)}, fold::min);
+                                {builder::output(0, 0)}, plenum::minimum);
     refuses(bounded.build(), all.first(16), all.last(16),
             "min_message_size: the plan is for 32 to 96 bytes, not 16");
     refuses(bounded.build(), all.first(112), all.last(112), "max_message_size");
@@ -315,7 +317,7 @@ TEST_CASE("a plan that deadlocks ends by the timeout, or by an abort") {
 
 TEST_CASE("one thread runs a plan on all ranks in a group, or later") {
   const auto ends = rig::run_processes({0}, [](int /*rank*/, rig::common& /*shared*/) {
-    const plenum::plan plan = own_plans::direct_all_reduce(3, fold::sum);
+    const plenum::plan plan = own_plans::direct_all_reduce(3, plenum::sum);
     for (const rig::way& way : rig::ways()) {
       rig::team ranks(3, way.options);
       std::vector<rig::array<int>> x = rig::numbered(ranks, 1200);

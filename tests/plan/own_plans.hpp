@@ -53,7 +53,7 @@ struct clique {
 };
 
 /// Each rank reduces a chunk from all and into all, with a group of three blocks.
-inline plenum::plan direct_all_reduce(int ranks, builder::by fold) {
+inline plenum::plan direct_all_reduce(int ranks, builder::operation fold) {
   builder made({.name = "direct",
                 .ranks = ranks,
                 .input_chunks = ranks,
@@ -74,7 +74,7 @@ inline plenum::plan direct_all_reduce(int ranks, builder::by fold) {
   return made.build();
 }
 
-inline plenum::plan packet_all_reduce(int ranks, builder::by fold) {
+inline plenum::plan packet_all_reduce(int ranks, builder::operation fold) {
   builder made({.name = "packets",
                 .ranks = ranks,
                 .input_chunks = ranks,
@@ -197,7 +197,7 @@ inline std::vector<plenum::plan> over_ports(int ranks) {
 }
 
 inline std::vector<plenum::plan> over_memory(int ranks) {
-  return {direct_all_reduce(ranks, builder::by::sum), packet_all_reduce(ranks, builder::by::sum),
+  return {direct_all_reduce(ranks, plenum::sum), packet_all_reduce(ranks, plenum::sum),
           switch_all_reduce(ranks), pulling_all_to_all(ranks), switch_broadcast(ranks)};
 }
 

@@ -39,7 +39,7 @@ TEST_CASE("sound plans are accepted") {
   const int ranks = GENERATE(2, 5);
   std::vector<plenum::plan> plans = own_plans::over_memory(ranks);
   std::ranges::copy(own_plans::over_ports(ranks), std::back_inserter(plans));
-  plans.push_back(own_plans::packet_all_reduce(ranks, builder::by::max));
+  plans.push_back(own_plans::packet_all_reduce(ranks, plenum::maximum));
   for (const plenum::plan& plan : plans) {
     check_fault(plenum::verify(plan), plan_fault::none, "it computes " + plan.collective());
   }
@@ -143,22 +143,22 @@ TEST_CASE("a deadlock names the waits") {
 }
 
 TEST_CASE("a wrong result names the chunk and its last writer") {
-  const auto reduce = [](int terms, builder::by second) {
+  const auto reduce = [](int terms, builder::operation second) {
     return judge({}, [=](builder&, block& mine, auto link, int rank, int peer) {
       std::vector from{builder::input(rank, 0)};
       from.resize(static_cast<std::size_t>(terms), builder::input(peer, 0));
-      mine.reduce(from, {builder::output(rank, 0)}, rank == 0 ? builder::by::sum : second)
+      mine.reduce(from, {builder::output(rank, 0)}, rank == 0 ? plenum::sum : second)
           .signal(link)
           .wait(link);
     });
   };
-  check_fault(reduce(2, builder::by::sum), plan_fault::none, "allreduce");
-  check_fault(reduce(1, builder::by::sum), plan_fault::wrong_result,
+  check_fault(reduce(2, plenum::sum), plan_fault::none, "allreduce");
+  check_fault(reduce(1, plenum::sum), plan_fault::wrong_result,
               "output chunk 0 of rank 1 ends as input chunk 0 of rank 1, but allreduce gives "
               "sum(input chunk 0 of rank 0, input chunk 0 of rank 1); "
               "gpus[1].threadblocks[0].ops[1] (re) wrote it last");
-  check_fault(reduce(3, builder::by::sum), plan_fault::wrong_result, "no reduction of the inputs");
-  check_fault(reduce(2, builder::by::min), plan_fault::wrong_result, "min(");
+  check_fault(reduce(3, plenum::sum), plan_fault::wrong_result, "no reduction of the inputs");
+  check_fault(reduce(2, plenum::minimum), plan_fault::wrong_result, "min(");
   check_fault(judge({.collective = "broadcast"},
                     [](builder&, block& mine, auto, int rank, int) {
                       mine.copy(builder::input(rank, 0), builder::output(rank, 0));

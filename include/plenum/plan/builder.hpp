@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
+#include <plenum/op/functors.hpp>
 #include <plenum/plan/checked_plan.hpp>
 #include <plenum/plan/document.hpp>
 #include <plenum/plan/forms.hpp>
@@ -108,10 +109,20 @@ class plan_builder {
   };
 
   /// How a reduction combines.
-  enum class by {
-    sum,  ///< Adds.
-    min,  ///< Keeps the least.
-    max,  ///< Keeps the greatest.
+  class operation {
+   public:
+    /// From `plenum::sum`.
+    operation(detail::sum_op /*op*/) : fold_(detail::plan_fold::sum) {}
+
+    /// From `plenum::minimum`.
+    operation(detail::minimum_op /*op*/) : fold_(detail::plan_fold::min) {}
+
+    /// From `plenum::maximum`.
+    operation(detail::maximum_op /*op*/) : fold_(detail::plan_fold::max) {}
+
+   private:
+    friend plan_builder;
+    detail::plan_fold fold_;
   };
 
   /// A count of signals in each direction between two ranks.
@@ -148,9 +159,9 @@ class plan_builder {
     /// Reduces `from`, of which the first is this rank's, into all of `to`, of which the same
     /// holds.
     block& reduce(const std::vector<chunks>& from, const std::vector<chunks>& to,
-                  by fold = by::sum) {
+                  operation op = sum) {
       add(from, to, true);
-      ops().back()["reduce_op"] = detail::fold_names[static_cast<int>(fold)];
+      ops().back()["reduce_op"] = detail::fold_names[static_cast<int>(op.fold_)];
       return *this;
     }
 
