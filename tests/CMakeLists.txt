@@ -127,8 +127,8 @@ plenum_add_tests(host ranks/basics bootstrap/local_rendezvous.cpp communicator/h
                  communicator/request.cpp interop/mpi_device_support.cpp memory/buffer_traits.cpp
                  op/operation.cpp transport/concepts.cpp)
 plenum_add_tests(host ranks/sockets algorithm/across.cpp bootstrap/address.cpp bootstrap/socket_rendezvous.cpp transport/tcp.cpp)
-plenum_add_tests(host ranks/watch bootstrap/doorman.cpp communicator/liaison.cpp core/logger.cpp core/timeline.cpp
-                 transport/failing.cpp)
+plenum_add_tests(host ranks/watch algorithm/tuning_file.cpp bootstrap/doorman.cpp communicator/liaison.cpp
+                 core/logger.cpp core/timeline.cpp transport/failing.cpp)
 
 plenum_add_tests(host types/plan_files plan/reader.cpp plan/verify.cpp)
 

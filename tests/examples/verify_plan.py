@@ -1,4 +1,4 @@
-"""verify_plan.py COMMAND: its exit status and its words, for a sound, a wrong and a missing plan."""
+"""verify_plan.py COMMAND: its status and words, for a sound, a wrong and a missing plan."""
 
 import json
 import subprocess

@@ -1,5 +1,6 @@
 #include "fuzz/target.hpp"
 
+#include <plenum/algorithm/tuning_file.hpp>
 #include <plenum/bootstrap/launcher.hpp>
 #include <plenum/core/logger.hpp>
 
@@ -13,8 +14,15 @@
 
 using namespace plenum::detail;
 
-/// Each line sets a variable, which its first byte chooses.
+/// The input is a tuning file. Then each line sets a variable, which its first byte chooses.
 void examine(std::string_view input) {
+  for (const char* start : {"", "version = 1\n", "version = 1\ngpu_links.2.direct_lane_bytes"}) {
+    may_be_refused([&] {
+      const tuning_file read = tuning_file::parse(concat(start, input), "input");
+      require(read.for_island(fabric::gpu_links, 2).direct_lane_bytes != 0, "a divisor");
+    });
+  }
+
   static constexpr const char* names[] = {"TORCHELASTIC_RUN_ID",
                                           "RANK",
                                           "WORLD_SIZE",

@@ -199,7 +199,7 @@ TEST_CASE("plans give the right results on odd numbers of ranks, wherever these 
 
 TEST_CASE("plans reduce by min and max, and on bytes at any address") {
   CHECK(rig::all_succeeded(rig::layout{"a0 a0 a0"}.run([&](rig::rank_tools& mine) {
-    const std::pair<fold, builder::operation> all[] = {
+    const std::pair<fold, own_plans::builder::operation> all[] = {
         {fold::min, plenum::minimum}, {fold::max, plenum::maximum}, {fold::sum, plenum::sum}};
     for (const auto& [by, op] : all) {
       for (const auto& plan :

@@ -53,6 +53,7 @@ struct crossing {
 
   /// Only this rank's routes. Its longest block is no shorter than any within the island.
   const traffic& flow;
+  std::size_t round_bytes = usual_round_bytes;
   stats done = {};
 
   int rank() const { return job.rank_at(job.island, job.seat); }

@@ -38,7 +38,7 @@ class doubling {
     const auto direct_rounds =
         static_cast<std::size_t>(on_rails ? call_.job.count() - 1 : ranks_ - call_.job.smallest);
     const auto rounds = static_cast<std::size_t>(std::bit_width(ranks - 1)) + 1;
-    return rounds * (bytes_in_one_latency + whole) < direct_rounds * bytes_in_one_latency;
+    return rounds * (call_.round_bytes + whole) < direct_rounds * call_.round_bytes;
   }
 
   void run() {

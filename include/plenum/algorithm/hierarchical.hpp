@@ -31,7 +31,7 @@ class hierarchical_reduce {
     plan_ = schedule::is_kind(call.call.algorithm)
                 ? schedule(call.call.algorithm, parties)
                 : cheapest_schedule(parties, bytes / static_cast<std::size_t>(rails_),
-                                    order_of(call.call));
+                                    order_of(call.call), call.round_bytes);
     if (!call.flow.pattern().to_root) {
       if (flat_ && shape_.is_plain && !plan_.folds_left()) chunk_ = count;  // it needs no scratch
       return;

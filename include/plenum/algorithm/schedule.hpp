@@ -181,14 +181,15 @@ constexpr bool provides(const schedule& plan, ordering needed) {
                                        : needed == ordering::none || plan.keeps_order();
 }
 
-/// What a round costs, as in 20 us at 25 Gbit/s.
-inline constexpr std::size_t bytes_in_one_latency = 64 * kibibyte;
+/// The bytes that a network could move in the time of a round, as in 20 us at 25 Gbit/s.
+inline constexpr std::size_t usual_round_bytes = 64 * kibibyte;
 
 /// The schedule that a network of fixed latency and bandwidth runs fastest. It is a pure function,
 /// so that all ranks choose alike.
-constexpr schedule cheapest_schedule(int size, std::size_t bytes, ordering needed) {
+constexpr schedule cheapest_schedule(int size, std::size_t bytes, ordering needed,
+                                     std::size_t round_bytes = usual_round_bytes) {
   const auto cost = [&](const schedule& plan) {
-    return plan.rounds() * double{bytes_in_one_latency} +
+    return plan.rounds() * static_cast<double>(round_bytes) +
            plan.volume() * static_cast<double>(bytes);
   };
   // Among equals the earlier kind wins, which needs fewer connections.

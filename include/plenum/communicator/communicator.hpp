@@ -92,8 +92,9 @@ void access::join(communicator<Space, Transports...>& comm, rendezvous& world,
   using space = backend_for<Space, Transports...>;
   constexpr bool on_device = std::same_as<Space, device_space>;
   const transport_list transports = transports_of<Space, Transports...>;
-  roster job(world.all_gather(rank_card::mine(settings, transports, on_device)), world.rank(),
-             transports);
+  const tuning_file tuned = tuning_file::from_environment();
+  roster job(world.all_gather(rank_card::mine(settings, transports, on_device, tuned)),
+             world.rank(), transports, tuned);
   const std::shared_ptr<island> members = space::settle(world, std::move(job), settings);
   try {
     backend_for<host_space, Transports...>::link_up(*members, world);

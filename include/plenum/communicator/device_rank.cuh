@@ -52,7 +52,7 @@ class device_rank : public rank_state {
         hindrance_(machine.hindrance()),
         crew_ranks_(machine.ranks_beside(seat())),
         crew_(static_cast<int>(crew_ranks_.size())),
-        workspace_(ranks, island(), layout::of(machine)),
+        workspace_(ranks, island(), layout::of(machine, island().roster().tuned())),
         plan_(workspace_) {}
 
   ~device_rank() override {

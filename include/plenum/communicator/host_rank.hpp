@@ -77,7 +77,7 @@ class host_rank : public rank_state {
  public:
   host_rank(std::shared_ptr<detail::island> shared, rendezvous& ranks)
       : rank_state(std::move(shared), ranks),
-        tuning_(tuning_for(fabric::host, seats())),
+        tuning_(island().roster().tuned().for_island(fabric::host, seats())),
         view_{seat(), seats(), 0, inbox_shape::fitting(256 * kibibyte, 1, seats(), 1024), {}},
         inboxes_(island().share(
             ranks, allocate_host(2 * tray_bytes + view_.shape.bytes(seats()), island().users()))),

@@ -187,7 +187,8 @@ class networked_device_rank final : public rank_state {
                                    self.scratch_.bytes()};
       const std::size_t launches = request.run_pass(pass::before, self.port_.stream());
       stats across = run_across({space, self.island().roster().places(), scratch, request.signature,
-                                 request.shape, request.buffers, self.own_traffic_of(request)});
+                                 request.shape, request.buffers, self.own_traffic_of(request),
+                                 self.island().roster().round_bytes()});
       across.launches = launches + request.run_pass(pass::after, self.port_.stream());
       return across;
     });

@@ -52,8 +52,9 @@ class networked_host_rank final : public rank_state, private executor {
         return perform(request, nullptr);
       }
       const island_scratch scratch{scratch_.starts(), scratch_.starts(), scratch_.bytes()};
-      const stats done = run_across({*this, island().roster().places(), scratch, request.signature,
-                                     request.shape, request.buffers, own_traffic_of(request)});
+      const stats done =
+          run_across({*this, island().roster().places(), scratch, request.signature, request.shape,
+                      request.buffers, own_traffic_of(request), island().roster().round_bytes()});
       request.run_pass(pass::after);
       return done;
     });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/algorithm/archipelago.hpp>
+#include <plenum/algorithm/tuning_file.hpp>
 #include <plenum/bootstrap/identity.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/bootstrap/secret.hpp>
@@ -34,6 +35,7 @@ struct rank_card {
   std::uint64_t machine = 0;  ///< The real host, whatever its `host_id`.
   std::uint64_t core_set = 0;
   std::uint64_t terms = 0;  ///< A digest of all that ranks must set alike.
+  std::uint64_t tuning = 0;
   secret key = {};
   std::int32_t cores = 0;
   std::int32_t pid = 0;
@@ -46,7 +48,8 @@ struct rank_card {
     return text.substr(0, text.find('\0'));
   }
 
-  static rank_card mine(const options& settings, transport_list transports, bool on_device) {
+  static rank_card mine(const options& settings, transport_list transports, bool on_device,
+                        const tuning_file& tuned) {
     const std::string_view id =
         settings.host_id.empty() ? setting("PLENUM_HOST_ID") : trim(settings.host_id);
     cpu_set_t allowed{};
@@ -60,6 +63,7 @@ struct rank_card {
     card.where = {digest(concat(card.machine, " ", id)), process_identity(), network_identity()};
     card.core_set = digest({reinterpret_cast<const char*>(&allowed), sizeof(allowed)});
     card.terms = digest(terms);
+    card.tuning = tuned.fingerprint();
     card.key = random_secret();
     card.cores = CPU_COUNT(&allowed);
     card.pid = getpid();
@@ -72,10 +76,11 @@ struct rank_card {
 /// Who is where, and over what each pair of ranks talks. All ranks arrive at the same answers.
 class roster {
  public:
-  roster(table<rank_card> cards, int rank, transport_list transports)
+  roster(table<rank_card> cards, int rank, transport_list transports, tuning_file tuned)
       : cards_(std::move(cards)),
         rank_(rank),
         transports_(transports),
+        tuned_(std::move(tuned)),
         places_(form_islands(), rank) {
     require_same_terms();
     for (int peer = 0; peer < size(); ++peer) {
@@ -96,6 +101,8 @@ class roster {
   int local_rank() const noexcept { return local_rank_; }
   const rank_card& card(int rank) const noexcept { return cards_[rank]; }
   transport_list transports() const noexcept { return transports_; }
+  const tuning_file& tuned() const noexcept { return tuned_; }
+  std::size_t round_bytes() const noexcept { return round_bytes_; }
 
   /// Drawn anew for every communicator.
   const secret& key() const noexcept { return cards_[0].key; }
@@ -197,6 +204,12 @@ class roster {
 
   void require_same_terms() const {
     for (int rank = 1; rank < size(); ++rank) {
+      if (card(rank).tuning != card(0).tuning) {
+        throw error(errc::mismatch,
+                    concat("ranks 0 and ", rank,
+                           " differ in their tuning; set PLENUM_TUNING to the same file on all"),
+                    {rank});
+      }
       if (card(rank).terms == card(0).terms) continue;
       throw error(errc::mismatch,
                   concat("ranks 0 and ", rank,
@@ -209,6 +222,8 @@ class roster {
   table<rank_card> cards_;
   int rank_;
   transport_list transports_;
+  tuning_file tuned_;
+  std::size_t round_bytes_ = tuned_.round_bytes();
   archipelago places_;
   int local_rank_ = 0;
   bool one_process_ = true;

@@ -2,6 +2,7 @@
 
 #include <plenum/algorithm/inbox.hpp>
 #include <plenum/algorithm/tuning.hpp>
+#include <plenum/algorithm/tuning_file.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/table.hpp>
 
@@ -95,7 +96,7 @@ struct layout {
   inbox_shape pair_shape;  ///< Of the two inboxes that a rank has for messages with each peer.
   tuning tuned{};
 
-  static layout of(const topology& machine) {
+  static layout of(const topology& machine, const tuning_file& file = {}) {
     const int ranks = static_cast<int>(machine.gpus.size());
     const bool local = machine.one_gpu() && machine.peer_access;
     const unsigned fair_share = std::max(1U, machine.resident_lanes / machine.crowd());
@@ -118,7 +119,7 @@ struct layout {
           each, static_cast<unsigned>(std::clamp<std::size_t>(lanes, 1, chosen.shape.lanes)), 2,
           1024);
     }
-    chosen.tuned = tuning_for(local ? fabric::shared_gpu : fabric::gpu_links, ranks);
+    chosen.tuned = file.for_island(local ? fabric::shared_gpu : fabric::gpu_links, ranks);
     return chosen;
   }
 };
