@@ -2,6 +2,8 @@
 
 plenum_add_program(benchmark_host host host.cpp)
 plenum_add_program(benchmark_host_floor host_floor host_floor.cpp)
+plenum_add_program(benchmark_socket_floor socket_floor socket_floor.cpp)
+plenum_add_program(benchmark_schedule schedule schedule.cpp)
 
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI COMPONENTS CXX)

@@ -73,6 +73,8 @@ def on_host(job: Job) -> list[Contender]:
         return [
             Contender("plenum tcp", "host_processes", "vector", launcher=mpirun),
             Contender("MPI", "mpi", "open-mpi", sockets, mpirun),
+            Contender("floor", "socket_floor", "polled"),
+            Contender("floor", "socket_floor", "blocking"),
         ]
 
     ours = [Contender("plenum", "host")]

@@ -55,6 +55,20 @@ def fastest(results: list[Result], names: tuple[str, ...], like: Result) -> floa
     return min(times, default=None)
 
 
+def steepest_cliff(rows: list[Result]) -> str:
+    """Where a message takes longest beside a larger one."""
+    falls = [
+        (small.time_us / large.time_us, small.size, large.size, small.ranks)
+        for small in rows
+        for large in rows
+        if small.size < large.size and (small.ranks, small.type) == (large.ranks, large.type)
+    ]
+    ratio, size, larger, ranks = max(falls, default=(0, 0, 0, 0))
+    if ratio <= 1:
+        return "# no message takes longer than a larger one"
+    return f"# steepest cliff: {size} B take {ratio:.2f} times as long as {larger} B, {ranks} ranks"
+
+
 def tables(results: list[Result]) -> Iterator[str]:
     """A table for each of plenum's variants, calls and modes, beside the peer and the floor."""
     ours = [result for result in results if result.name.startswith("plenum")]
@@ -65,7 +79,8 @@ def tables(results: list[Result]) -> Iterator[str]:
             "  peer (us)  speed-up  floor (us)  of floor"
         )
         speed_ups = []
-        for row in (result for result in ours if result.title == title):
+        rows = [result for result in ours if result.title == title]
+        for row in rows:
             line = (
                 f"{row.ranks:7} {row.size:10} {row.size // ELEMENT_BYTES[row.type]:10}"
                 f" {row.type:>8} {row.time_us:10.2f} {row.algbw:13.2f} {row.busbw:13.2f}"
@@ -79,6 +94,7 @@ def tables(results: list[Result]) -> Iterator[str]:
             if floor := fastest(results, ("floor",), row):
                 line += f" {floor:11.2f} {floor / row.time_us:9.1%}"
             yield line
+        yield steepest_cliff(rows)
         if speed_ups:
             yield (
                 f"# speed-up over {len(speed_ups)} cells: geometric mean"

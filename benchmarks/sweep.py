@@ -7,12 +7,17 @@ import re
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
+import check
 import contenders
-from contenders import COLLECTIVES, ELEMENT_BYTES, Contender, Job
-from report import Result, tables
+import model
+import tune
+from contenders import COLLECTIVES, ELEMENT_BYTES, Job
+from measurement import Run, measure
+from report import tables
+from tune import Trial
 
 ALGORITHMS = ["automatic", "packets", "direct"]
 ALGORITHMS += ["recursive_doubling", "halving_doubling", "ring", "tree", "pairwise"]
@@ -36,17 +41,17 @@ def count(text: str) -> int:
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
     add = parser.add_argument
-    add("-b", "--minbytes", type=size, default="1K", help="the first size (default 1K)")
+    add("-b", "--minbytes", type=size, default="8", help="the first size (default 8)")
     add("-e", "--maxbytes", type=size, default="64M", help="the last size (default 64M)")
     steps = parser.add_mutually_exclusive_group().add_argument
-    steps("-f", "--stepfactor", type=count, default=4, help="between sizes (default 4)")
+    steps("-f", "--stepfactor", type=count, default=2, help="between sizes (default 2)")
     steps("-i", "--stepbytes", type=size, help="between sizes, in place of a factor")
     steps("--sizes", type=size, nargs="+", help="these sizes, in place of a range")
     add("-n", "--iters", type=count, default=0, help="calls in a timed burst (default: by size)")
     add("-c", "--collective", choices=[*COLLECTIVES, "all"], nargs="+", default=["all_reduce"])
     add("--mode", choices=["eager", "graph", "between-kernels", "all"], default="all")
     add("-d", "--datatype", choices=ELEMENT_BYTES, nargs="+", default=["float"])
-    add("-g", "--ranks", type=count, nargs="+", default=[2], help="rank counts (default 2)")
+    add("-g", "--ranks", type=count, nargs="+", help="rank counts (default: the GPUs, or 2)")
     add("--space", choices=["host", "device"], help="default: device, if there is a GPU")
     places = "ranks are threads (default), processes, or processes that act as separate hosts"
     add("--placement", choices=["threads", "processes", "hosts"], default="threads", help=places)
@@ -54,7 +59,11 @@ def make_parser() -> argparse.ArgumentParser:
     add("--algorithm", choices=ALGORITHMS, default="automatic")
     add("--max-blocks", type=count, default=0, help="thread blocks a rank, for NCCL too")
     add("--patience", type=count, default=60, help="seconds to wait for a result (default 60)")
-    add("--json", type=Path, metavar="FILE", help="also write every result here")
+    aims = parser.add_mutually_exclusive_group().add_argument
+    aims("--json", type=Path, metavar="FILE", help="also write every result here")
+    aims("--tune", type=Path, metavar="FILE", help="measure a tuning for PLENUM_TUNING, into FILE")
+    aims("--check", action="store_true", help="check the results of every path, and report")
+    aims("--model", action="store_true", help="compare the cost model with times over TCP")
     add("--workers", type=Path, required=True, help=argparse.SUPPRESS)
     add("--list-workers", action="store_true", help=argparse.SUPPRESS)
     return parser
@@ -87,7 +96,7 @@ def find_gpus() -> list[str]:
     return names if visible is None else names[: len(re.findall(r"[^,\s]+", visible))]
 
 
-def plan(given: argparse.Namespace, gpus: list[str]) -> list[tuple[Contender, Job]]:
+def plan(given: argparse.Namespace, gpus: list[str]) -> list[Run]:
     on_device = (given.space or ("device" if gpus else "host")) == "device"
     if on_device and not gpus:
         raise ValueError("nvidia-smi shows no GPU; pass --space host")
@@ -100,7 +109,7 @@ def plan(given: argparse.Namespace, gpus: list[str]) -> list[tuple[Contender, Jo
     for kind in given.datatype:
         each = ELEMENT_BYTES[kind]
         sizes = list(dict.fromkeys(max(each, n - n % each) for n in sizes_of(given)))
-        for ranks in given.ranks:
+        for ranks in given.ranks or [max(2, len(gpus))]:
             tuning = (given.algorithm, given.max_blocks, given.iters, given.patience)
             job = Job(ranks, kind, sizes, *tuning, given.placement, given.mode, names)
             field = contenders.on_device(job, len(gpus)) if on_device else contenders.on_host(job)
@@ -112,59 +121,86 @@ def plan(given: argparse.Namespace, gpus: list[str]) -> list[tuple[Contender, Jo
     return runs
 
 
-def measure(contender: Contender, job: Job, workers: Path, results: list[Result]) -> dict[str, str]:
-    """Adds the worker's times to `results`, and returns what else it has to say."""
-    notes: dict[str, str] = {}
-    try:
-        for kind, *words in contenders.run(contender, job, workers):
-            if kind == "result":
-                collective, mode, size, time, wrong = words
-                who = (contender.name, contender.setting, collective, mode, job.ranks, job.type)
-                results.append(Result(*who, int(size), float(time), int(wrong)))
-                print(".", end="", file=sys.stderr, flush=True)
-            elif kind == "start-up":
-                notes |= {"start_up_ms": words[0], "gpu_mib_a_rank": words[1]}
-            elif kind == "version":
-                notes["version"] = words[0]
-    except contenders.WorkerError as failure:
-        notes["failure"] = str(failure)
-    return notes
+def trials(given: argparse.Namespace, runs: list[Run]) -> list[Trial]:
+    """plenum's first contender for each number of ranks, in the mode that shows its own time."""
+    first: dict[int, Trial] = {}
+    for contender, job in runs:
+        mode = "graph" if contender.worker == "device" else "eager"
+        only = replace(job, mode=mode, collectives=["all_reduce"])
+        if contender.name.startswith("plenum"):
+            first.setdefault(job.ranks, Trial(contender, only, given.workers))
+    if not first or (given.placement == "hosts" and 2 not in first):
+        raise ValueError("this needs plenum among the contenders, and between hosts -g 2")
+    return list(first.values())
+
+
+def write_tuning(given: argparse.Namespace, all_trials: list[Trial], gpus: list[str]) -> None:
+    lines = tune.existing_lines(given.tune)
+    given.tune.touch()
+    values: dict[str, int] = {}
+    for trial in all_trials:
+        fabric = "shared_gpu" if len(gpus) == 1 else "gpu_links"
+        if given.placement == "hosts":
+            values |= trial.tune("network") if trial.job.ranks == 2 else {}
+        else:
+            values |= trial.tune(fabric if "device" in trial.contender.worker else "host")
+    given.tune.write_text(tune.merged(lines, values), encoding="utf-8")
+    print(
+        tune.merged([f"# to use these, set PLENUM_TUNING={given.tune.resolve()}"], values), end=""
+    )
+
+
+def print_model(given: argparse.Namespace, all_trials: list[Trial]) -> None:
+    link = next(trial for trial in all_trials if trial.job.ranks == 2).link()
+    tuned = {"network.round_bytes": link.round_bytes}
+    measured = {trial.job.ranks: trial.times(tuned) for trial in all_trials}
+    print(*model.comparison(link, measured, os.cpu_count() or 1, given.workers), sep="\n")
+    print(*model.projection(link, given.workers), sep="\n")
+
+
+def print_sweep(given: argparse.Namespace, runs: list[Run], gpus: list[str]) -> bool:
+    if given.json:
+        given.json.touch()
+    found = measure(runs, given.workers)
+    print(f"# {os.cpu_count()} cores; GPUs: {', '.join(gpus) or 'none'}")
+    print(*tables(found.results), sep="\n")
+    if given.json:
+        rows = [{**asdict(row), "algbw": row.algbw, "busbw": row.busbw} for row in found.results]
+        whole = {"cores": os.cpu_count(), "gpus": gpus, "runs": found.records, "results": rows}
+        given.json.write_text(json.dumps(whole, indent=1) + "\n", encoding="utf-8")
+    return found.is_sound
+
+
+def carry_out(given: argparse.Namespace) -> bool:
+    gpus = find_gpus() if given.space != "host" else []
+    if given.model:
+        given.placement = "hosts"
+    if given.check:
+        runs = check.runs(len(gpus), given.ranks or sorted({2, max(3, len(gpus))}), given.patience)
+    else:
+        runs = plan(given, gpus)
+
+    if given.list_workers:
+        print(*{contender.worker for contender, _ in runs})
+    elif given.check:
+        return check.check(runs, len(gpus), given.workers)
+    elif given.tune:
+        write_tuning(given, trials(given, runs), gpus)
+    elif given.model:
+        print_model(given, trials(given, runs))
+    else:
+        return print_sweep(given, runs, gpus)
+    return True
 
 
 def main() -> int:
     parser = make_parser()
-    given = parser.parse_args()
-    gpus = find_gpus()
     try:
-        runs = plan(given, gpus)
-        if given.json:
-            given.json.touch()
+        return 0 if carry_out(parser.parse_args()) else 1
     except (ValueError, OSError) as mistake:
         parser.error(str(mistake))
-    if given.list_workers:
-        print(*{contender.worker for contender, _ in runs})
-        return 0
-
-    results: list[Result] = []
-    records = []
-    failed = False
-    for number, (contender, job) in enumerate(runs, 1):
-        title = f"{contender.name} ({contender.setting}), {job.ranks} ranks, {job.type}"
-        print(f"[{number}/{len(runs)}] {title} ", end="", file=sys.stderr, flush=True)
-        notes = measure(contender, job, given.workers, results)
-        print("", *(f"{name}: {note};" for name, note in notes.items()), file=sys.stderr)
-        failed |= "failure" in notes and contender.name.startswith("plenum")
-        who = {"name": contender.name, "setting": contender.setting}
-        records.append({**who, "ranks": job.ranks, "type": job.type, **notes})
-
-    print(
-        f"# {os.cpu_count()} cores; GPUs: {', '.join(gpus) or 'none'}", *tables(results), sep="\n"
-    )
-    if given.json:
-        rows = [{**asdict(row), "algbw": row.algbw, "busbw": row.busbw} for row in results]
-        whole = {"cores": os.cpu_count(), "gpus": gpus, "runs": records, "results": rows}
-        given.json.write_text(json.dumps(whole, indent=1) + "\n", encoding="utf-8")
-    return int(failed or any(row.wrong for row in results if row.name.startswith("plenum")))
+    except contenders.WorkerError as failure:
+        sys.exit(str(failure))
 
 
 if __name__ == "__main__":

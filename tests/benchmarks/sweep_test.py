@@ -1,6 +1,7 @@
 """sweep_test.py WORKERS: the benchmark's driver reads its flags, and reports what it measured."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,9 +12,15 @@ WORKERS = sys.argv.pop(1)
 SWEEP = Path(__file__).resolve().parents[2] / "benchmarks" / "sweep.py"
 
 
-def sweep(*flags):
-    command = [sys.executable, "-B", SWEEP, "--workers", WORKERS, "--space", "host", *flags]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+sys.path.insert(0, str(SWEEP.parent))
+import model  # noqa: E402
+import tune  # noqa: E402
+
+
+def sweep(*flags, workers=WORKERS, **settings):
+    command = [sys.executable, "-B", SWEEP, "--workers", workers, "--space", "host", *flags]
+    environment = os.environ | settings
+    return subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
 
 
 class Sweep(unittest.TestCase):
@@ -41,6 +48,43 @@ class Sweep(unittest.TestCase):
             rows = json.loads(path.read_text())["results"]
         self.assertEqual(len([row for row in rows if row["name"] == "plenum"]), 2 * 19)
         self.assertEqual([row for row in rows if row["wrong"]], [])
+
+    def test_writes_a_tuning_that_loads_and_keeps_the_rest_of_the_file(self):
+        quick = ["--sizes", "8", "4K", "-n", "2", "--only", "plenum"]
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "tuning.txt")
+            path.write_text("my notes\n")
+            self.assertIn("is no tuning file", sweep(*quick, "--tune", path).stderr)
+            self.assertIn("my notes", sweep(*quick, PLENUM_TUNING=str(path)).stderr)
+
+            kept = "Version=1\ngpu_links.8.packet_limit = 4K # mine\n"
+            path.write_text(kept + "host.2.packet_limit = 77\n")
+            self.assertEqual(sweep(*quick, "--tune", path).returncode, 0)
+            self.assertRegex(path.read_text(), f"^{kept}host.2.packet_limit = (0|8|4096)\n$")
+            self.assertEqual(sweep(*quick, PLENUM_TUNING=str(path)).returncode, 0)
+
+    def test_finds_the_crossover_despite_an_outlier(self):
+        packets = {8: 1.0, 16: 2.1, 32: 1.0, 64: 3.0, 128: 9.0}
+        self.assertEqual(tune.crossover(packets, dict.fromkeys(packets, 2.0)), 32)
+        self.assertEqual(tune.crossover(packets, dict.fromkeys(packets, 0.5)), 0)
+
+    def test_fits_a_link_and_costs_the_chosen_schedule(self):
+        link = model.Link.fitted({size: 10 + size / 2000 for size in (0, 1 << 20, 1 << 24)})
+        self.assertEqual(link.round_bytes, 20_000)
+        plan = model.Schedule.chosen(Path(WORKERS), 8, 8_000_000, link.round_bytes)
+        self.assertEqual((plan.name, plan.peers), ("halving_doubling", 4))
+        self.assertAlmostEqual(link.time(plan, 8_000_000), 6 * 10 + 1.75 * 4000)
+
+    def test_reports_the_paths_that_are_wrong_or_missing(self):
+        with tempfile.TemporaryDirectory() as folder:
+            worker = Path(folder, "host")
+            worker.write_text("#!/bin/sh\necho result gather blocking 4 1.0 2\n")
+            worker.chmod(0o700)
+            done = sweep("--check", "-g", "2", workers=folder)
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("host, 2 threads, default: 1 cells; gather of 4 B is wrong", done.stdout)
+        self.assertRegex(done.stdout, "host, 2 hosts, vector: 0 cells; .* was not built")
+        self.assertIn("4 of 4 paths failed", done.stdout)
 
     def test_names_a_mistake_in_the_flags(self):
         for flags, message in [
