@@ -7,6 +7,7 @@
 #include <plenum/core/error.hpp>
 #include <plenum/core/timeline.hpp>
 #include <plenum/op/host_reduce_copy.hpp>
+#include <plenum/op/host_streaming.hpp>
 
 #include <atomic>
 #include <cstddef>
@@ -86,12 +87,15 @@ class thread_team {
   template <class Reduction, class Ends>
   bool reduce_copy(const Reduction& reduction, const Ends& ends, std::size_t count,
                    bool /*shared*/) const {
-    constexpr std::size_t stint = ceil_div(16 * kibibyte, sizeof(typename Reduction::element));
-    const traced step(waiter_.health().timeline(), activity::reduce,
-                      count * sizeof(typename Reduction::element));
-    for (std::size_t first = 0; first < count; first += stint) {
+    constexpr std::size_t size = sizeof(typename Reduction::element);
+    constexpr std::size_t stint = ceil_div(16 * kibibyte, size);
+    const traced step(waiter_.health().timeline(), activity::reduce, count * size);
+    const streaming_stores streams(cache_line % size == 0 && bypasses_caches(ends, count * size));
+    const std::size_t head = streams ? streaming_stores::head_of(ends.destination(0)) / size : 0;
+    for (std::size_t first = 0, last = 0; first < count; first = last) {
       if (waiter_.health().failed()) return false;
-      host_reduce_copy(reduction, ends, first, lesser(first + stint, count));
+      last = lesser(first < head ? head : first + stint, count);
+      host_reduce_copy(reduction, ends, first, last, streams && first >= head);
       waiter_.show_progress();
     }
     return true;
@@ -99,17 +103,24 @@ class thread_team {
 
   template <class Legs>
   bool move(const Legs& legs, bool /*shared*/) const {
-    // A stint that has several destinations is to stay in the cache.
-    const std::size_t stint = legs.destinations() == 1 ? 64 * mebibyte : 64 * kibibyte;
     for (int turn = 1; turn <= legs.sources(); ++turn) {
       const int leg = (legs.first_leg() + turn) % legs.sources();
       const std::byte* const from = legs.source(leg);
-      const traced step(waiter_.health().timeline(), activity::copy, legs.length(leg));
-      for (std::size_t at = 0, bytes = legs.length(leg); at < bytes; at += stint) {
+      const std::size_t bytes = legs.length(leg);
+      const traced step(waiter_.health().timeline(), activity::copy, bytes);
+      const streaming_stores streams(
+          bytes * static_cast<std::size_t>(legs.sources() * legs.destinations()) >=
+          streaming_stores::least_bytes);
+      // A stint that has several destinations is to stay in the cache.
+      const std::size_t stint = (streams ? 2 : 64) * kibibyte;
+      const std::size_t head = streams ? streaming_stores::head_of(legs.destination(leg)) : 0;
+      for (std::size_t at = 0, end = 0; at < bytes; at = end) {
         if (waiter_.health().failed()) return false;
+        end = lesser(at < head ? head : at + stint, bytes);
+        if (streams) prefetch(from + at, stint, end - at);
         for (int next = leg; next < leg + legs.destinations(); ++next) {
           std::byte* const to = legs.destination(next);
-          if (to != from) std::memcpy(to + at, from + at, lesser(stint, bytes - at));
+          if (to != from) streams.put(to + at, from + at, end - at);
         }
         waiter_.show_progress();
       }
@@ -123,6 +134,17 @@ class thread_team {
   }
 
  private:
+  /// In place, the lines have just been read anyway.
+  template <class Ends>
+  static bool bypasses_caches(const Ends& ends, std::size_t bytes) {
+    const auto written = bytes * static_cast<std::size_t>(ends.destinations());
+    if (written < streaming_stores::least_bytes) return false;
+    for (int next = 0; next < ends.sources(); ++next) {
+      if (ends.source(next) == ends.destination(0)) return false;
+    }
+    return true;
+  }
+
   const waiter& waiter_;
 };
 

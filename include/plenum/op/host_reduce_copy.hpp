@@ -1,9 +1,9 @@
 #pragma once
 
 #include <plenum/core/bytes.hpp>
+#include <plenum/op/host_streaming.hpp>
 #include <plenum/op/reduction.hpp>
 
-#include <array>
 #include <cstddef>
 #include <cstring>
 #include <utility>
@@ -14,24 +14,35 @@
 
 namespace plenum::detail {
 
-/// Calls `put(offset, values)` for each `Pack` of the `count` values that `get(i)` gives. A fixed
-/// pack that is read before it is written is what compilers vectorise at -O2, whatever may alias.
-template <std::size_t Pack, class Get, class Put>
-void for_each_pack(std::size_t count, Get get, Put put) {
+/// Writes the `count` values that `get(i)` gives to each of `to`, and asks for its lines `ahead`. A
+/// fixed pack that is read before it is written is what compilers vectorise at -O2, whatever may
+/// alias.
+template <std::size_t Pack, class Get, class... Pointers>
+void store_packs(std::size_t count, std::size_t ahead, Get get, Pointers... to) {
   using value = decltype(get(0));
-  for (std::size_t first = 0; first < count; first += Pack) {
-    const auto gather = [&]<std::size_t... I>(std::index_sequence<I...>) {
-      return std::array<value, Pack>{get(first + I)...};
-    };
-    put(first * sizeof(value), gather(std::make_index_sequence<Pack>()));
-  }
+  [&]<std::size_t... I>(std::index_sequence<I...>) {
+    for (std::size_t first = 0; first < count; first += Pack) {
+      const value pack[] = {get(first + I)...};
+      const auto put = [&pack, ahead](std::byte* place) {
+        prefetch(place, ahead);
+        (store_as(place + I * sizeof(value), pack[I]), ...);
+      };
+      (put(to + first * sizeof(value)), ...);
+    }
+  }(std::make_index_sequence<Pack>());
 }
+
+/// How the results of a block reach memory.
+struct delivery {
+  std::size_t ahead = 0;  ///< The bytes by which to prefetch the destinations.
+  bool streams = false;
+};
 
 /// Reduces `count` elements, in whole `Pack`s and no more than `Most`, from `first` on. It takes
 /// one source after another, and with two it touches no memory but theirs and the destinations'.
 template <std::size_t Pack, std::size_t Most, class Reduction, class Ends>
 void reduce_copy_block(const Reduction& reduction, const Ends& ends, std::size_t first,
-                       std::size_t count) {
+                       std::size_t count, delivery way) {
   using element = typename Reduction::element;
   const std::size_t offset = first * sizeof(element);
   const int sources = ends.sources();
@@ -51,31 +62,28 @@ void reduce_copy_block(const Reduction& reduction, const Ends& ends, std::size_t
       return reduction.op(a, b);
     };
   };
-  const auto keep = [&](auto terms) {
-    for_each_pack<Pack>(count, terms, [&totals](std::size_t at, const auto& values) {
-      store_as(totals.bytes() + at, values);
-    });
-  };
+  const auto keep = [&](auto terms) { store_packs<Pack>(count, 0, terms, totals.bytes()); };
   [[maybe_unused]] const auto deliver = [&](auto terms) {
     constexpr std::size_t size = sizeof(Reduction::finish(terms(0), 0));
-    std::byte* const front = ends.destination(0) + first * size;
-    std::byte* const back = ends.destination(ends.destinations() - 1) + first * size;
-    for_each_pack<Pack>(
-        count, [terms, ranks](std::size_t i) { return Reduction::finish(terms(i), ranks); },
-        [front, back](std::size_t at, const auto& values) {
-          store_as(front + at, values);
-          store_as(back + at, values);
-        });
-    for (int next = 1; next < ends.destinations() - 1; ++next) {
-      std::memcpy(ends.destination(next) + first * size, front, count * size);
+    static_assert(size <= sizeof(total(0)), "results take the place of their totals");
+    const auto place = [&](int i) { return ends.destination(i) + first * size; };
+    std::byte* const front = way.streams ? totals.bytes() : place(0);
+    store_packs<Pack>(
+        count, way.ahead,
+        [terms, ranks](std::size_t i) { return Reduction::finish(terms(i), ranks); }, front,
+        way.streams ? front : place(ends.destinations() - 1));
+    for (int next = 0; way.streams && next < ends.destinations(); ++next) {
+      streaming_stores::copy(place(next), front, count * size);
+    }
+    for (int next = 1; !way.streams && next < ends.destinations() - 1; ++next) {
+      std::memcpy(place(next), front, count * size);
     }
   };
-
   [[maybe_unused]] const auto deliver_prefix = [&](int rank) {
-    std::byte* const to = ends.destination(rank) + offset;
-    for_each_pack<Pack>(
-        count, [total, rank](std::size_t i) { return Reduction::finish(total(i), rank + 1); },
-        [to](std::size_t at, const auto& values) { store_as(to + at, values); });
+    store_packs<Pack>(
+        count, way.ahead,
+        [total, rank](std::size_t i) { return Reduction::finish(total(i), rank + 1); },
+        ends.destination(rank) + offset);
   };
 
   if constexpr (seeded<Reduction>) {
@@ -83,10 +91,7 @@ void reduce_copy_block(const Reduction& reduction, const Ends& ends, std::size_t
     decltype(totals) next_totals;
     keep([seed = reduction.seed()](std::size_t /*i*/) { return seed; });
     for (int next = 0; next < sources - 1; ++next) {
-      for_each_pack<Pack>(count, combined(total, source(next)),
-                          [&next_totals](std::size_t at, const auto& values) {
-                            store_as(next_totals.bytes() + at, values);
-                          });
+      store_packs<Pack>(count, 0, combined(total, source(next)), next_totals.bytes());
       deliver_prefix(next);
       std::memcpy(totals.bytes(), next_totals.bytes(), count * sizeof(total(0)));
     }
@@ -107,20 +112,32 @@ void reduce_copy_block(const Reduction& reduction, const Ends& ends, std::size_t
   }
 }
 
-/// Reduces elements [`first`, `last`) of every source into every destination.
+/// Reduces elements [`first`, `last`) of every source into every destination. If it `streams`,
+/// the caller holds `streaming_stores`.
 template <class Reduction, class Ends>
 void host_reduce_copy(const Reduction& reduction, const Ends& ends, std::size_t first,
-                      std::size_t last) {
-  constexpr std::size_t pack = ceil_div(32, sizeof(typename Reduction::element));
+                      std::size_t last, bool streams = false) {
+  constexpr std::size_t size = sizeof(typename Reduction::element);
+  constexpr std::size_t pack = ceil_div(32, size);
   constexpr std::size_t block =
       ceil_div(2 * kibibyte, pack * sizeof(typename Reduction::accumulator)) * pack;
+  // Reads and streaming stores overlap only if they take short turns.
+  constexpr std::size_t short_block = round_up(ceil_div(block, 2), pack);
+  constexpr std::size_t write_ahead = 512;
+  constexpr std::size_t read_ahead = 2 * kibibyte;
   while (last - first >= pack) {
-    const std::size_t count = lesser(block, (last - first) / pack * pack);
-    reduce_copy_block<pack, block>(reduction, ends, first, count);
+    const std::size_t count = lesser(streams ? short_block : block, (last - first) / pack * pack);
+    for (int next = 0; streams && next < ends.sources(); ++next) {
+      prefetch(ends.source(next) + first * size, read_ahead, count * size);
+    }
+    // What lies past the end may be another rank's to write.
+    const bool looks_ahead = !streams && (last - first - count) * size >= write_ahead;
+    reduce_copy_block<pack, block>(reduction, ends, first, count,
+                                   {looks_ahead ? write_ahead : 0, streams});
     first += count;
   }
   if constexpr (pack > 1) {
-    if (first < last) reduce_copy_block<1, pack>(reduction, ends, first, last - first);
+    if (first < last) reduce_copy_block<1, pack>(reduction, ends, first, last - first, {});
   }
 }
 
