@@ -1,7 +1,12 @@
 #include "collective/sum_trial.hpp"
 
+#include <plenum/op/host_streaming.hpp>
+
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
+#include <span>
 #include <stdexcept>
 #include <thread>
 #include <vector>
@@ -67,4 +72,40 @@ TEST_CASE("spawn rethrows a functor's exception, not the abort that its peers he
   for (int i = 0; i < 20; ++i) {
     CHECK_THROWS_AS(plenum::spawn<rig::communicator>(3, body), std::range_error);
   }
+}
+
+TEST_CASE("outputs that bypass the caches are right to their ends, however they are aligned") {
+  constexpr std::size_t ranks = 3;
+  constexpr std::size_t count = plenum::detail::streaming_stores::least_bytes / 8 + 1001;
+  constexpr std::uint64_t poison = ~std::uint64_t{0};
+  const std::size_t skew = GENERATE(1U, 2U);
+  const auto input = [](std::size_t rank, std::size_t i) { return (i + rank) * (i * 2654435761U); };
+
+  const auto body = [&](rig::communicator& comm) {
+    const auto me = static_cast<std::size_t>(comm.rank());
+    std::vector<std::uint64_t> in(count);
+    for (std::size_t i = 0; i < count; ++i) in[i] = input(me, i);
+    std::vector<std::uint64_t> room(count + 16, poison);
+    const std::span out(room.data() + 2 + skew * me, count);
+
+    const auto expect_sum_of = [&](std::size_t terms, const char* call) {
+      bool is_right = out.data()[-1] == poison && out.data()[count] == poison;
+      for (std::size_t i = 0; i < count; ++i) {
+        std::uint64_t total = 0;
+        for (std::size_t rank = 0; rank < terms; ++rank) total += input(rank, i);
+        is_right = is_right && out[i] == total;
+      }
+      rig::expect(is_right, call);
+      std::ranges::fill(out, poison);
+    };
+    plenum::all_reduce(comm, in, out);
+    expect_sum_of(ranks, "all_reduce");
+    plenum::broadcast(comm, in, out, 0);
+    expect_sum_of(1, "broadcast");
+    plenum::inclusive_scan(comm, in, out);
+    expect_sum_of(me + 1, "inclusive_scan");
+    plenum::exclusive_scan(comm, in, out, 0U);
+    expect_sum_of(me, "exclusive_scan");
+  };
+  CHECK_NOTHROW(plenum::spawn<rig::communicator>(ranks, body));
 }

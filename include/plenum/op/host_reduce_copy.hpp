@@ -41,76 +41,99 @@ struct delivery {
 /// Reduces `count` elements, in whole `Pack`s and no more than `Most`, from `first` on. It takes
 /// one source after another, and with two it touches no memory but theirs and the destinations'.
 template <std::size_t Pack, std::size_t Most, class Reduction, class Ends>
-void reduce_copy_block(const Reduction& reduction, const Ends& ends, std::size_t first,
-                       std::size_t count, delivery way) {
+struct block_reducer {
   using element = typename Reduction::element;
-  const std::size_t offset = first * sizeof(element);
-  const int sources = ends.sources();
-  const int ranks = ends.terms();
-  raw_array<typename Reduction::accumulator, Most, cache_line> totals;
+  using accumulator = typename Reduction::accumulator;
+  using block = raw_array<accumulator, Most, cache_line>;
 
-  const auto total = [&totals](std::size_t i) { return totals.get(i); };
-  const auto source = [&](int rank) {
-    return [from = ends.source(rank) + offset](std::size_t i) {
+  const Reduction& reduction;
+  const Ends& ends;
+  std::size_t first;
+  std::size_t count;
+  delivery way;
+
+  void run() const {
+    block totals;
+    const int last = ends.sources() - 1;
+    if constexpr (seeded<Reduction>) {
+      // A source is read before its own destination is written, since they may be one.
+      block spare;
+      block* before = &totals;
+      block* after = &spare;
+      keep(totals, [seed = reduction.seed()](std::size_t /*i*/) { return seed; });
+      for (int next = 0; next <= last; ++next, std::swap(before, after)) {
+        if (next != last) keep(*after, combined(held(*before), source(next)));
+        deliver_prefix(held(*before), next, *before);
+      }
+    } else if constexpr (prefix<Reduction>) {
+      block spare;
+      for (int next = 0; next <= last; ++next) {
+        next == 0 ? keep(totals, source(0)) : keep(totals, combined(held(totals), source(next)));
+        deliver_prefix(held(totals), next, spare);
+      }
+    } else if (last == 0) {
+      deliver(source(0), totals);
+    } else if (last == 1) {
+      deliver(combined(source(0), source(1)), totals);
+    } else {
+      keep(totals, combined(source(0), source(1)));
+      for (int next = 2; next < last; ++next) keep(totals, combined(held(totals), source(next)));
+      deliver(combined(held(totals), source(last)), totals);
+    }
+  }
+
+ private:
+  static constexpr std::size_t result_size =
+      sizeof(Reduction::finish(std::declval<const accumulator&>(), 0));
+  static_assert(result_size <= sizeof(accumulator), "results take the place of their totals");
+
+  // Terms are functions from an index to an accumulator.
+
+  static auto held(const block& totals) {
+    return [&totals](std::size_t i) { return totals.get(i); };
+  }
+
+  auto source(int rank) const {
+    return [from = ends.source(rank) + first * sizeof(element)](std::size_t i) {
       return Reduction::lift(load_as<element>(from + i * sizeof(element)));
     };
-  };
-  const auto combined = [&](auto left, auto right) {
-    return [&reduction, left, right](std::size_t i) -> typename Reduction::accumulator {
+  }
+
+  auto combined(auto left, auto right) const {
+    return [&op = reduction.op, left, right](std::size_t i) -> accumulator {
       const auto a = left(i);
       const auto b = right(i);
-      return reduction.op(a, b);
+      return op(a, b);
     };
-  };
-  const auto keep = [&](auto terms) { store_packs<Pack>(count, 0, terms, totals.bytes()); };
-  [[maybe_unused]] const auto deliver = [&](auto terms) {
-    constexpr std::size_t size = sizeof(Reduction::finish(terms(0), 0));
-    static_assert(size <= sizeof(total(0)), "results take the place of their totals");
-    const auto place = [&](int i) { return ends.destination(i) + first * size; };
-    std::byte* const front = way.streams ? totals.bytes() : place(0);
-    store_packs<Pack>(
-        count, way.ahead,
-        [terms, ranks](std::size_t i) { return Reduction::finish(terms(i), ranks); }, front,
-        way.streams ? front : place(ends.destinations() - 1));
-    for (int next = 0; way.streams && next < ends.destinations(); ++next) {
-      streaming_stores::copy(place(next), front, count * size);
-    }
-    for (int next = 1; !way.streams && next < ends.destinations() - 1; ++next) {
-      std::memcpy(place(next), front, count * size);
-    }
-  };
-  [[maybe_unused]] const auto deliver_prefix = [&](int rank) {
-    store_packs<Pack>(
-        count, way.ahead,
-        [total, rank](std::size_t i) { return Reduction::finish(total(i), rank + 1); },
-        ends.destination(rank) + offset);
-  };
-
-  if constexpr (seeded<Reduction>) {
-    // A source is read before its own destination is written, since they may be one.
-    decltype(totals) next_totals;
-    keep([seed = reduction.seed()](std::size_t /*i*/) { return seed; });
-    for (int next = 0; next < sources - 1; ++next) {
-      store_packs<Pack>(count, 0, combined(total, source(next)), next_totals.bytes());
-      deliver_prefix(next);
-      std::memcpy(totals.bytes(), next_totals.bytes(), count * sizeof(total(0)));
-    }
-    deliver_prefix(sources - 1);
-  } else if constexpr (prefix<Reduction>) {
-    for (int next = 0; next < sources; ++next) {
-      next == 0 ? keep(source(0)) : keep(combined(total, source(next)));
-      deliver_prefix(next);
-    }
-  } else if (sources == 1) {
-    deliver(source(0));
-  } else if (sources == 2) {
-    deliver(combined(source(0), source(1)));
-  } else {
-    keep(combined(source(0), source(1)));
-    for (int next = 2; next < sources - 1; ++next) keep(combined(total, source(next)));
-    deliver(combined(total, source(sources - 1)));
   }
-}
+
+  static auto finished(auto terms, int ranks) {
+    return [terms, ranks](std::size_t i) { return Reduction::finish(terms(i), ranks); };
+  }
+
+  std::byte* place(int rank) const { return ends.destination(rank) + first * result_size; }
+
+  void keep(block& totals, auto terms) const { store_packs<Pack>(count, 0, terms, totals.bytes()); }
+
+  void deliver(auto terms, block& room) const {
+    const int last = ends.destinations() - 1;
+    std::byte* const front = way.streams ? room.bytes() : place(0);
+    store_packs<Pack>(count, way.ahead, finished(terms, ends.terms()), front,
+                      way.streams ? front : place(last));
+    for (int next = 0; way.streams && next <= last; ++next) {
+      streaming_stores::copy(place(next), front, count * result_size);
+    }
+    for (int next = 1; !way.streams && next < last; ++next) {
+      std::memcpy(place(next), front, count * result_size);
+    }
+  }
+
+  void deliver_prefix(auto terms, int rank, block& room) const {
+    store_packs<Pack>(count, way.ahead, finished(terms, rank + 1),
+                      way.streams ? room.bytes() : place(rank));
+    if (way.streams) streaming_stores::copy(place(rank), room.bytes(), count * result_size);
+  }
+};
 
 /// Reduces elements [`first`, `last`) of every source into every destination. If it `streams`,
 /// the caller holds `streaming_stores`.
@@ -132,12 +155,14 @@ void host_reduce_copy(const Reduction& reduction, const Ends& ends, std::size_t 
     }
     // What lies past the end may be another rank's to write.
     const bool looks_ahead = !streams && (last - first - count) * size >= write_ahead;
-    reduce_copy_block<pack, block>(reduction, ends, first, count,
-                                   {looks_ahead ? write_ahead : 0, streams});
+    const delivery way{looks_ahead ? write_ahead : 0, streams};
+    block_reducer<pack, block, Reduction, Ends>{reduction, ends, first, count, way}.run();
     first += count;
   }
   if constexpr (pack > 1) {
-    if (first < last) reduce_copy_block<1, pack>(reduction, ends, first, last - first, {});
+    if (first < last) {
+      block_reducer<1, pack, Reduction, Ends>{reduction, ends, first, last - first, {}}.run();
+    }
   }
 }
 
