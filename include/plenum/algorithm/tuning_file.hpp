@@ -80,8 +80,10 @@ class tuning_file {
 
  private:
   struct field {
+    using pointer = std::size_t tuning::*;  // or nvcc writes parentheses that g++ warns of
+
     std::string_view name;
-    std::size_t tuning::* member;
+    pointer member;
     std::size_t least;
   };
 
