@@ -1,4 +1,5 @@
 #include "collective/sum_trial.hpp"
+#include "support/processes.hpp"
 
 #include <plenum/op/host_streaming.hpp>
 

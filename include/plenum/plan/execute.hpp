@@ -47,9 +47,9 @@ auto execute(communicator<Space, Transports...>& comm, const plan& algorithm, In
     check_address("input", data_of(in), std::size(in), sizeof(value), alignof(value));
     check_address("output", data_of(out), std::size(out), sizeof(value), alignof(value));
     call made[1];
-    made->signature = {.count = std::size(in),
-                       .element_bytes = sizeof(value),
-                       .element = element_code_of<value>()};
+    made->signature.count = std::size(in);
+    made->signature.element_bytes = sizeof(value);
+    made->signature.element = element_code_of<value>();
     parsed::template apply<PerThread>(*made, rank->island().settings(), arguments...);
     made->buffers = {reinterpret_cast<const std::byte*>(data_of(in)),
                      reinterpret_cast<std::byte*>(data_of(out))};

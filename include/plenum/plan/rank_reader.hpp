@@ -145,7 +145,7 @@ class rank_reader {
   }
 
   void read_operation(const plan_node& op) {
-    const std::string& name = op["name"].text();
+    const std::string_view name = op["name"].text();
     if (name == "nop") return;  // a block meets after every instruction
     const std::size_t kind =
         op.has("channel_type") ? kind_in(op["channel_type"], 4) : std::size_t{none};

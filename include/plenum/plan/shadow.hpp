@@ -58,7 +58,8 @@ struct symbol {
     int call;
     std::int64_t shift;
 
-    friend auto operator<=>(const term&, const term&) = default;
+    bool operator==(const term&) const = default;
+    auto operator<=>(const term&) const = default;
   };
 
   std::vector<term> terms;
