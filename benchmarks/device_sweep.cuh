@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 #include <thread>
 #include <vector>
 
@@ -174,13 +175,14 @@ class device_buffers {
 template <class T>
 class device_sweep {
  public:
+  using allocator = std::function<void*(int rank, std::size_t bytes)>;
+  using caller = std::function<void(const task&, buffers<T>, cudaStream_t)>;
+
   /// If `one_stream`, all ranks use one stream and so one graph.
   device_sweep(const job& given, bool one_stream)
       : job_(given), shared_stream_(one_stream ? new_stream() : nullptr), all_ranks_(given.ranks) {}
 
-  /// `allocate(rank, bytes)` gives a buffer, and `call(task, buffers, stream)` makes a call.
-  template <class Allocate, class Call>
-  void run(const Allocate& allocate, const Call& call) {
+  void run(const allocator& allocate, const caller& call) {
     std::vector<std::jthread> threads(static_cast<std::size_t>(job_.ranks));
     for (int rank = 0; std::jthread& thread : threads) {
       thread = std::jthread([&, mine = rank++] {
@@ -194,8 +196,7 @@ class device_sweep {
   }
 
  private:
-  template <class Allocate, class Call>
-  void run_rank(int rank, const Allocate& allocate, const Call& call) {
+  void run_rank(int rank, const allocator& allocate, const caller& call) {
     check(cudaSetDevice(rank % gpu_count()));
     cudaStream_t stream = shared_stream_ != nullptr ? shared_stream_ : new_stream();
     const device_buffers<T> mine(job_, rank, stream,

@@ -66,8 +66,8 @@ need_nvcc() {
     CUDACXX=${wheels[0]}/bin/nvcc
   fi
   export CUDACXX
-  [[ $("$CUDACXX" --version) =~ release\ ([0-9]+) && ${BASH_REMATCH[1]} -ge 13 ]] ||
-    fail "$CUDACXX is older than CUDA 13; set CUDACXX to a newer nvcc"
+  [[ $("$CUDACXX" --version) =~ release\ (12\.9|1[3-9]\.) ]] ||
+    fail "$CUDACXX is older than CUDA 12.9; set CUDACXX to a newer nvcc"
 }
 
 # configure NAME CMAKE-ARGUMENT...  Configures build/NAME, for this machine's GPUs or the oldest.
