@@ -35,10 +35,10 @@ class Link:
 
     @staticmethod
     def fitted(times: dict[int, float]) -> "Link":
-        """From the times of two ranks, which send their vector once."""
+        """From the times of two ranks, which send their vector once: a tiny one, and large ones."""
         round_us = times[min(times)]
-        upper = sorted(times)[len(times) * 2 // 3 :]
-        return Link(round_us, median(size / max(times[size] - round_us, 1e-3) for size in upper))
+        large = sorted(times)[1:]
+        return Link(round_us, median(size / (times[size] - round_us) for size in large))
 
     @property
     def round_bytes(self) -> int:

@@ -5,12 +5,16 @@
 
 #include <plenum/plan/plan.cuh>
 
+#include <chrono>
+#include <cstdlib>
 #include <exception>
 #include <iostream>
 #include <string>
 
 int main(int argc, char** argv) try {
   if (argc != 3) throw std::runtime_error("usage: plan FILE BYTES");
+  // Ranks on one GPU need a hardware queue each.
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);  // NOLINT(concurrency-mt-unsafe)
   const plenum::plan plan = plenum::plan::load(argv[1]);
   const std::size_t count = std::stoul(argv[2]) / sizeof(float);
   const auto compare = [&](plenum::device_communicator& comm) {
@@ -26,8 +30,9 @@ int main(int argc, char** argv) try {
     std::cout << plan.name() << ": " << ours << " us, built in: " << built_in << " us, ratio "
               << ours / built_in << '\n';
   };
-  plenum::spawn<plenum::device_communicator>(plan.ranks(), compare,
-                                             {.launch = plenum::launch::kernel_per_rank});
+  plenum::spawn<plenum::device_communicator>(
+      plan.ranks(), compare,
+      {.timeout = std::chrono::seconds(10), .launch = plenum::launch::kernel_per_rank});
 } catch (const std::exception& failure) {
   std::cerr << failure.what() << '\n';
   return 1;

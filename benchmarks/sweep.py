@@ -93,13 +93,12 @@ def find_gpus() -> list[str]:
     answer = subprocess.run(query, capture_output=True, text=True, check=False)
     names = answer.stdout.splitlines() if answer.returncode == 0 else []
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return names if visible is None else names[: len(re.findall(r"[^,\s]+", visible))]
+    usable = re.split(r"(?:^|,)\s*-", visible or "")[0]  # CUDA stops at a negative number
+    return names if visible is None else names[: len(re.findall(r"[^,\s]+", usable))]
 
 
 def plan(given: argparse.Namespace, gpus: list[str]) -> list[Run]:
     on_device = (given.space or ("device" if gpus else "host")) == "device"
-    if on_device and not gpus:
-        raise ValueError("nvidia-smi shows no GPU; pass --space host")
     if (not on_device or given.placement != "threads") and given.datatype != ["float"]:
         raise ValueError("host ranks and processes are measured with -d float only")
     names = COLLECTIVES if "all" in given.collective else list(dict.fromkeys(given.collective))
@@ -172,9 +171,13 @@ def print_sweep(given: argparse.Namespace, runs: list[Run], gpus: list[str]) -> 
 
 
 def carry_out(given: argparse.Namespace) -> bool:
+    if given.model or (given.tune and given.placement == "hosts"):
+        given.placement, given.space = "hosts", "host"  # a GPU would add its own latency
     gpus = find_gpus() if given.space != "host" else []
-    if given.model:
-        given.placement = "hosts"
+    if given.space == "device" and not gpus:
+        raise ValueError("nvidia-smi shows no GPU; pass --space host")
+    if given.tune and gpus and given.placement == "processes":
+        raise ValueError("GPUs are tuned with --placement threads; the values serve processes too")
     if given.check:
         runs = check.runs(len(gpus), given.ranks or sorted({2, max(3, len(gpus))}), given.patience)
     else:

@@ -16,6 +16,7 @@ LANE_BYTES = {
     "packet_lane_bytes": [256, 512, 1024, 2048, 4096],
     "direct_lane_bytes": [2048, 4096, 8192, 16384, 65536],
 }
+LINK_SIZES = [8, 1 << 20, 1 << 22, 1 << 24]
 LEAST_GAIN = 1.03  # anything less may be noise
 
 
@@ -75,7 +76,7 @@ class Trial:
         return min([{}, *candidates], key=score) if sizes else {}
 
     def link(self) -> Link:
-        return Link.fitted(self.times({}, "recursive_doubling"))
+        return Link.fitted(self.times({}, "recursive_doubling", LINK_SIZES))
 
     def tune(self, fabric: str) -> dict[str, int]:
         if fabric == "network":

@@ -46,7 +46,7 @@ std::vector<T> download(const device_buffer<T>& values) {
 template <class Enqueue>
 double microseconds_in_graph(plenum::device_communicator& comm, cudaStream_t stream,
                              const Enqueue& enqueue) {
-  constexpr int repeats = 100;
+  constexpr int repeats = 200;
   cudaGraph_t graph = nullptr;
   cudaGraphExec_t program = nullptr;
   check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
@@ -57,10 +57,10 @@ double microseconds_in_graph(plenum::device_communicator& comm, cudaStream_t str
   comm.synchronize(stream);
 
   double best = std::numeric_limits<double>::infinity();
-  for (int round = 0; round < 5; ++round) {
+  for (int round = 0; round < 20; ++round) {
     plenum::barrier(comm.host());
     const auto began = std::chrono::steady_clock::now();
-    for (int i = 0; i < 10; ++i) check(cudaGraphLaunch(program, stream));
+    check(cudaGraphLaunch(program, stream));
     comm.synchronize(stream);
     const std::chrono::duration<double, std::micro> taken =
         std::chrono::steady_clock::now() - began;
@@ -68,5 +68,5 @@ double microseconds_in_graph(plenum::device_communicator& comm, cudaStream_t str
   }
   check(cudaGraphExecDestroy(program));
   check(cudaGraphDestroy(graph));
-  return best / (10 * repeats);
+  return best / repeats;
 }

@@ -3,6 +3,7 @@
 #include "support/catch.hpp"
 
 #include <plenum/collective/all_reduce.hpp>
+#include <plenum/collective/barrier.hpp>
 #include <plenum/communicator/buffer.hpp>
 #include <plenum/communicator/device_backend.cuh>
 #include <plenum/communicator/local.hpp>
@@ -22,15 +23,19 @@ TEST_CASE("kernels add their waits and reductions to a trace, within the time of
   const auto microseconds = [] {
     return static_cast<double>(plenum::detail::timeline::now()) / 1000;
   };
-  const double began = microseconds();
-  plenum::spawn<communicator>(2,
-                              [](communicator& comm) {
-                                plenum::buffer<float, plenum::device_space> x(comm, 1 << 22);
-                                for (int i = 0; i < 10; ++i) plenum::all_reduce(comm, x);
-                                comm.synchronize();
-                              },
-                              {.launch = plenum::launch::kernel_per_rank});
-  const double ended = microseconds();
+  constexpr double clock_error = 100;
+  double began = 0;
+  double ended = 0;
+  const auto body = [&](communicator& comm) {
+    plenum::buffer<float, plenum::device_space> x(comm, 1 << 22);
+    if (comm.rank() == 0) began = microseconds() - clock_error;
+    plenum::barrier(comm.host());
+    for (int i = 0; i < 10; ++i) plenum::all_reduce(comm, x);
+    comm.synchronize();
+    plenum::barrier(comm.host());
+    if (comm.rank() == 0) ended = microseconds() + clock_error;
+  };
+  plenum::spawn<communicator>(2, body, {.launch = plenum::launch::kernel_per_rank});
 
   int reductions = 0;
   int waits = 0;

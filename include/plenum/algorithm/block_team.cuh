@@ -144,7 +144,7 @@ class block_team {
   }
 
   __device__ void release(bool ok, std::uint32_t step) const {
-    if (thread() == 0) *task_.state = ok ? step : failed;
+    if (thread() == 0) *task_.state = ok ? step : failed | step;
   }
 
   template <class Poll>

@@ -8,15 +8,13 @@
 #include <plenum/core/text.hpp>
 
 #include <algorithm>
-#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
-#include <memory>
+#include <cstdlib>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 namespace plenum::detail {
 
@@ -29,13 +27,14 @@ class tuning_file {
   [[gnu::cold]] static tuning_file from_environment() {
     const std::string path(setting("PLENUM_TUNING"));
     if (path.empty()) return {};
-    const auto close = [](std::FILE* file) { std::fclose(file); };
-    const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "re"));
     std::string text(most_bytes + 1, '\0');
-    if (file) text.resize(std::fread(text.data(), 1, text.size(), file.get()));
-    if (!file || std::ferror(file.get()) != 0) {
-      throw_errno("cannot read \"", path, "\", which PLENUM_TUNING names");
+    bool has_read = false;
+    if (std::FILE* const file = std::fopen(path.c_str(), "re")) {
+      text.resize(std::fread(text.data(), 1, text.size(), file));
+      has_read = std::ferror(file) == 0;
+      std::fclose(file);
     }
+    if (!has_read) throw_errno("cannot read \"", path, "\", which PLENUM_TUNING names");
     return parse(text, path);
   }
 
@@ -72,11 +71,7 @@ class tuning_file {
   std::size_t round_bytes() const { return value_or(round_key, usual_round_bytes); }
 
   /// The same for files that differ only in order, spelling or comments.
-  std::uint64_t fingerprint() const {
-    std::uint64_t total = 0;
-    for (const auto& [key, value] : values_) total += digest(concat(value, key));
-    return total;
-  }
+  std::uint64_t fingerprint() const { return fingerprint_; }
 
  private:
   struct field {
@@ -135,11 +130,9 @@ class tuning_file {
 
   /// `SIZE_MAX` if there is none.
   static std::size_t take_number(std::string_view& text) {
-    std::size_t number = SIZE_MAX;
-    const char* const start = text.data();
-    text.remove_prefix(
-        static_cast<std::size_t>(std::from_chars(start, start + text.size(), number).ptr - start));
-    return number;
+    const std::string digits(text.substr(0, text.find_first_not_of("0123456789")));
+    text.remove_prefix(digits.size());
+    return digits.empty() ? SIZE_MAX : std::strtoul(digits.c_str(), nullptr, 10);
   }
 
   static std::string key_of(fabric between, int ranks, const field& which) {
@@ -166,17 +159,20 @@ class tuning_file {
   void add(const entry& line) {
     const std::size_t value = line.bytes(least_of(line));
     if (value_or(line.key(), SIZE_MAX) != SIZE_MAX) line.fail("this key is set twice; keep one");
-    values_.emplace_back(line.key(), value);
+    const std::string plain = concat(" ", line.key(), "=", value);
+    values_ += plain;
+    fingerprint_ += digest(concat(value, line.key()));
   }
 
   std::size_t value_or(std::string_view key, std::size_t otherwise) const {
-    for (const auto& [name, value] : values_) {
-      if (name == key) return value;
-    }
-    return otherwise;
+    const std::string start = concat(" ", key, "=");
+    const std::size_t at = values_.find(start);
+    return at == std::string::npos ? otherwise
+                                   : std::strtoul(&values_[at + start.size()], nullptr, 10);
   }
 
-  std::vector<std::pair<std::string, std::size_t>> values_;
+  std::string values_;  ///< " key=value" for each. Every user's file would compile a container.
+  std::uint64_t fingerprint_ = 0;
 };
 
 }  // namespace plenum::detail

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <cstdlib>
 #include <functional>
-#include <list>
 #include <mutex>
 #include <utility>
 
@@ -14,10 +13,10 @@ namespace plenum::detail {
 /// Does something if the process calls `exit` while this lives.
 class exit_hook {
  public:
-  explicit exit_hook(std::function<void()> action) : home_(of_this_process()) {
+  explicit exit_hook(std::function<void()> action) : action_(std::move(action)) {
     [[maybe_unused]] static const int installed = std::atexit(run_all);
     const std::scoped_lock lock(home_.mutex);
-    entry_ = home_.actions.insert(home_.actions.end(), std::move(action));
+    *link_to(nullptr) = this;
   }
 
   exit_hook(const exit_hook&) = delete;
@@ -25,17 +24,15 @@ class exit_hook {
 
   ~exit_hook() {
     const std::scoped_lock lock(home_.mutex);
-    home_.actions.erase(entry_);
+    *link_to(this) = next_;
   }
 
  private:
-  using action_list = std::list<std::function<void()>>;
-
   struct registry {
     registry* parents;  ///< Those of the process that forked this one are not to run here.
     pid_t process = getpid();
     std::mutex mutex = {};
-    action_list actions = {};
+    exit_hook* first = nullptr;
   };
 
   /// It is never destroyed, so that hooks may outlast the statics.
@@ -52,11 +49,18 @@ class exit_hook {
   static void run_all() {
     registry& home = of_this_process();
     const std::scoped_lock lock(home.mutex);
-    for (const std::function<void()>& action : home.actions) action();
+    for (const exit_hook* hook = home.first; hook != nullptr; hook = hook->next_) hook->action_();
   }
 
-  registry& home_;
-  action_list::iterator entry_;
+  exit_hook** link_to(const exit_hook* hook) const {
+    exit_hook** link = &home_.first;
+    while (*link != hook) link = &(*link)->next_;
+    return link;
+  }
+
+  std::function<void()> action_;
+  registry& home_ = of_this_process();
+  exit_hook* next_ = nullptr;
 };
 
 }  // namespace plenum::detail

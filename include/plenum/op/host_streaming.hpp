@@ -6,10 +6,6 @@
 #include <cstdint>
 #include <cstring>
 
-#if defined(__SSE2__)
-#include <emmintrin.h>
-#endif
-
 // An ordinary store first reads its cache line, which for an output too large for the caches costs
 // a third of the memory's bandwidth. Streaming stores do not, but no flag orders them.
 
@@ -37,19 +33,20 @@ class streaming_stores {
     wanted_ ? copy(to, from, bytes) : static_cast<void>(std::memcpy(to, from, bytes));
   }
 
-#if defined(__SSE2__)
+#if defined(__x86_64__) && !defined(__CUDA_ARCH__)
   ~streaming_stores() {
-    if (wanted_) _mm_sfence();
+    if (wanted_) asm volatile("sfence" ::: "memory");
   }
 
   [[gnu::noinline]] static void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+    using vector [[gnu::vector_size(16), gnu::may_alias]] = long long;
     const std::size_t lines = suit(to) ? bytes / cache_line * cache_line : 0;
     for (std::size_t at = 0; at < lines; at += cache_line) {
-      const auto stream = [&](std::size_t part) {
-        _mm_stream_si128(reinterpret_cast<__m128i*>(to + at + part),
-                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at + part)));
-      };
-      for (const std::size_t part : {0U, 16U, 32U, 48U}) stream(part);
+      for (std::size_t part = at; part < at + cache_line; part += sizeof(vector)) {
+        asm("movntdq %1, %0"
+            : "=m"(*reinterpret_cast<vector*>(to + part))
+            : "x"(load_as<vector>(from + part)));
+      }
     }
     if (lines != bytes) std::memcpy(to + lines, from + lines, bytes - lines);
   }

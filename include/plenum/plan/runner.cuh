@@ -110,8 +110,9 @@ struct plan_runner<device_space> {
     const grid shape{launch_plan::kernels_of(*issued.call).direct,
                      static_cast<unsigned>(fitted.program().of(rank.rank()).blocks()),
                      most_lane_threads};
-    shape.launch(arguments, shared_tables::bytes(rank.seats()), issued.call->may_start_early,
-                 stream);
+    // Between islands it follows a stream's wait, which is no kernel to overlap with.
+    const bool starts_early = issued.call->may_start_early && rank.island().roster().one_island();
+    shape.launch(arguments, shared_tables::bytes(rank.seats()), starts_early, stream);
     return done;
   }
 
