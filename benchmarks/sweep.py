@@ -133,16 +133,19 @@ def trials(given: argparse.Namespace, runs: list[Run]) -> list[Trial]:
     return list(first.values())
 
 
+def link_of(all_trials: list[Trial]) -> model.Link:
+    return next(trial for trial in all_trials if trial.job.ranks == 2).link()
+
+
 def write_tuning(given: argparse.Namespace, all_trials: list[Trial], gpus: list[str]) -> None:
     lines = tune.existing_lines(given.tune)
     given.tune.touch()
     values: dict[str, int] = {}
-    for trial in all_trials:
-        fabric = "shared_gpu" if len(gpus) == 1 else "gpu_links"
-        if given.placement == "hosts":
-            values |= trial.tune("network") if trial.job.ranks == 2 else {}
-        else:
-            values |= trial.tune(fabric if "device" in trial.contender.worker else "host")
+    if given.placement == "hosts":
+        values["network.round_bytes"] = link_of(all_trials).round_bytes
+    else:
+        for trial in all_trials:
+            values |= trial.tune({0: "host", 1: "shared_gpu"}.get(len(gpus), "gpu_links"))
     given.tune.write_text(tune.merged(lines, values), encoding="utf-8")
     print(
         tune.merged([f"# to use these, set PLENUM_TUNING={given.tune.resolve()}"], values), end=""
@@ -150,7 +153,7 @@ def write_tuning(given: argparse.Namespace, all_trials: list[Trial], gpus: list[
 
 
 def print_model(given: argparse.Namespace, all_trials: list[Trial]) -> None:
-    link = next(trial for trial in all_trials if trial.job.ranks == 2).link()
+    link = link_of(all_trials)
     tuned = {"network.round_bytes": link.round_bytes}
     measured = {trial.job.ranks: trial.times(tuned) for trial in all_trials}
     print(*model.comparison(link, measured, os.cpu_count() or 1, given.workers), sep="\n")

@@ -79,8 +79,6 @@ class Trial:
         return Link.fitted(self.times({}, "recursive_doubling", LINK_SIZES))
 
     def tune(self, fabric: str) -> dict[str, int]:
-        if fabric == "network":
-            return {"network.round_bytes": self.link().round_bytes}
         island = f"{fabric}.{self.job.ranks}"
         small = [size for size in self.job.sizes if size <= 1 << 20] or self.job.sizes[:1]
         values: dict[str, int] = {}
