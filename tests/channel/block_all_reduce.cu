@@ -25,6 +25,10 @@ struct compose {
   }
 };
 
+struct differing_bits {
+  __host__ __device__ int operator()(int first, int second) const { return first ^ second; }
+};
+
 /// The first item goes by itself, after all have been reduced together.
 template <class T, class Op>
 __global__ void kernel(const plenum::block_all_reduce<T> all_reduce, T* values, Op op) {
@@ -49,7 +53,8 @@ void check(rig::rank_tools& mine, Op op, int launched_blocks = blocks) {
   plenum::detail::kernel_loader::loaded(reinterpret_cast<const void*>(&kernel<T, Op>));
   std::vector<T> expected = values_of<T>(0);
   for (int rank = 1; rank < mine.comm.size(); ++rank) {
-    std::ranges::transform(expected, values_of<T>(rank), expected.begin(), op);
+    std::ranges::transform(expected, values_of<T>(rank), expected.begin(),
+                           plenum::detail::canonical<T>(op));
   }
   for (int round = 0; round < 3; ++round) {
     std::vector<T> found = values_of<T>(mine.comm.rank());
@@ -70,6 +75,7 @@ TEST_CASE("blocks reduce their items with those of other ranks, in rank order") 
   CHECK(rig::all_succeeded(where.run([](rig::rank_tools& mine) {
     check<float>(mine, plenum::sum);
     check<std::uint8_t>(mine, compose{});
+    check<int>(mine, plenum::commutative(differing_bits{}));
   })));
 }
 

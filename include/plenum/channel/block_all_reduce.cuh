@@ -76,6 +76,11 @@ class block_all_reduce {
     }
   }
 
+  template <std::size_t Count, class Op>
+  __device__ bool reduce(T* items, const detail::commutative_op<Op>& declared) const {
+    return reduce<Count>(items, declared.op);
+  }
+
   template <std::size_t Bytes, class Reduction>
   __device__ bool exchange(std::byte* items, const Reduction& reduction) const {
     using namespace detail;
