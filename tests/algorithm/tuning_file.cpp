@@ -56,7 +56,8 @@ TEST_CASE("a tuning file changes the values that it names, and no others") {
 
 TEST_CASE("a tuning file reads the same however it was typed or saved") {
   const tuning_file typed = tuning_file::parse(
-      "\xEF\xBB\xBFVersion=1\r\n\r\n\tnetwork.round_bytes =4k # measured\r\nHOST.3.packet_limit= "
+      "\xEF\xBB\xBFVersion=1\r\n\r\n\tnetwork.round_bytes =4k # in 5 "
+      "\u00B5s\r\nHOST.3.packet_limit= "
       "0\r"
       "shared_gpu.2.direct_lane_bytes = 2 MiB  \ngpu_links.8.packet_lane_bytes = 512 B\n"
       "gpu_links.8.packet_limit = 64KB",
@@ -69,6 +70,8 @@ TEST_CASE("a bad tuning file is refused with its line") {
   CHECK(reading("") == refusal("t.txt: a tuning file begins with \"version = 1\""));
   CHECK(reading("host.2.packet_limit = 8") == refusal("t.txt:1: \"host.2.packet_limit = 8\": a"));
   CHECK(reading("\r\nversion = 2") == refusal("t.txt:2: \"version = 2\": this plenum reads"));
+  CHECK(reading("version = \"1\"") == refusal("write a bare number"));
+  CHECK(reading("version =\u00A01 # caf\u00E9") == refusal("perhaps a no-break space"));
   CHECK(reading({"\xFF\xFEv\0", 4}) == refusal("save it as UTF-8"));
   CHECK(reading(std::string(70'000, '\n')) == refusal("at most 64 KiB"));
 
@@ -117,7 +120,7 @@ TEST_CASE("ranks must hold the same tuning, and be able to read it") {
     CHECK(rig::run_processes({0}, [&](int /*rank*/, rig::common& /*shared*/) {
             setenv("PLENUM_TUNING", path, 1);  // NOLINT(concurrency-mt-unsafe)
             plenum::make_local<plenum::host_communicator>(2);
-          })[0] == rig::failure{plenum::errc::system, "which PLENUM_TUNING names"});
+          })[0] == refusal("cannot read PLENUM_TUNING's file " + std::string(path)));
   }
 }
 

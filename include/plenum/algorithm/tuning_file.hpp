@@ -4,13 +4,13 @@
 #include <plenum/algorithm/tuning.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/file.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/core/text.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstdio>
 #include <cstdlib>
 #include <string>
 #include <string_view>
@@ -27,15 +27,7 @@ class tuning_file {
   [[gnu::cold]] static tuning_file from_environment() {
     const std::string path(setting("PLENUM_TUNING"));
     if (path.empty()) return {};
-    std::string text(most_bytes + 1, '\0');
-    bool has_read = false;
-    if (std::FILE* const file = std::fopen(path.c_str(), "re")) {
-      text.resize(std::fread(text.data(), 1, text.size(), file));
-      has_read = std::ferror(file) == 0;
-      std::fclose(file);
-    }
-    if (!has_read) throw_errno("cannot read \"", path, "\", which PLENUM_TUNING names");
-    return parse(text, path);
+    return parse(read_file(path, most_bytes, "PLENUM_TUNING's file"), path);
   }
 
   [[gnu::cold]] static tuning_file parse(std::string_view text, std::string_view source) {
@@ -48,12 +40,14 @@ class tuning_file {
     tuning_file read;
     bool has_version = false;
     for (int number = 1; !text.empty(); ++number) {
-      const std::string_view line = take_until(text, "\n\r");
+      const std::string_view line = text.substr(0, text.find_first_of("\n\r"));
+      text.remove_prefix(line.size());
       if (text.starts_with("\r\n")) text.remove_prefix(1);
       text.remove_prefix(text.empty() ? 0 : 1);
       const std::string_view statement = trim(line.substr(0, line.find('#')));
       if (statement.empty()) continue;
       const entry next{lower_case(statement), concat(source, ":", number, ": ")};
+      next.require_ascii();
       std::exchange(has_version, true) ? read.add(next) : next.require_version();
     }
     if (!has_version) refuse(source, ": a tuning file begins with \"version = 1\"");
@@ -112,8 +106,17 @@ class tuning_file {
       fail(concat("write a whole number of bytes from ", least, " to 1024M, like 65536 or 64K"));
     }
 
+    void require_ascii() const {
+      for (const char letter : text) {
+        if ((letter & 0x80) != 0)
+          fail("a character is not ASCII, perhaps a no-break space; retype it");
+      }
+    }
+
     void require_version() const {
       if (key() != "version") fail("a tuning file begins with \"version = 1\"");
+      if (value().find_first_not_of("0123456789") != std::string_view::npos)
+        fail("write a bare number");
       if (value() != "1") fail("this plenum reads version 1; update it, or tune again");
     }
 
@@ -121,12 +124,6 @@ class tuning_file {
       refuse(place, "\"", text.substr(0, 100), "\": ", advice);
     }
   };
-
-  static std::string_view take_until(std::string_view& text, std::string_view ends) {
-    const std::string_view front = text.substr(0, text.find_first_of(ends));
-    text.remove_prefix(front.size());
-    return front;
-  }
 
   /// `SIZE_MAX` if there is none.
   static std::size_t take_number(std::string_view& text) {
@@ -159,8 +156,7 @@ class tuning_file {
   void add(const entry& line) {
     const std::size_t value = line.bytes(least_of(line));
     if (value_or(line.key(), SIZE_MAX) != SIZE_MAX) line.fail("this key is set twice; keep one");
-    const std::string plain = concat(" ", line.key(), "=", value);
-    values_ += plain;
+    values_ += concat(" ", line.key(), "=", value);
     fingerprint_ += digest(concat(value, line.key()));
   }
 

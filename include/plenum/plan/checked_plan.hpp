@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
+#include <plenum/core/file.hpp>
 #include <plenum/plan/document.hpp>
 #include <plenum/plan/program.hpp>
 #include <plenum/plan/reader.hpp>
@@ -31,7 +32,8 @@ class plan {
 
   /// Reads and checks a file. Throws `invalid_argument`, which names it and the place in it.
   static plan load(const std::filesystem::path& path) {
-    return parse(detail::read_plan_file(path.string()), path.string());
+    const std::string name = path.string();
+    return parse(detail::read_file(name, detail::plan_limits::file_bytes, "the plan"), name);
   }
 
   /// The same for text, which messages call `source`.

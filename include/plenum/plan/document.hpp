@@ -7,15 +7,11 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstddef>
 #include <cstdint>
-#include <cstdio>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -31,24 +27,6 @@ struct plan_limits {
   static constexpr std::uint64_t alignment = mebibyte;
   static constexpr std::uint64_t unit_bytes = std::uint64_t{1} << 31;
 };
-
-/// No more than one byte past the limit.
-inline std::string read_plan_file(const std::string& path) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
-                                                             std::fclose);
-  std::string text;
-  char piece[16 * kibibyte];
-  for (std::size_t got = sizeof(piece);
-       file && got == sizeof(piece) && text.size() <= plan_limits::file_bytes;) {
-    got = std::fread(piece, 1, sizeof(piece), file.get());
-    text.append(piece, got);
-  }
-  if (!file || std::ferror(file.get()) != 0) {
-    const int cause = errno;
-    refuse("cannot read the plan ", path, ": ", std::generic_category().message(cause));
-  }
-  return text;
-}
 
 /// The parser would spend memory on every level first.
 inline bool nests_too_deeply(std::string_view text) {
