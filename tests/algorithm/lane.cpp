@@ -246,7 +246,7 @@ void check_calls(mock_gpus& gpus, const std::vector<launch>& calls) {
 }  // namespace
 
 TEST_CASE("random calls by every method are right, also as the step's number wraps") {
-  mock_gpus gpus(GENERATE(0U, lane<mock_team>::wipe_period - 20, 0U - 21));
+  mock_gpus gpus(GENERATE(0U, plenum::detail::wipe_period - 20, 0U - 21));
   std::mt19937 source(7);
   std::vector<launch> calls;
   for (std::uint32_t call = 1; call <= 60; ++call) {

@@ -23,6 +23,13 @@ PLENUM_HOST_DEVICE constexpr std::uint32_t payload_of(packet word) {
   return static_cast<std::uint32_t>(word);
 }
 
+/// Packets are wiped every so many steps, so that none lives to see its step's number come again.
+inline constexpr std::uint32_t wipe_period = 1U << 30;
+
+/// What a rank tells its peers once it has failed and touches them no more. No call's number or
+/// plan's digest has all its bits.
+inline constexpr packet withdrawn = make_packet(0, ~std::uint32_t{0});
+
 /// A rank's inbox holds a slot for each lane, each parity of the step and each sender. A slot has
 /// one writer, and begins with its flag: a packet whose payload is the number of the call.
 struct inbox_shape {

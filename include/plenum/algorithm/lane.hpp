@@ -33,9 +33,6 @@ inline constexpr int nobody = -1;
 template <class Team>
 class lane {
  public:
-  /// A slot is wiped this often, so that no packet lives to see its step's number come again.
-  static constexpr std::uint32_t wipe_period = 1U << 30;
-
   /// `step` is the last step that this lane took, or 0.
   PLENUM_HOST_DEVICE lane(Team& team, const island_view& island, std::uint32_t step)
       : team_(team), island_(island), step_(step) {}
@@ -124,8 +121,6 @@ class lane {
   }
 
  private:
-  static constexpr packet withdrawn = make_packet(0, ~std::uint32_t{0});
-
   template <bool Ordered>
   struct flag_poll {
     const packet* flag;

@@ -70,9 +70,6 @@ struct plan_job {
 template <class Team, class Folder>
 class plan_interpreter {
  public:
-  /// Packets are wiped this often, so that none lives to see its epoch come again.
-  static constexpr std::uint32_t wipe_period = 1U << 30;
-
   /// `addresses` has room for an instruction's operands, and is shared by the team.
   PLENUM_HOST_DEVICE plan_interpreter(const Team& team, const plan_job& job, const Folder& folder,
                                       const rank_buffers* lent, std::byte** addresses,
@@ -156,9 +153,6 @@ class plan_interpreter {
 
   /// What this rank tells its partners as it opens.
   PLENUM_HOST_DEVICE packet entry() const { return make_packet(epoch_, job_.digest); }
-
-  /// What it tells them once it has failed and touches them no more. No digest has all its bits.
-  static constexpr packet withdrawn = make_packet(0, ~std::uint32_t{0});
 
  private:
   using actions = one_sided<Team>;

@@ -29,7 +29,7 @@ __device__ void leave_failed_plan(const Interpreter& run, const plan_job& job) {
   for (std::size_t i = threadIdx.x; i < job.partner_count; i += blockDim.x) {
     const int peer = job.partners[i];
     block_team::store<true>(job.memory.peers[peer].words + plan_job::entry_of(job.memory.rank),
-                            Interpreter::withdrawn);
+                            withdrawn);
   }
   for (std::size_t i = threadIdx.x; i < job.partner_count; i += blockDim.x) {
     const packet* const theirs = job.memory.mine().words + plan_job::entry_of(job.partners[i]);
