@@ -60,7 +60,7 @@ void issue_move(participant& mine, const placed_call& next, std::span<const T> i
       break;
     case what::all_to_all:
       drawn.irregular ? CALL(mine, all_to_all_v, in, next.sent.counts, out, next.received.counts,
-                             plenum::offsets(from.first, into.first), how)
+                             plenum::offsets(starts(next.sent), starts(next.received)), how)
                       : CALL(mine, all_to_all, in, out, how);
       break;
     case what::shift:

@@ -45,6 +45,7 @@ TEST_CASE("bad arguments are refused with their values, and change nothing") {
   REFUSED("blocks of ranks 0 and 1 overlap in the output, at element 4", all_gather_v, a, both,
           {5, 10}, offsets{0, 4});
   REFUSED("two lists of offsets", all_to_all_v, a, {5, 5}, b, {5, 5}, offsets{0, 5});
+  REFUSED("one list of offsets", all_gather_v, a, both, {1, 10}, offsets({0, 1}, {0, 1}));
   REFUSED("algorithm::ring does not apply to gather", gather, a, both, 0, plenum::algorithm::ring);
   REFUSED("with no other end", send, a, 1);
   if (rig::on_device) {
@@ -56,6 +57,15 @@ TEST_CASE("bad arguments are refused with their values, and change nothing") {
 
   ranks.each([&](rig::member& each) { CALL(each, broadcast, x[each.index()], 1); });
   CHECK(rig::all_are(x, 2));
+}
+
+TEST_CASE("two lists of one offset each serve a single rank") {
+  using communicator = plenum::communicator<plenum::host_space, plenum::transport::p2p>;
+  auto ranks = plenum::make_local<communicator>(1);
+  const std::vector in{1, 2, 3};
+  std::vector out(4, -1);
+  plenum::all_to_all_v(ranks[0], in, {2}, out, {2}, offsets{{1}, {2}});
+  CHECK(out == std::vector{-1, -1, 2, 3});
 }
 
 TEST_CASE("ranks that name different roots or counts are told both") {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <chrono>
 #include <random>
 #include <vector>
@@ -22,11 +23,11 @@ struct pair {
           ends[rank].open({rank, 2, {12, 34}, "127.0.0.1", "127.0.0.1", cores});
     }
     for (tcp& end : ends) end.meet(addresses);
-    second_address = addresses[1];
+    second_address = std::bit_cast<plenum::detail::socket_address>(addresses[1]);
   }
 
   tcp ends[2];
-  tcp::address second_address;
+  plenum::detail::socket_address second_address;
 };
 
 std::vector<std::byte> stream_of(int rank) {

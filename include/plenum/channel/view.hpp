@@ -42,7 +42,8 @@ struct channel_shape {
 /// same arguments, and get the same answer: false if the communicator has failed in a wait, or the
 /// arguments were bad, which fails it. Positions and counts are in elements.
 ///
-/// It refers to the view that made it. On the host, every scope is the calling thread.
+/// It refers to the view that made it. On the host, every scope is the calling thread. Hold it as
+/// `auto`, since the types for `Scope` are unspecified.
 template <class T, class Space, class Scope>
 class channel_link {
  public:

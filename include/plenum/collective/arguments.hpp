@@ -1,6 +1,6 @@
 #pragma once
 
-#include <plenum/collective/index_list.hpp>
+#include <plenum/collective/offsets.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/algorithm.hpp>
 #include <plenum/core/call_site.hpp>
@@ -13,11 +13,8 @@
 
 #include <algorithm>
 #include <concepts>
-#include <cstddef>
-#include <initializer_list>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 namespace plenum {
 namespace detail {
@@ -35,29 +32,6 @@ inline constexpr detail::async_tag async;
 struct tag {
   /// Any number; 0 if there is no tag.
   int value;
-};
-
-/// Where the block of each rank starts in a `_v` call, in elements, if they are not one after
-/// another.
-struct offsets {
-  /// For the one buffer that has blocks.
-  offsets(std::initializer_list<std::size_t> starts) : first(starts) {}
-
-  /// The same from any range of integers.
-  explicit offsets(const detail::index_list& starts) : first(starts.copy()) {}
-
-  /// For the input and the output of `all_to_all_v`. Either may be empty.
-  offsets(const detail::index_list& in, const detail::index_list& out)
-      : first(in.copy()), second(out.copy()), are_two(true) {}
-
-  /// The only list, or the input's.
-  std::vector<std::size_t> first;
-
-  /// The output's.
-  std::vector<std::size_t> second;
-
-  /// Whether two lists were given.
-  bool are_two = false;
 };
 
 /// Limits a device call to so many thread blocks for each rank. All ranks pass the same.

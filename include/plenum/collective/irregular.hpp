@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/algorithm/traffic.hpp>
+#include <plenum/collective/offsets.hpp>
 #include <plenum/collective/shapes.hpp>
 #include <plenum/communicator/call.hpp>
 #include <plenum/communicator/rank_state.hpp>
@@ -12,7 +13,6 @@
 #include <cstddef>
 #include <span>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 namespace plenum::detail {
@@ -59,19 +59,24 @@ struct block_list {
   }
 };
 
-inline void check_offsets(const signature& what, const offsets* given) {
-  const bool needs_two = what.pattern().splits_input && what.pattern().splits_output;
-  if (given == nullptr || given->are_two == needs_two) return;
-  refuse(name_of(what), needs_two ? " takes two lists of offsets: offsets{of_input, of_output}"
-                                  : " takes one list of offsets");
-}
+/// Where the blocks of a call's buffers start. Empty if they lie one after another.
+struct block_starts {
+  std::span<const std::size_t> input;
+  std::span<const std::size_t> output;
 
-/// Where the blocks of the input and of the output start, if `given` says so.
-inline std::pair<std::span<const std::size_t>, std::span<const std::size_t>> starts_of(
-    const signature& what, const offsets* given) {
-  if (given == nullptr) return {};
-  return {given->first, what.pattern().splits_input ? given->second : given->first};
-}
+  static block_starts of(const signature& what, const offsets* given, int ranks) {
+    if (given == nullptr) return {};
+    const std::span first = given->first_;
+    if (!what.pattern().splits_input || !what.pattern().splits_output) {
+      if (given->are_two_) refuse(name_of(what), " takes one list of offsets");
+      return {first, first};
+    }
+    if (given->are_two_) return {first, given->second_};
+    // C++ reads offsets{{a}, {b}} as one list.
+    if (ranks == 1 && first.size() == 2) return {first.first(1), first.last(1)};
+    refuse(name_of(what), " takes two lists of offsets: offsets{of_input, of_output}");
+  }
+};
 
 /// Completes a call in which each pair of ranks has a count of its own.
 PLENUM_ON_DEMAND
@@ -79,7 +84,6 @@ void shape_irregular(call& request, const extents& given, rank_state& self) {
   const int rank = self.rank();
   check_buffers(request, given, self.size());
   signature& what = request.signature;
-  check_offsets(what, given.offsets);
   const pattern& kind = what.pattern();
   const std::size_t parts = what.element_bytes / request.part_bytes();
   const std::span routes(self.routes(), static_cast<std::size_t>(self.size()));
@@ -90,9 +94,9 @@ void shape_irregular(call& request, const extents& given, rank_state& self) {
     ++peer;
   }
 
-  const auto [input_starts, output_starts] = starts_of(what, given.offsets);
-  const block_list sent{"input", given.input, given.send_counts, input_starts};
-  const block_list received{"output", given.output, given.receive_counts, output_starts};
+  const block_starts starts = block_starts::of(what, given.offsets, self.size());
+  const block_list sent{"input", given.input, given.send_counts, starts.input};
+  const block_list received{"output", given.output, given.receive_counts, starts.output};
   if (kind.splits_input && flow.has_input(rank)) sent.lay_out(routes, &route::given, parts);
   if (kind.splits_output && flow.has_output(rank)) {
     received.lay_out(routes, &route::taken, parts);

@@ -10,15 +10,18 @@
 
 namespace plenum {
 
+class request;
+
+namespace detail {
+inline request request_for(std::shared_ptr<ticket> call) noexcept;
+}  // namespace detail
+
 /// A host call that was made with `async`, and runs while its caller does something else. Its
 /// buffers are in use until it has ended.
 class [[nodiscard]] request {
  public:
   /// A request that has ended.
   request() = default;
-
-  /// For plenum's own use.
-  explicit request(std::shared_ptr<detail::ticket> call) noexcept : call_(std::move(call)) {}
 
   /// Leaves `other` ended.
   request(request&& other) noexcept = default;
@@ -50,6 +53,10 @@ class [[nodiscard]] request {
   bool test() const { return has_ended(false); }
 
  private:
+  friend request detail::request_for(std::shared_ptr<detail::ticket> call) noexcept;
+
+  explicit request(std::shared_ptr<detail::ticket> call) noexcept : call_(std::move(call)) {}
+
   bool has_ended(bool waits) const {
     if (!call_) return true;
     if (!call_->task) {
@@ -65,5 +72,9 @@ class [[nodiscard]] request {
   std::shared_ptr<detail::ticket> call_;
   int exceptions_ = std::uncaught_exceptions();
 };
+
+inline request detail::request_for(std::shared_ptr<ticket> call) noexcept {
+  return request(std::move(call));
+}
 
 }  // namespace plenum

@@ -43,7 +43,7 @@ auto submit(const std::shared_ptr<rank_state>& rank, call (&calls)[Count],
     done = run_batch(issued);
   }
   if constexpr (Async) {
-    return request(awaited);
+    return request_for(awaited);
   } else {
     return done;
   }

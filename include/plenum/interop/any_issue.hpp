@@ -62,11 +62,13 @@ class any_issue {
     if (in.counts != nullptr) shape.send_counts = in.counts->get();
     if (out.counts != nullptr) shape.receive_counts = out.counts->get();
     if (what.irregular && request_.options.offsets) shape.offsets = &*request_.options.offsets;
-    const auto [in_starts, out_starts] = starts_of(what, shape.offsets);
+    const block_starts starts = block_starts::of(what, shape.offsets, rank_->size());
     const traffic ends(what, rank_->size(), 0);
-    if (ends.has_input(rank_->rank())) shape.input = extent_of(in, ends.input_blocks(), in_starts);
+    if (ends.has_input(rank_->rank())) {
+      shape.input = extent_of(in, ends.input_blocks(), starts.input);
+    }
     if (ends.has_output(rank_->rank())) {
-      shape.output = extent_of(out, ends.output_blocks(), out_starts);
+      shape.output = extent_of(out, ends.output_blocks(), starts.output);
     }
     what.irregular ? shape_irregular(made, shape, *rank_)
                    : shape_regular(made, shape, rank_->rank(), rank_->size());

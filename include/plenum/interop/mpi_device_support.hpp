@@ -10,7 +10,7 @@
 
 namespace plenum {
 
-/// Whether an MPI takes pointers to device memory.
+/// Whether an MPI takes pointers to device memory. New fields only ever join at the end.
 struct mpi_device_support {
   /// False unless something shows that it does.
   bool takes_device_pointers = false;

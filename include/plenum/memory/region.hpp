@@ -6,6 +6,7 @@
 namespace plenum {
 
 /// Memory that ranks share. It stays valid in this process while any copy of the region lives.
+/// New fields only ever join at the end.
 struct region {
   /// The first byte, and the share in its ownership. Null for an empty region.
   std::shared_ptr<std::byte> memory = {};

@@ -17,6 +17,10 @@
 #include <string_view>
 
 namespace plenum {
+namespace detail {
+class device_ipc;  // in ipc.cuh
+}  // namespace detail
+
 namespace transport {
 
 /// Connects the processes of one host. Host memory is anonymous, and passes over Unix sockets:
@@ -65,7 +69,9 @@ class ipc {
     return map(shared, timeout, [](region pages) { return pages; });
   }
 
- protected:
+ private:
+  friend detail::device_ipc;
+
   /// The region itself, if it is empty or belongs to this process.
   static const region* at_hand(const handle& shared) {
     static const region empty;
@@ -86,15 +92,12 @@ class ipc {
             shared.size_};
   }
 
- private:
   std::unique_ptr<detail::descriptor_server> server_;
 };
 
 }  // namespace transport
 
 namespace detail {
-
-class device_ipc;  // in ipc.cuh
 
 template <>
 struct implementation<transport::ipc, device_space> {

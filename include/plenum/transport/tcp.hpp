@@ -34,7 +34,11 @@ class tcp {
   static constexpr std::string_view name = "tcp";
 
   /// Where a rank listens.
-  using address = detail::socket_address;
+  class address {
+    friend tcp;
+
+    detail::socket_address where_;
+  };
 
   /// Always true.
   static bool reaches(const endpoint& /*a*/, const endpoint& /*b*/) noexcept { return true; }
@@ -44,13 +48,15 @@ class tcp {
     job_ = job;
     sockets_ =
         std::make_unique<sockets>(detail::doorman::any_port_of(job.local_host), key_of(job.rank));
-    return sockets_->door.address();
+    address mine;
+    mine.where_ = sockets_->door.address();
+    return mine;
   }
 
   /// Learns where all ranks listen.
   void meet(std::span<const address> all) {
-    addresses_.assign(all.begin(), all.end());
-    for (address& where : addresses_) where = where.or_at(job_.root_host);
+    addresses_.clear();
+    for (const address& next : all) addresses_.push_back(next.where_.or_at(job_.root_host));
   }
 
   /// Sends as much as the sockets take at once.
@@ -96,7 +102,8 @@ class tcp {
   };
 
   struct sockets {
-    sockets(const address& where, const detail::secret& key) : door(io, where, key) {}
+    sockets(const detail::socket_address& where, const detail::secret& key)
+        : door(io, where, key) {}
 
     detail::socket_context io;
     detail::doorman door;
@@ -183,7 +190,7 @@ class tcp {
   }
 
   context job_;
-  std::vector<address> addresses_;
+  std::vector<detail::socket_address> addresses_;
   std::unique_ptr<sockets> sockets_;
   std::vector<stripe*> stuck_;
 };
