@@ -2,16 +2,13 @@
 
 import json
 import sys
-from html import escape
 from pathlib import Path
+
+from svg import picture, text
 
 WIDTH, MARGIN, ROW, BAR = 860, 60, 46, 18
 COLOURS = {"wait": "#f2b8a2", "reduce": "#9fd0a6", "copy": "#d9cf8f"}
 CALL_COLOUR = "#a9c4eb"
-
-
-def text(x: float, y: float, words: str) -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}">{escape(words)}</text>'
 
 
 def draw(trace: Path) -> str:
@@ -40,15 +37,7 @@ def draw(trace: Path) -> str:
         parts.append(
             text(MARGIN + microseconds * scale, height - 8, f"| {microseconds / 1000:.1f} ms")
         )
-    return "\n".join(
-        [
-            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" '
-            'font-family="sans-serif" font-size="11">',
-            '<rect width="100%" height="100%" fill="white"/>',
-            *parts,
-            "</svg>",
-        ]
-    )
+    return picture(WIDTH, height, parts)
 
 
 if __name__ == "__main__":

@@ -7,14 +7,17 @@ import sys
 import tempfile
 import unittest
 from pathlib import Path
+from xml.etree import ElementTree
 
 WORKERS = sys.argv.pop(1)
 SWEEP = Path(__file__).resolve().parents[2] / "benchmarks" / "sweep.py"
 
 
 sys.path.insert(0, str(SWEEP.parent))
+import draw_sweep  # noqa: E402
 import model  # noqa: E402
 import tune  # noqa: E402
+from report import Result  # noqa: E402
 
 
 def sweep(*flags, workers=WORKERS, **settings):
@@ -85,6 +88,19 @@ class Sweep(unittest.TestCase):
         self.assertIn("host, 2 threads, default: 1 cells; gather of 4 B is wrong", done.stdout)
         self.assertRegex(done.stdout, "host, 2 hosts, vector: 0 cells; .* was not built")
         self.assertIn("4 of 4 paths failed", done.stdout)
+
+    def test_draws_speed_ups_over_the_best_right_peer(self):
+        rows = [("plenum <x>", 8, 2.0, 0), ("MPI", 8, 1.0, 0), ("MPI", 8, 3.0, 0)]
+        rows += [("plenum <x>", 64, 2.0, 0), ("MPI", 64, 8.0, 0), ("MPI", 64, 0.1, 5)]
+        rows += [("plenum <x>", 128, 2.0, 1), ("MPI", 128, 8.0, 0), ("plenum <x>", 256, 2.0, 0)]
+        results = [Result(name, "", "gather", "eager", 2, "float", *rest) for name, *rest in rows]
+        curves = draw_sweep.curves_of(results)
+        self.assertEqual(list(curves.values()), [[(8, 0.5), (64, 4.0)]])
+
+        picture = ElementTree.fromstring(draw_sweep.draw(curves, "title"))
+        self.assertEqual(picture.findall("{*}polyline")[-1].get("points"), "44.0,252.0 690.0,32.0")
+        words = {each.text for each in picture.findall("{*}text")}
+        self.assertLessEqual({"8 B", "64 B", "plenum <x>, gather, eager, float, 2 ranks"}, words)
 
     def test_names_a_mistake_in_the_flags(self):
         for flags, message in [
