@@ -64,6 +64,7 @@ TEST_CASE("two lists of one offset each serve a single rank") {
   auto ranks = plenum::make_local<communicator>(1);
   const std::vector in{1, 2, 3};
   std::vector out(4, -1);
+  // NOLINTNEXTLINE(clang-diagnostic-braced-scalar-init)
   plenum::all_to_all_v(ranks[0], in, {2}, out, {2}, offsets{{1}, {2}});
   CHECK(out == std::vector{-1, -1, 2, 3});
 }

@@ -108,15 +108,17 @@ class tuning_file {
 
     void require_ascii() const {
       for (const char letter : text) {
-        if ((letter & 0x80) != 0)
+        if ((letter & 0x80) != 0) {
           fail("a character is not ASCII, perhaps a no-break space; retype it");
+        }
       }
     }
 
     void require_version() const {
       if (key() != "version") fail("a tuning file begins with \"version = 1\"");
-      if (value().find_first_not_of("0123456789") != std::string_view::npos)
+      if (value().find_first_not_of("0123456789") != std::string_view::npos) {
         fail("write a bare number");
+      }
       if (value() != "1") fail("this plenum reads version 1; update it, or tune again");
     }
 
