@@ -128,11 +128,11 @@ TEST_CASE("every fault is the right error on every rank, and names the rank that
 }
 
 TEST_CASE("random faults", "[.soak]") {
-  std::mt19937 random(Catch::rngSeed());
+  std::mt19937 random(rig::seed());
   const int faults = rig::on_device ? 100 : 1000;
   for (int number = 0; number < faults; ++number) {
     const fault plan = draw_fault(random);
-    CAPTURE(Catch::rngSeed(), number, plan);
+    CAPTURE(rig::seed(), number, plan);
     CHECK(rig::all_succeeded(stage(plan)));
   }
   std::cout << faults << " faults; the last rank heard of a death after at most "
@@ -148,7 +148,7 @@ TEST_CASE("memory stays flat over many calls", "[.soak]") {
       places, rig::job_options(), [&](communicator& comm, rig::common& /*shared*/) {
         alarm(1800);
         worker mine(comm, 2048);
-        std::mt19937 random(Catch::rngSeed());
+        std::mt19937 random(rig::seed());
         std::size_t warm = 0;
         for (std::uint64_t round = 0; round < calls; ++round) {
           if (round == calls / 10) warm = memory_in_use();
