@@ -33,13 +33,16 @@ def check(kind, code, architecture):
     for each in filter(ordered, code):
         assert re.fullmatch(r"fence\.acq_rel\.sys|(ld|st)\.\w+\.sys\.global\.u64", each), each
 
-    # The only read-modify-write is the claim of a rank's own lane state, within its own GPU.
-    atomics = {each for each in code if each.startswith(("atom", "red"))}
-    assert atomics <= {"atom.exch.b64", "atom.global.exch.b64"}, atomics
+    # Only a rank's own lane states and tickets are read, modified and written, within its own GPU.
+    atomics = {each.replace(".global", "") for each in code if each.startswith(("atom", "red"))}
+    assert atomics <= {"atom.exch.b64", "atom.inc.u32"}, atomics
 
     if architecture >= 90 and kind != "channel":
         memory = [each for each in code if re.match(r"griddep|(ld|st|atom)\.(?!param)", each)]
         assert memory[0] == "griddepcontrol.wait", "memory is touched before the stream allows it"
+        early = memory[: len(memory) - memory[::-1].index("griddepcontrol.wait")]
+        table_copy = r"griddepcontrol\.wait|(ld(\.global)?|st\.shared)(\.v2)?\.[bu]64"
+        assert all(re.fullmatch(table_copy, each) for each in early), early
 
     if kind.endswith("fused"):
         assert not any(map(ordered, code)), "one launch for all waits for nobody"

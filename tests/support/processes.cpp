@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -73,6 +74,11 @@ std::vector<outcome> run_processes(const std::vector<int>& processes,
       std::signal(signal, SIG_DFL);  // Catch2's would report twice
     }
     alarm(120);
+    // CUDA's start takes longer with every hardware queue, and processes start one at a time.
+    if (const auto ranks = std::ranges::count(processes, process); ranks != std::ssize(processes)) {
+      // NOLINTNEXTLINE(concurrency-mt-unsafe)
+      setenv("CUDA_DEVICE_MAX_CONNECTIONS", ranks == 1 ? "8" : "16", 1);
+    }
     std::vector<std::thread> threads;
     for (int rank = 0; const int home : processes) {
       if (home == process) {

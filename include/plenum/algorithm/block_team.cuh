@@ -25,6 +25,7 @@ struct kernel_context {
   alarm_word* alarms = nullptr;
   const alarm_word* departures = nullptr;  ///< Set for ranks whose last kernel has ended.
   const alarm_word* timeout_ns = nullptr;  ///< The host may change it during a wait.
+  unsigned* tickets = nullptr;  ///< A `dealer`'s, if the lanes are to draw for their work.
   kernel_log* log = nullptr;
 };
 
@@ -55,6 +56,7 @@ class block_team {
     lane_state* state;
     std::uint32_t call;
     int partner = nobody;  ///< The one seat that it waits for, if its lane joins only two.
+    unsigned* tickets = nullptr;
   };
 
   __device__ block_team(const kernel_context& context, const assignment& task)
@@ -62,9 +64,8 @@ class block_team {
 
   /// A lane of the whole island.
   __device__ explicit block_team(const kernel_context& context)
-      : block_team(context,
-                   {blockIdx.x, gridDim.x, context.lane_states + blockIdx.x, context.island.call}) {
-  }
+      : block_team(context, {blockIdx.x, gridDim.x, context.lane_states + blockIdx.x,
+                             context.island.call, nobody, context.tickets}) {}
 
   __device__ static unsigned thread() { return threadIdx.x; }
   __device__ static unsigned threads() { return blockDim.x; }
@@ -199,7 +200,8 @@ class block_team {
   __device__ bool reduce_copy(const Reduction& reduction, const Ends& ends, std::size_t count,
                               bool shared) const {
     const logged step(context_.log, activity::reduce, count * sizeof(typename Reduction::element));
-    device_reduce_copy(reduction, ends, count, shared ? lane() : 0, shared ? lanes() : 1);
+    device_reduce_copy(reduction, ends, count,
+                       shared ? dealer{lane(), lanes(), task_.tickets} : dealer{});
     return true;
   }
 

@@ -19,6 +19,15 @@ namespace plenum::detail {
 inline constexpr unsigned most_lane_threads = 512;
 inline constexpr unsigned fused_threads = 128;
 
+/// A kernel that was launched early has time to fetch its parameters. Far entries must wait.
+template <class Table>
+__device__ const rank_buffers* copy_and_await_predecessor(const Table& entries, int ranks) {
+  if (ranks > Table::near_entries) await_predecessor();
+  const rank_buffers* const copy = shared_tables::copy(entries, ranks);
+  await_predecessor();
+  return copy;
+}
+
 /// Claims a block's lane, runs `protocol(lane)` in it, and leaves it for the next kernel.
 template <class Protocol>
 __device__ void run_lane(block_team team, island_view island, const Protocol& protocol) {
@@ -55,8 +64,7 @@ __global__ __launch_bounds__(most_lane_threads,
                                                    even_job job,
                                                    const __grid_constant__ Reduction reduction,
                                                    const __grid_constant__ rank_table buffers) {
-  await_predecessor();
-  job.buffers = shared_tables::copy(buffers, context.island.ranks);
+  job.buffers = copy_and_await_predecessor(buffers, context.island.ranks);
   run_lane(context,
            [&](lane<block_team>& line) { return run_direct(line, job, reduction, false); });
 }
@@ -86,7 +94,7 @@ __global__ __launch_bounds__(fused_threads) void fused_kernel(
   __syncthreads();
   const logged step(context.log, activity::reduce);
   device_reduce_copy(reduction, slice_ends{job.buffers, ranks, job.congruent}, job.count,
-                     blockIdx.x, gridDim.x);
+                     {blockIdx.x, gridDim.x});
 }
 
 /// The kernels of one reduction, for code that does not know its type.

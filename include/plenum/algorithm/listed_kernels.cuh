@@ -27,9 +27,8 @@ template <class Reduction>
 __global__ __launch_bounds__(most_lane_threads, 1) void listed_direct_kernel(
     const __grid_constant__ kernel_context context, const list_shape shape,
     const Reduction reduction, const __grid_constant__ list_table list) {
-  await_predecessor();
   const listed_job<const list_table&> job{
-      shape, {list}, shared_tables::copy(list, context.island.ranks)};
+      shape, {list}, copy_and_await_predecessor(list, context.island.ranks)};
   run_lane(context,
            [&](lane<block_team>& line) { return run_direct(line, job, reduction, false); });
 }
@@ -47,7 +46,7 @@ struct grid_team {
   template <class Reduction, class Ends>
   __device__ static bool reduce_copy(const Reduction& reduction, const Ends& ends,
                                      std::size_t count, bool /*shared*/) {
-    device_reduce_copy(reduction, ends, count, blockIdx.x, gridDim.x);
+    device_reduce_copy(reduction, ends, count, {blockIdx.x, gridDim.x});
     return true;
   }
 

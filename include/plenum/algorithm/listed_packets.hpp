@@ -174,6 +174,7 @@ PLENUM_HOST_DEVICE bool run_by_packets(lane<Team>& line, const packet_job& job,
       line.withdraw();
       return false;
     }
+    team.all_present();
     done += units;
   } while (done < job.lane_units);
   return true;

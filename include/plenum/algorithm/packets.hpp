@@ -230,6 +230,7 @@ PLENUM_HOST_DEVICE bool all_reduce_by_packets(lane<Team>& line, const Greeting& 
     for (unsigned i = team.thread(); ok && i < round; i += team.threads()) {
       ok = (next + i == ahead ? read_ahead : unit(job, next + i))
                .collect(line, i, round, line.island().ranks, reduction, job.output);
+      if (ok) team.all_present();
     }
     if (!team.all(ok)) [[unlikely]] {
       line.withdraw();

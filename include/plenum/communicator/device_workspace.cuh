@@ -30,12 +30,13 @@ class device_workspace {
     const int size = ranks.size();
     const std::size_t pairs = 2 * static_cast<std::size_t>(size);
 
-    // What only this rank's kernels use: lane states, the inboxes' addresses, and far entries.
-    const std::size_t states = layout_.shape.lanes + 1 + pairs * layout_.pair_shape.lanes;
+    // What only this rank's kernels use: lane states, tickets, the inboxes' addresses, far entries.
+    const std::size_t states = layout_.shape.lanes + 1 + pairs * layout_.pair_shape.lanes + 1;
     const std::size_t address_bytes = static_cast<std::size_t>(size) * sizeof(packet*);
     own_ = allocate_device(
         members.gpu(), states * sizeof(lane_state) + address_bytes + pairs * sizeof(message_job));
     auto* const inbox_table = reinterpret_cast<packet**>(start_of<lane_state>(own_) + states);
+    tickets_ = reinterpret_cast<unsigned*>(start_of<lane_state>(own_) + states - 1);
     far_entries_ = reinterpret_cast<std::byte*>(inbox_table + size);
 
     inboxes_ = share(ranks, members, layout_.inbox,
@@ -75,6 +76,7 @@ class device_workspace {
 
   const region& scratch(int seat) const noexcept { return scratches_[seat]; }
   const kernel_context& context() const noexcept { return context_; }
+  unsigned* tickets() const noexcept { return tickets_; }
   const layout& chosen_layout() const noexcept { return layout_; }
 
   /// The inbox that `seat` has for the messages that it sends to `peer`, or receives from it.
@@ -129,6 +131,7 @@ class device_workspace {
   table<region> scratches_;
   std::shared_ptr<kernel_log> log_;
   region own_;  // freed first, which waits for this GPU's kernels while the rest is still held
+  unsigned* tickets_ = nullptr;
   std::byte* far_entries_ = nullptr;
   kernel_context context_;
 };

@@ -241,6 +241,9 @@ class launch_plan {
       const region& mine = memory_.scratch(rank);
       lanes = job.stage(mine.memory.get(), mine.size, ranks_, lanes, size, grid::slice_granule);
     }
+    // Tickets pay where memory is the limit. Fewer lanes are bound by latency, and better off free.
+    const bool fills_gpu = lanes == memory_.chosen_layout().resident_blocks;
+    context_.tickets = fills_gpu ? memory_.tickets() : nullptr;
     grid_ = {kernels_of(request).direct, lanes,
              grid::direct_threads(bytes, kernels_of(request).tile_bytes, lanes)};
     done.steps = 2 * job.rounds(lanes);

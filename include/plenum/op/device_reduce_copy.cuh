@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/bytes.hpp>
+#include <plenum/op/dealer.cuh>
 #include <plenum/op/element.hpp>
 #include <plenum/op/functors.hpp>
 #include <plenum/op/hooks.hpp>
@@ -244,24 +245,20 @@ __device__ void fold_at(const Reduction& reduction, const Ends& ends, std::size_
   }
 }
 
-/// Folds bytes [`first`, `last`), of which the warps of `blocks` blocks take a span each in turn.
+/// Folds `bytes` from byte `first` on, a warp's span at a time.
 template <class Access, int Batch, class Reduction, class Ends>
 __device__ void fold_spans(const Reduction& reduction, const Ends& ends, std::size_t first,
-                           std::size_t last, unsigned block, unsigned blocks) {
+                           std::size_t bytes, const dealer& share) {
   constexpr std::size_t span = warp_threads * sizeof(typename Access::values);
-  const unsigned warps = blockDim.x / warp_threads;
-  first += (std::size_t{block} * warps + threadIdx.x / warp_threads) * span;
-  PLENUM_NO_UNROLL
-  for (; first < last; first += std::size_t{blocks} * warps * span) {
-    fold_at<Access, Batch>(reduction, ends, first);
-  }
+  share.deal(bytes / span, [&](std::size_t tile) {
+    fold_at<Access, Batch>(reduction, ends, first + tile * span);
+  });
 }
 
-/// Reduces `count` elements of every source into every destination. `blocks` thread blocks of
-/// whole warps share the work, and this is number `block` of them.
+/// Reduces this block's `share` of `count` elements of every source into every destination.
 template <class Reduction, class Ends>
 __device__ void device_reduce_copy(const Reduction& reduction, const Ends& ends, std::size_t count,
-                                   unsigned block, unsigned blocks) {
+                                   const dealer& share) {
   using element = typename Reduction::element;
   using shape = tile_shape<Reduction>;
 
@@ -274,17 +271,17 @@ __device__ void device_reduce_copy(const Reduction& reduction, const Ends& ends,
     body = (count - head) / shape::tile * shape::tile;
 
     const std::size_t first = head * sizeof(element);
-    const std::size_t last = (head + body) * sizeof(element);
+    const std::size_t bytes = body * sizeof(element);
     if (aligned) {
-      fold_spans<aligned_access<element, shape>, shape::batch>(reduction, ends, first, last, block,
-                                                               blocks);
+      fold_spans<aligned_access<element, shape>, shape::batch>(reduction, ends, first, bytes,
+                                                               share);
     } else {
-      fold_spans<skewed_access<element, shape>, 1>(reduction, ends, first, last, block, blocks);
+      fold_spans<skewed_access<element, shape>, 1>(reduction, ends, first, bytes, share);
     }
   }
 
-  const std::size_t thread = std::size_t{block} * blockDim.x + threadIdx.x;
-  const std::size_t threads = std::size_t{blocks} * blockDim.x;
+  const std::size_t thread = std::size_t{share.block} * blockDim.x + threadIdx.x;
+  const std::size_t threads = std::size_t{share.blocks} * blockDim.x;
   // The last threads take the edges, since the first are likelier to have had a tile.
   PLENUM_NO_UNROLL
   for (std::size_t i = threads - 1 - thread; i < count - body; i += threads) {
