@@ -79,6 +79,14 @@ __global__ void count_wrong(const T* out, std::size_t count, task call, unsigned
   if (i < count && !(out[i] == expected(call, i, sample_as<T>))) atomicAdd(wrong, 1);
 }
 
+/// Arithmetic that takes about as long as an all-reduce of 16 elements for each thread.
+template <class Number>
+__global__ void compute(Number* never_written) {
+  auto x = static_cast<Number>(threadIdx.x);
+  for (int i = 0; i < 1500; ++i) x = x * Number{0.5} + 1;
+  if (x < 0) *never_written = x;
+}
+
 inline int gpu_count() {
   int count = 0;
   check(cudaGetDeviceCount(&count));
@@ -171,7 +179,7 @@ class device_buffers {
   buffers<T> memory_{};
 };
 
-/// Times every cell with a thread a rank, eagerly and as a graph.
+/// Times every cell with a thread a rank, eagerly, as a graph, or as one beside other work.
 template <class T>
 class device_sweep {
  public:
@@ -202,6 +210,8 @@ class device_sweep {
     const device_buffers<T> mine(job_, rank, stream,
                                  [&](std::size_t bytes) { return allocate(rank, bytes); });
     const bool owns_stream = shared_stream_ == nullptr || rank == 0;
+    const bool beside_compute = job_.mode == "beside-compute";
+    cudaStream_t side = beside_compute ? new_stream() : nullptr;
 
     for (const job::cell& next : job_.cells(rank, sizeof(T))) {
       const int calls = job_.calls_for(next.task.room() * sizeof(T), std::size_t{1} << 29,
@@ -210,19 +220,32 @@ class device_sweep {
         for (int i = 0; i < calls; ++i) call(next.task, mine.memory(), stream);
       };
       if (job_.runs("eager")) measure("eager", mine, next, calls, burst);
-      if (!job_.runs("graph")) continue;
+      if (!job_.runs("graph") && !beside_compute) continue;
 
       if (owns_stream) check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
       all_ranks_();
       burst();
       all_ranks_();
       cudaGraphExec_t graph = owns_stream ? end_capture(stream) : nullptr;
+      cudaGraphExec_t work = beside_compute ? compute_graph(next.task, calls, side) : nullptr;
       all_ranks_();
-      measure("graph", mine, next, calls, [&] {
+      measure(beside_compute ? "beside-compute" : "graph", mine, next, calls, [&] {
+        if (beside_compute) check(cudaGraphLaunch(work, side));
         if (owns_stream) check(cudaGraphLaunch(graph, stream));
+        if (beside_compute) check(cudaStreamSynchronize(side));
       });
+      if (beside_compute) check(cudaGraphExecDestroy(work));
       if (owns_stream) check(cudaGraphExecDestroy(graph));
     }
+  }
+
+  /// A compute kernel for each call.
+  static cudaGraphExec_t compute_graph(const task& call, int calls, cudaStream_t stream) {
+    check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+    for (int i = 0; i < calls; ++i) {
+      compute<float><<<blocks_for(call.room() / 16), block_threads, 0, stream>>>(nullptr);
+    }
+    return end_capture(stream);
   }
 
   template <class Enqueue>

@@ -49,7 +49,8 @@ def make_parser() -> argparse.ArgumentParser:
     steps("--sizes", type=size, nargs="+", help="these sizes, in place of a range")
     add("-n", "--iters", type=count, default=0, help="calls in a timed burst (default: by size)")
     add("-c", "--collective", choices=[*COLLECTIVES, "all"], nargs="+", default=["all_reduce"])
-    add("--mode", choices=["eager", "graph", "between-kernels", "all"], default="all")
+    modes = ["eager", "graph", "between-kernels", "all", "beside-compute"]
+    add("--mode", choices=modes, default="all", help="all (default) leaves out beside-compute")
     add("-d", "--datatype", choices=ELEMENT_BYTES, nargs="+", default=["float"])
     add("-g", "--ranks", type=count, nargs="+", help="rank counts (default: the GPUs, or 2)")
     add("--space", choices=["host", "device"], help="default: device, if there is a GPU")
@@ -101,6 +102,8 @@ def plan(given: argparse.Namespace, gpus: list[str]) -> list[Run]:
     on_device = (given.space or ("device" if gpus else "host")) == "device"
     if (not on_device or given.placement != "threads") and given.datatype != ["float"]:
         raise ValueError("host ranks and processes are measured with -d float only")
+    if (not on_device or given.placement != "threads") and given.mode == "beside-compute":
+        raise ValueError("beside-compute needs a GPU, and --placement threads")
     names = COLLECTIVES if "all" in given.collective else list(dict.fromkeys(given.collective))
     if names != ["all_reduce"] and given.datatype != ["float"]:
         raise ValueError("only all_reduce is measured with other types than -d float")

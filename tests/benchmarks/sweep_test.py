@@ -109,6 +109,7 @@ class Sweep(unittest.TestCase):
             (["-f", "1"], "at least 2"),
             (["-i", "1", "-e", "1G"], "larger steps"),
             (["-g", "0"], "above 0"),
+            (["--space", "host", "--mode", "beside-compute"], "needs a GPU"),
             (["--only", "nobody"], "names no contender"),
         ]:
             with self.subTest(flags):
