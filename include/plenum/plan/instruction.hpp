@@ -53,6 +53,7 @@ struct plan_instruction {
   plan_verb verb = plan_verb::move;
   plan_fold fold = plan_fold::sum;
   bool is_paired = false;         ///< Whether each source goes to a destination of its own.
+  bool is_fenced = false;         ///< Whether its packets order the plain words around them.
   std::uint8_t sources = 0;       ///< Or counters. Those in packet form come first.
   std::uint8_t destinations = 0;  ///< Those in packet form come last.
   std::uint8_t packet_sources = 0;

@@ -22,17 +22,21 @@ struct staged_buffer {
   std::size_t stride = 0;
 };
 
-/// All that a rank's teams know of one call of a plan.
-///
-/// A rank's words are an entry for each rank, a counter for each link, and its packets. Its own
-/// words are a pair for each counter: what has been raised or sent, and what has been taken.
-struct plan_job {
+/// The tables that a rank's teams look up as they go. The last four lie in a row.
+struct plan_tables {
   exposure_view memory;
   const plan_instruction* code = nullptr;
   const plan_operand* operands = nullptr;
   const std::uint32_t* block_starts = nullptr;
   const int* partners = nullptr;
   std::size_t partner_count = 0;
+};
+
+/// All that a rank's teams know of one call of a plan.
+///
+/// A rank's words are an entry for each rank, a counter for each link, and its packets. Its own
+/// words are a pair for each counter: what has been raised or sent, and what has been taken.
+struct plan_job : plan_tables {
   packet* gathered = nullptr;  ///< Counts arrivals where all teams of the rank meet.
   packet* finished = nullptr;
   packet* epochs = nullptr;  ///< The last of each team.
@@ -70,12 +74,15 @@ struct plan_job {
 template <class Team, class Folder>
 class plan_interpreter {
  public:
-  /// `addresses` has room for an instruction's operands, and is shared by the team.
-  PLENUM_HOST_DEVICE plan_interpreter(const Team& team, const plan_job& job, const Folder& folder,
+  /// `tables` are the job's, or a copy. `addresses` has room for an instruction's operands, and is
+  /// shared by the team.
+  PLENUM_HOST_DEVICE plan_interpreter(const Team& team, const plan_job& job,
+                                      const plan_tables& tables, const Folder& folder,
                                       const rank_buffers* lent, std::byte** addresses,
                                       std::uint32_t epoch)
       : team_(team),
         job_(job),
+        tables_(tables),
         folder_(folder),
         lent_(lent),
         addresses_(addresses),
@@ -94,11 +101,11 @@ class plan_interpreter {
     std::size_t heard = 0;
     return persist([&] {
       const int missing = for_each(to_tell, told, [&](std::size_t i) {
-        return acts().set(job_.partners[i], plan_job::entry_of(rank()), entry());
+        return acts().set(tables_.partners[i], plan_job::entry_of(rank()), entry());
       });
       if (missing != nobody) return missing;
       return for_each(job_.partner_count, heard,
-                      [&](std::size_t i) { return hear(job_.partners[i]); });
+                      [&](std::size_t i) { return hear(tables_.partners[i]); });
     });
   }
 
@@ -157,11 +164,11 @@ class plan_interpreter {
  private:
   using actions = one_sided<Team>;
 
-  PLENUM_HOST_DEVICE actions acts() const { return {team_, job_.memory}; }
+  PLENUM_HOST_DEVICE actions acts() const { return {team_, tables_.memory}; }
   PLENUM_HOST_DEVICE int rank() const { return job_.memory.rank; }
-  PLENUM_HOST_DEVICE int name_of(int peer) const { return job_.memory.peers[peer].name; }
+  PLENUM_HOST_DEVICE int name_of(int peer) const { return tables_.memory.peers[peer].name; }
   PLENUM_HOST_DEVICE const plan_operand& operand(const plan_instruction& of, std::size_t i) const {
-    return job_.operands[of.operands + i];
+    return tables_.operands[of.operands + i];
   }
 
   PLENUM_EITHER_SIDE
@@ -179,7 +186,7 @@ class plan_interpreter {
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE int hear(int peer) const {
     const bool had_left = acts().has_left(peer);
-    const packet theirs = actions::load(job_.memory.mine().words + plan_job::entry_of(peer));
+    const packet theirs = actions::load(tables_.memory.mine().words + plan_job::entry_of(peer));
     if (theirs == entry() || (theirs != withdrawn && step_of(theirs) == epoch_ + 1)) return nobody;
     if (theirs != withdrawn && step_of(theirs) == epoch_) team_.report_mismatch(name_of(peer));
     return acts().still_missing(peer, had_left);
@@ -202,7 +209,7 @@ class plan_interpreter {
 
   PLENUM_HOST_DEVICE std::byte* address(const plan_instruction& next, const plan_operand& at,
                                         std::size_t pass) const {
-    const peer_memory& exposed = job_.memory.peers[at.rank];
+    const peer_memory& exposed = tables_.memory.peers[at.rank];
     std::byte* start = exposed.data;
     if (at.area == plan_area::packets) {
       start = reinterpret_cast<std::byte*>(exposed.words);
@@ -249,7 +256,7 @@ class plan_interpreter {
       return nobody;
     }
     const packet* const raised =
-        verb == plan_verb::wait ? job_.memory.mine().words + job_.word_of(counter.index) : pair;
+        verb == plan_verb::wait ? tables_.memory.mine().words + job_.word_of(counter.index) : pair;
     return acts().take(counter.rank, raised, pair + 1);
   }
 
@@ -289,7 +296,7 @@ class plan_interpreter {
     const std::size_t first =
         job_.area_starts[static_cast<int>(plan_area::packets)] / sizeof(packet);
     spread(job_.packet_words, [&](std::size_t i) {
-      job_.memory.mine().words[first + i] = make_packet(epoch_ - 1, 0);
+      tables_.memory.mine().words[first + i] = make_packet(epoch_ - 1, 0);
     });
   }
 
@@ -299,7 +306,7 @@ class plan_interpreter {
     copy.sources = copy.destinations = 1;
     PLENUM_NO_UNROLL
     for (std::size_t part = 0; part < buffer.parts; ++part) {
-      std::byte* const exposed = job_.memory.mine().data + buffer.at + part * buffer.stride;
+      std::byte* const exposed = tables_.memory.mine().data + buffer.at + part * buffer.stride;
       std::byte* const callers =
           (inward ? const_cast<std::byte*>(job_.callers.input) : job_.callers.output) +
           part * buffer.part_bytes;
@@ -312,6 +319,7 @@ class plan_interpreter {
 
   const Team& team_;
   const plan_job& job_;
+  const plan_tables& tables_;
   Folder folder_;
   const rank_buffers* lent_;
   std::byte** addresses_;

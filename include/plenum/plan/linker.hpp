@@ -28,6 +28,7 @@ class plan_linker {
     for_each_instruction(&plan_linker::note);
     for (const auto& [key, found] : tallies_) check_balance(key, found);
     for_each_instruction(&plan_linker::name_writers);
+    for (int rank = 0; rank < plan_.ranks(); ++rank) fence_own_packets(rank);
     for (const auto& [rank, peer] : partners_) program(rank).partners.push_back(peer);
     for (const auto& [rank, peer] : mapped_) program(rank).mapped.push_back(peer);
     for (rank_program& next : plan_.programs) sum_up(next);
@@ -138,6 +139,23 @@ class plan_linker {
       const auto past = writers_.upper_bound({rank, source.index});
       const bool is_known = past != writers_.begin() && std::prev(past)->first.first == rank;
       source.other = is_known ? std::prev(past)->second : rank;
+    }
+  }
+
+  /// Real plans hand a chunk to another block of the rank as packets, and let that overwrite the
+  /// plain copy. The format does not order the two writes, but their authors count on it.
+  void fence_own_packets(int rank) const {
+    rank_program& mine = program(rank);
+    bool hands_on = false;
+    for (plan_instruction& next : mine.code) {
+      const auto packets = mine.destinations_of(next).last(next.packet_destinations);
+      next.is_fenced = packets.size() < next.destinations &&
+                       std::ranges::count(packets, rank, &plan_operand::rank) != 0;
+      hands_on = hands_on || next.is_fenced;
+    }
+    for (plan_instruction& next : mine.code) {
+      const auto packets = mine.sources_of(next).first(next.packet_sources);
+      next.is_fenced |= hands_on && std::ranges::count(packets, rank, &plan_operand::other) != 0;
     }
   }
 

@@ -52,9 +52,11 @@ struct move_ends {
   PLENUM_EITHER_SIDE
   template <class Team>
   PLENUM_HOST_DEVICE void write(int first, std::size_t word, std::uint32_t value) const {
+    const int plain = move.destinations - move.packet_destinations;
     PLENUM_NO_UNROLL
     for (int i = first; i < first + destinations(); ++i) {
-      if (i >= move.destinations - move.packet_destinations) {
+      if (move.is_fenced && (i == first || i == plain)) Team::fence();
+      if (i >= plain) {
         Team::template store<false>(reinterpret_cast<packet*>(destination(i)) + word,
                                     make_packet(flag, value));
         continue;
@@ -70,30 +72,43 @@ struct move_ends {
   }
 };
 
-/// A thread takes a word of several sources at a time, so that their latencies overlap.
+/// A word among those of all sources of a move, which stand one source after another.
+struct word_place {
+  int source = 0;
+  std::size_t word = 0;
+
+  PLENUM_HOST_DEVICE void skip(std::size_t words, const move_ends& ends) {
+    word += words;
+    PLENUM_NO_UNROLL
+    for (; word >= ends.words() && source < ends.sources(); ++source) word -= ends.words();
+  }
+};
+
+/// A thread takes several words at a time, so that their latencies overlap.
 PLENUM_EITHER_SIDE
 template <class Team>
 PLENUM_HOST_DEVICE int copy_packets(const Team& team, const move_ends& ends, std::size_t& cursor) {
-  constexpr int batch = Team::batch;
-  const std::size_t words = ends.words();
-  for (; words != 0; cursor += team.threads()) {
-    const std::size_t round = (cursor + team.thread()) / words;
-    const std::size_t word = cursor + team.thread() - round * words;
-    if (round >= ceil_div(static_cast<std::size_t>(ends.sources()), batch)) break;
-    const int first = static_cast<int>(round) * batch;
-    packet found[std::size_t{batch}] = {};
+  constexpr std::size_t batch = 4;
+  word_place next;
+  for (next.skip(cursor + team.thread(), ends); next.source < ends.sources();) {
+    word_place places[batch];
+    packet found[batch] = {};
     PLENUM_UNROLL
-    for (int j = 0; j < batch; ++j) {
-      if (first + j < ends.sources()) found[j] = ends.read<Team>(first + j, word);
+    for (std::size_t j = 0; j < batch; ++j, next.skip(team.threads(), ends)) {
+      places[j] = next;
+      if (next.source < ends.sources()) found[j] = ends.read<Team>(next.source, next.word);
     }
     PLENUM_UNROLL
-    for (int j = 0; j < batch; ++j) {
-      if (first + j < ends.sources() && step_of(found[j]) != ends.flag) return first + j;
+    for (std::size_t j = 0; j < batch; ++j) {
+      const int source = places[j].source;
+      if (source < ends.sources() && step_of(found[j]) != ends.flag) return source;
     }
     PLENUM_UNROLL
-    for (int j = 0; j < batch; ++j) {
-      if (first + j < ends.sources()) ends.write<Team>(first + j, word, payload_of(found[j]));
+    for (std::size_t j = 0; j < batch; ++j) {
+      const auto [source, word] = places[j];
+      if (source < ends.sources()) ends.write<Team>(source, word, payload_of(found[j]));
     }
+    cursor += batch * team.threads();
   }
   return nobody;
 }

@@ -38,6 +38,49 @@ __device__ void leave_failed_plan(const Interpreter& run, const plan_job& job) {
   }
 }
 
+/// A block's copy of the tables, where they fit. Every acquire empties the multiprocessor's cache,
+/// so each instruction would otherwise begin with three trips to memory.
+class cached_tables {
+ public:
+  /// The copy is complete after the block's next barrier.
+  __device__ static const plan_tables& of(const plan_job& job) {
+    __shared__ raw_array<plan_tables, 1> tables;
+    __shared__ uint4 peers[2 * kibibyte / sizeof(uint4)];
+    __shared__ uint4 program[16 * kibibyte / sizeof(uint4)];
+    const exposure_view& memory = job.memory;
+    const auto* const near_peers = copy(peers, memory.peers, memory.peers + memory.ranks);
+    const auto* const code = copy(program, job.code, job.partners + job.partner_count);
+    const auto beside_code = [&]<class T>(const T* table) {
+      return reinterpret_cast<const T*>(reinterpret_cast<const std::byte*>(code) +
+                                        (address_of(table) - address_of(job.code)));
+    };
+    if (threadIdx.x == warp_threads) {
+      plan_tables near{memory,
+                       code,
+                       beside_code(job.operands),
+                       beside_code(job.block_starts),
+                       beside_code(job.partners),
+                       job.partner_count};
+      near.memory.peers = near_peers;
+      tables.set(0, near);
+    }
+    return *reinterpret_cast<const plan_tables*>(tables.bytes());
+  }
+
+ private:
+  /// Returns the copy, or `first` if there is no room. Tables are padded to whole vectors.
+  template <std::size_t Vectors, class T>
+  __device__ static const T* copy(uint4 (&to)[Vectors], const T* first, const void* last) {
+    const std::size_t vectors = ceil_div(address_of(last) - address_of(first), sizeof(uint4));
+    if (vectors > Vectors) return first;
+    PLENUM_NO_UNROLL
+    for (std::size_t i = blockDim.x - 1 - threadIdx.x; i < vectors; i += blockDim.x) {
+      to[i] = reinterpret_cast<const uint4*>(first)[i];
+    }
+    return reinterpret_cast<const T*>(to);
+  }
+};
+
 template <class Folder>
 __global__ __launch_bounds__(most_lane_threads,
                              1) void plan_kernel(const __grid_constant__ kernel_context context,
@@ -46,18 +89,20 @@ __global__ __launch_bounds__(most_lane_threads,
   __shared__ std::byte* addresses[2 * plan_instruction::most_operands];
   await_predecessor();
   const rank_buffers* const lent = shared_tables::copy(buffers, job.borrows ? job.memory.ranks : 0);
+  const plan_tables& tables = cached_tables::of(job);
 
   const block_team team(
       context, {blockIdx.x, gridDim.x, reinterpret_cast<lane_state*>(job.epochs) + blockIdx.x,
                 context.island.call});
   std::uint32_t epoch = 0;
   bool ok = team.claim(epoch);
-  const plan_interpreter run(team, job, Folder(), lent, addresses, ++epoch);
+  const plan_interpreter run(team, job, tables, Folder(), lent, addresses, ++epoch);
   ok = ok && run.open();
-  const std::uint32_t end = job.block_starts[blockIdx.x + 1];
-  for (plan_position at{job.block_starts[blockIdx.x]}; ok && at.next != end;) {
-    const plan_instruction next = job.code[at.next];
-    const logged step(context.log, activity::instruction, at.next - job.block_starts[blockIdx.x]);
+  const std::uint32_t end = tables.block_starts[blockIdx.x + 1];
+  for (plan_position at{tables.block_starts[blockIdx.x]}; ok && at.next != end;) {
+    const plan_instruction next = tables.code[at.next];
+    const logged step(context.log, activity::instruction,
+                      at.next - tables.block_starts[blockIdx.x]);
     const move_ends ends = run.prepare(next, at.pass);
     std::size_t cursor = 0;
     ok = run.persist([&] { return run.attempt(ends, at.pass, cursor); });
@@ -66,8 +111,9 @@ __global__ __launch_bounds__(most_lane_threads,
   ok = ok && run.close();
   team.release(ok, epoch);
 
+  if (!job.borrows) return;
   if (threadIdx.x == 0) block_team::add(job.finished, 1);
-  if (!ok && job.borrows) leave_failed_plan(run, job);
+  if (!ok) leave_failed_plan(run, job);
 }
 
 /// A thread block for each block of the plan.

@@ -49,7 +49,7 @@ struct plan_runner<host_space> {
     const waiter& waits = issued.rank->island().waiter();
     const thread_team team(waits);
     std::array<std::byte*, std::size_t{2} * plan_instruction::most_operands> addresses{};
-    const interpreter run(team, job, *static_cast<const folder*>(issued.call->program), lent,
+    const interpreter run(team, job, job, *static_cast<const folder*>(issued.call->program), lent,
                           addresses.data(), static_cast<std::uint32_t>(++*job.epochs));
 
     std::array<block_state, most_plan_blocks> all;

@@ -60,6 +60,7 @@ class venue {
     };
     const std::size_t at[] = {append(code), append(mine.operands), append(mine.block_starts),
                               append(mine.partners)};
+    image.resize(round_up(image.size(), cache_line));
     program_ = space.upload(rank, image);
     const std::byte* const start = program_.memory.get();
     job_.code = reinterpret_cast<const plan_instruction*>(start + at[0]);
