@@ -60,6 +60,17 @@ TEST_CASE("a kernel a rank serves more ranks than its parameters hold") {
   rig::sum_trial().check(ranks);
 }
 
+TEST_CASE("long slices are right, with tickets or without, whatever is left of their tiles") {
+  plenum::options options = rig::ways()[1].options;
+  options.max_blocks = GENERATE(0, 3);
+  rig::team ranks(GENERATE(2, 3), options);
+  const rig::trial sum = rig::sum_trial();
+  for (const std::size_t rest : {0U, 512U, 1031U}) {
+    sum.check(ranks, (3 << 20) + rest, placement::aligned, algorithm::automatic);
+    sum.check(ranks, (3 << 20) + rest, placement::in_place, algorithm::automatic);
+  }
+}
+
 TEST_CASE("made-up machines get the right result") {
   const bool atomics = GENERATE(true, false);
   const auto gpus = GENERATE(std::vector{0, 1, 2, 3}, std::vector{0, 1, 0, 1, 0});

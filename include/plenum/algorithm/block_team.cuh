@@ -200,8 +200,8 @@ class block_team {
   __device__ bool reduce_copy(const Reduction& reduction, const Ends& ends, std::size_t count,
                               bool shared) const {
     const logged step(context_.log, activity::reduce, count * sizeof(typename Reduction::element));
-    device_reduce_copy(reduction, ends, count,
-                       shared ? dealer{lane(), lanes(), task_.tickets} : dealer{});
+    device_reduce_copy<true>(reduction, ends, count,
+                             shared ? dealer{lane(), lanes(), task_.tickets} : dealer{});
     return true;
   }
 

@@ -97,7 +97,7 @@ struct ground<device_space> {
     const std::size_t words = bytes / sizeof(Word);
     const std::size_t threads = Scope::threads();
     for (std::size_t first = Scope::thread(); first < words; first += batch * threads) {
-      Word held[batch];
+      Word held[batch] = {};
       PLENUM_UNROLL
       for (std::size_t i = 0; i < batch; ++i) {
         const std::size_t at = first + i * threads;

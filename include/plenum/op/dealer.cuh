@@ -19,18 +19,20 @@ struct dealer {
   /// kernel.
   unsigned* tickets = nullptr;
 
+  __device__ std::size_t warps() const { return std::size_t{blocks} * (blockDim.x / warp_threads); }
+
   /// Calls `visit(tile)` for this warp's share of so many tiles.
   template <class Visit>
   __device__ void deal(std::size_t tiles, const Visit& visit) const {
-    const unsigned warps = blockDim.x / warp_threads;
-    const bool draws = tickets != nullptr && tiles > std::size_t{blocks} * warps;
+    const unsigned hand_tiles = blockDim.x / warp_threads;
+    const bool draws = tickets != nullptr && tiles > warps();
     // Each hand draws one ticket, so the last of them wraps the counter round.
-    const unsigned last_ticket = draws ? static_cast<unsigned>((tiles - 1) / warps) : 0;
+    const unsigned last_ticket = draws ? static_cast<unsigned>((tiles - 1) / hand_tiles) : 0;
     unsigned turn = 0;
     PLENUM_NO_UNROLL
-    for (std::size_t hand = block; hand * warps < tiles;) {
+    for (std::size_t hand = block; hand * hand_tiles < tiles;) {
       const unsigned ticket = draws && threadIdx.x == 0 ? atomicInc(tickets, last_ticket) : 0;
-      const std::size_t tile = hand * warps + threadIdx.x / warp_threads;
+      const std::size_t tile = hand * hand_tiles + threadIdx.x / warp_threads;
       if (tile < tiles) visit(tile);
       hand = blocks + (draws ? from_first_thread(ticket, turn++) : hand);
     }

@@ -32,7 +32,7 @@ template <class T, unsigned Most, class Legs>
 __device__ void move_values(const Legs& legs, int leg, std::size_t at, unsigned count) {
   constexpr bool is_vector = sizeof(T) == vector_bytes;
   const std::byte* const from = legs.source(leg) + at + warp_lane() * sizeof(T);
-  T values[Most];
+  T values[Most] = {};
   PLENUM_UNROLL
   for (unsigned i = 0; i < Most; ++i) {
     if (i * warp_threads + warp_lane() >= count) break;

@@ -70,6 +70,16 @@ struct tile_shape {
   static constexpr int batch = pack_vectors == 1 ? 4 : 1;
 
   static constexpr std::size_t tile = pack * packs * warp_threads;
+
+  /// Whether two sources are worth a loop of their own.
+  static constexpr bool doubles = packs == 2 && !prefix<Reduction> && !hooked<Reduction>;
+};
+
+/// Two tiles as one, for two sources, which alone would keep too few loads in flight.
+template <class Shape>
+struct doubled_shape : Shape {
+  static constexpr unsigned packs = 2 * Shape::packs;
+  static constexpr std::size_t tile = 2 * Shape::tile;
 };
 
 // An access moves `count` elements for each thread: `unpack(load(address))` gives their `values`,
@@ -208,7 +218,8 @@ __device__ typename Access::values apply_hook(typename Access::values values,
 /// `Batch` sources are loaded before the first is used, so that their latencies overlap.
 template <class Access, int Batch, class Reduction, class Ends>
 __device__ void fold_at(const Reduction& reduction, const Ends& ends, std::size_t offset) {
-  raw_array<typename Reduction::accumulator, Access::count> totals;
+  // What is only written under a condition would hold its registers throughout the kernel.
+  raw_array<typename Reduction::accumulator, Access::count> totals{};
   [[maybe_unused]] const auto store_prefix = [&](int rank) {
     Access::store(ends.destination(rank) + offset, finish_all<Access, Reduction>(totals, rank + 1));
   };
@@ -218,7 +229,7 @@ __device__ void fold_at(const Reduction& reduction, const Ends& ends, std::size_
   }
   PLENUM_NO_UNROLL
   for (int first = 0; first < ends.sources(); first += Batch) {
-    typename Access::loaded loaded[Batch];
+    typename Access::loaded loaded[Batch] = {};
     PLENUM_UNROLL
     for (int j = 0; j < Batch; ++j) {
       if (first + j < ends.sources()) loaded[j] = Access::load(ends.source(first + j) + offset);
@@ -255,8 +266,9 @@ __device__ void fold_spans(const Reduction& reduction, const Ends& ends, std::si
   });
 }
 
-/// Reduces this block's `share` of `count` elements of every source into every destination.
-template <class Reduction, class Ends>
+/// Reduces this block's `share` of `count` elements of every source into every destination. Only
+/// `FewBlocks` have the need, and the registers, to double their tiles.
+template <bool FewBlocks = false, class Reduction, class Ends>
 __device__ void device_reduce_copy(const Reduction& reduction, const Ends& ends, std::size_t count,
                                    const dealer& share) {
   using element = typename Reduction::element;
@@ -270,8 +282,17 @@ __device__ void device_reduce_copy(const Reduction& reduction, const Ends& ends,
     head = aligned ? lesser(gap / sizeof(element), count) : 0;
     body = (count - head) / shape::tile * shape::tile;
 
-    const std::size_t first = head * sizeof(element);
-    const std::size_t bytes = body * sizeof(element);
+    std::size_t first = head * sizeof(element);
+    std::size_t bytes = body * sizeof(element);
+    if constexpr (FewBlocks && shape::doubles) {
+      using doubled = doubled_shape<shape>;
+      if (aligned && ends.sources() == 2 && body / doubled::tile >= share.warps()) {
+        const std::size_t most = body / doubled::tile * doubled::tile * sizeof(element);
+        fold_spans<aligned_access<element, doubled>, 2>(reduction, ends, first, most, share);
+        first += most;
+        bytes -= most;
+      }
+    }
     if (aligned) {
       fold_spans<aligned_access<element, shape>, shape::batch>(reduction, ends, first, bytes,
                                                                share);
