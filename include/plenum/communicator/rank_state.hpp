@@ -77,6 +77,9 @@ class rank_state {
   /// Whether this rank's calls are known to have ended. A graph's never are.
   virtual bool is_idle() const noexcept { return true; }
 
+  /// Gives the last call a moment to end, if streams that waited for it would hold up its peers.
+  virtual void make_way() {}
+
   /// How the island's work gets onto its GPUs, and why.
   virtual std::string describe_launch() const { return {}; }
 

@@ -146,7 +146,16 @@ class stream_port {
     check(cudaStreamSynchronize(stream), "finish a stream");
   }
 
-  /// Whether the last call outside a capture ends within a few seconds.
+  /// Whether the last call outside a capture has ended.
+  bool has_ended() const noexcept {
+    if (!trails_[0].end) return true;
+    const relaxed_capture_scope relaxed;
+    const cudaError_t state = cudaEventQuery(trails_[0].end.get());
+    ignore(state);
+    return state != cudaErrorNotReady;
+  }
+
+  /// Whether it ends within a few seconds.
   bool ends_soon() const noexcept {
     return nap_until(after(std::chrono::seconds(3)), [this] { return has_ended(); });
   }
@@ -172,14 +181,6 @@ class stream_port {
     for (cudaStream_t last = request_->stream; const issued_call& next : messages) {
       if (std::exchange(last, next.call->stream) != next.call->stream) visit(last);
     }
-  }
-
-  bool has_ended() const noexcept {
-    if (!trails_[0].end) return true;
-    const relaxed_capture_scope relaxed;
-    const cudaError_t state = cudaEventQuery(trails_[0].end.get());
-    ignore(state);
-    return state != cudaErrorNotReady;
   }
 
   bool on_detour() const noexcept { return stream_ != request_->stream; }

@@ -4,12 +4,14 @@
 #include <plenum/communicator/process_device_rank.cuh>
 #include <plenum/communicator/turnstile.hpp>
 #include <plenum/core/cuda.cuh>
+#include <plenum/core/deadline.hpp>
 #include <plenum/core/leak.hpp>
 #include <plenum/core/stream_words.cuh>
 #include <plenum/memory/device_memory.cuh>
 
 #include <cuda_runtime.h>
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -45,6 +47,15 @@ class time_sliced_rank final : public process_device_rank {
 
   /// Packing would cost each rank a turn on the GPU.
   const passes* bundler() const override { return nullptr; }
+
+  /// A stream that waits for another's event keeps its process on the GPU for a whole turn, and a
+  /// staged call needs a turn of every rank.
+  void make_way() override {
+    constexpr std::chrono::milliseconds longest(25);
+    if (!std::exchange(needs_turns_, false)) return;
+    const deadline began = after({});
+    while (!port().has_ended() && !has_passed(began + longest)) rest_since(began);
+  }
 
   stats run(const call& request) override {
     if (request.needs_own_kernel()) return process_device_rank::run(request);
@@ -99,6 +110,7 @@ class time_sliced_rank final : public process_device_rank {
             "copy through scratch");
     };
 
+    needs_turns_ = !request.signature.captured;
     stats total;
     for (std::size_t first = 0; first < flow.longest(); first += room) {
       const traffic part = flow.packed(first, room);
@@ -151,6 +163,7 @@ class time_sliced_rank final : public process_device_rank {
 
   const void* admit_ =
       kernel_loader::loaded(reinterpret_cast<const void*>(&admit_kernel<turnstile_seat>));
+  bool needs_turns_ = false;
   std::unique_ptr<turnstile> turnstile_;
   region veto_;  // freed first, which waits for the GPU while the watchdog still runs
 };

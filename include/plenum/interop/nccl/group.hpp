@@ -90,7 +90,7 @@ class group {
 
   /// Keeps `user` until its call is issued.
   static void hold(member::caller user) {
-    if (current()) current()->callers_.push_back(std::move(user));
+    current() ? current()->callers_.push_back(std::move(user)) : user.make_way();
   }
 
   static ncclResult_t submit(job next) {
@@ -125,6 +125,7 @@ class group {
       for (const job& next : jobs_) next.forget_child();
       throw;
     }
+    for (const member::caller& user : callers_) user.make_way();
     callers_.clear();
     return run_jobs();
   }

@@ -107,6 +107,9 @@ class member {
       return member_.get();
     }
 
+    /// After its call is issued. Frameworks go on to make their other streams wait for it.
+    void make_way() const { access::state(member_->comm_)->make_way(); }
+
    private:
     std::shared_ptr<member> member_;
   };
