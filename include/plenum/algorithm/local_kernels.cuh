@@ -1,14 +1,13 @@
 #pragma once
 
 #include <plenum/algorithm/block_team.cuh>
-#include <plenum/algorithm/listed_packets.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/op/device_move.cuh>
 #include <plenum/op/device_reduce_copy.cuh>
 #include <plenum/op/hooks.hpp>
 
 #include <cstddef>
-#include <cstdint>
 
 // The kernels of a call's passes, which touch only their own rank's memory.
 
@@ -55,16 +54,10 @@ struct copy_list {
 template <class List>
 __global__ __launch_bounds__(local_threads) void copy_list_kernel(const
                                                                   __grid_constant__ List list) {
+  const auto [from, to, bytes] = list.copies[blockIdx.y];
   await_predecessor();
   admit_successor();
-  const auto [from, to, bytes] = list.copies[blockIdx.y];
-  constexpr std::size_t word = sizeof(std::uint32_t);
-  PLENUM_NO_UNROLL
-  for (std::size_t at = (blockIdx.x * local_threads + threadIdx.x) * word; at < bytes;
-       at += std::size_t{gridDim.x} * local_threads * word) {
-    const std::size_t length = lesser(word, bytes - at);
-    write_word(to + at, length, read_word(from + at, length));
-  }
+  device_move(single_leg{to, from, bytes}, blockIdx.x, gridDim.x);
 }
 
 }  // namespace plenum::detail

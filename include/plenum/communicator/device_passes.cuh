@@ -54,7 +54,8 @@ inline std::size_t run_bundle_pass(const call& whole, pass when, cudaStream_t st
     longest = std::max(longest, bytes);
   }
   void* arguments[] = {&list};
-  const dim3 blocks(pass_blocks(whole, ceil_div(longest, kibibyte)),
+  constexpr std::size_t block_bytes = std::size_t{local_threads} / warp_threads * move_tile_bytes;
+  const dim3 blocks(pass_blocks(whole, ceil_div(longest, block_bytes)),
                     static_cast<unsigned>(whole.bundled.size()));
   grid{static_cast<const kernel_set*>(whole.passes->program)->direct, blocks, local_threads}.launch(
       arguments, 0, whole.may_start_early, stream);
