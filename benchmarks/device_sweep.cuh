@@ -254,7 +254,10 @@ class device_sweep {
     mine.poison(next.task);
     const double time = median_microseconds(all_ranks_, [&] {
       enqueue();
-      check(cudaStreamSynchronize(mine.stream()));
+      // Those who wait on one stream together may sleep on the driver's lock.
+      if (shared_stream_ == nullptr || next.task.rank == 0) {
+        check(cudaStreamSynchronize(mine.stream()));
+      }
     });
     wrong_ += mine.wrong(next.task);
     all_ranks_();

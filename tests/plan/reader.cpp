@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <fstream>
 #include <string>
+#include <vector>
 
 namespace reader_tests {
 
@@ -164,6 +165,25 @@ TEST_CASE("a put with a signal and a flush, and pairs in one operation, are thos
   };
   CHECK(fault_of("pwsf") == plenum::plan_fault::none);
   CHECK(fault_of("pws") == plenum::plan_fault::race);
+}
+
+TEST_CASE("only packets that a rank hands to itself beside a plain copy are fenced") {
+  const auto fences = [](const plan& made) {
+    std::vector<bool> found;
+    for (const auto& next : plenum::detail::program_of(made)->of(0).code) {
+      found.push_back(next.is_fenced);
+    }
+    return found;
+  };
+  builder made({.collective = "mine", .ranks = 2});
+  made.add_block(1).copy(builder::input(1, 0), builder::packets(0, 0));
+  made.add_block(0)
+      .copy(builder::packets(0, 0), builder::scratch(0, 9))
+      .reduce({builder::input(0, 0), builder::packets(0, 0)},
+              {builder::output(0, 0), builder::packets(0, 1)});
+  made.add_block(0).copy(builder::packets(0, 1), builder::output(0, 0));
+  CHECK(fences(made.build()) == std::vector{false, true, true});
+  CHECK(fences(own_plans::packet_all_reduce(2, plenum::sum)) == std::vector(3, false));
 }
 
 TEST_CASE("a builder refuses what no plan can say") {

@@ -75,9 +75,8 @@ std::vector<outcome> run_processes(const std::vector<int>& processes,
     }
     alarm(120);
     // CUDA's start takes longer with every hardware queue, and processes start one at a time.
-    if (const auto ranks = std::ranges::count(processes, process); ranks != std::ssize(processes)) {
-      // NOLINTNEXTLINE(concurrency-mt-unsafe)
-      setenv("CUDA_DEVICE_MAX_CONNECTIONS", ranks == 1 ? "8" : "16", 1);
+    if (processes.size() > 1 && std::ranges::count(processes, process) == 1) {
+      unsetenv("CUDA_DEVICE_MAX_CONNECTIONS");  // NOLINT(concurrency-mt-unsafe)
     }
     std::vector<std::thread> threads;
     for (int rank = 0; const int home : processes) {
