@@ -237,8 +237,9 @@ TEST_CASE("64 processes run within the default descriptor limit", "[.huge]") {
     communicator comm(rig::id_of(rank, shared), rank, 64, on_host(rank % hosts));
     expect(comm.local_rank() == rank / hosts, "the rank among those of its host");
     check_sum(comm, 3);
-    // The rendezvous has a line to each rank, and a rank one to each of a few peers.
-    expect(descriptors().size() < (rank == 0 ? 100U : 32U),
+    // Rank 0 has a line to each rank once its rendezvous has closed, and the rest a few.
+    const auto are_few = [&] { return descriptors().size() < (rank == 0 ? 100U : 32U); };
+    expect(plenum::detail::nap_until(plenum::detail::after(std::chrono::seconds(10)), are_few),
            "connections only where the schedule goes");
     check_sum(comm, 100'000);
   })));
