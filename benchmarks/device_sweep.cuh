@@ -209,9 +209,7 @@ class device_sweep {
     cudaStream_t stream = shared_stream_ != nullptr ? shared_stream_ : new_stream();
     const device_buffers<T> mine(job_, rank, stream,
                                  [&](std::size_t bytes) { return allocate(rank, bytes); });
-    const bool owns_stream = shared_stream_ == nullptr || rank == 0;
-    const bool beside_compute = job_.mode == "beside-compute";
-    cudaStream_t side = beside_compute ? new_stream() : nullptr;
+    cudaStream_t side = job_.mode == "beside-compute" ? new_stream() : nullptr;
 
     for (const job::cell& next : job_.cells(rank, sizeof(T))) {
       const int calls = job_.calls_for(next.task.room() * sizeof(T), std::size_t{1} << 29,
@@ -220,23 +218,30 @@ class device_sweep {
         for (int i = 0; i < calls; ++i) call(next.task, mine.memory(), stream);
       };
       if (job_.runs("eager")) measure("eager", mine, next, calls, burst);
-      if (!job_.runs("graph") && !beside_compute) continue;
-
-      if (owns_stream) check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
-      all_ranks_();
-      burst();
-      all_ranks_();
-      cudaGraphExec_t graph = owns_stream ? end_capture(stream) : nullptr;
-      cudaGraphExec_t work = beside_compute ? compute_graph(next.task, calls, side) : nullptr;
-      all_ranks_();
-      measure(beside_compute ? "beside-compute" : "graph", mine, next, calls, [&] {
-        if (beside_compute) check(cudaGraphLaunch(work, side));
-        if (owns_stream) check(cudaGraphLaunch(graph, stream));
-        if (beside_compute) check(cudaStreamSynchronize(side));
-      });
-      if (beside_compute) check(cudaGraphExecDestroy(work));
-      if (owns_stream) check(cudaGraphExecDestroy(graph));
+      if (job_.runs("graph") || side != nullptr) measure_graph(mine, next, calls, burst, side);
     }
+  }
+
+  bool owns_stream(const task& call) const { return shared_stream_ == nullptr || call.rank == 0; }
+
+  /// With arithmetic on `side`, if there is one.
+  void measure_graph(const device_buffers<T>& mine, const job::cell& next, int calls,
+                     const std::function<void()>& burst, cudaStream_t side) {
+    const bool owns = owns_stream(next.task);
+    if (owns) check(cudaStreamBeginCapture(mine.stream(), cudaStreamCaptureModeRelaxed));
+    all_ranks_();
+    burst();
+    all_ranks_();
+    cudaGraphExec_t graph = owns ? end_capture(mine.stream()) : nullptr;
+    cudaGraphExec_t work = side != nullptr ? compute_graph(next.task, calls, side) : nullptr;
+    all_ranks_();
+    measure(work != nullptr ? "beside-compute" : "graph", mine, next, calls, [&] {
+      if (work != nullptr) check(cudaGraphLaunch(work, side));
+      if (owns) check(cudaGraphLaunch(graph, mine.stream()));
+      if (work != nullptr) check(cudaStreamSynchronize(side));
+    });
+    if (work != nullptr) check(cudaGraphExecDestroy(work));
+    if (owns) check(cudaGraphExecDestroy(graph));
   }
 
   /// A compute kernel for each call.
@@ -255,9 +260,7 @@ class device_sweep {
     const double time = median_microseconds(all_ranks_, [&] {
       enqueue();
       // Those who wait on one stream together may sleep on the driver's lock.
-      if (shared_stream_ == nullptr || next.task.rank == 0) {
-        check(cudaStreamSynchronize(mine.stream()));
-      }
+      if (owns_stream(next.task)) check(cudaStreamSynchronize(mine.stream()));
     });
     wrong_ += mine.wrong(next.task);
     all_ranks_();

@@ -7,9 +7,9 @@
 
 namespace dealer_tests {
 
-__global__ void count_visits(unsigned* tickets, unsigned* visits, std::size_t tiles) {
-  plenum::detail::dealer{blockIdx.x, gridDim.x, tickets}.deal(
-      tiles, [&](std::size_t tile) { atomicAdd(visits + tile, 1); });
+__global__ void count_visits(plenum::detail::dealer share, unsigned* visits, std::size_t tiles) {
+  share.block = blockIdx.x;
+  share.deal(tiles, [&](std::size_t tile) { atomicAdd(visits + tile, 1); });
 }
 
 TEST_CASE("every tile goes to one warp, and the tickets are ready for the next deal") {
@@ -20,7 +20,8 @@ TEST_CASE("every tile goes to one warp, and the tickets are ready for the next d
   for (const std::size_t tiles : {0U, 1U, 3U, 4U, 20U, 21U, 22U, 24U, 10'007U}) {
     CAPTURE(draws, blocks, tiles);
     const rig::array<unsigned> visits(ranks[0], std::vector<unsigned>(tiles));
-    count_visits<<<blocks, 3 * 32>>>(draws ? tickets.data() : nullptr, visits.data(), tiles);
+    count_visits<<<blocks, 3 * 32>>>({0, blocks, draws ? tickets.data() : nullptr}, visits.data(),
+                                     tiles);
     rig::cuda(cudaDeviceSynchronize());
     CHECK(visits.read() == std::vector<unsigned>(tiles, 32));
     CHECK(tickets.read() == std::vector{0U});

@@ -282,17 +282,17 @@ __device__ void device_reduce_copy(const Reduction& reduction, const Ends& ends,
     head = aligned ? lesser(gap / sizeof(element), count) : 0;
     body = (count - head) / shape::tile * shape::tile;
 
-    std::size_t first = head * sizeof(element);
-    std::size_t bytes = body * sizeof(element);
-    if constexpr (FewBlocks && shape::doubles) {
-      using doubled = doubled_shape<shape>;
-      if (aligned && ends.sources() == 2 && body / doubled::tile >= share.warps()) {
-        const std::size_t most = body / doubled::tile * doubled::tile * sizeof(element);
-        fold_spans<aligned_access<element, doubled>, 2>(reduction, ends, first, most, share);
-        first += most;
-        bytes -= most;
-      }
+    using doubled = doubled_shape<shape>;
+    constexpr bool doubles = FewBlocks && shape::doubles;
+    const std::size_t pairs = doubles && aligned && ends.sources() == 2 ? body / doubled::tile : 0;
+    const std::size_t paired = pairs >= share.warps() ? pairs * doubled::tile : 0;
+    if constexpr (doubles) {
+      fold_spans<aligned_access<element, doubled>, 2>(reduction, ends, head * sizeof(element),
+                                                      paired * sizeof(element), share);
     }
+
+    const std::size_t first = (head + paired) * sizeof(element);
+    const std::size_t bytes = (body - paired) * sizeof(element);
     if (aligned) {
       fold_spans<aligned_access<element, shape>, shape::batch>(reduction, ends, first, bytes,
                                                                share);
