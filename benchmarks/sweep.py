@@ -100,9 +100,10 @@ def find_gpus() -> list[str]:
 
 def plan(given: argparse.Namespace, gpus: list[str]) -> list[Run]:
     on_device = (given.space or ("device" if gpus else "host")) == "device"
-    if (not on_device or given.placement != "threads") and given.datatype != ["float"]:
+    on_gpu_threads = on_device and given.placement == "threads"
+    if not on_gpu_threads and given.datatype != ["float"]:
         raise ValueError("host ranks and processes are measured with -d float only")
-    if (not on_device or given.placement != "threads") and given.mode == "beside-compute":
+    if not on_gpu_threads and given.mode == "beside-compute":
         raise ValueError("beside-compute needs a GPU, and --placement threads")
     names = COLLECTIVES if "all" in given.collective else list(dict.fromkeys(given.collective))
     if names != ["all_reduce"] and given.datatype != ["float"]:

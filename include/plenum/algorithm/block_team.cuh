@@ -56,7 +56,6 @@ class block_team {
     lane_state* state;
     std::uint32_t call;
     int partner = nobody;  ///< The one seat that it waits for, if its lane joins only two.
-    unsigned* tickets = nullptr;
   };
 
   __device__ block_team(const kernel_context& context, const assignment& task)
@@ -64,8 +63,9 @@ class block_team {
 
   /// A lane of the whole island.
   __device__ explicit block_team(const kernel_context& context)
-      : block_team(context, {blockIdx.x, gridDim.x, context.lane_states + blockIdx.x,
-                             context.island.call, nobody, context.tickets}) {}
+      : block_team(context,
+                   {blockIdx.x, gridDim.x, context.lane_states + blockIdx.x, context.island.call}) {
+  }
 
   __device__ static unsigned thread() { return threadIdx.x; }
   __device__ static unsigned threads() { return blockDim.x; }
@@ -201,7 +201,7 @@ class block_team {
                               bool shared) const {
     const logged step(context_.log, activity::reduce, count * sizeof(typename Reduction::element));
     device_reduce_copy<true>(reduction, ends, count,
-                             shared ? dealer{lane(), lanes(), task_.tickets} : dealer{});
+                             shared ? dealer{lane(), lanes(), context_.tickets} : dealer{});
     return true;
   }
 

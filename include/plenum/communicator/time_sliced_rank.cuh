@@ -51,10 +51,8 @@ class time_sliced_rank final : public process_device_rank {
   /// A stream that waits for another's event keeps its process on the GPU for a whole turn, and a
   /// staged call needs a turn of every rank.
   void make_way() override {
-    constexpr std::chrono::milliseconds longest(25);
     if (!std::exchange(needs_turns_, false)) return;
-    const deadline began = after({});
-    while (!port().has_ended() && !has_passed(began + longest)) rest_since(began);
+    nap_until(after(std::chrono::milliseconds(25)), [this] { return port().has_ended(); });
   }
 
   stats run(const call& request) override {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <plenum/core/bytes.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/op/warp_access.cuh>
 

@@ -88,7 +88,7 @@ class group {
     });
   }
 
-  /// Keeps `user` until its call is issued.
+  /// Keeps `user` until its call is issued, and then lets it make way.
   static void hold(member::caller user) {
     current() ? current()->callers_.push_back(std::move(user)) : user.make_way();
   }
