@@ -225,6 +225,8 @@ function(plenum_test_mpi space mpi package)
     set(test ${space}/interop/${mpi}_${level})
     if(${target}_FOUND)
       plenum_test_program(${test} ${target} ${source} --warn ${none_ran} "[${level}]")
+      # Two of Open MPI's launchers race to make one folder.
+      set_property(TEST ${test} APPEND PROPERTY RESOURCE_LOCK ${mpi})
     else()
       plenum_skip_test(${test} "there is no ${mpi}")
     endif()
@@ -244,6 +246,7 @@ if(PLENUM_BUILD_BENCHMARKS)
   add_test(NAME benchmarks/sweep
            COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/benchmarks/sweep_test.py
                    ${PROJECT_BINARY_DIR}/benchmarks)
+  set_property(TEST benchmarks/sweep PROPERTY RESOURCE_LOCK openmpi)
 endif()
 
 if(PLENUM_TEST_BUILDS)

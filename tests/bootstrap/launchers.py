@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack
+from tempfile import TemporaryDirectory
 
 case, program = sys.argv[1:]
 SKIP = 77
@@ -35,6 +36,8 @@ def run_together(launches):
         started = []
         for command, settings in launches:
             environment = BASE | {name: str(value) for name, value in settings.items()}
+            # Two of Open MPI's launchers race to make one folder.
+            environment["OMPI_MCA_orte_tmpdir_base"] = stack.enter_context(TemporaryDirectory())
             pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
             started.append(stack.enter_context(subprocess.Popen(command, env=environment, **pipes)))
             stack.callback(started[-1].terminate)
