@@ -75,7 +75,7 @@ if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
 endif()
 
 # plenum_add_tests(<space> <family>/<program> <source>...): a test for each source, and one more for
-# its cases that are too huge for a sanitizer, or need a network of their own. They share a program,
+# its cases that are too huge for a sanitizer, or that a system may forbid. They share a program,
 # `added_program`, which compiles the headers once, or with PLENUM_FEW_TEST_PROGRAMS their family does.
 function(plenum_add_tests space program)
   cmake_path(GET program PARENT_PATH family)
@@ -128,7 +128,7 @@ plenum_add_tests(host ranks/basics bootstrap/local_rendezvous.cpp communicator/h
                  op/operation.cpp transport/concepts.cpp)
 plenum_add_tests(host ranks/sockets algorithm/across.cpp bootstrap/address.cpp bootstrap/socket_rendezvous.cpp transport/tcp.cpp)
 plenum_add_tests(host ranks/watch algorithm/tuning_file.cpp bootstrap/doorman.cpp communicator/liaison.cpp
-                 core/logger.cpp core/timeline.cpp transport/failing.cpp)
+                 communicator/peer_reader.cpp core/logger.cpp core/timeline.cpp transport/failing.cpp)
 
 plenum_add_tests(host types/plan_files plan/reader.cpp plan/verify.cpp)
 

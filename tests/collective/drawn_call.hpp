@@ -40,6 +40,12 @@ struct element_kind {
   std::function<void(const std::byte* terms, std::size_t count, std::byte* to)> fold;
 };
 
+/// The blocks of a call have up to `longest` elements, halved fewer than `octaves` times.
+struct lengths {
+  std::size_t longest = rig::on_device ? 30'000 : 12'000;
+  unsigned octaves = 16;
+};
+
 /// All ranks draw the same.
 struct call {
   what kind;
@@ -54,7 +60,7 @@ struct call {
   std::uint64_t seed;
   std::vector<sizes> counts;  ///< From each rank to each.
 
-  call(std::mt19937_64& source, std::size_t job_size, std::size_t elements, std::size_t longest)
+  call(std::mt19937_64& source, std::size_t job_size, std::size_t elements, lengths range)
       : kind(static_cast<what>(source() % static_cast<unsigned>(what::kinds))),
         element(source() % elements),
         ranks(job_size),
@@ -62,7 +68,7 @@ struct call {
 
         algorithm(static_cast<plenum::algorithm>(source() % 2 * (source() % 8))),
         seed(source() >> 40) {
-    const std::size_t most = longest >> source() % 16;
+    const std::size_t most = range.longest >> source() % range.octaves;
     const auto length = [&] { return source() % 8 == 0 ? 0 : source() % (most + 2); };
     irregular =
         kind == what::messages || ((splits_input() || splits_output()) && source() % 2 == 0);

@@ -156,8 +156,9 @@ std::vector<typed_kind> make_kinds() {
 /// Runs bursts of calls with no pause for the device between them, and checks all of memory.
 class burst_runner {
  public:
-  burst_runner(job_communicator& comm, std::uint64_t seed)
+  burst_runner(job_communicator& comm, std::uint64_t seed, lengths range)
       : mine_{comm},
+        range_(range),
         rank_(static_cast<std::size_t>(comm.rank())),
         agreed_(seed),
         own_(seed + 1 + rank_) {}
@@ -167,7 +168,7 @@ class burst_runner {
     rig::bytes before;
     rig::bytes after;
     while (calls.size() < burst) {
-      call drawn(agreed_, static_cast<std::size_t>(mine_.comm.size()), kinds_.size(), longest);
+      call drawn(agreed_, static_cast<std::size_t>(mine_.comm.size()), kinds_.size(), range_);
       // Now and then the same again, which a group may bundle.
       for (std::size_t copies = agreed_() % 6 == 0 ? 3 : 1; copies > 0; --copies, drawn.seed += 2) {
         calls.push_back(place(drawn, before, after));
@@ -212,7 +213,6 @@ class burst_runner {
 
  private:
   static constexpr std::size_t burst = 8;
-  static constexpr std::size_t longest = rig::on_device ? 30'000 : 12'000;
   static constexpr std::size_t guard = 64;
 
   placed_call place(const call& drawn, rig::bytes& before, rig::bytes& after) {
@@ -254,11 +254,12 @@ class burst_runner {
   }
 
   participant mine_;
+  lengths range_;
   std::size_t rank_;
   std::mt19937_64 agreed_;
   std::mt19937_64 own_;
   std::vector<typed_kind> kinds_ = make_kinds();
-  std::size_t room_ = (burst + 2) * 2 * (longest + 64) * sizeof(conformance::affine) *
+  std::size_t room_ = (burst + 2) * 2 * (range_.longest + 64) * sizeof(conformance::affine) *
                       static_cast<std::size_t>(mine_.comm.size());
   plenum::buffer<std::byte, rig::space> shared_{mine_.comm, room_};
   std::shared_ptr<std::byte> plain_ = conformance::plain_memory(mine_.comm, room_).memory;
@@ -268,6 +269,7 @@ struct layout {
   std::string places;
   plenum::launch launch = plenum::launch::automatic;
   bool peer_access = true;
+  lengths range = {};
 };
 
 /// A process takes a second to start CUDA, so the device gets one layout for each way of running.
@@ -296,6 +298,12 @@ std::vector<layout> layouts() {
       places += std::string(1, "aaabbc"[process]) + std::to_string(process) + " ";
     }
   }
+  // Blocks that are long enough to be fetched, and the same staged.
+  for (const bool fetches : {true, false}) {
+    for (const char* places : {"a0 a1", "a0 a1 a0"}) {
+      all.push_back({places, plenum::launch::automatic, fetches, {40'000, 1}});
+    }
+  }
   return all;
 }
 
@@ -313,7 +321,7 @@ TEST_CASE("any call on any layout of ranks agrees with a sequential reference") 
   const bool takes_turns = rig::on_device && job.places.find('1') != std::string::npos;
   CHECK(rig::all_succeeded(rig::run_job<drawn::job_communicator>(
       job.places, options, [&](drawn::job_communicator& comm, rig::common& /*shared*/) {
-        drawn::burst_runner runner(comm, plenum::detail::digest(job.places));
+        drawn::burst_runner runner(comm, plenum::detail::digest(job.places), job.range);
         for (int i = 0; i < (takes_turns ? 12 : rig::effort(40)); ++i) runner.run();
       })));
 }

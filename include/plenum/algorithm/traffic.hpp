@@ -5,6 +5,7 @@
 #include <plenum/core/signature.hpp>
 
 #include <cstddef>
+#include <cstdint>
 
 namespace plenum::detail {
 
@@ -48,9 +49,7 @@ class traffic {
   const detail::pattern& pattern() const { return pattern_; }
   int ranks() const { return ranks_; }
   int root() const { return root_; }
-  std::size_t longest() const {
-    return packed_ == 0 ? longest_ : lesser(packed_, longest_ - first_);
-  }
+  std::size_t longest() const { return lesser(most_, longest_ - first_); }
 
   bool has_input(int rank) const { return !pattern_.from_root || rank == root_; }
   bool has_output(int rank) const { return !pattern_.to_root || rank == root_; }
@@ -84,11 +83,18 @@ class traffic {
   int input_blocks() const { return pattern_.splits_input ? ranks_ : 1; }
   int output_blocks() const { return pattern_.splits_output ? ranks_ : 1; }
 
-  /// The same for `most` elements of each block from its `first` on, packed `most` apart.
-  traffic packed(std::size_t first, std::size_t most) const {
+  /// The same for `most` elements of each block from its `first` on.
+  traffic window(std::size_t first, std::size_t most) const {
     traffic part = *this;
     part.first_ = first;
-    part.packed_ = most;
+    part.most_ = most;
+    return part;
+  }
+
+  /// A window whose blocks are packed `most` apart.
+  traffic packed(std::size_t first, std::size_t most) const {
+    traffic part = window(first, most);
+    part.is_packed_ = true;
     return part;
   }
 
@@ -100,7 +106,8 @@ class traffic {
   segment place(int block, const segment* listed) const {
     const auto index = static_cast<std::size_t>(block);
     const segment whole = listed != nullptr ? *listed : segment{index * longest_, longest_};
-    return packed_ == 0 ? whole : segment{index * packed_, whole.window(first_, packed_).length};
+    const segment part = whole.window(first_, most_);
+    return {is_packed_ ? index * most_ : whole.offset + first_, part.length};
   }
 
   detail::pattern pattern_;
@@ -110,7 +117,8 @@ class traffic {
   const route* routes_ = nullptr;
   std::size_t row_ = 0;
   std::size_t first_ = 0;
-  std::size_t packed_ = 0;
+  std::size_t most_ = SIZE_MAX;
+  bool is_packed_ = false;
 };
 
 }  // namespace plenum::detail

@@ -16,7 +16,8 @@
 namespace plenum::detail {
 
 /// One end of a message in host memory. A short one waits in the mailbox. A longer one is copied by
-/// its receiver: from the sender's buffer if it can, and else from a ring in the sender's scratch.
+/// its receiver: from the sender's buffer if it can map or fetch that, and else from a ring in the
+/// sender's scratch.
 class host_letter : public letter {
  public:
   using letter::letter;
@@ -38,6 +39,7 @@ class host_letter : public letter {
 
   static constexpr std::size_t most_ring_bytes = 256 * kibibyte;
 
+  const host_rank& host() const { return static_cast<const host_rank&>(rank()); }
   std::size_t bytes() const { return request().signature.bytes(); }
   bool is_short() const { return bytes() <= rank().mail().slot_bytes(); }
   std::byte* slot() const { return rank().mail().slot(from(), to(), number()); }
@@ -52,6 +54,9 @@ class host_letter : public letter {
     const bool leaves_it = request().sends && is_short();
     if (leaves_it) std::copy_n(request().buffers.input, bytes(), slot());
     const loan lent = is_short() ? loan{} : rank().lend(request());
+    if (request().sends && !is_short()) {
+      mine().exposed = host().expose(request().buffers.input, bytes());
+    }
     if (request().sends || !is_short()) post({request().signature, lent});
     phase_ = phase::posted;
     return !leaves_it || close();
@@ -63,7 +68,12 @@ class host_letter : public letter {
       return close();
     }
     source_ = borrow();
-    phase_ = source_ != nullptr ? phase::in_place : phase::staged;
+    const std::byte* const exposed = (request().sends ? mine() : theirs()).exposed;
+    if (source_ == nullptr && exposed != nullptr && !request().sends) {
+      host().fetch(peer(), request().buffers.output, exposed, bytes());
+      return close();
+    }
+    phase_ = source_ != nullptr || exposed != nullptr ? phase::in_place : phase::staged;
     return true;
   }
 
@@ -80,7 +90,7 @@ class host_letter : public letter {
 
   bool stage() {
     if (moved_ == bytes()) return await_receiver();
-    const std::span scratch = static_cast<const host_rank&>(rank()).scratch(from());
+    const std::span scratch = host().scratch(from());
     const std::size_t room =
         lesser(most_ring_bytes, scratch.size() / static_cast<std::size_t>(rank().seats()));
     const std::size_t own = mine().staged.load();

@@ -98,6 +98,13 @@ class host_rank : public rank_state {
   /// Where a rank stages what its peers cannot reach. Threads need none.
   virtual std::span<std::byte> scratch(int /*seat*/) const { return {}; }
 
+  /// `input`, if a peer that cannot use it in place is to `fetch` it.
+  virtual const std::byte* expose(const std::byte* /*input*/, std::size_t /*bytes*/) const {
+    return nullptr;
+  }
+  virtual void fetch(int /*seat*/, std::byte* /*to*/, const std::byte* /*from*/,
+                     std::size_t /*bytes*/) const {}
+
   stats run(const call& request) final {
     health().throw_if_failed();
     stats done;
@@ -153,19 +160,54 @@ class host_rank : public rank_state {
   virtual bool all_reduce(const call& request, stats& done) {
     announce(request, lend(request));
     await_agreement(request);
-    const bool staged = !find_buffers(request);
-    even_job job = even_job::plan(buffers_.begin(), seats(), request.parts(), request.part_bytes(),
-                                  cache_line);
-    if (staged) stage(job, request);
-    done = island_stats(request, algorithm::direct, 2 * job.rounds(1),
-                        2 * static_cast<std::size_t>(seats() - 1) * job.given(seat()).length);
-    return program_of(request).direct(line_, job, request.reduction);
+    return run_agreed(request, done);
   }
 
- private:
-  /// What a rank stages for each peer in a round, so that all of it stays in the caches.
-  static constexpr std::size_t piece_bytes = 128 * kibibyte;
+  /// Runs the direct algorithm once all have met.
+  virtual bool run_agreed(const call& request, stats& done) {
+    borrow(buffers_);
+    return run_slices(request, done, {});
+  }
 
+  /// Works on this rank's slice of `buffers()`. If it has `room` to stage in, the peers' entries
+  /// are their scratch areas.
+  bool run_slices(const call& request, stats& done, std::span<std::byte> room) {
+    const std::size_t size = request.part_bytes();
+    const auto run = [&](auto job, std::size_t crossings, const auto& protocol) {
+      if (!room.empty()) job.stage(room.data(), room.size(), seats(), 1, size, cache_line);
+      done = island_stats(request, algorithm::direct, 2 * job.rounds(1), crossings);
+      return protocol(job);
+    };
+    if (!request.is_listed()) {
+      const auto job = even_job::plan(buffers_.begin(), seats(), request.parts(), size, cache_line);
+      return run(job, 2 * static_cast<std::size_t>(seats() - 1) * job.given(seat()).length,
+                 [&](const even_job& ready) {
+                   return program_of(request).direct(line_, ready, request.reduction);
+                 });
+    }
+    const traffic flow = traffic_of(request);
+    const slicer slices(flow, slicer::cut::balanced, size, cache_line);
+    return run(list_work(slices, !room.empty()), slices.crossings(seat()),
+               [&](const host_program::list& ready) {
+                 return program_of(request).listed(line_, ready, request.reduction, false);
+               });
+  }
+
+  /// Makes this rank's own result of the inputs in `buffers()`, with no flags. If `staged`, a
+  /// peer's entry is just what it sends here.
+  bool pull(const call& request, const traffic& flow, bool staged) {
+    const auto job = list_work(pulling(request, flow), staged);
+    return job.destinations == 0 || program_of(request).listed(line_, job, request.reduction, true);
+  }
+
+  static slicer pulling(const call& request, const traffic& flow) {
+    return {flow, slicer::cut::pulled, request.part_bytes(), cache_line};
+  }
+
+  table<rank_buffers>& buffers() noexcept { return buffers_; }
+  lane<thread_team>& line() noexcept { return line_; }
+
+ private:
   static const host_program& program_of(const call& request) {
     return *static_cast<const host_program*>(request.program);
   }
@@ -197,47 +239,27 @@ class host_rank : public rank_state {
   }
 
   bool run_listed(const call& request, stats& done) {
-    const std::size_t size = request.part_bytes();
     const std::size_t input_bytes = request.used_input_bytes;
     if (suits_trays(request, input_bytes)) fill_tray(request, input_bytes);
     announce(request, lend(request));
     await_agreement(request);
+    if (!suits_trays(request, extremes_of(request).offset * request.part_bytes())) {
+      return run_agreed(request, done);
+    }
 
-    const bool by_trays = suits_trays(request, extremes_of(request).offset * size);
-    const bool staged = !by_trays && !find_buffers(request);
-    for (int peer = 0; by_trays && peer < seats(); ++peer) {
+    for (int peer = 0; peer < seats(); ++peer) {
       buffers_[peer] = {inboxes_.of(peer) + tray_of(meeting_place().number()),
                         request.buffers.output};
     }
     const traffic flow = traffic_of(request);
-    const slicer slices(flow, by_trays ? slicer::cut::pulled : slicer::cut::balanced, size,
-                        cache_line);
-    host_program::list job{slices.plan(seat(), buffers_.begin(), staged, list_.begin()),
-                           {list_.begin()},
-                           ends_.begin()};
+    done = island_stats(request, algorithm::packets, 1, pulling(request, flow).crossings(seat()));
+    return pull(request, flow, false);
+  }
+
+  host_program::list list_work(const slicer& slices, bool staged) {
+    const list_shape shape = slices.plan(seat(), buffers_.begin(), staged, list_.begin());
     for (int peer = 0; peer < seats(); ++peer) ends_[peer] = list_[peer].ends;
-    if (staged) stage(job, request);
-    done = island_stats(request, by_trays ? algorithm::packets : algorithm::direct,
-                        by_trays ? 1 : 2 * job.rounds(1), slices.crossings(seat()));
-    return job.destinations == 0 ||
-           program_of(request).listed(line_, job, request.reduction, by_trays);
-  }
-
-  /// False if the peers' entries are only their scratch areas.
-  bool find_buffers(const call& request) {
-    if (borrow(buffers_)) return true;
-    for (int peer = 0; peer < seats(); ++peer) {
-      std::byte* const area = scratch(peer).data();
-      buffers_[peer] = peer == seat() ? request.buffers : rank_buffers{area, area};
-    }
-    return false;
-  }
-
-  void stage(staging& job, const call& request) const {
-    const std::size_t wanted = static_cast<std::size_t>(seats()) *
-                               std::max(piece_bytes, cache_line * request.part_bytes());
-    job.stage(scratch(seat()).data(), lesser(wanted, scratch(seat()).size()), seats(), 1,
-              request.part_bytes(), cache_line);
+    return {shape, {list_.begin()}, ends_.begin()};
   }
 
   void leave_failed_call() {

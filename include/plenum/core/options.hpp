@@ -40,7 +40,8 @@ struct options {
   /// How ranks that share a GPU launch their work.
   plenum::launch launch = plenum::launch::automatic;
 
-  /// If false, a rank's kernels reach other ranks only through pinned host memory.
+  /// If false, a rank's kernels reach other ranks only through pinned host memory, and no process
+  /// reads another's private host memory.
   bool peer_access = true;
 
   /// The exact name of the network interface to listen on. If empty, `PLENUM_INTERFACE` names it,
