@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/communicator/access.hpp>
 #include <plenum/communicator/description.hpp>
 #include <plenum/communicator/host_backend.hpp>
 #include <plenum/communicator/island.hpp>
@@ -33,9 +34,6 @@
 
 namespace plenum {
 
-template <class Space, class... Transports>
-class communicator;
-
 namespace detail {
 struct nothing {};
 
@@ -56,35 +54,6 @@ std::shared_ptr<State> kept_from_children(std::shared_ptr<State> rank) {
             held = nullptr;
           }};
 }
-
-/// The library's way into a communicator.
-struct access {
-  template <class Comm>
-  static const std::shared_ptr<rank_state>& state(const Comm& comm) {
-    comm.state();
-    return comm.state_;
-  }
-
-  /// The host communicator of the same ranks.
-  template <class Comm>
-  static auto& host_side(Comm& comm) {
-    if constexpr (Comm::on_device) {
-      return comm.host_;
-    } else {
-      return comm;
-    }
-  }
-
-  /// Makes `comm` one of the ranks that meet at `world`. It is not inline, so that one file can
-  /// compile it for all.
-  template <class Space, class... Transports, class... Extra>
-  static void join(communicator<Space, Transports...>& comm, rendezvous& world,
-                   const options& settings, const Extra&... extra);
-
-  static registration hold(std::shared_ptr<std::byte> enrolled) {
-    return registration(std::move(enrolled));
-  }
-};
 
 template <class Space, class... Transports, class... Extra>
 void access::join(communicator<Space, Transports...>& comm, rendezvous& world,
@@ -229,7 +198,7 @@ class communicator {
   [[nodiscard]] registration register_memory(Buffer&& memory) {
     state().catch_up();
     const auto* const data = reinterpret_cast<const std::byte*>(detail::data_of(memory));
-    return detail::access::hold(
+    return detail::access::make<registration>(
         state().enrol(data, std::size(memory) * sizeof(detail::buffer_element_t<Buffer>)));
   }
 

@@ -1,13 +1,12 @@
 #pragma once
 
+#include <plenum/communicator/access.hpp>
+
 #include <cstddef>
 #include <memory>
 #include <utility>
 
 namespace plenum {
-namespace detail {
-struct access;
-}  // namespace detail
 
 /// Lets a communicator's other processes use some memory in place, for as long as it lives. It may
 /// outlive the communicator, but not the memory.

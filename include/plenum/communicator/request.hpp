@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/communicator/access.hpp>
 #include <plenum/communicator/errand.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/stats.hpp>
@@ -9,12 +10,6 @@
 #include <utility>
 
 namespace plenum {
-
-class request;
-
-namespace detail {
-inline request request_for(std::shared_ptr<ticket> call) noexcept;
-}  // namespace detail
 
 /// A host call that was made with `async`, and runs while its caller does something else. Its
 /// buffers are in use until it has ended.
@@ -53,7 +48,7 @@ class [[nodiscard]] request {
   bool test() const { return has_ended(false); }
 
  private:
-  friend request detail::request_for(std::shared_ptr<detail::ticket> call) noexcept;
+  friend detail::access;
 
   explicit request(std::shared_ptr<detail::ticket> call) noexcept : call_(std::move(call)) {}
 
@@ -72,9 +67,5 @@ class [[nodiscard]] request {
   std::shared_ptr<detail::ticket> call_;
   int exceptions_ = std::uncaught_exceptions();
 };
-
-inline request detail::request_for(std::shared_ptr<ticket> call) noexcept {
-  return request(std::move(call));
-}
 
 }  // namespace plenum

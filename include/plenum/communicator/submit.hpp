@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/communicator/access.hpp>
 #include <plenum/communicator/batch.hpp>
 #include <plenum/communicator/call.hpp>
 #include <plenum/communicator/call_queue.hpp>
@@ -10,6 +11,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <utility>
 
 namespace plenum::detail {
 
@@ -43,7 +45,7 @@ auto submit(const std::shared_ptr<rank_state>& rank, call (&calls)[Count],
     done = run_batch(issued);
   }
   if constexpr (Async) {
-    return request_for(awaited);
+    return access::make<request>(std::move(awaited));
   } else {
     return done;
   }

@@ -4,12 +4,11 @@
 #include <plenum/op/functors.hpp>
 #include <plenum/plan/checked_plan.hpp>
 #include <plenum/plan/document.hpp>
-#include <plenum/plan/forms.hpp>
+#include <plenum/plan/draft.hpp>
 #include <plenum/plan/instruction.hpp>
 
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -61,45 +60,38 @@ class plan_builder {
  public:
   /// Some chunks of a buffer, on one rank or, as through a switch, on several at once.
   class chunks {
-    friend plan_builder;
-
-    chunks(std::vector<int> ranks, detail::plan_area area, int index, int count)
-        : ranks_(std::move(ranks)), area_(area), index_(index), count_(count) {}
-
    public:
     /// The same chunks on all of `ranks`.
     chunks on(std::vector<int> ranks) const {
-      chunks all(std::move(ranks), area_, index_, count_);
-      all.is_group_ = true;
-      return all;
+      return chunks({std::move(ranks), some_.area, some_.index, some_.count, true});
     }
 
    private:
-    std::vector<int> ranks_;
-    detail::plan_area area_;
-    int index_;
-    int count_;
-    bool is_group_ = false;
+    friend plan_builder;
+
+    explicit chunks(detail::draft_operand some) : some_(std::move(some)) {}
+
+    detail::draft_operand some_;
   };
 
   /// `count` chunks of a rank's input, from number `index` on.
   static chunks input(int rank, int index, int count = 1) {
-    return {{rank}, detail::plan_area::input, index, count};
+    return chunks({{rank}, detail::plan_area::input, index, count});
   }
 
   /// The same of its output.
   static chunks output(int rank, int index, int count = 1) {
-    return {{rank}, detail::plan_area::output, index, count};
+    return chunks({{rank}, detail::plan_area::output, index, count});
   }
 
   /// The same of its scratch area.
   static chunks scratch(int rank, int index, int count = 1) {
-    return {{rank}, detail::plan_area::scratch, index, count};
+    return chunks({{rank}, detail::plan_area::scratch, index, count});
   }
 
   /// The same in packet form: an operation that reads them waits until they have been written.
   static chunks packets(int rank, int index, int count = 1) {
-    return {{rank}, detail::plan_area::packets, index, count};
+    return chunks({{rank}, detail::plan_area::packets, index, count});
   }
 
   /// What a link goes over.
@@ -147,32 +139,38 @@ class plan_builder {
    public:
     /// Copies to one place or several.
     block& copy(const chunks& from, const std::vector<chunks>& to) {
-      if (!try_add({from}, to, false)) {
-        for (const chunks& next : to) add({from}, {next}, false);
+      if (!draft_.try_add({from.some_}, operands(to), false)) {
+        for (const chunks& next : to) copy(from, next);
       }
       return *this;
     }
 
     /// Copies to one place.
-    block& copy(const chunks& from, const chunks& to) { return add({from}, {to}, false); }
+    block& copy(const chunks& from, const chunks& to) {
+      draft_.add({from.some_}, {to.some_}, false);
+      return *this;
+    }
 
     /// Reduces `from`, of which the first is this rank's, into all of `to`, of which the same
     /// holds.
     block& reduce(const std::vector<chunks>& from, const std::vector<chunks>& to,
                   operation op = sum) {
-      add(from, to, true);
-      ops().back()["reduce_op"] = detail::fold_names[static_cast<int>(op.fold_)];
+      draft_.add(operands(from), operands(to), true);
+      draft_.last()["reduce_op"] = detail::fold_names[static_cast<int>(op.fold_)];
       return *this;
     }
 
     /// Leaves a copy to a link over a port. Packets are waited for first.
     block& put(const link& way, const chunks& from, const chunks& to) {
-      if (way.kind_ != std::string_view("port")) fail("put needs a link over a port; use copy");
-      const bool are_packets = from.area_ == detail::plan_area::packets;
-      if (are_packets != (to.area_ == detail::plan_area::packets)) {
-        fail("a port cannot make or unpack packets; copy to local ones first");
+      if (way.kind_ != std::string_view("port")) {
+        draft_.fail("put needs a link over a port; use copy");
       }
-      json op = data_operation(are_packets ? "rppkt" : "put", "port", {from}, {to});
+      const bool are_packets = from.some_.area == detail::plan_area::packets;
+      if (are_packets != (to.some_.area == detail::plan_area::packets)) {
+        draft_.fail("a port cannot make or unpack packets; copy to local ones first");
+      }
+      json op =
+          draft_.data_operation(are_packets ? "rppkt" : "put", "port", {from.some_}, {to.some_});
       op["channel_ids"] = {channel_id(way)};
       return append(std::move(op));
     }
@@ -199,19 +197,14 @@ class plan_builder {
 
     /// From here on, moves only share number `index` of `count` of each operand.
     block& share(int index, int count) {
-      share_ = {index, count};
+      draft_.share(index, count);
       return *this;
     }
 
     /// Repeats what `body` adds, on a window of `unit_bytes` of each operand at a time, until it
     /// has passed the length of `length` chunks.
     block& pipeline(std::size_t unit_bytes, int length, const std::function<void(block&)>& body) {
-      if (is_in_pipeline_) fail("pipelines do not nest");
-      append({{"name", "pipeline"},
-              {"iter_context", {{"unit_size", unit_bytes}, {"num_chunks", length}}},
-              {"ops", json::array()}});
-      block inner = *this;
-      inner.is_in_pipeline_ = true;
+      block inner(draft_.open_pipeline(unit_bytes, length));
       body(inner);
       return *this;
     }
@@ -219,32 +212,23 @@ class plan_builder {
    private:
     friend plan_builder;
 
-    block(plan_builder& owner, int rank, std::size_t number)
-        : owner_(&owner), rank_(rank), number_(number) {}
+    explicit block(detail::block_draft draft) : draft_(std::move(draft)) {}
 
-    template <class... Parts>
-    [[noreturn]] void fail(const Parts&... parts) const {
-      detail::refuse("block ", number_, " of rank ", rank_, ": ", parts...);
+    static detail::block_draft::operands operands(const std::vector<chunks>& all) {
+      detail::block_draft::operands list;
+      for (const chunks& next : all) list.push_back(next.some_);
+      return list;
     }
 
-    json& entry() const { return owner_->gpu(rank_)["threadblocks"][number_]; }
-    json& ops() const { return is_in_pipeline_ ? entry()["ops"].back()["ops"] : entry()["ops"]; }
-
-    // Every operation stands behind a `nop`, for executors whose threads do not meet otherwise.
     block& append(json op) {
-      ops().push_back({{"name", "nop"}});
-      ops().push_back(std::move(op));
+      draft_.append(std::move(op));
       return *this;
     }
 
     std::size_t channel_id(const link& way) const {
-      const int side = way.ranks_[0] == rank_ ? 0 : 1;
-      if (way.ranks_[side] != rank_) fail("the link joins two other ranks");
-      return channel_id(way.kind_, way.ends_[side]);
-    }
-
-    std::size_t channel_id(std::string_view kind, std::size_t of_rank) const {
-      return number_in(list_in(entry()["channels"], "channel_type", kind, "channel_ids"), of_rank);
+      const int side = way.ranks_[0] == draft_.rank() ? 0 : 1;
+      if (way.ranks_[side] != draft_.rank()) draft_.fail("the link joins two other ranks");
+      return draft_.channel_id(way.kind_, way.ends_[side]);
     }
 
     block& on_link(const char* name, const link& way) {
@@ -253,116 +237,34 @@ class plan_builder {
     }
 
     block& on_semaphore(const char* name, const semaphore& counter) {
-      if (counter.rank_ != rank_) fail("the semaphore is another rank's");
+      if (counter.rank_ != draft_.rank()) draft_.fail("the semaphore is another rank's");
       return append({{"name", name}, {"semaphore_ids", {counter.number_}}});
     }
 
-    std::string letters_of(const std::vector<chunks>& operands) const {
-      std::string letters;
-      for (const chunks& next : operands) {
-        const std::string_view kinds = next.area_ == detail::plan_area::packets ? "lrg" : "LRG";
-        letters += next.is_group_ ? kinds[2] : kinds[next.ranks_.front() == rank_ ? 0 : 1];
-      }
-      return letters;
-    }
-
-    bool try_add(const std::vector<chunks>& from, const std::vector<chunks>& to, bool folds) {
-      using manner = detail::data_form::manner;
-      const auto* const form = std::ranges::find_if(detail::data_forms, [&](const auto& next) {
-        return next.channel != "port" && (next.does == manner::folds) == folds &&
-               (next.does != manner::pairs || from.size() == to.size()) &&
-               next.sources.matches(letters_of(from)) && next.destinations.matches(letters_of(to));
-      });
-      if (form == std::end(detail::data_forms)) return false;
-      append(data_operation(form->name, form->channel, from, to));
-      return true;
-    }
-
-    block& add(const std::vector<chunks>& from, const std::vector<chunks>& to, bool folds) {
-      if (try_add(from, to, folds)) return *this;
-      fail("no operation ", folds ? "reduces" : "copies", " from ", letters_of(from), " to ",
-           letters_of(to),
-           " (L is local, R remote, G a group, and lower case packets); go by way of local chunks");
-    }
-
-    json data_operation(std::string_view name, std::string_view kind,
-                        const std::vector<chunks>& from, const std::vector<chunks>& to) const {
-      json op = {{"name", name}, {"channel_type", kind}};
-      for (const chunks& next : from) op["src_buff"].push_back(operand(next, kind));
-      for (const chunks& next : to) op["dst_buff"].push_back(operand(next, kind));
-      if (share_.second != 1) {
-        op["tbg_info"] = {{"tb_id", share_.first}, {"tbg_size", share_.second}};
-      }
-      return op;
-    }
-
-    json operand(const chunks& some, std::string_view kind) const {
-      const std::string_view type = owner_->reserve(some);
-      json made = {{"index", some.index_}, {"size", some.count_}};
-      if (some.is_group_) {
-        made["switch_channel_id"] =
-            channel_id("switch", owner_->join_group(rank_, some.ranks_, type));
-      } else if (some.ranks_.front() == rank_) {
-        made["type"] = type;
-      } else {
-        const std::size_t of_rank = number_in(
-            owner_->gpu(rank_)["remote_buffers"],
-            {{"rank", some.ranks_.front()}, {"type", type}, {"access_channel_types", {kind}}});
-        made["buffer_id"] = number_in(list_in(entry()["remote_buffer_refs"], "access_channel_type",
-                                              kind, "remote_buffer_ids"),
-                                      of_rank);
-      }
-      return made;
-    }
-
-    plan_builder* owner_;
-    int rank_;
-    std::size_t number_;
-    std::pair<int, int> share_{0, 1};
-    bool is_in_pipeline_ = false;
+    detail::block_draft draft_;
   };
 
   /// A plan with no blocks.
   explicit plan_builder(const plan_options& top)
-      : document_({{"name", top.name},
-                   {"collective", top.collective},
-                   {"protocol", "Simple"},
-                   {"inplace", top.in_place},
-                   {"use_double_scratch_buffer", top.double_scratch},
-                   {"reuse_resources", top.reuse_resources},
-                   {"min_message_size", top.min_message_size},
-                   {"max_message_size", top.max_message_size}}) {
-    if (top.ranks < 1 || std::cmp_greater(top.ranks, detail::plan_limits::ranks)) {
-      detail::refuse("a plan has from 1 to ", detail::plan_limits::ranks, " ranks, not ",
-                     top.ranks);
-    }
-    for (int rank = 0; rank < top.ranks; ++rank) {
-      json& next = document_["gpus"].emplace_back(json{{"id", rank},
-                                                       {"input_chunks", top.input_chunks},
-                                                       {"output_chunks", top.output_chunks},
-                                                       {"scratch_chunks", 0}});
-      for (const char* list : {"channels", "remote_buffers", "semaphores", "threadblocks"}) {
-        next[list] = json::array();
-      }
-    }
-  }
+      : draft_({{"name", top.name},
+                {"collective", top.collective},
+                {"protocol", "Simple"},
+                {"inplace", top.in_place},
+                {"use_double_scratch_buffer", top.double_scratch},
+                {"reuse_resources", top.reuse_resources},
+                {"min_message_size", top.min_message_size},
+                {"max_message_size", top.max_message_size}},
+               top.ranks, top.input_chunks, top.output_chunks) {}
 
   plan_builder(const plan_builder&) = delete;
   plan_builder& operator=(const plan_builder&) = delete;
 
   /// One more thread block for `rank`.
-  block add_block(int rank) {
-    json& blocks = gpu(rank)["threadblocks"];
-    blocks.push_back({{"id", blocks.size()},
-                      {"ops", json::array()},
-                      {"channels", json::array()},
-                      {"remote_buffer_refs", json::array()}});
-    return {*this, rank, blocks.size() - 1};
-  }
+  block add_block(int rank) { return block({draft_, rank}); }
 
   /// One more link between two ranks.
   link add_link(int a, int b, over way = over::memory) {
-    for (const int rank : {a, b}) gpu(rank);
+    for (const int rank : {a, b}) draft_.gpu(rank);
     if (a == b) {
       detail::refuse("a link joins two ranks; for the blocks of rank ", a, " use a semaphore");
     }
@@ -370,8 +272,8 @@ class plan_builder {
     made.kind_ = way == over::port ? "port" : "memory";
     for (const int side : {0, 1}) {
       made.ranks_[side] = side == 0 ? a : b;
-      json& peers =
-          list_in(gpu(made.ranks_[side])["channels"], "channel_type", made.kind_, "connected_to");
+      json& peers = detail::plan_draft::list_in(draft_.gpu(made.ranks_[side])["channels"],
+                                                "channel_type", made.kind_, "connected_to");
       made.ends_[side] = peers.size();
       peers.push_back(side == 0 ? b : a);
     }
@@ -380,7 +282,7 @@ class plan_builder {
 
   /// One more semaphore for `rank`.
   semaphore add_semaphore(int rank, int initial = 0) {
-    json& all = gpu(rank)["semaphores"];
+    json& all = draft_.gpu(rank)["semaphores"];
     semaphore made;
     made.rank_ = rank;
     made.number_ = all.size();
@@ -390,63 +292,12 @@ class plan_builder {
 
   /// The plan so far, checked as `plan::load` checks one.
   plan build() const {
-    return plan::parse(document_.dump(-1, ' ', false, json::error_handler_t::replace),
-                       document_["name"].get<std::string>());
+    return plan::parse(draft_.document().dump(-1, ' ', false, json::error_handler_t::replace),
+                       draft_.document()["name"].get<std::string>());
   }
 
  private:
-  json& gpu(int rank) {
-    json& all = document_["gpus"];
-    if (rank < 0 || std::cmp_greater_equal(rank, all.size())) {
-      detail::refuse("rank ", rank, " is none of the plan's ", all.size(), " ranks");
-    }
-    return all[static_cast<std::size_t>(rank)];
-  }
-
-  /// Where `item` stands in `list`, which it joins if it is new.
-  static std::size_t number_in(json& list, const json& item) {
-    const auto number =
-        static_cast<std::size_t>(std::find(list.begin(), list.end(), item) - list.begin());
-    if (number == list.size()) list.push_back(item);
-    return number;
-  }
-
-  /// The list under `name` in the entry whose `key` is `kind`.
-  static json& list_in(json& entries, const char* key, std::string_view kind, const char* name) {
-    for (json& entry : entries) {
-      if (entry[key].get_ref<const std::string&>() == kind) return entry[name];
-    }
-    return entries.emplace_back(json{{key, kind}, {name, json::array()}})[name];
-  }
-
-  /// Makes room for `some`, and names their buffer.
-  std::string_view reserve(const chunks& some) {
-    if (some.area_ == detail::plan_area::packets) document_["protocol"] = "LL";
-    const detail::plan_area area = std::min(some.area_, detail::plan_area::scratch);
-    for (const int rank : some.ranks_) gpu(rank);
-    const std::int64_t end = std::int64_t{some.index_} + some.count_;
-    if (area == detail::plan_area::scratch && end > scratch_chunks_) {
-      scratch_chunks_ = end;
-      for (json& next : document_["gpus"]) next["scratch_chunks"] = end;
-    }
-    return detail::buffer_names[static_cast<int>(area)];
-  }
-
-  /// Lists a group on all its members, and returns its number on `rank`.
-  std::size_t join_group(int rank, const std::vector<int>& members, std::string_view type) {
-    const json group = {{"channel_type", "switch"},
-                        {"buffer_type", type},
-                        {"rank_groups", {{{"size", members.size()}, {"ranks", members}}}}};
-    for (const int member : members) number_in(gpu(member)["channels"], group);
-    json& mine = gpu(rank)["channels"];
-    const auto place = static_cast<std::ptrdiff_t>(number_in(mine, group));
-    return static_cast<std::size_t>(
-        std::count_if(mine.begin(), mine.begin() + place,
-                      [](const json& next) { return next.contains("rank_groups"); }));
-  }
-
-  json document_;
-  std::int64_t scratch_chunks_ = 0;
+  detail::plan_draft draft_;
 };
 
 }  // namespace plenum
