@@ -15,7 +15,7 @@ if(PLENUM_PTX_ONLY)
 else()
   add_library(plenum_nccl SHARED ${PROJECT_BINARY_DIR}/nccl.cu)
   set_target_properties(plenum_nccl PROPERTIES
-    OUTPUT_NAME nccl SOVERSION 2 LIBRARY_OUTPUT_DIRECTORY ${plenum_nccl_home}/lib
+    OUTPUT_NAME nccl EXPORT_NAME nccl SOVERSION 2 LIBRARY_OUTPUT_DIRECTORY ${plenum_nccl_home}/lib
     CUDA_RUNTIME_LIBRARY Static LINK_DEPENDS ${plenum_nccl_exports})
   target_link_libraries(plenum_nccl PRIVATE plenum::plenum)
   target_compile_options(plenum_nccl PRIVATE --split-compile=0 --threads=0)
@@ -23,11 +23,14 @@ else()
   target_link_options(plenum_nccl PRIVATE LINKER:--version-script=${plenum_nccl_exports} LINKER:-z,nodelete)
 
   if(PLENUM_INSTALL)
-    install(TARGETS plenum_nccl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/plenum/nccl/lib)
-    install(DIRECTORY ${plenum_nccl_home}/include DESTINATION ${CMAKE_INSTALL_LIBDIR}/plenum/nccl)
+    set(plenum_nccl_prefix ${CMAKE_INSTALL_LIBDIR}/plenum/nccl)
+    install(TARGETS plenum_nccl EXPORT plenum-nccl LIBRARY DESTINATION ${plenum_nccl_prefix}/lib
+            INCLUDES DESTINATION ${plenum_nccl_prefix}/include)
+    install(DIRECTORY ${plenum_nccl_home}/include DESTINATION ${plenum_nccl_prefix})
+    install(EXPORT plenum-nccl NAMESPACE plenum:: DESTINATION ${plenum_package_dir})
   endif()
 endif()
 
-target_include_directories(plenum_nccl INTERFACE ${plenum_nccl_home}/include)
+target_include_directories(plenum_nccl INTERFACE $<BUILD_INTERFACE:${plenum_nccl_home}/include>)
 target_link_libraries(plenum_nccl INTERFACE CUDA::toolkit)
 add_library(plenum::nccl ALIAS plenum_nccl)

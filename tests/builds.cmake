@@ -56,7 +56,11 @@ endif()
 plenum_add_script_test(interop/nccl/abi interop/nccl/abi.py ${CMAKE_CXX_COMPILER}
                        $<TARGET_FILE:${nccl_definer}> ${their_nccl})
 
-foreach(way submodule fetch_content install archive bare)
+set(ways submodule fetch_content install archive bare)
+if(PLENUM_WITH_CUDA)
+  list(APPEND ways nccl)
+endif()
+foreach(way IN LISTS ways)
   plenum_add_script_test(package/${way} package/check.py ${way} ${CMAKE_COMMAND}
                          ${CMAKE_CXX_COMPILER} ${CMAKE_CUDA_COMPILER})
 endforeach()

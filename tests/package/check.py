@@ -59,6 +59,23 @@ def build_with_cmake(user, build, setting, compilers):
     run(build / "consumer")
 
 
+def use_installed_nccl(plenum, work):
+    """Only the packaging is tested here, so one function stands in for the library's source."""
+    (plenum / "include/plenum/interop/nccl.cuh").write_text(
+        'extern "C" int ncclGetVersion(int* version) { return *version = 7, 0; }\n'
+    )
+    tools = ["-GNinja", f"-DCMAKE_CXX_COMPILER={cxx}"]
+    cuda = [f"-DCMAKE_CUDA_COMPILER={nvcc[0]}", "-DCMAKE_CUDA_ARCHITECTURES=75"]
+    run(cmake, "-S", plenum, "-B", work / "ours", "-DPLENUM_BUILD_NCCL=ON", *tools, *cuda)
+    run(cmake, "--build", work / "ours")
+    run(cmake, "--install", work / "ours", "--prefix", work / "prefix")
+    shutil.rmtree(work / "ours")
+    prefix = (work / "prefix").rename(work / "moved prefix")
+    toolkit = f"-DCUDAToolkit_ROOT={Path(nvcc[0]).parents[1]}"
+    user = here / "nccl_consumer"
+    build_with_cmake(user, work / "build", f"-DCMAKE_PREFIX_PATH={prefix}", [*tools, toolkit])
+
+
 with tempfile.TemporaryDirectory() as folder:
     work = Path(folder)
     plenum = work / "plenum"
@@ -70,6 +87,8 @@ with tempfile.TemporaryDirectory() as folder:
         rest = [*nvcc, "ranks.cu"] if nvcc else [cxx, "ranks.cpp"]
         run(*rest, *flags, "main.o", "-o", "consumer", cwd=user)
         run(user / "consumer")
+    elif way == "nccl":
+        use_installed_nccl(plenum, work)
     else:
         setting = provide(plenum, user, work)
         compilers = [f"-DCMAKE_CXX_COMPILER={cxx}"]
