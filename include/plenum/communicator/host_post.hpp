@@ -54,9 +54,7 @@ class host_letter : public letter {
     const bool leaves_it = request().sends && is_short();
     if (leaves_it) std::copy_n(request().buffers.input, bytes(), slot());
     const loan lent = is_short() ? loan{} : rank().lend(request());
-    if (request().sends && !is_short()) {
-      mine().exposed = host().expose(request().buffers.input, bytes());
-    }
+    if (request().sends && !is_short()) mine().exposed = host().expose(request(), lent);
     if (request().sends || !is_short()) post({request().signature, lent});
     phase_ = phase::posted;
     return !leaves_it || close();

@@ -98,8 +98,8 @@ class host_rank : public rank_state {
   /// Where a rank stages what its peers cannot reach. Threads need none.
   virtual std::span<std::byte> scratch(int /*seat*/) const { return {}; }
 
-  /// `input`, if a peer that cannot use it in place is to `fetch` it.
-  virtual const std::byte* expose(const std::byte* /*input*/, std::size_t /*bytes*/) const {
+  /// The input of a send, if a peer that cannot use it in place is to `fetch` it.
+  virtual const std::byte* expose(const call& /*send*/, const loan& /*lent*/) const {
     return nullptr;
   }
   virtual void fetch(int /*seat*/, std::byte* /*to*/, const std::byte* /*from*/,

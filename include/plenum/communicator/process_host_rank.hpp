@@ -46,8 +46,9 @@ class process_host_rank final : public host_rank {
     return {scratch_.of(seat), scratch_.bytes()};
   }
 
-  const std::byte* expose(const std::byte* input, std::size_t bytes) const override {
-    return reader_.suits(bytes) && reader_.reaches(input) ? input : nullptr;
+  const std::byte* expose(const call& send, const loan& lent) const override {
+    if (!reader_.suits(send.input_bytes)) return nullptr;
+    return lent.input != 0 || reader_.reaches(send.buffers.input) ? send.buffers.input : nullptr;
   }
 
   void fetch(int seat, std::byte* to, const std::byte* from, std::size_t bytes) const override {
