@@ -4,12 +4,12 @@
 #include <plenum/algorithm/lane.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/signature.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 namespace plenum::detail {
 
@@ -96,7 +96,7 @@ class executor {
 
   /// Runs exchanges with labels at once, each of which only sends or only receives. Those of one
   /// peer and direction stand together, and those that send come first.
-  virtual void exchange_all(std::span<const exchange_job> jobs) = 0;
+  virtual void exchange_all(light_span<const exchange_job> jobs) = 0;
 
   /// What any rank of the island did before this, all see after it.
   virtual void meet_island() = 0;

@@ -5,6 +5,7 @@
 #include <plenum/bootstrap/fork_guard.hpp>
 #include <plenum/core/deadline.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/memory/host_memory.hpp>
 
 #include <poll.h>
@@ -23,7 +24,7 @@
 namespace plenum::detail {
 
 /// Sleeps until a socket is ready, `limit` passes or a signal arrives.
-inline void await_sockets(std::span<pollfd> sockets, deadline limit) {
+inline void await_sockets(light_span<pollfd> sockets, deadline limit) {
   const std::chrono::duration<double, std::milli> left = limit - std::chrono::steady_clock::now();
   poll(sockets.data(), sockets.size(), static_cast<int>(std::clamp(left.count() + 1, 0.0, 1000.0)));
 }

@@ -8,6 +8,7 @@
 #include <plenum/bootstrap/secret.hpp>
 #include <plenum/core/deadline.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/options.hpp>
 
 #include <poll.h>
@@ -20,7 +21,6 @@
 #include <cstdint>
 #include <list>
 #include <optional>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -116,7 +116,7 @@ class doorman {
     /// Whether all of `value` has arrived.
     template <class T>
     bool receive(T& value) {
-      heard += line.receive(std::as_writable_bytes(std::span(&value, 1)).subspan(heard));
+      heard += line.receive(raw_bytes(&value).subspan(heard));
       return heard == sizeof(T);
     }
   };
@@ -167,7 +167,7 @@ class doorman {
     next->heard = 0;
     next->question = random_secret()[0];
     const challenge reply{next->said.countersign(key_), next->question};
-    next->line.send(std::as_bytes(std::span(&reply, 1)));  // a new socket has room for it
+    next->line.send(raw_bytes(&reply));  // a new socket has room for it
     if (std::cmp_greater_equal(challenged_.size(), most_ranks)) challenged_.pop_front();
     challenged_.splice(challenged_.end(), strangers_, next);
     return std::nullopt;

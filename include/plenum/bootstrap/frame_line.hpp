@@ -3,6 +3,7 @@
 #include <plenum/bootstrap/connection.hpp>
 #include <plenum/bootstrap/frame.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/light_span.hpp>
 
 #include <poll.h>
 
@@ -32,7 +33,7 @@ class frame_line {
   /// A failure is left to `next`: the peer's last words may still be there to read.
   void flush() {
     try {
-      if (!unsent_.empty()) unsent_.erase(0, line_.send(std::as_bytes(std::span(unsent_))));
+      if (!unsent_.empty()) unsent_.erase(0, line_.send(raw_bytes(unsent_.data(), unsent_.size())));
     } catch (const broken_line& cause) {
       unsent_.clear();
       if (!send_failure_) send_failure_ = cause;
@@ -48,7 +49,7 @@ class frame_line {
         return whole;
       }
       char piece[4096];
-      const std::size_t length = receive(std::as_writable_bytes(std::span(piece)));
+      const std::size_t length = receive(raw_bytes(&piece));
       if (length == 0) return std::nullopt;
       unread_.append(piece, length);
     }

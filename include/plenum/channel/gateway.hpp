@@ -8,6 +8,7 @@
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/deadline.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/table.hpp>
 #include <plenum/core/timeline.hpp>
 #include <plenum/memory/region.hpp>
@@ -76,9 +77,7 @@ class gateway {
     std::int64_t began = 0;
 
     bool is_pending() const { return header_left != 0 || !body.empty(); }
-    std::span<Byte> rest_of_header() {
-      return std::as_writable_bytes(std::span(&header, 1)).last(header_left);
-    }
+    std::span<Byte> rest_of_header() { return raw_bytes(&header).last(header_left); }
   };
 
   struct line {

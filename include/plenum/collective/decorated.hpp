@@ -4,6 +4,7 @@
 #include <plenum/communicator/call.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/bytes.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/signature.hpp>
 #include <plenum/op/element.hpp>
 #include <plenum/op/hooks.hpp>
@@ -11,7 +12,6 @@
 
 #include <concepts>
 #include <cstddef>
-#include <span>
 
 namespace plenum::detail {
 
@@ -24,7 +24,7 @@ inline void narrow_call(call& request, element_code carried, rank_state& rank) {
   request.output_bytes /= 2;
   request.used_input_bytes /= 2;
   if (request.routes == nullptr || request.signature.pattern().folds) return;
-  for (auto& [given, taken] : std::span(rank.routes(), static_cast<std::size_t>(rank.size()))) {
+  for (auto& [given, taken] : light_span(rank.routes(), static_cast<std::size_t>(rank.size()))) {
     given = {given.offset / 2, given.length / 2};
     taken = {taken.offset / 2, taken.length / 2};
   }

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <plenum/core/call_site.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/memory/buffer_traits.hpp>
 
 #include <concepts>
 #include <cstddef>
 #include <initializer_list>
 #include <iterator>
-#include <span>
 #include <type_traits>
 #include <vector>
 
@@ -30,7 +30,7 @@ class index_list {
 
   template <integer_range Range>
   index_list(const Range& numbers, call_site where = call_site::here()) : site_(where) {
-    if constexpr (std::convertible_to<const Range&, std::span<const std::size_t>>) {
+    if constexpr (std::convertible_to<const Range&, light_span<const std::size_t>>) {
       lent_ = numbers;
     } else {
       for (const auto number : numbers) own_.push_back(static_cast<std::size_t>(number));
@@ -38,14 +38,14 @@ class index_list {
   }
   // NOLINTEND(*-explicit-*)
 
-  std::span<const std::size_t> get() const noexcept { return own_.empty() ? lent_ : own_; }
+  light_span<const std::size_t> get() const noexcept { return own_.empty() ? lent_ : own_; }
   std::vector<std::size_t> copy() const { return {get().begin(), get().end()}; }
 
   /// Where it was passed.
   call_site site() const noexcept { return site_; }
 
  private:
-  std::span<const std::size_t> lent_;
+  light_span<const std::size_t> lent_;
   std::vector<std::size_t> own_;
   call_site site_;
 };

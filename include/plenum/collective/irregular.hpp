@@ -7,11 +7,11 @@
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/text.hpp>
 
 #include <algorithm>
 #include <cstddef>
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -21,11 +21,11 @@ namespace plenum::detail {
 struct block_list {
   std::string_view buffer;
   std::size_t capacity;
-  std::span<const std::size_t> counts;
-  std::span<const std::size_t> starts;
+  light_span<const std::size_t> counts;
+  light_span<const std::size_t> starts;
 
   /// Sets `side` of every route, in parts of an element.
-  void lay_out(std::span<route> routes, segment route::* side, std::size_t parts) const {
+  void lay_out(light_span<route> routes, segment route::* side, std::size_t parts) const {
     if (counts.size() != routes.size() || (!starts.empty() && starts.size() != routes.size())) {
       const bool of_counts = counts.size() != routes.size();
       refuse("the ", buffer, " has ", of_counts ? counts.size() : starts.size(),
@@ -61,19 +61,19 @@ struct block_list {
 
 /// Where the blocks of a call's buffers start. Empty if they lie one after another.
 struct block_starts {
-  std::span<const std::size_t> input;
-  std::span<const std::size_t> output;
+  light_span<const std::size_t> input;
+  light_span<const std::size_t> output;
 
   static block_starts of(const signature& what, const offsets* given, int ranks) {
     if (given == nullptr) return {};
-    const std::span first = given->first_;
+    const light_span<const std::size_t> first = given->first_;
     if (!what.pattern().splits_input || !what.pattern().splits_output) {
       if (given->are_two_) refuse(name_of(what), " takes one list of offsets");
       return {first, first};
     }
     if (given->are_two_) return {first, given->second_};
     // C++ reads offsets{{a}, {b}} as one list.
-    if (ranks == 1 && first.size() == 2) return {first.first(1), first.last(1)};
+    if (ranks == 1 && first.size() == 2) return {first.first(1), first.subspan(1)};
     refuse(name_of(what), " takes two lists of offsets: offsets{of_input, of_output}");
   }
 };
@@ -86,7 +86,7 @@ void shape_irregular(call& request, const extents& given, rank_state& self) {
   signature& what = request.signature;
   const pattern& kind = what.pattern();
   const std::size_t parts = what.element_bytes / request.part_bytes();
-  const std::span routes(self.routes(), static_cast<std::size_t>(self.size()));
+  const light_span routes(self.routes(), static_cast<std::size_t>(self.size()));
   const traffic flow(what, self.size(), 0, routes.data(), 0);
   for (int peer = 0; route& next : routes) {
     next = {{0, flow.connects(rank, peer) ? given.input * parts : 0},
@@ -119,7 +119,7 @@ void shape_irregular(call& request, const extents& given, rank_state& self) {
   // Between islands these pass through third ranks, which must have the same counts.
   const bool all_know_all = kind.splits_input != kind.splits_output && !kind.has_root();
   if (all_know_all && !self.island().roster().one_island()) {
-    const std::span counts = kind.splits_input ? given.send_counts : given.receive_counts;
+    const light_span counts = kind.splits_input ? given.send_counts : given.receive_counts;
     what.count = digest({reinterpret_cast<const char*>(counts.data()), counts.size_bytes()}) | 1;
   }
 }

@@ -9,10 +9,10 @@
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/call_site.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/signature.hpp>
 
 #include <cstddef>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -22,8 +22,8 @@ namespace plenum::detail {
 struct extents {
   int root = 0;
   call_site site = {};
-  std::span<const std::size_t> send_counts = {};
-  std::span<const std::size_t> receive_counts = {};
+  light_span<const std::size_t> send_counts = {};
+  light_span<const std::size_t> receive_counts = {};
   const plenum::offsets* offsets = nullptr;
   std::size_t input = 0;
   std::size_t output = 0;

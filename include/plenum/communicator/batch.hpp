@@ -4,13 +4,13 @@
 #include <plenum/communicator/flight_recorder.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/algorithm.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/logger.hpp>
 #include <plenum/core/stats.hpp>
 #include <plenum/core/timeline.hpp>
 
 #include <algorithm>
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -37,7 +37,7 @@ inline std::string_view reason_for(algorithm used, const call& made) {
   return "the schedule between islands for such a call of this size";
 }
 
-[[gnu::cold, gnu::noinline]] inline void log_calls(std::span<const issued_call> calls,
+[[gnu::cold, gnu::noinline]] inline void log_calls(light_span<const issued_call> calls,
                                                    const stats& done) {
   for (const auto& [rank, made] : calls) {
     std::string line = to_string(made->signature);
@@ -57,7 +57,7 @@ inline std::string_view reason_for(algorithm used, const call& made) {
 /// Shows a batch to profilers, and on the timelines of its ranks, for as long as it lives.
 class shown_batch {
  public:
-  explicit shown_batch(std::span<const issued_call> calls) noexcept
+  explicit shown_batch(light_span<const issued_call> calls) noexcept
       : calls_(calls),
         begin_(calls.front().rank->health().timeline() == nullptr ? 0 : timeline::now()) {
     calls.front().rank->push_range(
@@ -81,13 +81,13 @@ class shown_batch {
     }
   }
 
-  std::span<const issued_call> calls_;
+  light_span<const issued_call> calls_;
   std::int64_t begin_;
 };
 
 /// Runs a collective on each of some ranks of one family, or any of their messages. The calls of a
 /// rank stand together. Returns the stats if there is one rank.
-inline stats run_batch(std::span<const issued_call> calls) {
+inline stats run_batch(light_span<const issued_call> calls) {
   const auto& [rank, first] = calls.front();
   const shown_batch shown(calls);
   if (first->own_algorithm != nullptr) first->own_algorithm->set_up(calls);

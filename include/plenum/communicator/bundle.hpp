@@ -46,7 +46,7 @@ class bundle {
     counts.reserve(calls_.size());
     for (const issued_call& each : calls_) counts.push_back(each.call->signature.count);
     const std::uint64_t bits =
-        digest({reinterpret_cast<const char*>(counts.data()), std::span(counts).size_bytes()});
+        digest({reinterpret_cast<const char*>(counts.data()), counts.size() * sizeof(counts[0])});
     return static_cast<std::uint32_t>(bits >> 32) | 1U;
   }
 

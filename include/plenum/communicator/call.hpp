@@ -4,6 +4,7 @@
 #include <plenum/algorithm/traffic.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/call_site.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/signature.hpp>
 #include <plenum/core/stats.hpp>
 #include <plenum/core/stream.hpp>
@@ -11,7 +12,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 namespace plenum::detail {
 
@@ -25,7 +25,7 @@ struct issued_call {
 };
 
 /// The calls of the first rank among `calls`, which stand together.
-inline std::span<const issued_call> first_ranks_calls(std::span<const issued_call> calls) {
+inline light_span<const issued_call> first_ranks_calls(light_span<const issued_call> calls) {
   std::size_t count = 0;
   while (count < calls.size() && calls[count].rank == calls.front().rank) ++count;
   return calls.first(count);
@@ -50,7 +50,7 @@ struct passes {
 /// How a call runs that brings its own algorithm.
 struct own_algorithm {
   /// Comes first, and may make calls of its own.
-  void (*set_up)(std::span<const issued_call>) = nullptr;
+  void (*set_up)(light_span<const issued_call>) = nullptr;
 
   /// Runs or enqueues it once the island has agreed. `lent` has all ranks' buffers, or is null.
   stats (*perform)(const issued_call&, const rank_buffers* lent, stream_handle) = nullptr;
@@ -67,9 +67,9 @@ struct call {
   const route* routes = nullptr;     ///< One for each rank, if the call is irregular.
 
   const detail::passes* passes = nullptr;
-  rank_buffers callers;                  ///< If there are passes, the buffers as they were passed.
-  std::span<const issued_call> bundled;  ///< The calls that this one stands for.
-  std::uint32_t offer = 0;               ///< A digest of the calls that could be bundled with it.
+  rank_buffers callers;                   ///< If there are passes, the buffers as they were passed.
+  light_span<const issued_call> bundled;  ///< The calls that this one stands for.
+  std::uint32_t offer = 0;                ///< A digest of the calls that could be bundled with it.
 
   int peer = nobody;  ///< Of a message.
   bool sends = false;
@@ -77,7 +77,7 @@ struct call {
   bool may_overlap = false;  ///< Whether its caller accepts any result for buffers that do.
 
   /// Carries messages at once. It is named here so that only programs with messages compile it.
-  stats (*carry)(std::span<const issued_call>) = nullptr;
+  stats (*carry)(light_span<const issued_call>) = nullptr;
 
   const detail::own_algorithm* own_algorithm = nullptr;
 

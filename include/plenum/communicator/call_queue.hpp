@@ -2,10 +2,10 @@
 
 #include <plenum/communicator/call.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/light_span.hpp>
 
 #include <cstddef>
 #include <memory>
-#include <span>
 
 namespace plenum::detail {
 
@@ -28,7 +28,7 @@ class call_queue {
   virtual std::size_t size() const noexcept = 0;
 
   /// Takes all of `requests`, or refuses all. There is a ticket if they are `async`.
-  virtual void push(const std::shared_ptr<rank_state>& rank, std::span<const call> requests,
+  virtual void push(const std::shared_ptr<rank_state>& rank, light_span<const call> requests,
                     const std::shared_ptr<const void>& reduction,
                     const std::shared_ptr<ticket>& awaited) = 0;
 

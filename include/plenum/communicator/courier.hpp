@@ -10,6 +10,7 @@
 #include <plenum/communicator/waiter.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/signature.hpp>
 #include <plenum/core/table.hpp>
 #include <plenum/core/text.hpp>
@@ -73,9 +74,10 @@ class courier {
   }
 
   /// As `executor::exchange_all`.
-  void exchange_all(std::span<const exchange_job> jobs) {
+  void exchange_all(light_span<const exchange_job> jobs) {
     guarded([&] {
-      const auto sends = std::ranges::count(jobs, nobody, &exchange_job::from);
+      const auto sends = std::count_if(jobs.begin(), jobs.end(),
+                                       [](const exchange_job& job) { return job.from == nobody; });
       table<outflow> out(static_cast<int>(sends));
       table<inflow> in(static_cast<int>(std::ssize(jobs) - sends));
       outflow* next_out = out.begin();
@@ -86,7 +88,7 @@ class courier {
             : open(*next_in++, job.from, or_token(std::span(job.into, job.receive_bytes)),
                    job.labels);
       }
-      complete({out.begin(), out.end()}, {in.begin(), in.end()});
+      complete(out, in);
     });
   }
 
@@ -172,7 +174,8 @@ class courier {
     message.open(peer, needs_header(marks, peers_[peer].told), payload);
     message.own = marks.apply ? header{0, marks.sent} : mine_;
     store_as(message.envelope, message.own);
-    std::ranges::copy(message.enclosed, message.envelope + sizeof(header));
+    std::copy_n(message.enclosed.data(), message.enclosed.size(),
+                message.envelope + sizeof(header));
   }
 
   void open(inflow& message, int peer, std::span<std::byte> payload, const labels& marks) {
@@ -184,7 +187,7 @@ class courier {
     return marks.apply ? !marks.continues : std::exchange(last, mine_.number) != mine_.number;
   }
 
-  void complete(std::span<outflow> out, std::span<inflow> in) {
+  void complete(light_span<outflow> out, light_span<inflow> in) {
     constexpr std::chrono::microseconds poll_for(200);
     constexpr std::chrono::milliseconds longest_sleep(5);
     vigil shown(island_.health().mine());
@@ -222,7 +225,7 @@ class courier {
   };
 
   template <class Flow>
-  void attend(std::span<Flow> messages, activity what, std::int64_t began, round& outcome) {
+  void attend(light_span<Flow> messages, activity what, std::int64_t began, round& outcome) {
     int held_up = nobody;  // whose later messages must wait
     for (Flow& message : messages) {
       if (!message.pending()) continue;

@@ -13,6 +13,7 @@
 #include <plenum/communicator/topology.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/core/cuda.cuh>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/memory/device_memory.cuh>
 #include <plenum/memory/space.hpp>
@@ -23,7 +24,6 @@
 #include <concepts>
 #include <functional>
 #include <memory>
-#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -114,7 +114,7 @@ struct backend<device_space> {
   }
 
   PLENUM_ON_DEMAND
-  static stats carry(std::span<const issued_call> messages) { return carry_on_device(messages); }
+  static stats carry(light_span<const issued_call> messages) { return carry_on_device(messages); }
 
   /// A barrier is an all-reduce of nothing.
   template <class Reduction>

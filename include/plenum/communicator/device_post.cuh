@@ -8,6 +8,7 @@
 #include <plenum/communicator/stream_port.cuh>
 #include <plenum/core/config.hpp>
 #include <plenum/core/cuda.cuh>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/stats.hpp>
 #include <plenum/core/table.hpp>
 #include <plenum/memory/device_memory.cuh>
@@ -17,7 +18,6 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
-#include <span>
 #include <utility>
 #include <vector>
 
@@ -49,7 +49,7 @@ struct device_letter : letter {
 PLENUM_ON_DEMAND
 class device_sorting {
  public:
-  device_sorting(std::span<const issued_call> messages, std::span<device_letter> letters,
+  device_sorting(light_span<const issued_call> messages, light_span<device_letter> letters,
                  bool shares_thread)
       : rank_(static_cast<device_rank&>(*messages.front().rank)),
         port_(rank_.port()),
@@ -282,8 +282,8 @@ class device_sorting {
 
   device_rank& rank_;
   stream_port& port_;
-  std::span<const issued_call> messages_;
-  std::span<device_letter> letters_;
+  light_span<const issued_call> messages_;
+  light_span<device_letter> letters_;
   bool shares_thread_;
 
   unsigned at_once_ = 0;
@@ -294,7 +294,7 @@ class device_sorting {
 
 /// Carries the messages of any ranks of one island at once, from the calling thread.
 PLENUM_ON_DEMAND
-stats carry_on_device(std::span<const issued_call> messages) {
+stats carry_on_device(light_span<const issued_call> messages) {
   rank_state& first = *messages.front().rank;
   first.health().throw_if_failed();
   check_own_messages(messages);
@@ -302,8 +302,8 @@ stats carry_on_device(std::span<const issued_call> messages) {
   std::vector<device_letter> letters(messages.size());
   std::vector<device_sorting<>> ranks;
   for (std::size_t done = 0; done < messages.size();) {
-    const std::span mine = first_ranks_calls(messages.subspan(done));
-    ranks.emplace_back(mine, std::span(letters).subspan(done, mine.size()),
+    const light_span mine = first_ranks_calls(messages.subspan(done));
+    ranks.emplace_back(mine, light_span(&letters[done], mine.size()),
                        mine.size() != messages.size());
     done += mine.size();
   }
@@ -315,7 +315,7 @@ stats carry_on_device(std::span<const issued_call> messages) {
   const auto finish = [&] { each([&](device_sorting<>& next) { done = next.finish(); }); };
   each([](device_sorting<>& next) { next.open(); });
   try {
-    attend(first, std::span(letters), [&] {
+    attend(first, light_span<device_letter>(letters), [&] {
       bool moved = false;
       each([&](device_sorting<>& next) { moved = next.advance() || moved; });
       return moved;

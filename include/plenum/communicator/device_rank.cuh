@@ -12,6 +12,7 @@
 #include <plenum/communicator/topology.hpp>
 #include <plenum/core/cuda.cuh>
 #include <plenum/core/leak.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/spin.hpp>
 #include <plenum/core/table.hpp>
 #include <plenum/memory/device_memory.cuh>
@@ -25,7 +26,6 @@
 #include <cstddef>
 #include <cstdlib>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -103,7 +103,7 @@ class device_rank : public rank_state {
     return done_;
   }
 
-  void run_together(std::span<const issued_call> calls) override {
+  void run_together(light_span<const issued_call> calls) override {
     health().throw_if_failed();
     const auto each = [&](auto phase) {
       for (const issued_call& issued : calls) {
@@ -231,7 +231,7 @@ class device_rank : public rank_state {
       for (device_rank* member : crew_) {
         if (in_the_way(member)) member->port_.take_detour();
       }
-      launch_for_each({crew_.begin(), crew_.end()});
+      launch_for_each(crew_);
     }
   }
 
@@ -320,7 +320,7 @@ class device_rank : public rank_state {
     }
   }
 
-  static void launch_for_each(std::span<device_rank* const> members) {
+  static void launch_for_each(light_span<device_rank* const> members) {
     for (device_rank* member : members) member->plan_own();
     for (device_rank* member : members) {
       member->launch_own();

@@ -9,9 +9,9 @@
 #include <plenum/communicator/time_sliced_rank.cuh>
 #include <plenum/communicator/topology.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/core/light_span.hpp>
 
 #include <memory>
-#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -28,7 +28,7 @@ struct distant_backend<device_space> : backend<device_space> {
   }
 
   PLENUM_ON_DEMAND
-  static stats carry(std::span<const issued_call> messages) {
+  static stats carry(light_span<const issued_call> messages) {
     if (messages.front().rank->island().roster().one_island()) return backend::carry(messages);
     check_own_messages(messages);
     return networked_device_rank::carry(messages);

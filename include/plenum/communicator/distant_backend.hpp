@@ -12,10 +12,10 @@
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/shrink.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/memory/space.hpp>
 
 #include <memory>
-#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -62,7 +62,7 @@ struct distant_backend<host_space> : backend<host_space> {
   }
 
   PLENUM_ON_DEMAND
-  static stats carry(std::span<const issued_call> messages) {
+  static stats carry(light_span<const issued_call> messages) {
     if (messages.front().rank->island().roster().one_island()) return backend::carry(messages);
     check_own_messages(messages);
     return networked_host_rank::carry(messages);

@@ -4,18 +4,17 @@
 #include <plenum/communicator/call.hpp>
 #include <plenum/communicator/letter.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/stats.hpp>
 
 #include <algorithm>
-#include <span>
-#include <tuple>
 #include <vector>
 
 namespace plenum::detail {
 
 /// Sends and receives one rank's messages over the network.
 PLENUM_ON_DEMAND
-stats exchange_messages(executor& space, std::span<const issued_call> messages) {
+stats exchange_messages(executor& space, light_span<const issued_call> messages) {
   pair_own_messages(messages, [&](rank_state& /*rank*/, const call& send, const call& receive) {
     space.copy(receive.buffers.output, send.buffers.input, send.input_bytes);
   });
@@ -24,8 +23,8 @@ stats exchange_messages(executor& space, std::span<const issued_call> messages) 
   for (const issued_call& next : messages) {
     if (next.call->peer != next.rank->rank()) sorted.push_back(&next);
   }
-  std::ranges::sort(sorted, {}, [](const issued_call* next) {
-    return std::tuple(!next->call->sends, next->call->peer, next);
+  std::stable_sort(sorted.begin(), sorted.end(), [](const issued_call* a, const issued_call* b) {
+    return a->call->sends != b->call->sends ? a->call->sends : a->call->peer < b->call->peer;
   });
 
   stats done{algorithm::pairwise};

@@ -8,13 +8,13 @@
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/light_span.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <memory>
-#include <span>
 #include <utility>
 #include <vector>
 
@@ -27,7 +27,7 @@ class grouped_calls final : public call_queue {
  public:
   std::size_t size() const noexcept override { return calls_.size(); }
 
-  void push(const std::shared_ptr<rank_state>& rank, std::span<const call> requests,
+  void push(const std::shared_ptr<rank_state>& rank, light_span<const call> requests,
             const std::shared_ptr<const void>& reduction,
             const std::shared_ptr<ticket>& awaited) override {
     for (const call& request : requests) {
@@ -48,8 +48,9 @@ class grouped_calls final : public call_queue {
     for (std::size_t next = 0; next < batches_.size(); ++next) schedule(next, one_communicator);
 
     for (batch& each : batches_) {
-      std::ranges::sort(each.calls, {}, [this](std::size_t index) {
-        return std::pair(calls_[index].rank().rank(), index);
+      std::sort(each.calls.begin(), each.calls.end(), [this](std::size_t a, std::size_t b) {
+        const int lead = calls_[b].rank().rank() - calls_[a].rank().rank();
+        return lead != 0 ? lead > 0 : a < b;
       });
     }
 

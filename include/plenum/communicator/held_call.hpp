@@ -4,13 +4,13 @@
 #include <plenum/communicator/call.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/bytes.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/table.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -42,7 +42,7 @@ class held_call {
 
 /// Whether one of two calls writes a buffer that the other was passed.
 inline bool conflict(const call& a, const call& b) {
-  using bytes = std::span<const std::byte>;
+  using bytes = light_span<const std::byte>;
   const auto footprint = [](const call& one) {
     const rank_buffers& passed = one.passes != nullptr ? one.callers : one.buffers;
     const std::size_t scale = one.signature.narrowed ? 2 : 1;

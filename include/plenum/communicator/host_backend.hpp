@@ -9,6 +9,7 @@
 #include <plenum/communicator/roster.hpp>
 #include <plenum/communicator/shrink.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/memory/host_memory.hpp>
 #include <plenum/memory/space.hpp>
 #include <plenum/op/hooks.hpp>
@@ -16,7 +17,6 @@
 
 #include <cstddef>
 #include <memory>
-#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -80,7 +80,7 @@ struct backend<host_space> {
   }
 
   PLENUM_ON_DEMAND
-  static stats carry(std::span<const issued_call> messages) { return carry_on_host(messages); }
+  static stats carry(light_span<const issued_call> messages) { return carry_on_host(messages); }
 
   /// The meeting is all of a barrier.
   template <class Reduction>

@@ -5,13 +5,13 @@
 #include <plenum/communicator/letter.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/stats.hpp>
 #include <plenum/core/table.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
-#include <span>
 
 namespace plenum::detail {
 
@@ -88,7 +88,7 @@ class host_letter : public letter {
 
   bool stage() {
     if (moved_ == bytes()) return await_receiver();
-    const std::span scratch = host().scratch(from());
+    const light_span scratch = host().scratch(from());
     const std::size_t room =
         lesser(most_ring_bytes, scratch.size() / static_cast<std::size_t>(rank().seats()));
     const std::size_t own = mine().staged.load();
@@ -111,7 +111,7 @@ class host_letter : public letter {
 };
 
 PLENUM_ON_DEMAND
-void copy_own_host_messages(std::span<const issued_call> messages) {
+void copy_own_host_messages(light_span<const issued_call> messages) {
   check_own_messages(messages);
   pair_own_messages(messages, [](rank_state& /*rank*/, const call& send, const call& receive) {
     std::copy_n(send.buffers.input, send.input_bytes, receive.buffers.output);
@@ -120,7 +120,7 @@ void copy_own_host_messages(std::span<const issued_call> messages) {
 
 /// Carries the messages of any ranks of one island at once, on the calling thread.
 PLENUM_ON_DEMAND
-stats carry_on_host(std::span<const issued_call> messages) {
+stats carry_on_host(light_span<const issued_call> messages) {
   rank_state& first = *messages.front().rank;
   first.health().throw_if_failed();
   copy_own_host_messages(messages);
@@ -130,7 +130,7 @@ stats carry_on_host(std::span<const issued_call> messages) {
   if (messages.size() > std::size(few)) {
     many = table<host_letter>(static_cast<int>(messages.size()));
   }
-  const std::span letters(many.size() == 0 ? few : many.begin(), messages.size());
+  const light_span letters(many.size() == 0 ? few : many.begin(), messages.size());
   stats done{algorithm::packets, first.island().transport_name()};
   for (std::size_t i = 0; const auto& [rank, request] : messages) {
     if (request->peer != rank->rank()) {

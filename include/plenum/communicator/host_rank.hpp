@@ -13,6 +13,7 @@
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/scratch_areas.hpp>
 #include <plenum/communicator/thread_team.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/table.hpp>
 #include <plenum/memory/host_memory.hpp>
 
@@ -20,7 +21,6 @@
 #include <cstddef>
 #include <cstring>
 #include <memory>
-#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -96,7 +96,7 @@ class host_rank : public rank_state {
   region allocate(std::size_t bytes) override { return allocate_host(bytes, audience::process); }
 
   /// Where a rank stages what its peers cannot reach. Threads need none.
-  virtual std::span<std::byte> scratch(int /*seat*/) const { return {}; }
+  virtual light_span<std::byte> scratch(int /*seat*/) const { return {}; }
 
   /// The input of a send, if a peer that cannot use it in place is to `fetch` it.
   virtual const std::byte* expose(const call& /*send*/, const loan& /*lent*/) const {
@@ -171,7 +171,7 @@ class host_rank : public rank_state {
 
   /// Works on this rank's slice of `buffers()`. If it has `room` to stage in, the peers' entries
   /// are their scratch areas.
-  bool run_slices(const call& request, stats& done, std::span<std::byte> room) {
+  bool run_slices(const call& request, stats& done, light_span<std::byte> room) {
     const std::size_t size = request.part_bytes();
     const auto run = [&](auto job, std::size_t crossings, const auto& protocol) {
       if (!room.empty()) job.stage(room.data(), room.size(), seats(), 1, size, cache_line);

@@ -7,12 +7,12 @@
 #include <plenum/core/config.hpp>
 #include <plenum/core/deadline.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/table.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
-#include <span>
 
 namespace plenum::detail {
 
@@ -24,7 +24,7 @@ inline signature label_of(signature message) {
 
 /// Calls `copy(rank, send, receive)` for each message that a rank sends to itself, or refuses all.
 template <class Copy>
-void pair_own_messages(std::span<const issued_call> all, const Copy& copy) {
+void pair_own_messages(light_span<const issued_call> all, const Copy& copy) {
   const auto next_own = [&](std::size_t from, const rank_state* rank, bool sends) {
     const auto is_own = [&](const issued_call& next) {
       return next.rank == rank && next.call->sends == sends && next.call->peer == rank->rank();
@@ -55,7 +55,7 @@ void pair_own_messages(std::span<const issued_call> all, const Copy& copy) {
 }
 
 PLENUM_ON_DEMAND
-void check_own_messages(std::span<const issued_call> all) {
+void check_own_messages(light_span<const issued_call> all) {
   pair_own_messages(all, [](const auto&... /*ends*/) {});
 }
 
@@ -145,7 +145,7 @@ class letter {
 /// Runs `advance()`, which says whether it got anywhere, until no letter is open. If anything
 /// fails, the peers let go of all buffers before this throws.
 template <class Letter, class Advance>
-void attend(rank_state& first_rank, std::span<Letter> letters, const Advance& advance) {
+void attend(rank_state& first_rank, light_span<Letter> letters, const Advance& advance) {
   health& state = first_rank.health();
   try {
     for (auto open = letters.begin();;) {

@@ -12,6 +12,7 @@
 #include <plenum/core/config.hpp>
 #include <plenum/core/cuda.cuh>
 #include <plenum/core/leak.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/memory/device_memory.cuh>
 
 #include <cuda_runtime.h>
@@ -19,8 +20,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -43,8 +44,7 @@ class networked_device_rank final : public rank_state {
             world, shared_island(),
             allocate_pinned(relay::bytes(island().settings().scratch_bytes), audience::host))),
         scratch_starts_(copy_to_device(
-            device(),
-            std::as_bytes(std::span(scratch_.starts(), static_cast<std::size_t>(seats()))))) {
+            device(), raw_bytes(scratch_.starts(), static_cast<std::size_t>(seats())))) {
     kernel_loader::loaded(stream_executor::copier());
   }
 
@@ -85,13 +85,13 @@ class networked_device_rank final : public rank_state {
     return run_each({&alone, 1}, enqueue_collective);
   }
 
-  void run_together(std::span<const issued_call> calls) override {
+  void run_together(light_span<const issued_call> calls) override {
     run_each(calls, enqueue_collective);
   }
 
   /// Carries the messages of any ranks of this one's family at once.
   PLENUM_ON_DEMAND
-  static stats carry(std::span<const issued_call> messages) {
+  static stats carry(light_span<const issued_call> messages) {
     return run_each(messages, enqueue_messages<>);
   }
 
@@ -107,15 +107,15 @@ class networked_device_rank final : public rank_state {
     return false;
   }
 
-  static networked_device_rank& owner_of(std::span<const issued_call> calls) {
+  static networked_device_rank& owner_of(light_span<const issued_call> calls) {
     return static_cast<networked_device_rank&>(*calls.front().rank);
   }
 
   /// Enqueuing may block until the network has caught up, so each rank gets a thread for it.
-  static stats run_each(std::span<const issued_call> calls,
-                        stats (*enqueue)(std::span<const issued_call>)) {
+  static stats run_each(light_span<const issued_call> calls,
+                        stats (*enqueue)(light_span<const issued_call>)) {
     const auto each = [&](const auto& phase) {
-      for (std::span rest = calls; !rest.empty();
+      for (light_span rest = calls; !rest.empty();
            rest = rest.subspan(first_ranks_calls(rest).size())) {
         phase(owner_of(rest), first_ranks_calls(rest));
       }
@@ -132,7 +132,7 @@ class networked_device_rank final : public rank_state {
   }
 
   /// Ranks of a process may name one stream, where each would wait for work behind its own.
-  void open(std::span<const issued_call> calls, bool grouped) {
+  void open(light_span<const issued_call> calls, bool grouped) {
     health().throw_if_failed();
     if (!grouped && has_distant_neighbour_ && calls.front().call->stream == cudaStreamLegacy) {
       refuse(
@@ -172,7 +172,7 @@ class networked_device_rank final : public rank_state {
     return done;
   }
 
-  static stats enqueue_collective(std::span<const issued_call> alone) {
+  static stats enqueue_collective(light_span<const issued_call> alone) {
     networked_device_rank& self = owner_of(alone);
     const call& request = *alone.front().call;
     const stats done = self.enqueue(request, [&](executor& space) {
@@ -198,7 +198,7 @@ class networked_device_rank final : public rank_state {
   }
 
   PLENUM_ON_DEMAND
-  static stats enqueue_messages(std::span<const issued_call> messages) {
+  static stats enqueue_messages(light_span<const issued_call> messages) {
     networked_device_rank& self = owner_of(messages);
     return self.enqueue(*messages.front().call, [&](executor& space) {
       const stats done = exchange_messages(space, messages);
@@ -210,7 +210,7 @@ class networked_device_rank final : public rank_state {
   /// Holds this thread until its partners in the process have enqueued their ends, as a meeting
   /// does.
   PLENUM_ON_DEMAND
-  void await_partners(std::span<const issued_call> messages) {
+  void await_partners(light_span<const issued_call> messages) {
     struct handshake : letter {
       using letter::letter;
       bool is_open() const { return !peer_has_finished(); }
@@ -222,8 +222,9 @@ class networked_device_rank final : public rank_state {
       if (peer == rank() || !job.is_mate(peer) || !job.in_my_process(peer)) continue;
       partners.emplace_back(*this, *next.call, job.places().seat_of(peer)).finish();
     }
-    attend(*this, std::span(partners),
-           [&] { return std::ranges::none_of(partners, &handshake::is_open); });
+    attend(*this, light_span<handshake>(partners), [&] {
+      return std::none_of(partners.begin(), partners.end(), std::mem_fn(&handshake::is_open));
+    });
   }
 
   std::shared_ptr<device_rank> mates_;

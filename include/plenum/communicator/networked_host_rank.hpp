@@ -12,12 +12,12 @@
 #include <plenum/communicator/thread_team.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/memory/host_memory.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <memory>
-#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -62,8 +62,8 @@ class networked_host_rank final : public rank_state, private executor {
 
   /// Carries the messages of any ranks of this one's family at once.
   PLENUM_ON_DEMAND
-  static stats carry(std::span<const issued_call> messages) {
-    return for_each_rank(messages, [](std::span<const issued_call> mine) {
+  static stats carry(light_span<const issued_call> messages) {
+    return for_each_rank(messages, [](light_span<const issued_call> mine) {
       auto& self = static_cast<networked_host_rank&>(*mine.front().rank);
       return self.guarded([&] { return exchange_messages(self, mine); });
     });
@@ -103,7 +103,7 @@ class networked_host_rank final : public rank_state, private executor {
 
   void meet_island() override { lobby_.compare({}); }
 
-  void exchange_all(std::span<const exchange_job> jobs) override { courier_.exchange_all(jobs); }
+  void exchange_all(light_span<const exchange_job> jobs) override { courier_.exchange_all(jobs); }
 
   void exchange(const exchange_job& job) override {
     if (job.operand == nullptr || job.from == nobody) {

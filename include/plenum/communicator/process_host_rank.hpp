@@ -7,12 +7,12 @@
 #include <plenum/communicator/peer_reader.hpp>
 #include <plenum/communicator/registry.hpp>
 #include <plenum/communicator/scratch_areas.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/memory/host_memory.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <memory>
-#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -42,7 +42,7 @@ class process_host_rank final : public host_rank {
     return registry_.borrow(seat, theirs, mine);
   }
 
-  std::span<std::byte> scratch(int seat) const override {
+  light_span<std::byte> scratch(int seat) const override {
     return {scratch_.of(seat), scratch_.bytes()};
   }
 

@@ -8,6 +8,7 @@
 #include <plenum/communicator/mailbox.hpp>
 #include <plenum/communicator/meeting.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/signature.hpp>
 #include <plenum/core/stats.hpp>
 #include <plenum/core/stream.hpp>
@@ -20,7 +21,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <utility>
 
@@ -168,20 +168,20 @@ class rank_state {
   }
 
   /// Runs a call on each of several ranks of this one's family, none of which can finish alone.
-  virtual void run_together(std::span<const issued_call> calls) {
-    for_each_rank(calls, [](std::span<const issued_call> mine) {
+  virtual void run_together(light_span<const issued_call> calls) {
+    for_each_rank(calls, [](light_span<const issued_call> mine) {
       return mine.front().rank->run(*mine.front().call);
     });
   }
 
   /// Runs `work` on the calls of each rank, which stand together, at once. Returns its stats if
   /// there is only one.
-  static stats for_each_rank(std::span<const issued_call> calls,
-                             stats (*work)(std::span<const issued_call>)) {
+  static stats for_each_rank(light_span<const issued_call> calls,
+                             stats (*work)(light_span<const issued_call>)) {
     if (calls.front().rank == calls.back().rank) return work(calls);
-    table<std::span<const issued_call>> shares(static_cast<int>(calls.size()));
+    table<light_span<const issued_call>> shares(static_cast<int>(calls.size()));
     int ranks = 0;
-    for (std::span rest = calls; !rest.empty(); rest = rest.subspan(shares[ranks++].size())) {
+    for (light_span rest = calls; !rest.empty(); rest = rest.subspan(shares[ranks++].size())) {
       shares[ranks] = first_ranks_calls(rest);
     }
     run_on_threads(

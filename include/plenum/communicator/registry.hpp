@@ -84,10 +84,11 @@ class registry {
   };
 
   std::uint64_t name(const std::byte* data, std::size_t bytes) const {
-    for (auto next = entries_.rbegin(); next != entries_.rend(); ++next) {
-      const std::uintptr_t offset = address_of(data) - next->start;
-      if (offset < next->size && bytes <= next->size - offset && !next->owner.expired()) {
-        return next->number << offset_bits | offset;
+    for (std::size_t i = entries_.size(); i-- > 0;) {
+      const entry& next = entries_[i];
+      const std::uintptr_t offset = address_of(data) - next.start;
+      if (offset < next.size && bytes <= next.size - offset && !next.owner.expired()) {
+        return next.number << offset_bits | offset;
       }
     }
     return 0;
@@ -96,10 +97,10 @@ class registry {
   /// A bit for each of the latest entries, from the last one back, or for `only` that one.
   std::uint64_t latest_held(std::uint64_t only) const {
     std::uint64_t bits = 0;
-    for (auto next = entries_.rbegin(); next != entries_.rend() && added_ - next->number < 64;
-         ++next) {
-      if (only == 0 ? !next->owner.expired() : next->number == only) {
-        bits |= std::uint64_t{1} << (added_ - next->number);
+    for (std::size_t i = entries_.size(); i-- > 0 && added_ - entries_[i].number < 64;) {
+      const entry& next = entries_[i];
+      if (only == 0 ? !next.owner.expired() : next.number == only) {
+        bits |= std::uint64_t{1} << (added_ - next.number);
       }
     }
     return bits;
@@ -111,7 +112,9 @@ class registry {
   }
 
   const entry* find(std::uint64_t name) const {
-    const auto found = std::ranges::lower_bound(entries_, name >> offset_bits, {}, &entry::number);
+    const auto found = std::partition_point(
+        entries_.begin(), entries_.end(),
+        [name](const entry& next) { return next.number < name >> offset_bits; });
     return name == 0 ? nullptr : &*found;
   }
 

@@ -6,6 +6,7 @@
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/bootstrap/secret.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/core/table.hpp>
 #include <plenum/core/text.hpp>
@@ -19,7 +20,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -27,7 +27,7 @@
 
 namespace plenum::detail {
 
-using transport_list = std::span<const any_transport>;
+using transport_list = light_span<const any_transport>;
 
 /// What a rank tells all others as it joins.
 struct rank_card {

@@ -35,7 +35,9 @@ class splitting {
     for (int rank = 0; rank < all.size() && color >= 0; ++rank) {
       if (all[rank].color == color) members_.push_back(rank);
     }
-    std::ranges::sort(members_, {}, [&](int rank) { return std::pair(all[rank].key, rank); });
+    std::sort(members_.begin(), members_.end(), [&](int a, int b) {
+      return all[a].key != all[b].key ? all[a].key < all[b].key : a < b;
+    });
   }
 
   /// Runs `join` unless this rank has opted out.

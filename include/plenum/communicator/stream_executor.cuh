@@ -7,13 +7,13 @@
 #include <plenum/communicator/spool.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/cuda.cuh>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/stream_words.cuh>
 
 #include <cuda_runtime.h>
 
 #include <algorithm>
 #include <cstddef>
-#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -50,7 +50,7 @@ class stream_executor final : public executor {
     if (job.to != nobody || job.from != nobody || is_first_) run(job, spool::step::none);
   }
 
-  void exchange_all(std::span<const exchange_job> jobs) override {
+  void exchange_all(light_span<const exchange_job> jobs) override {
     for (exchange_job job : jobs) {
       job.receive_bytes = 0;
       run(job, job.to != nobody ? spool::step::put : spool::step::expect);

@@ -3,6 +3,7 @@
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/cuda.cuh>
 #include <plenum/core/deadline.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/spin.hpp>
 
 #include <cuda_runtime.h>
@@ -10,7 +11,6 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -53,7 +53,7 @@ class stream_port {
   }
 
   /// Begins a batch of one rank's messages, on the stream of the first, behind those of the rest.
-  void open(std::span<const issued_call> messages) {
+  void open(light_span<const issued_call> messages) {
     open(*messages.front().call);
     for_other_streams(messages, [&](cudaStream_t other) { order(other, stream_); });
   }
@@ -128,7 +128,7 @@ class stream_port {
     }
   }
 
-  void finish(std::span<const issued_call> messages) {
+  void finish(light_span<const issued_call> messages) {
     finish();
     if (on_detour() && request_->is_message()) {
       stream_ = request_->stream;  // which may hold copies that the detour has not followed
@@ -177,7 +177,7 @@ class stream_port {
   };
 
   template <class Visit>
-  void for_other_streams(std::span<const issued_call> messages, const Visit& visit) const {
+  void for_other_streams(light_span<const issued_call> messages, const Visit& visit) const {
     for (cudaStream_t last = request_->stream; const issued_call& next : messages) {
       if (std::exchange(last, next.call->stream) != next.call->stream) visit(last);
     }

@@ -28,6 +28,7 @@ class table {
   int size() const noexcept { return size_; }
 
   T& operator[](int index) noexcept { return values_[index]; }
+  T* data() noexcept { return values_; }
   T* begin() noexcept { return values_; }
   T* end() noexcept { return values_ + size_; }
 

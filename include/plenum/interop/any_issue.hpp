@@ -10,6 +10,7 @@
 #include <plenum/communicator/communicator.hpp>
 #include <plenum/communicator/submit.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/interop/any_call.hpp>
 #include <plenum/interop/any_reduction.hpp>
 
@@ -18,13 +19,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 
 namespace plenum::detail {
 
 /// The elements that a buffer must have, or more than any has.
 inline std::size_t extent_of(const any_buffer& buffer, int blocks,
-                             std::span<const std::size_t> starts) {
+                             light_span<const std::size_t> starts) {
   std::size_t most = 0;
   if (buffer.counts == nullptr) {
     return __builtin_mul_overflow(buffer.count, blocks, &most) ? SIZE_MAX : most;

@@ -5,6 +5,7 @@
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/core/signature.hpp>
 #include <plenum/core/stats.hpp>
 #include <plenum/core/text.hpp>
@@ -51,12 +52,12 @@ class plan_call {
 
   /// Gives every rank among `calls` a venue for its call.
   template <class Space>
-  static void set_up(std::span<const issued_call> calls) {
+  static void set_up(light_span<const issued_call> calls) {
     const auto has_venue = [](const issued_call& next) {
       return venue_list::of(*next.rank).find(of(*next.call).needs_) != nullptr;
     };
     if (std::ranges::all_of(calls, has_venue)) return;
-    rank_state::for_each_rank(calls, [](std::span<const issued_call> mine) {
+    rank_state::for_each_rank(calls, [](light_span<const issued_call> mine) {
       of(*mine.front().call).make_venue<Space>(*mine.front().rank, *mine.front().call);
       return stats{};
     });

@@ -6,6 +6,7 @@
 #include <plenum/bootstrap/doorman.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/deadline.hpp>
+#include <plenum/core/light_span.hpp>
 #include <plenum/memory/host_memory.hpp>
 #include <plenum/transport/concepts.hpp>
 #include <plenum/transport/striping.hpp>
@@ -150,8 +151,8 @@ class tcp {
     if (!current.line) return 0;
 
     if (current.greeting_left != 0) {
-      current.greeting_left -= current.line->send(
-          std::as_bytes(std::span(&current.hello, 1)).last(current.greeting_left));
+      current.greeting_left -=
+          current.line->send(detail::raw_bytes(&current.hello).last(current.greeting_left));
       if (current.greeting_left != 0) return stall(current, POLLOUT);
     }
     const std::size_t moved = detail::move_bytes(
