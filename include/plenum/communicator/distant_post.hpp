@@ -23,8 +23,9 @@ stats exchange_messages(executor& space, light_span<const issued_call> messages)
   for (const issued_call& next : messages) {
     if (next.call->peer != next.rank->rank()) sorted.push_back(&next);
   }
-  std::stable_sort(sorted.begin(), sorted.end(), [](const issued_call* a, const issued_call* b) {
-    return a->call->sends != b->call->sends ? a->call->sends : a->call->peer < b->call->peer;
+  std::sort(sorted.begin(), sorted.end(), [](const issued_call* a, const issued_call* b) {
+    if (a->call->sends != b->call->sends) return a->call->sends;
+    return a->call->peer != b->call->peer ? a->call->peer < b->call->peer : a < b;
   });
 
   stats done{algorithm::pairwise};

@@ -97,8 +97,9 @@ class registry {
   /// A bit for each of the latest entries, from the last one back, or for `only` that one.
   std::uint64_t latest_held(std::uint64_t only) const {
     std::uint64_t bits = 0;
-    for (std::size_t i = entries_.size(); i-- > 0 && added_ - entries_[i].number < 64;) {
+    for (std::size_t i = entries_.size(); i-- > 0;) {
       const entry& next = entries_[i];
+      if (added_ - next.number >= 64) break;
       if (only == 0 ? !next.owner.expired() : next.number == only) {
         bits |= std::uint64_t{1} << (added_ - next.number);
       }
