@@ -13,6 +13,7 @@
 #include <iterator>
 #include <numeric>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace reading {
@@ -30,6 +31,18 @@ std::size_t broadcast_steps(communicator& comm) {
   std::vector<int> received(count, -1);
   const std::size_t steps = plenum::broadcast(comm, sent, received, 1).steps;
   rig::expect(received == sent, "the right result");
+  return steps;
+}
+
+/// The same for a gather in which the first rank has only `few` elements.
+std::size_t gather_steps(communicator& comm, std::size_t few) {
+  std::vector<int> whole(few + count);
+  std::iota(whole.begin(), whole.end(), 7);
+  const std::span all(std::as_const(whole));
+  std::vector<int> received(whole.size(), -1);
+  const auto mine = comm.rank() == 0 ? all.first(few) : all.last(count);
+  const std::size_t steps = plenum::all_gather_v(comm, mine, received, {few, count}).steps;
+  rig::expect(received == whole, "the right result");
   return steps;
 }
 
@@ -76,6 +89,9 @@ TEST_CASE("private memory is fetched, and a page that cannot be read is an error
   if (yama_scope > 1 || prctl(PR_GET_SECCOMP) != 0) _exit(77);
   const auto body = [](reading::communicator& comm) {
     rig::expect(reading::broadcast_steps(comm) == 2, "fetching");
+    for (const std::size_t few : {0U, 100U, 5000U}) {
+      rig::expect(reading::gather_steps(comm, few) == 2, "fetching beside a short block");
+    }
     constexpr std::size_t bytes = 1 << 20;
     auto* const memory = static_cast<std::byte*>(
         mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));

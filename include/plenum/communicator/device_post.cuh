@@ -155,7 +155,7 @@ class device_sorting {
 
   /// The other end of a matched message in this process.
   static const letter& other_end(const letter& next) {
-    return *static_cast<const device_letter*>(next.theirs().of(next.number()).owner);
+    return *static_cast<const device_letter*>(next.theirs().of(next.number()).handle);
   }
   static stream_port& other_port(const letter& next) {
     return static_cast<device_rank&>(other_end(next).rank()).port();

@@ -217,7 +217,7 @@ class device_rank : public rank_state {
 
   void launch(bool shares_thread) {
     for (device_rank** member = crew_.begin(); const int peer : crew_ranks_) {
-      *member++ = static_cast<device_rank*>(meeting_place().of(peer).owner);
+      *member++ = static_cast<device_rank*>(meeting_place().of(peer).handle);
     }
     const bool together = one_launch_serves_all();
     if (!together) require_concurrency(shares_thread);
@@ -275,7 +275,7 @@ class device_rank : public rank_state {
     launched_ = request_;
     const passes* const own = request_->passes;
     const auto call_of = [&](int peer) -> const call& {
-      return *static_cast<const device_rank*>(meeting_place().of(peer).owner)->request_;
+      return *static_cast<const device_rank*>(meeting_place().of(peer).handle)->request_;
     };
     bool fuses = own != nullptr && own->fused_program != nullptr && crew_.size() == seats() &&
                  seats() <= most_fused_ranks && request_->reachable && request_->parts() != 0 &&

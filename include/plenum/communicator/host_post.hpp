@@ -28,14 +28,15 @@ class host_letter : public letter {
     switch (phase_) {
       case phase::held: return is_due() && open();
       case phase::posted: return is_matched() && choose();
-      case phase::in_place: return request().sends ? await_receiver() : pull();
+      case phase::lent: return await_receiver();
+      case phase::borrowed: return pull();
       case phase::staged: return stage();
       default: return false;
     }
   }
 
  private:
-  enum class phase { held, posted, in_place, staged, done };
+  enum class phase { held, posted, lent, borrowed, staged, done };
 
   static constexpr std::size_t most_ring_bytes = 256 * kibibyte;
 
@@ -54,8 +55,8 @@ class host_letter : public letter {
     const bool leaves_it = request().sends && is_short();
     if (leaves_it) std::copy_n(request().buffers.input, bytes(), slot());
     const loan lent = is_short() ? loan{} : rank().lend(request());
-    if (request().sends && !is_short()) mine().exposed = host().expose(request(), lent);
-    if (request().sends || !is_short()) post({request().signature, lent});
+    void* const exposed = request().sends && !leaves_it ? host().expose(request(), lent) : nullptr;
+    if (request().sends || !is_short()) post({request().signature, lent, exposed});
     phase_ = phase::posted;
     return !leaves_it || close();
   }
@@ -66,12 +67,18 @@ class host_letter : public letter {
       return close();
     }
     source_ = borrow();
-    const std::byte* const exposed = (request().sends ? mine() : theirs()).exposed;
-    if (source_ == nullptr && exposed != nullptr && !request().sends) {
-      host().fetch(peer(), request().buffers.output, exposed, bytes());
+    const void* const exposed = (request().sends ? mine() : theirs()).of(number()).handle;
+    if (source_ == nullptr && exposed == nullptr) {
+      phase_ = phase::staged;
+    } else if (request().sends) {
+      phase_ = phase::lent;
+    } else if (source_ != nullptr) {
+      phase_ = phase::borrowed;
+    } else {
+      host().fetch(peer(), request().buffers.output, static_cast<const std::byte*>(exposed),
+                   bytes());
       return close();
     }
-    phase_ = source_ != nullptr || exposed != nullptr ? phase::in_place : phase::staged;
     return true;
   }
 

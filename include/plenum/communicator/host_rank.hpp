@@ -98,12 +98,13 @@ class host_rank : public rank_state {
   /// Where a rank stages what its peers cannot reach. Threads need none.
   virtual light_span<std::byte> scratch(int /*seat*/) const { return {}; }
 
-  /// The input of a send, if a peer that cannot use it in place is to `fetch` it.
-  virtual const std::byte* expose(const call& /*send*/, const loan& /*lent*/) const {
-    return nullptr;
+  /// Where peers that cannot use the input of a call in place may `fetch` it, if they may.
+  virtual void* expose(const call& /*request*/, const loan& /*lent*/) const { return nullptr; }
+
+  /// Copies from an address in the process of the rank at a seat.
+  virtual void fetch(int /*seat*/, std::byte* to, const std::byte* from, std::size_t bytes) const {
+    std::memcpy(to, from, bytes);
   }
-  virtual void fetch(int /*seat*/, std::byte* /*to*/, const std::byte* /*from*/,
-                     std::size_t /*bytes*/) const {}
 
   stats run(const call& request) final {
     health().throw_if_failed();
@@ -172,31 +173,14 @@ class host_rank : public rank_state {
   /// Works on this rank's slice of `buffers()`. If it has `room` to stage in, the peers' entries
   /// are their scratch areas.
   bool run_slices(const call& request, stats& done, light_span<std::byte> room) {
-    const std::size_t size = request.part_bytes();
-    const auto run = [&](auto job, std::size_t crossings, const auto& protocol) {
-      if (!room.empty()) job.stage(room.data(), room.size(), seats(), 1, size, cache_line);
-      done = island_stats(request, algorithm::direct, 2 * job.rounds(1), crossings);
-      return protocol(job);
-    };
-    if (!request.is_listed()) {
-      const auto job = even_job::plan(buffers_.begin(), seats(), request.parts(), size, cache_line);
-      return run(job, 2 * static_cast<std::size_t>(seats() - 1) * job.given(seat()).length,
-                 [&](const even_job& ready) {
-                   return program_of(request).direct(line_, ready, request.reduction);
-                 });
-    }
-    const traffic flow = traffic_of(request);
-    const slicer slices(flow, slicer::cut::balanced, size, cache_line);
-    return run(list_work(slices, !room.empty()), slices.crossings(seat()),
-               [&](const host_program::list& ready) {
-                 return program_of(request).listed(line_, ready, request.reduction, false);
-               });
+    return request.is_listed() ? run_listed_slice(request, done, room)
+                               : run_even_slice(request, done, room);
   }
 
   /// Makes this rank's own result of the inputs in `buffers()`, with no flags. If `staged`, a
   /// peer's entry is just what it sends here.
-  bool pull(const call& request, const traffic& flow, bool staged) {
-    const auto job = list_work(pulling(request, flow), staged);
+  bool pull(const call& request, const slicer& pulled, bool staged) {
+    const auto job = list_work(pulled, staged);
     return job.destinations == 0 || program_of(request).listed(line_, job, request.reduction, true);
   }
 
@@ -241,7 +225,8 @@ class host_rank : public rank_state {
   bool run_listed(const call& request, stats& done) {
     const std::size_t input_bytes = request.used_input_bytes;
     if (suits_trays(request, input_bytes)) fill_tray(request, input_bytes);
-    announce(request, lend(request));
+    const loan lent = lend(request);
+    announce(request, lent, expose(request, lent));
     await_agreement(request);
     if (!suits_trays(request, extremes_of(request).offset * request.part_bytes())) {
       return run_agreed(request, done);
@@ -252,8 +237,35 @@ class host_rank : public rank_state {
                         request.buffers.output};
     }
     const traffic flow = traffic_of(request);
-    done = island_stats(request, algorithm::packets, 1, pulling(request, flow).crossings(seat()));
-    return pull(request, flow, false);
+    const slicer pulled = pulling(request, flow);
+    done = island_stats(request, algorithm::packets, 1, pulled.crossings(seat()));
+    return pull(request, pulled, false);
+  }
+
+  bool run_even_slice(const call& request, stats& done, light_span<std::byte> room) {
+    auto job = even_job::plan(buffers_.begin(), seats(), request.parts(), request.part_bytes(),
+                              cache_line);
+    const std::size_t crossings =
+        2 * static_cast<std::size_t>(seats() - 1) * job.given(seat()).length;
+    done = island_stats(request, algorithm::direct, 2 * fit(job, request, room), crossings);
+    return program_of(request).direct(line_, job, request.reduction);
+  }
+
+  bool run_listed_slice(const call& request, stats& done, light_span<std::byte> room) {
+    const traffic flow = traffic_of(request);
+    const slicer slices(flow, slicer::cut::balanced, request.part_bytes(), cache_line);
+    host_program::list job = list_work(slices, !room.empty());
+    done = island_stats(request, algorithm::direct, 2 * fit(job, request, room),
+                        slices.crossings(seat()));
+    return program_of(request).listed(line_, job, request.reduction, false);
+  }
+
+  /// Stages `job` in `room`, if there is any, and returns its rounds.
+  std::size_t fit(staging& job, const call& request, light_span<std::byte> room) const {
+    if (!room.empty()) {
+      job.stage(room.data(), room.size(), seats(), 1, request.part_bytes(), cache_line);
+    }
+    return job.rounds(1);
   }
 
   host_program::list list_work(const slicer& slices, bool staged) {

@@ -18,7 +18,6 @@ struct mail_end {
   /// The last for which it needs nothing of the other's.
   alignas(cache_line) std::atomic<std::uint64_t> finished;
   std::atomic<std::uint64_t> staged;  ///< The bytes of all messages that it has put in, or taken.
-  const std::byte* exposed;  ///< Of a sender's long message, as `host_rank::expose` gives it.
   alignas(cache_line) std::uint64_t issued;
 
   void post(std::uint64_t number, const posting& mine) noexcept {

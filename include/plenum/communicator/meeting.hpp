@@ -44,7 +44,10 @@ struct loan {
 struct posting {
   signature call;
   loan lent = {};
-  void* owner = nullptr;  ///< The rank's own state, for peers in its process.
+
+  /// An address in the rank's own process: of its state, for peers there that launch its work, or
+  /// of its input, for peers elsewhere that fetch it.
+  void* handle = nullptr;
 };
 
 /// Where the ranks of an island compare their calls and lend each other their buffers. It numbers

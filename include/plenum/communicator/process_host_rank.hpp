@@ -25,8 +25,6 @@ class process_host_rank final : public host_rank {
       : host_rank(std::move(shared), ranks),
         scratch_(island().share(ranks,
                                 allocate_host(island().settings().scratch_bytes, audience::host))),
-        exposed_(island().share_one(ranks, allocate_host,
-                                    static_cast<std::size_t>(seats()) * sizeof(const std::byte*))),
         reader_(island(), ranks) {}
 
   region allocate(std::size_t bytes) override {
@@ -46,9 +44,20 @@ class process_host_rank final : public host_rank {
     return {scratch_.of(seat), scratch_.bytes()};
   }
 
-  const std::byte* expose(const call& send, const loan& lent) const override {
-    if (!reader_.suits(send.input_bytes)) return nullptr;
-    return lent.input != 0 || reader_.reaches(send.buffers.input) ? send.buffers.input : nullptr;
+  void* expose(const call& request, const loan& lent) const override {
+    if (!is_fair_to_fetch(request)) return nullptr;
+    const auto [input, output] = request.buffers;
+    const std::size_t bytes = request.is_message() ? request.input_bytes : request.used_input_bytes;
+    const bool irregular = request.signature.irregular;
+    // Peers' blocks may be long although this rank's are short.
+    if (bytes == 0 || (irregular && suits_trays(request, bytes))) {
+      return trays().of(seat()) + tray_of(meeting_place().number() + 1);
+    }
+    const bool is_long = reader_.suits(irregular ? std::max(bytes, request.output_bytes)
+                                                 : request.signature.bytes());
+    const bool overwrites = request.signature.pattern().is_scan && input == output;
+    if (!is_long || overwrites || (lent.input == 0 && !reader_.reaches(input))) return nullptr;
+    return const_cast<std::byte*>(input);
   }
 
   void fetch(int seat, std::byte* to, const std::byte* from, std::size_t bytes) const override {
@@ -56,6 +65,20 @@ class process_host_rank final : public host_rank {
   }
 
  private:
+  /// The `Legs` of one plain copy.
+  struct single_leg {
+    const std::byte* from;
+    std::byte* to;
+    std::size_t bytes;
+
+    static int sources() { return 1; }
+    static int destinations() { return 1; }
+    static int first_leg() { return 0; }
+    const std::byte* source(int /*leg*/) const { return from; }
+    std::byte* destination(int /*leg*/) const { return to; }
+    std::size_t length(int /*leg*/) const { return bytes; }
+  };
+
   /// What a rank stages for each peer in a round, so that all of it stays in the caches.
   static constexpr std::size_t piece_bytes = 128 * kibibyte;
 
@@ -77,12 +100,7 @@ class process_host_rank final : public host_rank {
 
   bool run_agreed(const call& request, stats& done) override {
     if (borrow(buffers())) return run_slices(request, done, {});
-    if (request.is_listed() && is_worth_fetching(request)) {
-      exposed()[seat()] = exposed_input(request);
-      if (!exchange()) return false;
-      const bool all_exposed = std::count(exposed(), exposed() + seats(), nullptr) == 0;
-      if (all_exposed) return run_fetched(request, done);
-    }
+    if (request.is_listed() && is_for_fetching(request)) return run_fetched(request, done);
 
     for (int peer = 0; peer < seats(); ++peer) {
       buffers()[peer] = {scratch_.of(peer), scratch_.of(peer)};
@@ -93,8 +111,8 @@ class process_host_rank final : public host_rank {
     return run_slices(request, done, {scratch_.of(seat()), lesser(wanted, scratch_.bytes())});
   }
 
-  const std::byte** exposed() const {
-    return reinterpret_cast<const std::byte**>(exposed_.memory.get());
+  const std::byte* exposed(int peer) const {
+    return static_cast<const std::byte*>(meeting_place().of(peer).handle);
   }
 
   /// What a rank fetches from each peer before it folds.
@@ -104,39 +122,40 @@ class process_host_rank final : public host_rank {
   }
 
   /// Each rank fetches its own result, which among many is fair only if the call has blocks.
-  bool is_worth_fetching(const call& request) const {
-    return (request.signature.pattern().has_blocks() || seats() == 2) &&
-           reader_.suits(traffic_of(request).longest() * request.part_bytes()) &&
-           request.part_bytes() <= landing_bytes();
+  bool is_fair_to_fetch(const call& request) const {
+    return request.is_message() || request.signature.pattern().has_blocks() || seats() == 2;
   }
 
-  /// Null if peers cannot read it, or a scan would overwrite it while they do.
-  const std::byte* exposed_input(const call& request) const {
-    const auto [input, output] = request.buffers;
-    if (request.used_input_bytes == 0) return scratch_.of(seat());  // any address will do
-    const bool overwrites = request.signature.pattern().is_scan && input == output;
-    return !overwrites && reader_.reaches(input) ? input : nullptr;
+  bool is_for_fetching(const call& request) const {
+    for (int peer = 0; peer < seats(); ++peer) {
+      if (exposed(peer) == nullptr) return false;
+    }
+    return reader_.suits(traffic_of(request).longest() * request.part_bytes()) &&
+           request.part_bytes() <= landing_bytes();
   }
 
   bool run_fetched(const call& request, stats& done) {
     const traffic flow = traffic_of(request);
     done = island_stats(request, algorithm::direct, 2, pulling(request, flow).crossings(seat()));
-    if (flow.pattern().folds) return fetch_and_fold(request, flow) && exchange();
+    const bool fetched =
+        flow.pattern().folds ? fetch_and_fold(request, flow) : fetch_blocks(request, flow);
+    if (fetched && line().exchange()) return true;
+    line().withdraw();
+    return false;
+  }
 
+  bool fetch_blocks(const call& request, const traffic& flow) {
     // Each rank starts with another peer, which spreads the load.
-    for (int turn = 0; turn < seats(); ++turn) {
+    for (int turn = 1; turn < seats(); ++turn) {
       const int peer = (seat() + turn) % seats();
       const segment taken = flow.received(seat(), peer);
-      if (taken.length == 0) continue;
-      const std::byte* const from = exposed()[peer] + flow.sent(peer, seat()).offset;
-      std::byte* const to = request.buffers.output + taken.offset;
-      if (peer != seat()) {
-        reader_.fetch(peer, to, from, taken.length);
-      } else if (to != from) {
-        line().team().copy(to, from, taken.length);
-      }
+      reader_.fetch(peer, request.buffers.output + taken.offset,
+                    exposed(peer) + flow.sent(peer, seat()).offset, taken.length);
     }
-    return exchange();
+    const segment kept = flow.received(seat(), seat());
+    const single_leg own{request.buffers.input + flow.sent(seat(), seat()).offset,
+                         request.buffers.output + kept.offset, kept.length};
+    return own.from == own.to || line().team().move(own, false);
   }
 
   bool fetch_and_fold(const call& request, const traffic& flow) {
@@ -150,22 +169,15 @@ class process_host_rank final : public host_rank {
         const segment sent = part.sent(peer, seat());
         std::byte* const landing =
             scratch_.of(seat()) + static_cast<std::size_t>(peer) * landing_bytes();
-        reader_.fetch(peer, landing, exposed()[peer] + sent.offset * size, sent.length * size);
+        reader_.fetch(peer, landing, exposed(peer) + sent.offset * size, sent.length * size);
         buffers()[peer].input = landing;
       }
-      if (!pull(request, part, true)) return false;
+      if (!pull(request, pulling(request, part), true)) return false;
     }
     return true;
   }
 
-  bool exchange() {
-    if (line().exchange()) return true;
-    line().withdraw();
-    return false;
-  }
-
   scratch_areas scratch_;
-  region exposed_;  ///< By seat, where in its process the input of the current call lies.
   peer_reader reader_;
   registry registry_;
 };

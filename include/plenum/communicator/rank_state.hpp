@@ -206,11 +206,11 @@ class rank_state {
   }
 
   /// Begins a call at the meeting.
-  void announce(const call& request, const loan& lent, void* owner = nullptr) {
+  void announce(const call& request, const loan& lent, void* handle = nullptr) {
     if (request.signature.irregular) {
       ledger_.enter(meeting_.number() + 1, seat(), request.routes, size());
     }
-    meeting_.post({request.signature, lent, owner}, request.offer);
+    meeting_.post({request.signature, lent, handle}, request.offer);
     island_->waiter().notify();
   }
 
