@@ -9,6 +9,11 @@ TEMPLATE_TEST_CASE("every operation gives the left fold of floats", "", float, d
   rig::check_all(rig::float_trials<TestType, TestType>());
 }
 
+TEMPLATE_TEST_CASE("many ranks get the left fold of floats too", "", float, double) {
+  rig::team ranks(7, rig::ways().front().options);
+  for (const rig::trial& kind : rig::float_trials<TestType, TestType>()) kind.check(ranks);
+}
+
 TEMPLATE_TEST_CASE("complex numbers add, multiply and average", "", float, double) {
   using complex = std::complex<TestType>;
   // Small whole parts, whose products are exact however they are rounded or fused.

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <plenum/core/bytes.hpp>
+#include <plenum/op/functors.hpp>
 #include <plenum/op/host_streaming.hpp>
 #include <plenum/op/reduction.hpp>
 
+#include <concepts>
 #include <cstddef>
 #include <cstring>
 #include <utility>
@@ -30,6 +32,31 @@ void store_packs(std::size_t count, std::size_t ahead, Get get, Pointers... to) 
       (put(to + first * sizeof(value)), ...);
     }
   }(std::make_index_sequence<Pack>());
+}
+
+/// Whether a reduction adds `float`s or `double`s as they are.
+template <class Reduction, class Number = typename Reduction::element>
+concept adds_reals = (std::same_as<Number, float> || std::same_as<Number, double>) &&
+                     std::same_as<Number, typename Reduction::accumulator> &&
+                     std::same_as<decltype(Reduction::op), sum_op>;
+
+/// Adds `bytes`, in whole runs of a 16-byte vector for each `I`, from all sources at once, so that
+/// the processor fetches their lines side by side. Compilers do not reliably vectorise such a loop.
+template <class Number, class Ends, std::size_t... I>
+void add_in_registers(std::byte* totals, const Ends& ends, std::size_t offset, std::size_t bytes,
+                      std::index_sequence<I...> /*run*/) {
+  // NOLINTNEXTLINE(modernize-use-using): an alias may lose the attributes.
+  typedef Number vector __attribute__((vector_size(16), aligned(1), may_alias));
+  for (std::size_t at = 0; at < bytes; at += sizeof...(I) * sizeof(vector)) {
+    const auto run_of = [&](int rank) { return ends.source(rank) + offset + at; };
+    const std::byte* run = run_of(0);
+    vector sums[] = {reinterpret_cast<const vector*>(run)[I]...};
+    for (int next = 1; next < ends.sources(); ++next) {
+      run = run_of(next);
+      ((sums[I] += reinterpret_cast<const vector*>(run)[I]), ...);
+    }
+    ((reinterpret_cast<vector*>(totals + at)[I] = sums[I]), ...);
+  }
 }
 
 /// How the results of a block reach memory.
@@ -76,9 +103,7 @@ struct block_reducer {
     } else if (last == 1) {
       deliver(combined(source(0), source(1)), totals);
     } else {
-      keep(totals, combined(source(0), source(1)));
-      for (int next = 2; next < last; ++next) keep(totals, combined(held(totals), source(next)));
-      deliver(combined(held(totals), source(last)), totals);
+      fold_many(totals);
     }
   }
 
@@ -114,6 +139,23 @@ struct block_reducer {
   std::byte* place(int rank) const { return ends.destination(rank) + first * result_size; }
 
   void keep(block& totals, auto terms) const { store_packs<Pack>(count, 0, terms, totals.bytes()); }
+
+  void fold_many(block& totals) const {
+    if constexpr (adds_reals<Reduction> && Pack > 1) {
+      constexpr std::size_t vectors = 8;
+      const std::size_t bytes = count * sizeof(element);
+      // With fewer sources, the extra pass over the totals costs more than it saves.
+      if (ends.sources() > 5 && bytes % (16 * vectors) == 0) {
+        add_in_registers<element>(totals.bytes(), ends, first * sizeof(element), bytes,
+                                  std::make_index_sequence<vectors>());
+        return deliver(held(totals), totals);
+      }
+    }
+    const int last = ends.sources() - 1;
+    keep(totals, combined(source(0), source(1)));
+    for (int next = 2; next < last; ++next) keep(totals, combined(held(totals), source(next)));
+    deliver(combined(held(totals), source(last)), totals);
+  }
 
   void deliver(auto terms, block& room) const {
     const int last = ends.destinations() - 1;
