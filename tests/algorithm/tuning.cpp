@@ -23,4 +23,15 @@ TEST_CASE("small messages go as packets and large ones directly, on every fabric
   CHECK(choice(1, 100, algorithm::automatic) == algorithm::direct);
 }
 
+TEST_CASE("a call with few blocks gives up packets sooner") {
+  const auto choice = [](std::uint64_t bytes, std::int32_t blocks) {
+    return choose_algorithm({.max_blocks = blocks, .collective = collective_code::all_reduce},
+                            tuning_for(fabric::shared_gpu, 2), bytes, 1);
+  };
+  CHECK(choice(8 * block_packet_limit, 8) == algorithm::packets);
+  CHECK(choice(8 * block_packet_limit + 1, 8) == algorithm::direct);
+  CHECK(choice(8 * block_packet_limit + 1, 0) == algorithm::packets);
+  CHECK(choice(mebibyte, 1000) == algorithm::direct);
+}
+
 }  // namespace tuning_tests

@@ -46,6 +46,9 @@ inline constexpr tuning tuning_table[] = {
 };
 // clang-format on
 
+/// Under `max_blocks`, a block that would have more to send as packets is quicker with flags.
+inline constexpr std::size_t block_packet_limit = 4 * kibibyte;
+
 constexpr tuning tuning_for(fabric between, int ranks) {
   return *std::find_if(std::begin(tuning_table), std::end(tuning_table), [&](const tuning& row) {
     return row.between == between && ranks <= row.most_ranks;
@@ -61,7 +64,10 @@ constexpr algorithm choose_algorithm(const signature& call, const tuning& tuned,
   }
   // Only an all-reduce reads a word once for all its peers.
   const std::size_t weight = call.collective == collective_code::all_reduce ? 1 : 2;
-  const bool small = weight * parts * part_bytes <= tuned.packet_limit;
+  const std::size_t bytes = weight * parts * part_bytes;
+  const auto blocks = static_cast<std::size_t>(call.max_blocks);
+  const bool small =
+      bytes <= tuned.packet_limit && (blocks == 0 || bytes <= blocks * block_packet_limit);
   return small && unit_shape::of(part_bytes).fits() ? algorithm::packets : algorithm::direct;
 }
 

@@ -287,8 +287,10 @@ __device__ void device_reduce_copy(const Reduction& reduction, const Ends& ends,
     const std::size_t pairs = doubles && aligned && ends.sources() == 2 ? body / doubled::tile : 0;
     const std::size_t paired = pairs >= share.warps() ? pairs * doubled::tile : 0;
     if constexpr (doubles) {
-      fold_spans<aligned_access<element, doubled>, 2>(reduction, ends, head * sizeof(element),
-                                                      paired * sizeof(element), share);
+      if (paired != 0) [[unlikely]] {  // or at least so long that a jump does not matter
+        fold_spans<aligned_access<element, doubled>, 2>(reduction, ends, head * sizeof(element),
+                                                        paired * sizeof(element), share);
+      }
     }
 
     const std::size_t first = (head + paired) * sizeof(element);
