@@ -24,10 +24,10 @@ void check_device_counts(std::string_view role, Counts& counts, const rank_state
   static_assert(integer<std::remove_const_t<buffer_element_t<Counts>>>,
                 "plenum: counts are integers");
   if (std::size(counts) != static_cast<std::size_t>(rank.size())) {
-    refuse("there are ", std::size(counts), " ", role, " for ", rank.size(),
+    refuse("the ", role, " has ", std::size(counts), " for ", rank.size(),
            " ranks; pass one for each");
   }
-  require_usable_on(rank.device(), data_of(counts), concat("list of ", role));
+  require_usable_on(rank.device(), data_of(counts), role);
 }
 
 /// Between islands it is the host that moves the data, so it must learn the counts.
@@ -89,8 +89,8 @@ stats all_to_all_v(communicator<device_space, Transports...>& comm, In&& in,
     static const kernel_set kernels{nullptr,
                                     reinterpret_cast<const void*>(&dispatch_kernel<counts_type>)};
     const auto& rank = access::state(comm);
-    check_device_counts("send counts", send_counts, *rank);
-    check_device_counts("receive counts", recv_counts, *rank);
+    check_device_counts("list of send counts", send_counts, *rank);
+    check_device_counts("list of receive counts", recv_counts, *rank);
     if (rank->seats() > most_dispatch_ranks) {
       refuse("device counts serve up to ", most_dispatch_ranks,
              " ranks an island; pass host counts");
