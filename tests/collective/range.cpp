@@ -2,9 +2,16 @@
 
 #if defined(__CUDACC__)
 #include <plenum/collective/range.cuh>
+
+#include <thrust/iterator/counting_iterator.h>
+#endif
+
+#if __has_include(<cuda_bf16.h>)
+#include <cuda_bf16.h>
 #endif
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
@@ -85,13 +92,66 @@ TEST_CASE("a range across ranks is reduced and scanned as if it were in one plac
   check_found(least, std::ranges::min_element(whole));
 }
 
-TEST_CASE("ranks that reduce a range by different built-in operations are told so") {
+TEST_CASE("ranks that make different calls on a range are told so") {
+  using spread::chain;
+  using spread::word;
+  const auto [twist, message] = GENERATE(table<int, const char*>({{0, "uint32, maximum"},
+                                                                  {1, "uint32, minimum"},
+                                                                  {2, "no init"},
+                                                                  {3, "an init with digest"}}));
   rig::team ranks(2, rig::ways().front().options);
-  const auto x = rig::numbered(ranks, 5);
-  const auto ends = ranks.outcomes([&](rig::member& mine) {
-    const int* const first = x[mine.index()].data();
-    mine.index() == 0 ? CALL(mine, reduce_range, first, first + 5, 0)
-                      : CALL(mine, reduce_range, first, first + 5, 0, plenum::maximum);
+  const rig::array<word> x[] = {{ranks[0], {1, 5}}, {ranks[1], {11, 15}}};
+  const auto ends = ranks.outcomes([&, twist = twist](rig::member& mine) {
+    word* const first = x[mine.index()].data();
+    word* const last = first + 2;
+    const bool is_odd = mine.index() == 1;
+    if (twist == 0 && is_odd) {
+      CALL(mine, reduce_range, first, last, word{}, chain{});
+    } else if (twist < 2) {
+      is_odd ? CALL(mine, arg_min, first, last) : CALL(mine, arg_max, first, last);
+    } else if (twist == 2 && is_odd) {
+      CALL(mine, inclusive_scan_range, first, last, first, chain{});
+    } else {
+      CALL(mine, exclusive_scan_range, first, last, first, word{is_odd}, chain{});
+    }
   });
-  CHECK(ends[0] == rig::failure{plenum::errc::mismatch, "int32, maximum"});
+  for (const rig::outcome& end : ends) CHECK(end == rig::failure{plenum::errc::mismatch, message});
 }
+
+#if __has_include(<cuda_bf16.h>)
+TEST_CASE("a NaN among small floats is their maximum, wherever in the range it lies") {
+  const std::size_t holder = GENERATE(0U, 1U);
+  rig::team ranks(2, rig::ways().front().options);
+  const auto part = [&](std::size_t rank) {
+    const __nv_bfloat16 five = __float2bfloat16(5);
+    return rig::array<__nv_bfloat16>(ranks[rank],
+                                     {five, rank == holder ? __float2bfloat16(NAN) : five, five});
+  };
+  const rig::array<__nv_bfloat16> x[] = {part(0), part(1)};
+  float greatest[2] = {};
+  plenum::located<__nv_bfloat16> found[2] = {};
+  ranks.each([&](rig::member& mine) {
+    const __nv_bfloat16* const first = x[mine.index()].data();
+    greatest[mine.index()] = __bfloat162float(
+        CALL(mine, reduce_range, first, first + 3, __float2bfloat16(0), plenum::maximum));
+    found[mine.index()] = CALL(mine, arg_max, first, first + 3);
+  });
+  for (const std::size_t rank : {0U, 1U}) {
+    CHECK(std::isnan(greatest[rank]));
+    CHECK(found[rank].rank == static_cast<int>(holder));
+    CHECK(found[rank].index == 1);
+  }
+}
+#endif
+
+#if defined(__CUDACC__)
+TEST_CASE("a range may come from Thrust's iterators") {
+  rig::team ranks(2, rig::ways().front().options);
+  int sums[2] = {};
+  ranks.each([&](rig::member& mine) {
+    const thrust::counting_iterator first(1000 * mine.comm.rank());
+    sums[mine.index()] = CALL(mine, reduce_range, first, first + 1000, 5);
+  });
+  for (const int sum : sums) CHECK(sum == 5 + 1999 * 1000);
+}
+#endif

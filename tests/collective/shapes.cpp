@@ -91,6 +91,18 @@ TEST_CASE("ranks that name different roots or counts are told both") {
   }
 }
 
+TEST_CASE("ranks that start an exclusive scan from different values are told so") {
+  rig::team ranks(3, rig::ways().front().options);
+  const auto x = rig::numbered(ranks, 9000);
+  const auto ends = ranks.outcomes([&](rig::member& mine) {
+    CALL(mine, exclusive_scan, x[mine.index()], x[mine.index()], mine.index() == 2 ? 1 : 0);
+  });
+  for (const rig::outcome& end : ends) {
+    CHECK(end == rig::failure{plenum::errc::mismatch, "sum, an init with digest"});
+    CHECK(end.ranks == std::vector{2});
+  }
+}
+
 TEST_CASE("lists too long for a kernel's parameters reach it all the same") {
   const std::size_t size = GENERATE(18U, 66U);
   plenum::options options = rig::ways().front().options;

@@ -111,6 +111,9 @@ auto issue(communicator<Space, Transports...>& comm, In& in, Out& out, extents s
                      reinterpret_cast<std::byte*>(data_of(out))};
     compile<Code, decltype(reduction), Space, Transports...>(*made);
     parsed::template apply<PerThread>(*made, rank->island().settings(), given...);
+    if constexpr (Code == collective_code::exclusive_scan) {
+      made->signature.root = sign_init(initial);
+    }
 
     if (pattern_of(Code).folds && !std::same_as<value, carried>) {
       made->shape.element_bytes = sizeof(value);

@@ -24,18 +24,14 @@
 
 namespace plenum::detail {
 
-template <class Op>
-struct total_op<device_space, Op> {
+template <class T, class Op>
+struct total_op<device_space, T, Op> {
   using plenum_wraps = Op;
 
-  Op op;
+  range_op<T, Op> op;
 
-  template <class T>
-  __device__ T operator()(const T& a, const T& b) const {
-    return device_combine(op, a, b);
-  }
+  __device__ T operator()(const T& a, const T& b) const { return device_combine(op, a, b); }
 
-  template <class T>
   __device__ part_total<T> operator()(const part_total<T>& a, const part_total<T>& b) const {
     if (!a.exists || !b.exists) return a.exists ? a : b;
     return {device_combine(op, a.value, b.value), true};

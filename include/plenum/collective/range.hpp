@@ -10,9 +10,12 @@
 #include <plenum/memory/span.hpp>
 #include <plenum/op/functors.hpp>
 #include <plenum/op/known_functors.hpp>
+#include <plenum/op/operation.hpp>
+#include <plenum/op/reduction.hpp>
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <iterator>
 #include <type_traits>
 #include <utility>
@@ -43,14 +46,34 @@ struct part_total {
   bool exists;
 };
 
-/// The device has its own, from which a functor that only the host can run does not compile.
-template <class Space, class Op>
-struct total_op {
-  using plenum_wraps = Op;
+/// Only an inclusive scan starts from none.
+template <class T>
+std::int32_t sign_init(const part_total<T>& init) {
+  return init.exists ? sign_init(init.value) : 0;
+}
 
+/// A built-in operation on two small floats, done as a collective does it, NaNs and all.
+template <class Op>
+struct widened_op {
   Op op;
 
   template <class T>
+  PLENUM_HOST_DEVICE T operator()(const T& a, const T& b) const {
+    return narrow<T>(op(widen<float>(a), widen<float>(b)));
+  }
+};
+
+/// What combines the values of a range.
+template <class T, class Op>
+using range_op = std::conditional_t<small_float<T> && built_in_operation<Op>, widened_op<Op>, Op>;
+
+/// The device has its own, from which a functor that only the host can run does not compile.
+template <class Space, class T, class Op>
+struct total_op {
+  using plenum_wraps = Op;
+
+  range_op<T, Op> op;
+
   part_total<T> operator()(const part_total<T>& a, const part_total<T>& b) const {
     if (!a.exists || !b.exists) return a.exists ? a : b;
     return {static_cast<T>(op(a.value, b.value)), true};
@@ -60,12 +83,18 @@ struct total_op {
 /// Of two that tie it keeps the earlier. A NaN beats any number, as in `maximum` and `minimum`.
 template <bool Greatest>
 struct keep_extreme {
+  using plenum_wraps = extremum_op<!Greatest>;
+
   template <class T>
   PLENUM_HOST_DEVICE static bool beats(const T& a, const T& b) {
-    if constexpr (std::floating_point<T>) {
-      if (a != a || b != b) return b == b;  // NOLINT(misc-redundant-expression)
+    if constexpr (small_float<T>) {
+      return beats(widen<float>(a), widen<float>(b));
+    } else {
+      if constexpr (std::floating_point<T>) {
+        if (a != a || b != b) return b == b;  // NOLINT(misc-redundant-expression)
+      }
+      return Greatest ? b < a : a < b;
     }
-    return Greatest ? b < a : a < b;
   }
 
   template <class T>
@@ -140,6 +169,9 @@ class range_call {
   static_assert(!std::same_as<op_type, mean_op>,
                 "plenum: a range has no mean; take its sum, and divide");
 
+  static_assert(!one_of<T, __half2, __nv_bfloat162> || !one_of<op_type, minimum_op, maximum_op>,
+                "plenum: pairs of small floats have no order; pass a range of single ones");
+
   static constexpr bool commutes = built_in_operation<op_type> || declared_commutative<given_op>;
 
  public:
@@ -149,7 +181,8 @@ class range_call {
       : comm_(comm),
         read_{first, comm.rank()},
         count_(checked_count(last - first)),
-        op_{canonical<T>(static_cast<const given_op&>(parsed::operation(given...)))},
+        op_{range_op<T, op_type>{
+            canonical<T>(static_cast<const given_op&>(parsed::operation(given...)))}},
         stream_(resolve_stream<PerThread>(
             parsed::template find<argument_kind::stream>(nullptr, given...))),
         part_(*access::state(comm), stream_) {
@@ -192,7 +225,7 @@ class range_call {
   Comm& comm_;
   reader<T, Iterator> read_;
   std::size_t count_;
-  total_op<space, op_type> op_;
+  total_op<space, T, op_type> op_;
   stream_handle stream_;
   range_part<space, T> part_;
 };

@@ -108,11 +108,15 @@ enum class operation_code : std::uint8_t {
 
 /// All that the ranks of a call must agree on.
 struct signature {
+  /// The `root` of an exclusive scan whose initial value has no digest.
+  static constexpr std::int32_t any_init = 1;
+
   std::uint64_t count = 0;  ///< Of a block. If irregular, 0 or a digest of the counts.
   std::uint32_t element_bytes = 0;
   std::uint32_t operation_bytes = 0;  ///< Of a user's functor.
   std::int32_t max_blocks = 0;
-  std::int32_t root = 0;  ///< Or a message's tag, or a digest of a plan or a channel's options.
+  std::int32_t root =
+      0;  ///< Or a message's tag, or a digest of a plan, a channel's options or an init.
   collective_code collective = collective_code::barrier;
   element_code element = element_code::user;
   operation_code operation = operation_code::user;
@@ -178,6 +182,9 @@ inline std::string name_arguments(const signature& call) {
   if (call.collective == collective_code::plan || call.collective == collective_code::channel) {
     text += concat(call.collective == collective_code::plan ? ", a plan" : ", options",
                    " with digest ", static_cast<std::uint32_t>(call.root));
+  }
+  if (call.collective == collective_code::exclusive_scan && call.root != signature::any_init) {
+    text += call.root == 0 ? ", no init" : concat(", an init with digest ", call.root);
   }
   if (call.narrowed) text += ", as the wire format of floats";
   if (call.reproducible) text += ", reproducible";

@@ -128,6 +128,7 @@ class any_reduction {
     } else {
       constexpr bool is_seeded = Code == collective_code::exclusive_scan;
       if (is_seeded && initial == nullptr) refuse("exclusive_scan needs an initial value");
+      if constexpr (is_seeded) made.signature.root = sign_init(load_as<T>(initial));
       const auto reduction = reduction_for<Code, T>(Op(), is_seeded ? load_as<T>(initial) : T());
       hold(reduction);
       detail::compile<Code, std::remove_const_t<decltype(reduction)>, Space, Transports...>(made);

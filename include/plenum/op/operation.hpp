@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/signature.hpp>
+#include <plenum/core/text.hpp>
 #include <plenum/op/element.hpp>
 #include <plenum/op/functors.hpp>
 #include <plenum/op/known_functors.hpp>
@@ -126,6 +127,18 @@ constexpr void sign_types(signature& call) {
     call.operation_bytes = sizeof(canonical_op);
   }
   call.element_bytes = sizeof(T);
+}
+
+/// What the ranks of an exclusive scan compare of its initial value. A type that may have padding
+/// is not compared.
+template <class T>
+std::int32_t sign_init(const T& init) {
+  if constexpr (element_code_of<T>() == element_code::user || std::same_as<T, long double>) {
+    return signature::any_init;
+  } else {
+    const auto bits = digest({reinterpret_cast<const char*>(&init), sizeof(T)});
+    return static_cast<std::int32_t>(bits % (INT32_MAX - 1)) + signature::any_init + 1;
+  }
 }
 
 }  // namespace detail
