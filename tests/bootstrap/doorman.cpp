@@ -4,6 +4,9 @@
 #include <plenum/bootstrap/doorman.hpp>
 #include <plenum/bootstrap/unique_id.hpp>
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <chrono>
 #include <cstddef>
 #include <span>
@@ -118,6 +121,40 @@ TEST_CASE("half-open connections are bounded in number and in time") {
   next_door.door.watch(held);
   CHECK(held.size() == 1 + doorman::few_strangers);
   CHECK(here.drops(loiterers.back()));
+}
+
+TEST_CASE("recordings that use up the descriptors make way for a guest") {
+  house here(true, {.challenges = true});
+  const greeting hello = greeting::of(here.key, 1, 2);
+  std::vector<connection> recordings;
+  const auto held = [&] {
+    std::vector<pollfd> sockets;
+    here.door.watch(sockets);
+    return sockets.size() - 1;
+  };
+  while (recordings.size() < 2 * doorman::few_strangers) {
+    recordings.push_back(here.visit(hello));
+    REQUIRE(nap_until(after(5s), [&] { return here.door.admit() || held() == recordings.size(); }));
+  }
+  connection guest = here.visit(hello);
+
+  rlimit usual{};
+  getrlimit(RLIMIT_NOFILE, &usual);
+  const int lowest_free = dup(guest.descriptor());
+  close(lowest_free);
+  const rlimit none_left{static_cast<rlim_t>(lowest_free), usual.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &none_left);
+  challenge reply;
+  bool is_asked = false;
+  const rig::outcome end = rig::outcome::of([&] {
+    is_asked = nap_until(after(5s), [&] {
+      return !here.door.admit() && guest.receive_all(&reply, sizeof(reply), {});
+    });
+  });
+  setrlimit(RLIMIT_NOFILE, &usual);
+  CAPTURE(end.message);
+  CHECK(!end.code);
+  CHECK(is_asked);
 }
 
 TEST_CASE("a rank tells nothing to a program that sits on the rendezvous's port") {

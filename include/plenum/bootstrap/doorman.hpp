@@ -138,8 +138,9 @@ class doorman {
     if (poll(&knock, 1, 0) <= 0) return false;
     const int descriptor = accept4(knock.fd, nullptr, nullptr, socket_flags);
     if (descriptor < 0 && (errno == EMFILE || errno == ENFILE)) {
-      if (strangers_.size() <= few_strangers) throw_no_descriptor("open a socket");
-      strangers_.pop_front();
+      queue& crowd = strangers_.size() > few_strangers ? strangers_ : challenged_;
+      if (crowd.size() <= few_strangers) throw_no_descriptor("open a socket");
+      crowd.pop_front();
     }
     if (descriptor < 0) return false;
     strangers_.push_back({{connection(context_, family_, descriptor)}, after(rules_.patience)});
