@@ -104,12 +104,13 @@ class trial {
                         {memory_.get() + output_at_, output_});
   }
 
-  /// A plan names neither the root nor the senders, so any one rank will do.
+  /// A plan names neither the root nor the senders, so any other rank will do.
   bool is_right() {
     bytes found(image_.size());
     rig::transfer(found.data(), memory_.get(), found.size());
     if (plan_.in_place()) std::copy_n(found.data() + input_at_, input_, image_.data() + input_at_);
     for (int sender = 0; sender < plan_.ranks(); ++sender) {
+      if (plan_.collective() == "sendrecv" && sender == mine_.comm.rank()) continue;
       encode(expected(sender), output_at_);
       if (found == image_) return true;
       if (plan_.collective() != "sendrecv") break;

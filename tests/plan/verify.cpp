@@ -105,6 +105,21 @@ TEST_CASE("a fault that needs a large message is found") {
   CHECK(report.sizes.back() > 4096);
 }
 
+TEST_CASE("pipelines that keep pace with each other only at some sizes are found") {
+  builder made({.collective = "mine"});
+  const builder::semaphore ready = made.add_semaphore(0);
+  made.add_block(0).pipeline(1040, 1, [&](block& each) { each.release(ready); });
+  made.add_block(0).pipeline(1024, 1, [&](block& each) { each.acquire(ready); });
+  check_fault(plenum::verify(made.build()), plan_fault::deadlock, "at 1040 bytes");
+}
+
+TEST_CASE("a sendrecv must give each rank the input of another") {
+  check_fault(
+      judge(swap, [](builder&, block& mine, auto, int rank,
+                     int) { mine.copy(builder::input(rank, 0), builder::output(rank, 0)); }),
+      plan_fault::wrong_result, "of rank 0, but sendrecv gives input chunk 0 of rank 1");
+}
+
 TEST_CASE("signals and waits that may swap places are a race, unless that is all one") {
   const int shape = GENERATE(0, 1, 2);
   const auto report = judge({.collective = "mine", .output_chunks = 2}, [&](builder& made,

@@ -15,7 +15,7 @@
 namespace plenum::detail {
 
 /// Compares outputs with what a plan's collective gives. A plan names neither its root nor its
-/// peers, so the first output that needs one sets it.
+/// peers, so the first output that needs one sets it. A peer is another rank, if there is one.
 class plan_outcome {
  public:
   plan_outcome(const plan_program& plan, plan_audit& audit, std::size_t chunk)
@@ -58,6 +58,7 @@ class plan_outcome {
     std::optional<int>& sender =
         senders_[gives == result::one_root ? 0 : static_cast<std::size_t>(rank)];
     if (!sender) sender = found.terms.empty() ? 0 : found.terms.front().rank;
+    if (gives != result::one_root && *sender == rank) sender = (rank + 1) % plan_.ranks();
     term.rank = *sender;
     return {{term}};
   }

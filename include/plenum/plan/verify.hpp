@@ -12,22 +12,25 @@
 #include <cstdint>
 #include <set>
 #include <string>
+#include <utility>
 
 namespace plenum {
 namespace detail {
 
 /// The lengths of a chunk, in cells, at which a plan takes another course: the least, one that its
 /// groups split unevenly, one that ends within a third pass, and one that wraps round its pool
-/// twice.
+/// twice. Where pipelines differ, also each one's window, at which any faster one has more passes.
 inline std::set<std::size_t> telling_chunks(const plan_program& plan) {
   constexpr std::size_t longest = std::size_t{1} << 40;
   std::size_t shares = 1;
   std::size_t window = 0;
   std::size_t slot = 0;
+  std::set<std::pair<std::size_t, std::size_t>> paces;
   for (const rank_program& mine : plan.programs) {
     for (const plan_instruction& next : mine.code) {
       shares = std::max<std::size_t>(shares, next.shares);
       window = std::max<std::size_t>(window, next.window);
+      if (next.loop_length != 0) paces.emplace(next.window, next.loop_chunks);
     }
     for (const plan_operand& next : mine.operands) slot = std::max<std::size_t>(slot, next.slot);
   }
@@ -40,13 +43,19 @@ inline std::set<std::size_t> telling_chunks(const plan_program& plan) {
                                   window == 0 ? 1 : 2 * slot + window + 1}) {
     chunks.insert(std::clamp(cells, least, most));
   }
+  for (const auto& pace : paces) {
+    if (paces.size() > 1) chunks.insert(std::clamp(pace.first, least, most));
+  }
   return chunks;
 }
 
 inline plan_report verify_within(const plan_program& plan, std::uint64_t budget) {
   plan_report report;
   std::string sizes;
-  for (const std::size_t chunk : telling_chunks(plan)) {
+  const std::set<std::size_t> chunks = telling_chunks(plan);
+  constexpr std::size_t usual_sizes = 4;
+  budget = budget / std::max(chunks.size(), usual_sizes) * usual_sizes;
+  for (const std::size_t chunk : chunks) {
     report.sizes.push_back(chunk * plan.alignment * plan.message_chunks());
     sizes += concat(sizes.empty() ? "" : ", ", report.sizes.back());
     try {
