@@ -22,6 +22,8 @@ def runs(gpus: int, ranks: list[int], patience: int) -> list[Run]:
             names = [name for name in COLLECTIVES if name != "group"]
             job = Job(count, "float", SIZES, "automatic", 0, 1, patience, placement, "all", names)
             field = contenders.on_host(job) + (contenders.on_device(job, gpus) if gpus else [])
+            if gpus and placement == "threads":
+                field.append(contenders.Contender("plenum pinned", "device", "pinned"))
             found += [(each, job) for each in field if each.name.startswith("plenum")]
     return found
 

@@ -1,4 +1,5 @@
-// plenum on the GPU. The variants are `kernel-per-rank`, `automatic` and `one-stream`.
+// plenum on the GPU. The variants are `kernel-per-rank`, `automatic`, `one-stream`, and `pinned`,
+// which goes through host memory.
 
 #include "device_sweep.cuh"
 #include "job.hpp"
@@ -35,6 +36,7 @@ void sweep(const bench::job& given, std::vector<communicator>& comms, const Op& 
 void run(const bench::job& given) {
   plenum::options options = bench::options_of(given);
   if (given.variant == "kernel-per-rank") options.launch = plenum::launch::kernel_per_rank;
+  options.peer_access = given.variant != "pinned";
   std::vector<communicator> comms;
   bench::report_start_up(given,
                          [&] { comms = plenum::make_local<communicator>(given.ranks, options); });

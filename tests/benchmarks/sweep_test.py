@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -77,6 +78,12 @@ class Sweep(unittest.TestCase):
         plan = model.Schedule.chosen(Path(WORKERS), 8, 8_000_000, link.round_bytes)
         self.assertEqual((plan.name, plan.peers), ("halving_doubling", 4))
         self.assertAlmostEqual(link.time(plan, 8_000_000), 6 * 10 + 1.75 * 4000)
+
+    @unittest.skipUnless(Path(WORKERS, "host_processes").exists(), "there is no MPI")
+    def test_checks_every_path_of_the_host(self):
+        done = sweep("--check", "--space", "host", "-g", "2")
+        self.assertEqual(done.returncode, 0, done.stdout)
+        self.assertEqual(len(re.findall(r": [1-9]\d+ cells; all right", done.stdout)), 4)
 
     def test_reports_the_paths_that_are_wrong_or_missing(self):
         with tempfile.TemporaryDirectory() as folder:
