@@ -1,5 +1,9 @@
 #include "interop/nccl/rig.hpp"
 
+#if defined(__CUDACC__)
+#include "support/gpu.cuh"
+#endif
+
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -111,6 +115,42 @@ TEST_CASE("every type is reduced by every operation, and an integer's average wr
     }
   }));
 }
+
+#if defined(__CUDACC__)
+TEST_CASE("a graph replays a sum, a sum of multiples and grouped messages") {
+  EACH_LAYOUT();
+  CHECK(on_all(where, [](ncclComm_t comm, int me) {
+    const lane stream;
+    const block in(poison(16));
+    const block outs[] = {block(poison(16)), block(poison(4)), block(poison(16))};
+    int factor = me + 1;
+    ncclRedOp_t scaled = ncclSum;
+    SUCCEEDS(ncclRedOpCreatePreMulSum(&scaled, &factor, ncclInt, ncclScalarHostImmediate, comm));
+    const auto enqueue = [&] {
+      SUCCEEDS(ncclAllReduce(in.data(), outs[0].data(), 4, ncclInt, ncclSum, comm, stream));
+      SUCCEEDS(ncclReduceScatter(in.data(), outs[1].data(), 1, ncclInt, scaled, comm, stream));
+      SUCCEEDS(ncclGroupStart());
+      SUCCEEDS(ncclSend(in.data(), 4, ncclInt, (me + 1) % ranks, comm, stream));
+      SUCCEEDS(ncclRecv(outs[2].data(), 4, ncclInt, (me + 3) % ranks, comm, stream));
+      SUCCEEDS(ncclGroupEnd());
+    };
+    const rig::graph graph = rig::capture(stream, enqueue);
+    SUCCEEDS(ncclRedOpDestroy(scaled, comm));
+    nccl_rig::expect_members(comm, me, {0, 1, 2, 3});  // all have uploaded
+
+    for (const int base : {10, 500}) {
+      const auto four = [](int value) { return ints({value, value, value, value}); };
+      in.write(four(base + me));
+      rig::cuda(cudaGraphLaunch(graph.get(), stream));
+      stream.finish();
+      expect(outs[0].read() == four(4 * base + 6), "the sum");
+      expect(outs[1].read() == ints({10 * base + 20}), "the sum of multiples");
+      expect(outs[2].read() == four(base + (me + 3) % ranks), "the message");
+    }
+    nccl_rig::expect_members(comm, me, {0, 1, 2, 3});
+  }));
+}
+#endif
 
 TEST_CASE("each rank's factor scales its own elements, from the host or the device") {
   EACH_LAYOUT();

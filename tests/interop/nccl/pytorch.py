@@ -4,6 +4,7 @@ Every rank draws all ranks' inputs, and works out the results alone.
 """
 
 import copy
+import ctypes
 import importlib.util
 import os
 import subprocess
@@ -38,6 +39,10 @@ device = torch.device("cuda", rank % torch.cuda.device_count())
 torch.cuda.set_device(device)
 generator = torch.Generator().manual_seed(size)
 Op = dist.ReduceOp
+
+version = ctypes.c_int()
+ctypes.CDLL(None).ncclGetVersion(ctypes.byref(version))
+assert version.value // 100 == 227, "another NCCL is loaded"
 
 
 def draw(count, dtype=torch.float32):
@@ -90,6 +95,15 @@ def reductions():
         for part in parts:
             dist.all_reduce(part)
     check(torch.cat(parts), inputs.sum(0))
+    shares, wholes = poison(5, 20 // size), poison(5, size, 20)
+    with dist._coalescing_manager():
+        for share, part in zip(shares, inputs[rank].chunk(5), strict=True):
+            dist.reduce_scatter_tensor(share, part)
+    check(shares, inputs.sum(0).view(5, size, -1)[:, rank])
+    with dist._coalescing_manager():
+        for whole, part in zip(wholes, inputs[rank].chunk(5), strict=True):
+            dist.all_gather_into_tensor(whole, part)
+    check(wholes, inputs.view(size, 5, 20).transpose(0, 1))
 
 
 def moves():
@@ -131,6 +145,12 @@ def moves():
     objects = ["from 0" if rank == 0 else None]
     dist.broadcast_object_list(objects, 0)
     assert objects == ["from 0"]
+    objects = [None] * size if rank == 1 else None
+    dist.gather_object(rank, objects, 1)
+    assert rank != 1 or objects == list(range(size))
+    received = [None]
+    dist.scatter_object_list(received, objects, 1)
+    assert received == [rank]
     dist.barrier()
 
 
