@@ -71,6 +71,19 @@ const std::vector<collective> collectives{
     {"gather", 2, [](auto& comm, auto one, auto all) { return plenum::gather(comm, one, all, 2); }},
     {"scatter", 2,
      [](auto& comm, auto one, auto all) { return plenum::scatter(comm, all, one, 2); }},
+    {"all_to_all", 8,
+     [](auto& comm, auto, auto all) {
+       std::vector<int> out(all.size());
+       return plenum::all_to_all(comm, all, out);
+     }},
+    {"all_gather_v", 4,
+     [](auto& comm, auto one, auto all) {
+       return plenum::all_gather_v(comm, one, all, {count, count, count, count});
+     }},
+    {"inclusive_scan", 3,  // two of them between mates
+     [](auto& comm, auto one, auto) {
+       return plenum::inclusive_scan(comm, one, one, plenum::algorithm::ring);
+     }},
     {"send_recv", 4, [](auto& comm, auto one, auto all) {
        return plenum::send_recv(comm, one, (comm.rank() + 2) % 4, all.first(count),
                                 (comm.rank() + 2) % 4);

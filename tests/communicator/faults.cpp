@@ -39,6 +39,8 @@ fault draw_fault(std::mt19937& random) {
     plan.count = 1 + random() % (std::size_t{1} << random() % 18);
     plan.delay = std::chrono::microseconds(random() % 20'000);
     plan.shrinks = random() % 2 == 0;
+    plan.replays = rig::on_device && random() % 4 == 0;
+    if (rig::on_device && random() % 4 == 0) plan.launch = plenum::launch::kernel_per_rank;
     if (plan.is_possible()) return plan;
   }
 }
@@ -49,6 +51,18 @@ std::size_t memory_in_use() {
   std::size_t resident = 0;
   std::ifstream("/proc/self/statm") >> mapped >> resident;
   return mallinfo2().uordblks / 1024 + resident * static_cast<std::size_t>(getpagesize()) / 1024;
+}
+
+/// What all programs hold on the GPU, in KiB.
+std::size_t gpu_memory_in_use() {
+#if defined(__CUDACC__)
+  std::size_t free = 0;
+  std::size_t total = 0;
+  rig::cuda(cudaMemGetInfo(&free, &total));
+  return (total - free) / 1024;
+#else
+  return 0;
+#endif
 }
 
 /// Prepares a sum with the other rank of `pair`. The result begins it, and returns what ends it.
@@ -109,7 +123,9 @@ TEST_CASE("after a death, an abort does not wait for another communicator's call
 }
 
 TEST_CASE("every fault is the right error on every rank, and names the rank that caused it") {
-  const std::string places = GENERATE("a0 a0 a0", "a0 a1 a2", "a0 b1 c2 d3", "a0 b1 b2 a0 c3");
+  const std::string layouts[] = {"a0 a0 a0", "a0 a1 a2", "a0 b1 c2 d3", "a0 b1 b2 a0 c3"};
+  const unsigned layout = GENERATE(0U, 1U, 2U, 3U);
+  const std::string& places = layouts[layout];
   // Time is short on the device, where a process takes a second to start, and under sanitizers.
   const unsigned stride = rig::on_device || rig::effort(8) == 1 ? 4 : 1;
   std::mt19937 random(static_cast<unsigned>(places.size()));
@@ -121,11 +137,30 @@ TEST_CASE("every fault is the right error on every rank, and names the rank that
     plan.victim = plan.when == moment::after ? 0 : 2;
     plan.count = number % 2 == 0 ? 3 : 40'000;
     plan.shrinks = !plan.times_out();
-    if (!plan.is_possible() || (number + places.size() / 3) % stride != 0) continue;
+    if (!plan.is_possible() || (number + layout + 2) % stride != 0) continue;
     CAPTURE(plan);
     CHECK(rig::all_succeeded(stage(plan)));
   }
 }
+
+#if defined(__CUDACC__)
+TEST_CASE("a fault under graph replay is the right error too, in each way of launching") {
+  using enum plenum::launch;
+  const auto [places, launch] =
+      GENERATE(table<std::string, plenum::launch>({{"a0 a0 a0", kernel_per_rank},
+                                                   {"a0 a1 a2", automatic},
+                                                   {"a0 a1 a2", kernel_per_rank},
+                                                   {"a0 a0 b1", automatic}}));
+  const kind what = GENERATE(kind::kill, kind::stop, kind::abort, kind::idle);
+  fault plan{places, what, what == kind::idle ? moment::after : moment::during};
+  plan.count = 40'000;
+  plan.shrinks = !plan.times_out();
+  plan.launch = launch;
+  plan.replays = true;
+  CAPTURE(plan);
+  if (plan.is_possible()) CHECK(rig::all_succeeded(stage(plan)));
+}
+#endif
 
 TEST_CASE("random faults", "[.soak]") {
   std::mt19937 random(rig::seed());
@@ -150,13 +185,18 @@ TEST_CASE("memory stays flat over many calls", "[.soak]") {
         worker mine(comm, 2048);
         std::mt19937 random(rig::seed());
         std::size_t warm = 0;
+        std::size_t warm_gpu = 0;
         for (std::uint64_t round = 0; round < calls; ++round) {
-          if (round == calls / 10) warm = memory_in_use();
+          if (round == calls / 10) {
+            warm = memory_in_use();
+            warm_gpu = gpu_memory_in_use();
+          }
           const auto subject = draw<call>(random, call_names);
           const std::size_t most = round % 16 == 0 ? 2048 : 16;
           mine.run(subject, 1 + random() % most, round);
         }
         const std::size_t used = memory_in_use();
+        expect(gpu_memory_in_use() <= warm_gpu, "the GPU's memory does not grow");
         plenum::barrier(comm);
         if (comm.rank() == 0) {
           std::cout << calls << " calls on " << places << ": " << warm << " KiB after a tenth, "

@@ -1,5 +1,7 @@
 #include "support/rig.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
@@ -83,7 +85,9 @@ TEST_CASE("ranks leave in any order, with calls in flight, and leave nothing beh
   for (int i = 0; i < 3; ++i) cycle(way);
   const auto descriptors = entries("/proc/self/fd");
   const auto threads = entries("/proc/self/task");
+  const std::size_t heap = mallinfo2().uordblks;
   for (int i = 0; i < (rig::on_device ? 30 : 1000); ++i) cycle(way);
+  if (!rig::on_device) CHECK(mallinfo2().uordblks < heap + 16'000);  // the driver keeps pools
   CHECK(entries("/proc/self/fd") <= descriptors);
   CHECK(entries("/proc/self/task") <= threads + 3);  // a joined thread may linger there
 }

@@ -6,14 +6,22 @@
 #include "support/rig.hpp"
 #include "transport/conformance.hpp"
 
+#if defined(__CUDACC__)
+#include "support/gpu.cuh"
+#endif
+
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <ostream>
+#include <source_location>
 #include <span>
 #include <string>
 #include <thread>
@@ -34,9 +42,9 @@ enum class kind { kill, stop, raise, abort, idle, skip, count, element, operatio
 inline constexpr const char* kind_names[] =
     {"kill", "stop", "throw", "abort", "idle", "skip", "count", "element", "operation", "root", "collective"};
 
-enum class call { all_reduce, reduce, broadcast, gather, scatter, all_gather, reduce_scatter, all_to_all, scan, send_recv };
+enum class call { all_reduce, reduce, broadcast, gather, scatter, all_gather, reduce_scatter, all_to_all, scan, exclusive_scan, barrier, all_to_all_v, send_recv };
 inline constexpr const char* call_names[] =
-    {"all_reduce", "reduce", "broadcast", "gather", "scatter", "all_gather", "reduce_scatter", "all_to_all", "scan", "send_recv"};
+    {"all_reduce", "reduce", "broadcast", "gather", "scatter", "all_gather", "reduce_scatter", "all_to_all", "scan", "exclusive_scan", "barrier", "all_to_all_v", "send_recv"};
 // clang-format on
 
 /// Before the first call, in the middle of calls, or after the second has ended.
@@ -51,10 +59,14 @@ struct fault {
   std::size_t count = 1000;
   std::chrono::microseconds delay = 3ms;  ///< Of a fault `during` the calls.
   bool shrinks = false;                   ///< Whether the survivors then go on.
+  plenum::launch launch = plenum::launch::automatic;
+  bool replays = false;  ///< Whether the call is captured once, and then launched as a graph.
 
   bool is_mismatch() const { return what >= kind::skip; }
   bool hits_process() const { return what == kind::kill || what == kind::stop; }
   bool times_out() const { return what == kind::stop || what == kind::idle; }
+
+  bool is_checked_pairwise() const { return subject >= call::all_to_all_v; }
 
   int size() const { return static_cast<int>(places.size() + 1) / 3; }
   char process_of(int rank) const { return places[3 * static_cast<std::size_t>(rank) + 1]; }
@@ -75,14 +87,16 @@ struct fault {
     return std::cmp_less(culprits().size(), size()) && (what != kind::root || has_root) &&
            ((what != kind::element && what != kind::operation) || subject == call::all_reduce) &&
            (what != kind::collective || subject != call::send_recv) &&
-           (when != moment::during || strikes_any_time);
+           (!is_mismatch() || what == kind::collective || subject != call::barrier) &&
+           (!is_mismatch() || !replays) && (when != moment::during || strikes_any_time);
   }
 
   friend std::ostream& operator<<(std::ostream& out, const fault& self) {
     return out << kind_names[static_cast<int>(self.what)] << " by rank " << self.victim << " of "
                << self.places << ", moment " << static_cast<int>(self.when) << ", "
                << call_names[static_cast<int>(self.subject)] << " of " << self.count << ", delay "
-               << self.delay.count() << (self.shrinks ? ", then shrink" : "");
+               << self.delay.count() << ", launch " << static_cast<int>(self.launch)
+               << (self.replays ? ", replayed" : "") << (self.shrinks ? ", then shrink" : "");
   }
 };
 
@@ -99,21 +113,51 @@ class worker {
     if (twist == kind::collective) subject = subject == call::scan ? call::reduce : call::scan;
     if (twist == kind::count) count += 1;
     const int root = (static_cast<int>(round % 64) + (twist == kind::root ? 1 : 0)) % size();
-    const bool splits_in =
-        subject == call::scatter || subject == call::reduce_scatter || subject == call::all_to_all;
-    const bool splits_out =
-        subject == call::gather || subject == call::all_gather || subject == call::all_to_all;
-    const auto blocks = static_cast<std::size_t>(size());
-    const std::span in(plenum::detail::start_of<int>(memory_), splits_in ? blocks * count : count);
-    const std::span out(in.data() + room_, splits_out ? blocks * count : count);
+    examine(subject, count, root, round,
+            [&](std::span<int> in, std::span<int> out) { issue(subject, in, out, root, twist); });
+  }
 
+#if defined(__CUDACC__)
+  /// Returns what runs the call in a round, from a graph.
+  std::function<void(std::uint64_t)> capture(call subject, std::size_t count) {
+    const std::shared_ptr<CUstream_st> stream = plenum::detail::make_stream();
+    mine_.stream = stream.get();
+    const auto both = buffers_of(subject, count);
+    const rig::graph graph =
+        rig::capture(stream.get(), [&] { issue(subject, both[0], both[1], 0, kind::idle); });
+    return [=, this](std::uint64_t round) {
+      examine(subject, count, 0, round, [&](std::span<int> /*in*/, std::span<int> /*out*/) {
+        rig::cuda(cudaGraphLaunch(graph.get(), stream.get()));
+      });
+    };
+  }
+#endif
+
+ private:
+  int rank() const { return mine_.comm.rank(); }
+  int size() const { return mine_.comm.size(); }
+
+  std::array<std::span<int>, 2> buffers_of(call subject, std::size_t count) const {
+    const bool splits_both = subject == call::all_to_all || subject == call::all_to_all_v;
+    const bool splits_in =
+        splits_both || subject == call::scatter || subject == call::reduce_scatter;
+    const bool splits_out = splits_both || subject == call::gather || subject == call::all_gather;
+    const std::size_t whole = static_cast<std::size_t>(size()) * count;
+    int* const start = plenum::detail::start_of<int>(memory_);
+    return {std::span(start, splits_in ? whole : count),
+            std::span(start + room_, splits_out ? whole : count)};
+  }
+
+  void examine(call subject, std::size_t count, int root, std::uint64_t round,
+               const std::function<void(std::span<int>, std::span<int>)>& make_call) {
+    const auto [in, out] = buffers_of(subject, count);
     std::vector<int> values(in.size());
     for (std::size_t i = 0; i < in.size(); ++i) values[i] = input(rank(), i, round);
     rig::transfer(in.data(), values.data(), in.size_bytes());
     values.assign(out.size(), -1);
     rig::transfer(out.data(), values.data(), out.size_bytes());
 
-    issue(subject, in, out, root, twist);
+    make_call(in, out);
 #if defined(__CUDACC__)
     mine_.comm.synchronize(mine_.stream);
 #endif
@@ -124,10 +168,6 @@ class worker {
       expect(false, concat("no wrong result as a success, in round ", round));
     }
   }
-
- private:
-  int rank() const { return mine_.comm.rank(); }
-  int size() const { return mine_.comm.size(); }
 
   static int input(int rank, std::size_t index, std::uint64_t round) {
     return static_cast<int>(conformance::random_bits(rank, index, round) % 1000);
@@ -151,6 +191,14 @@ class worker {
       case call::reduce_scatter: CALL(mine_, reduce_scatter, in, out); break;
       case call::all_to_all: CALL(mine_, all_to_all, in, out); break;
       case call::scan: CALL(mine_, inclusive_scan, in, out); break;
+      case call::exclusive_scan: CALL(mine_, exclusive_scan, in, out, 7); break;
+      case call::barrier: CALL(mine_, barrier, std::source_location::current()); break;
+      case call::all_to_all_v: {
+        const auto ranks = static_cast<std::size_t>(size());
+        const std::vector counts(ranks, in.size() / ranks);
+        CALL(mine_, all_to_all_v, in, counts, out, counts);
+        break;
+      }
       case call::send_recv:
         CALL(mine_, send_recv, in, (rank() + 1) % size(), out, (rank() + size() - 1) % size());
     }
@@ -172,8 +220,11 @@ class worker {
       case call::all_gather: return input(owner, i % count, round);
       case call::scatter: return input(root, in_my_block, round);
       case call::reduce_scatter: return sum(size(), in_my_block);
+      case call::all_to_all_v:
       case call::all_to_all: return input(owner, in_my_block, round);
       case call::scan: return sum(rank() + 1, i);
+      case call::exclusive_scan: return 7 + sum(rank(), i);
+      case call::barrier: return -1;
       default: return input((rank() + size() - 1) % size(), i, round);
     }
   }
@@ -217,6 +268,10 @@ class actor {
 
   void call_until_failure() {
     worker calls(comm_, plan_.count + 4);
+    std::function<void(std::uint64_t)> replay;
+#if defined(__CUDACC__)
+    if (plan_.replays) replay = calls.capture(plan_.subject, plan_.count);
+#endif
     ++ready();
     rig::await(ready(), plan_.size());
     const std::jthread bystander([this](const std::stop_token& ended) { interfere(ended); });
@@ -227,7 +282,8 @@ class actor {
           rank_ == plan_.victim && round == fateful && plan_.when != moment::during;
       if (strikes) strike();
       if (strikes && plan_.what == kind::skip) continue;
-      calls.run(plan_.subject, plan_.count + round % 3, round, strikes ? plan_.what : kind::idle);
+      const kind twist = strikes ? plan_.what : kind::idle;
+      replay ? replay(round) : calls.run(plan_.subject, plan_.count + round % 3, round, twist);
     }
   }
 
@@ -253,8 +309,8 @@ class actor {
     errc expected = plan_.what == kind::abort ? errc::aborted : errc::peer_lost;
     if (plan_.times_out()) expected = errc::timeout;
     if (plan_.is_mismatch()) expected = errc::mismatch;
-    // Of a message's two ends, neither is the odd one.
-    const bool is_named = plan_.is_mismatch() && plan_.subject == call::send_recv
+    // Of a pair, neither is the odd one.
+    const bool is_named = plan_.is_mismatch() && plan_.is_checked_pairwise()
                               ? std::ranges::count(end.ranks, plan_.victim) == 1
                               : !end.ranks.empty() && std::ranges::includes(culprits_, end.ranks);
     expect(end.code == expected && is_named,
@@ -292,6 +348,7 @@ inline std::vector<rig::outcome> stage(const fault& plan) {
   plenum::options options = rig::job_options();
   options.timeout = 1h;
   options.scratch_bytes = 256 << 10;
+  options.launch = plan.launch;
   auto outcomes = rig::run_job<communicator>(
       plan.places, options, [&](communicator& comm, rig::common& shared) {
         const auto beside = std::ranges::count(plan.places, plan.process_of(comm.rank()));

@@ -1,0 +1,169 @@
+// What the types allow, between processes and hosts.
+
+#include "support/catch.hpp"
+#include "support/job.hpp"
+#include "transport/conformance.hpp"
+
+#if __has_include(<cuda_fp16.h>)
+#include <cuda_fp16.h>
+#endif
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace typed_jobs {
+namespace {
+
+using communicator = plenum::communicator<rig::space, plenum::transport::p2p,
+                                          plenum::transport::ipc, plenum::transport::tcp>;
+using rig::expect;
+
+struct member {
+  communicator& comm;
+  CUstream_st* stream = nullptr;
+
+  void finish() const {
+#if defined(__CUDACC__)
+    comm.synchronize(stream);
+#endif
+  }
+};
+
+/// Memory that no other process has mapped.
+template <class T>
+class held {
+ public:
+  held(const member& owner, const std::vector<T>& values)
+      : memory_(conformance::plain_memory(owner.comm, values.size() * sizeof(T))) {
+    rig::transfer(data(), values.data(), memory_.size);
+  }
+
+  T* data() const { return plenum::detail::start_of<T>(memory_); }
+  std::size_t size() const { return memory_.size / sizeof(T); }
+
+  std::vector<T> read() const {
+    std::vector<T> values(size());
+    rig::transfer(values.data(), data(), memory_.size);
+    return values;
+  }
+
+ private:
+  plenum::region memory_;
+};
+
+template <class Value>
+auto tabulate(std::size_t count, const Value& value) {
+  std::vector<decltype(value(count))> values(count);
+  for (std::size_t i = 0; i < count; ++i) values[i] = value(i);
+  return values;
+}
+
+std::vector<rig::outcome> run(const std::string& places,
+                              const std::function<void(const member&)>& body) {
+  plenum::options options = rig::job_options();
+  options.scratch_bytes = 256 << 10;
+  return rig::run_job<communicator>(
+      places, options, [&](communicator& comm, rig::common& /*shared*/) { body({comm}); });
+}
+
+constexpr std::size_t count = 100'003;
+
+float input(int rank, std::size_t i) {
+  return conformance::whole_float(conformance::random_bits(rank, i, 1));
+}
+
+struct scale {
+  float factor;
+  PLENUM_HOST_DEVICE float operator()(float x) const { return x * factor; }
+};
+
+struct add {
+  const float* residual;
+  PLENUM_HOST_DEVICE float operator()(float x, std::size_t i) const { return x + residual[i]; }
+};
+
+void check_hooks(const member& mine, const held<float>& in) {
+  const int me = mine.comm.rank();
+  const held out(mine, std::vector(count, -1.0F));
+  CALL(mine, all_reduce, in, out, plenum::before(scale{static_cast<float>(me + 2)}),
+       plenum::after(add{in.data()}));
+  mine.finish();
+  const auto expected = [&](std::size_t i) {
+    return 2 * input(0, i) + 3 * input(1, i) + 4 * input(2, i) + input(me, i);
+  };
+  expect(out.read() == tabulate(count, expected), "each rank's own hooks");
+}
+
+void check_wire([[maybe_unused]] const member& mine, [[maybe_unused]] const held<float>& in) {
+#if __has_include(<cuda_fp16.h>)
+  const held out(mine, std::vector(count, -1.0F));
+  CALL(mine, all_reduce, in, out, plenum::wire<__half>, plenum::reproducible);
+  mine.finish();
+  const auto expected = [](std::size_t i) {
+    return __half2float(__float2half(input(0, i) + input(1, i) + input(2, i)));
+  };
+  expect(out.read() == tabulate(count, expected), "a sum that is rounded once");
+#endif
+}
+
+#if defined(__CUDACC__)
+/// Sends blocks of uneven lengths by counts on the device. The output of rank 1 has `spare` more
+/// elements than it needs.
+void check_dispatch(const member& mine, int spare) {
+  const int me = mine.comm.rank();
+  const auto length = [](int from, int to) { return (from + 2 * to) % 4 * 30'001; };
+  const auto append = [&](std::vector<int>& values, int from, int to) {
+    for (int i = 0; i < length(from, to); ++i) values.push_back(16 * i + 4 * from + to);
+    return length(from, to);
+  };
+  std::vector<int> sent;
+  std::vector<int> expected;
+  const held send_counts(
+      mine, tabulate(3, [&](std::size_t to) { return append(sent, me, static_cast<int>(to)); }));
+  const auto expected_counts =
+      tabulate(3, [&](std::size_t from) { return append(expected, static_cast<int>(from), me); });
+  expected.resize(static_cast<std::size_t>(std::ssize(expected) + (me == 1 ? spare : 0)), -1);
+
+  const held in(mine, sent);
+  const held out(mine, std::vector(expected.size(), -1));
+  const held counts(mine, std::vector(3, -1));
+  CALL(mine, all_to_all_v, in, plenum::device_span(send_counts.data(), 3), out,
+       plenum::device_span(counts.data(), 3));
+  mine.finish();
+  expect(counts.read() == expected_counts && out.read() == expected, "the blocks and their counts");
+}
+#endif
+
+}  // namespace
+
+TEST_CASE("hooks, narrow wires and device counts work over every transport") {
+  const std::string places = GENERATE("a0 a1 a2", "a0 a1 b2");
+  CAPTURE(places);
+  const auto outcomes = run(places, [](const member& mine) {
+    const held in(mine, tabulate(count, [&](std::size_t i) { return input(mine.comm.rank(), i); }));
+    check_hooks(mine, in);
+    check_wire(mine, in);
+#if defined(__CUDACC__)
+    check_dispatch(mine, 5);
+#endif
+  });
+  CHECK(rig::all_succeeded(outcomes));
+}
+
+#if defined(__CUDACC__)
+TEST_CASE("device counts that exceed an output are an error over every transport") {
+  const std::string places = GENERATE("a0 a1 a2", "a0 a1 b2");
+  CAPTURE(places);
+  for (const rig::outcome& end :
+       run(places, [](const member& mine) { check_dispatch(mine, -1); })) {
+    CAPTURE(end.message);
+    CHECK(end.code == plenum::errc::invalid_usage);
+    CHECK(end.ranks == std::vector{1});
+  }
+}
+#endif
+
+}  // namespace typed_jobs
