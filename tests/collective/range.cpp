@@ -16,6 +16,7 @@
 #include <cstdint>
 #include <numeric>
 #include <random>
+#include <utility>
 #include <vector>
 
 namespace spread {
@@ -138,7 +139,7 @@ TEST_CASE("a NaN among small floats is their maximum, wherever in the range it l
   });
   for (const std::size_t rank : {0U, 1U}) {
     CHECK(std::isnan(greatest[rank]));
-    CHECK(found[rank].rank == static_cast<int>(holder));
+    CHECK(std::cmp_equal(found[rank].rank, holder));
     CHECK(found[rank].index == 1);
   }
 }

@@ -268,9 +268,10 @@ class actor {
 
   void call_until_failure() {
     worker calls(comm_, plan_.count + 4);
-    std::function<void(std::uint64_t)> replay;
 #if defined(__CUDACC__)
-    if (plan_.replays) replay = calls.capture(plan_.subject, plan_.count);
+    const auto replay = plan_.replays ? calls.capture(plan_.subject, plan_.count) : nullptr;
+#else
+    const std::function<void(std::uint64_t)> replay;
 #endif
     ++ready();
     rig::await(ready(), plan_.size());
