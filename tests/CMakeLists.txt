@@ -140,6 +140,7 @@ foreach(space IN LISTS spaces)
   plenum_add_tests(${space} types/short_integers collective/all_reduce_int8.cpp collective/all_reduce_int16.cpp)
   plenum_add_tests(${space} types/long_integers collective/all_reduce_int32.cpp collective/all_reduce_int64.cpp)
   plenum_add_tests(${space} types/floats collective/all_reduce_floats.cpp collective/all_reduce_user_types.cpp)
+  set(floats_program ${added_program})
   plenum_add_tests(${space} ranks/conformance collective/typed_jobs.cpp communicator/split.cpp
                    transport/conformance.cpp)
   plenum_add_tests(${space} ranks/faults communicator/faults.cpp communicator/shrink.cpp)
@@ -156,6 +157,15 @@ foreach(space IN LISTS spaces)
 endforeach()
 
 if(PLENUM_WITH_CUDA)
+  find_program(compute_sanitizer compute-sanitizer HINTS ${CUDAToolkit_BIN_DIR})
+  if(compute_sanitizer)
+    set(launch ${compute_sanitizer} --error-exitcode 1)
+    plenum_test_program(device/memcheck ${floats_program} .cu --warn ${none_ran} "many ranks*")
+    unset(launch)
+  else()
+    plenum_skip_test(device/memcheck "there is no compute-sanitizer")
+  endif()
+
   plenum_add_tests(device ranks/moves collective/dispatch.cu communicator/bundle.cu
                    communicator/device_post.cu)
   plenum_add_tests(device ranks/channels channel/block_all_reduce.cu)
