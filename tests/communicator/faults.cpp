@@ -160,6 +160,12 @@ TEST_CASE("a fault under graph replay is the right error too, in each way of lau
   CAPTURE(plan);
   if (plan.is_possible()) CHECK(rig::all_succeeded(stage(plan)));
 }
+
+TEST_CASE("another island names the rank that does not replay, and not the mate that awaits it") {
+  fault plan{"a0 b1 b2", kind::idle, moment::after, call::barrier};
+  plan.replays = true;
+  CHECK(rig::all_succeeded(stage(plan)));
+}
 #endif
 
 TEST_CASE("random faults", "[.soak]") {

@@ -68,6 +68,12 @@ struct fault {
 
   bool is_checked_pairwise() const { return subject >= call::all_to_all_v; }
 
+  /// Whether the mates of a rank that does not replay can go on to wait for other islands.
+  bool may_hide_culprit() const {
+    return replays && times_out() && places.find('b') != std::string::npos &&
+           subject != call::all_reduce && subject != call::barrier;
+  }
+
   int size() const { return static_cast<int>(places.size() + 1) / 3; }
   char process_of(int rank) const { return places[3 * static_cast<std::size_t>(rank) + 1]; }
 
@@ -314,7 +320,7 @@ class actor {
     const bool is_named = plan_.is_mismatch() && plan_.is_checked_pairwise()
                               ? std::ranges::count(end.ranks, plan_.victim) == 1
                               : !end.ranks.empty() && std::ranges::includes(culprits_, end.ranks);
-    expect(end.code == expected && is_named,
+    expect(end.code == expected && (is_named || plan_.may_hide_culprit()),
            concat("the right error and rank, not ", plenum::detail::name_ranks(end.ranks), ": ",
                   end.message));
     expect(comm_.status() == expected, "the failure sticks");

@@ -50,6 +50,16 @@ inline double stillness_of(const std::vector<int>& chain, const evidence& all) {
   return least;
 }
 
+/// Whether the chain ends at a rank that has issued the accuser's device call. Its kernel may be
+/// waiting for a mate's, which shows only once that times out too.
+inline bool may_end_in_kernel(const std::vector<int>& chain, int accuser, const evidence& all) {
+  const testimony& mine = all[accuser].said;
+  if (chain.empty() || mine.count == 0 || mine.calls[0].on_device == 0) return false;
+  const witness& last = all[chain.back()];
+  return last.status == witness::state::present && !last.waits() &&
+         last.said.collectives[1] >= mine.collectives[1];
+}
+
 inline std::string name_delay(const std::vector<int>& blamed, bool is_silent, bool is_absent) {
   const char* const otherwise = is_absent ? "not arrived" : "made no progress";
   return concat(name_ranks(blamed), blamed.size() == 1 ? " has " : " have ",

@@ -67,7 +67,8 @@ class tribunal {
   }
 
  private:
-  /// How long a mismatch waits for ranks that have yet to make the call.
+  /// How long a mismatch waits for ranks that have yet to make the call, and a timeout for the word
+  /// of a kernel.
   static constexpr std::chrono::milliseconds latecomers_grace{500};
   static constexpr double never = 1e300;
 
@@ -106,11 +107,13 @@ class tribunal {
     }
     if (health_.failed()) return true;
     if (next.suspicion.code() == errc::timeout) {
-      answer.still_seconds = stillness_of(chain_of(next.suspicion, next.rank, all), all);
+      const std::vector<int> chain = chain_of(next.suspicion, next.rank, all);
+      answer.still_seconds = stillness_of(chain, all);
       if (answer.still_seconds < next.timeout_seconds) {
         send(next.rank, frame::of(frame::kind::ruling, answer));
         return true;
       }
+      if (!has_passed(next.last_orders) && may_end_in_kernel(chain, next.rank, all)) return false;
     } else if (next.suspicion.code() == errc::mismatch && !has_passed(next.last_orders) &&
                disagreement(next.rank, all).lacks_voices()) {
       return false;

@@ -119,7 +119,12 @@ TEST_CASE("every type is reduced by every operation, and an integer's average wr
 #if defined(__CUDACC__)
 TEST_CASE("a graph replays a sum, a sum of multiples and grouped messages") {
   EACH_LAYOUT();
-  CHECK(on_all(where, [](ncclComm_t comm, int me) {
+  const auto body = [](ncclComm_t comm, int me, rig::common& shared) {
+    // Nobody sets up or frees memory while a peer's kernel waits.
+    const auto meet = [&](int times) {
+      ++shared.counters[0];
+      rig::await(shared.counters[0], times * ranks);
+    };
     const lane stream;
     const block in(poison(16));
     const block outs[] = {block(poison(16)), block(poison(4)), block(poison(16))};
@@ -136,7 +141,7 @@ TEST_CASE("a graph replays a sum, a sum of multiples and grouped messages") {
     };
     const rig::graph graph = rig::capture(stream, enqueue);
     SUCCEEDS(ncclRedOpDestroy(scaled, comm));
-    nccl_rig::expect_members(comm, me, {0, 1, 2, 3});  // all have uploaded
+    meet(1);
 
     for (const int base : {10, 500}) {
       const auto four = [](int value) { return ints({value, value, value, value}); };
@@ -147,8 +152,9 @@ TEST_CASE("a graph replays a sum, a sum of multiples and grouped messages") {
       expect(outs[1].read() == ints({10 * base + 20}), "the sum of multiples");
       expect(outs[2].read() == four(base + (me + 3) % ranks), "the message");
     }
-    nccl_rig::expect_members(comm, me, {0, 1, 2, 3});
-  }));
+    meet(2);
+  };
+  CHECK(rig::all_succeeded(nccl_rig::run_job(where, body)));
 }
 #endif
 
