@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -43,7 +44,8 @@ def describe_machine(gpus: int) -> list[str]:
         lines += output_of(os.environ.get("CUDACXX", "nvcc"), "--version").splitlines()[-1:]
         query = "--query-gpu=name,driver_version,compute_cap,compute_mode"
         lines.append(output_of("nvidia-smi", query, "--format=csv,noheader"))
-        lines.append(output_of("nvidia-smi", "topo", "-m").split("\n\n")[0])
+        links = output_of("nvidia-smi", "topo", "-m").split("\n\n")[0]
+        lines.append(re.sub(r"\x1b\[\d*m", "", links))  # it underlines even into a pipe
     return lines
 
 
