@@ -93,6 +93,17 @@ TEST_CASE("a range across ranks is reduced and scanned as if it were in one plac
   check_found(least, std::ranges::min_element(whole));
 }
 
+TEST_CASE("ranks that reduce a range by different built-in operations are told so") {
+  rig::team ranks(2, rig::ways().front().options);
+  const auto x = rig::numbered(ranks, 5);
+  const auto ends = ranks.outcomes([&](rig::member& mine) {
+    const int* const first = x[mine.index()].data();
+    mine.index() == 0 ? CALL(mine, reduce_range, first, first + 5, 0)
+                      : CALL(mine, reduce_range, first, first + 5, 0, plenum::maximum);
+  });
+  CHECK(ends[0] == rig::failure{plenum::errc::mismatch, "int32, maximum"});
+}
+
 TEST_CASE("ranks that make different calls on a range are told so") {
   using spread::chain;
   using spread::word;
