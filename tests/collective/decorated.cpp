@@ -1,3 +1,4 @@
+#include "collective/hooks.hpp"
 #include "support/rig.hpp"
 
 #include <algorithm>
@@ -12,16 +13,6 @@
 #include <vector>
 
 namespace decorations {
-
-struct scale {
-  float factor;
-  PLENUM_HOST_DEVICE float operator()(float x) const { return x * factor; }
-};
-
-struct add {
-  const float* residual;
-  PLENUM_HOST_DEVICE float operator()(float x, std::size_t i) const { return x + residual[i]; }
-};
 
 /// Whole numbers, whose sums are exact in any order.
 std::vector<float> draw(std::size_t seed, std::size_t count) {

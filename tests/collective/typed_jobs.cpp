@@ -1,5 +1,6 @@
 // What the types allow, between processes and hosts.
 
+#include "collective/hooks.hpp"
 #include "support/catch.hpp"
 #include "support/job.hpp"
 #include "transport/conformance.hpp"
@@ -19,6 +20,8 @@ namespace {
 
 using communicator = plenum::communicator<rig::space, plenum::transport::p2p,
                                           plenum::transport::ipc, plenum::transport::tcp>;
+using decorations::add;
+using decorations::scale;
 using rig::expect;
 
 struct member {
@@ -74,16 +77,6 @@ constexpr std::size_t count = 100'003;
 float input(int rank, std::size_t i) {
   return conformance::whole_float(conformance::random_bits(rank, i, 1));
 }
-
-struct scale {
-  float factor;
-  PLENUM_HOST_DEVICE float operator()(float x) const { return x * factor; }
-};
-
-struct add {
-  const float* residual;
-  PLENUM_HOST_DEVICE float operator()(float x, std::size_t i) const { return x + residual[i]; }
-};
 
 void check_hooks(const member& mine, const held<float>& in) {
   const int me = mine.comm.rank();
