@@ -125,7 +125,7 @@ plenum_add_tests(host ranks/algorithm algorithm/lane.cpp algorithm/schedule.cpp 
                  communicator/topology.cpp)
 plenum_add_tests(host ranks/basics bootstrap/local_rendezvous.cpp communicator/host_rank.cpp core/error.cpp
                  communicator/request.cpp interop/mpi_device_support.cpp memory/buffer_traits.cpp
-                 op/operation.cpp transport/concepts.cpp)
+                 op/host_copy.cpp op/operation.cpp transport/concepts.cpp)
 plenum_add_tests(host ranks/sockets algorithm/across.cpp bootstrap/address.cpp bootstrap/socket_rendezvous.cpp transport/tcp.cpp)
 plenum_add_tests(host ranks/watch algorithm/tuning_file.cpp bootstrap/doorman.cpp communicator/liaison.cpp
                  communicator/peer_reader.cpp core/logger.cpp core/timeline.cpp transport/failing.cpp)

@@ -8,6 +8,7 @@
 #include <plenum/memory/host_memory.hpp>
 #include <plenum/memory/region.hpp>
 #include <plenum/memory/space.hpp>
+#include <plenum/op/host_copy.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -67,7 +68,7 @@ struct ground<host_space> {
 
   template <class Scope>
   static void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-    std::copy_n(from, bytes, to);
+    host_copy(to, from, bytes);
   }
 };
 

@@ -8,10 +8,10 @@
 #include <plenum/core/light_span.hpp>
 #include <plenum/core/stats.hpp>
 #include <plenum/core/table.hpp>
+#include <plenum/op/host_copy.hpp>
 
 #include <algorithm>
 #include <cstddef>
-#include <cstring>
 
 namespace plenum::detail {
 
@@ -53,7 +53,7 @@ class host_letter : public letter {
 
   bool open() {
     const bool leaves_it = request().sends && is_short();
-    if (leaves_it) std::copy_n(request().buffers.input, bytes(), slot());
+    if (leaves_it) host_copy(slot(), request().buffers.input, bytes());
     const loan lent = is_short() ? loan{} : rank().lend(request());
     void* const exposed = request().sends && !leaves_it ? host().expose(request(), lent) : nullptr;
     if (request().sends || !is_short()) post({request().signature, lent, exposed});
@@ -63,7 +63,7 @@ class host_letter : public letter {
 
   bool choose() {
     if (is_short()) {
-      std::copy_n(slot(), bytes(), request().buffers.output);
+      host_copy(request().buffers.output, slot(), bytes());
       return close();
     }
     source_ = borrow();
@@ -87,7 +87,7 @@ class host_letter : public letter {
   bool pull() {
     rank().health().throw_if_failed();
     const std::size_t length = lesser(64 * mebibyte, bytes() - moved_);
-    std::memcpy(request().buffers.output + moved_, source_ + moved_, length);
+    host_copy(request().buffers.output + moved_, source_ + moved_, length);
     rank().island().waiter().show_progress();
     moved_ += length;
     return moved_ < bytes() || close();
@@ -104,8 +104,8 @@ class host_letter : public letter {
     if (length == 0) return false;
 
     std::byte* const place = scratch.data() + static_cast<std::size_t>(to()) * room + own % room;
-    std::memcpy(request().sends ? place : request().buffers.output + moved_,
-                request().sends ? request().buffers.input + moved_ : place, length);
+    host_copy(request().sends ? place : request().buffers.output + moved_,
+              request().sends ? request().buffers.input + moved_ : place, length);
     mine().staged.store(own + length, std::memory_order_release);
     rank().island().waiter().notify();
     moved_ += length;

@@ -16,10 +16,10 @@
 #include <plenum/core/light_span.hpp>
 #include <plenum/core/table.hpp>
 #include <plenum/memory/host_memory.hpp>
+#include <plenum/op/host_copy.hpp>
 
 #include <algorithm>
 #include <cstddef>
-#include <cstring>
 #include <memory>
 #include <utility>
 
@@ -103,7 +103,7 @@ class host_rank : public rank_state {
 
   /// Copies from an address in the process of the rank at a seat.
   virtual void fetch(int /*seat*/, std::byte* to, const std::byte* from, std::size_t bytes) const {
-    std::memcpy(to, from, bytes);
+    host_copy(to, from, bytes);
   }
 
   stats run(const call& request) final {

@@ -2,8 +2,8 @@
 
 #include <plenum/algorithm/executor.hpp>
 #include <plenum/communicator/courier.hpp>
+#include <plenum/op/host_copy.hpp>
 
-#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -23,7 +23,7 @@ class spool {
              const std::byte* outbound, std::byte* inbound) {
     if (next == step::put || next == step::expect) {
       if (!marks.continues) add(part, marks);
-      std::copy_n(outbound, part.send_bytes, contents_.back().get() + part.offset);
+      host_copy(contents_.back().get() + part.offset, outbound, part.send_bytes);
       return;
     }
     next == step::exchange ? network.exchange_all(jobs_) : take(part, inbound);
@@ -42,7 +42,7 @@ class spool {
   }
 
   void take(const exchange_job::piece& part, std::byte* inbound) {
-    std::copy_n(jobs_[taken_].into + part.offset, part.receive_bytes, inbound);
+    host_copy(inbound, jobs_[taken_].into + part.offset, part.receive_bytes);
     if (part.offset + part.receive_bytes == jobs_[taken_].receive_bytes) ++taken_;
   }
 

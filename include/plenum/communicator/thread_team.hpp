@@ -6,12 +6,12 @@
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/timeline.hpp>
+#include <plenum/op/host_copy.hpp>
 #include <plenum/op/host_reduce_copy.hpp>
 #include <plenum/op/host_streaming.hpp>
 
 #include <atomic>
 #include <cstddef>
-#include <cstring>
 
 namespace plenum::detail {
 
@@ -130,7 +130,7 @@ class thread_team {
 
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) const {
     const traced step(waiter_.health().timeline(), activity::copy, bytes);
-    std::memcpy(to, from, bytes);
+    host_copy(to, from, bytes);
   }
 
  private:

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <plenum/core/bytes.hpp>
+#include <plenum/op/host_copy.hpp>
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
 // An ordinary store first reads its cache line, which for an output too large for the caches costs
 // a third of the memory's bandwidth. Streaming stores do not, but no flag orders them.
@@ -30,7 +30,7 @@ class streaming_stores {
 
   /// Copies, by streaming if that is wanted.
   void put(std::byte* to, const std::byte* from, std::size_t bytes) const {
-    wanted_ ? copy(to, from, bytes) : static_cast<void>(std::memcpy(to, from, bytes));
+    wanted_ ? copy(to, from, bytes) : host_copy(to, from, bytes);
   }
 
 #if defined(__x86_64__) && !defined(__CUDA_ARCH__)
@@ -48,13 +48,13 @@ class streaming_stores {
             : "x"(load_as<vector>(from + part)));
       }
     }
-    if (lines != bytes) std::memcpy(to + lines, from + lines, bytes - lines);
+    host_copy(to + lines, from + lines, bytes - lines);
   }
 #else
   ~streaming_stores() = default;
 
   static void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-    std::memcpy(to, from, bytes);
+    host_copy(to, from, bytes);
   }
 #endif
 
