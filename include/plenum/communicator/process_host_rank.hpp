@@ -46,7 +46,7 @@ class process_host_rank final : public host_rank {
 
   void* expose(const call& request, const loan& lent) const override {
     if (!is_fair_to_fetch(request)) return nullptr;
-    const auto [input, output] = request.buffers;
+    const std::byte* const input = request.buffers.input;
     const std::size_t bytes = request.is_message() ? request.input_bytes : request.used_input_bytes;
     const bool irregular = request.signature.irregular;
     // Peers' blocks may be long although this rank's are short.
@@ -55,8 +55,7 @@ class process_host_rank final : public host_rank {
     }
     const bool is_long = reader_.suits(irregular ? std::max(bytes, request.output_bytes)
                                                  : request.signature.bytes());
-    const bool overwrites = request.signature.pattern().is_scan && input == output;
-    if (!is_long || overwrites || (lent.input == 0 && !reader_.reaches(input))) return nullptr;
+    if (!is_long || (lent.input == 0 && !reader_.reaches(input))) return nullptr;
     return const_cast<std::byte*>(input);
   }
 
@@ -121,9 +120,10 @@ class process_host_rank final : public host_rank {
     return lesser(piece_bytes, share / cache_line * cache_line);
   }
 
-  /// Each rank fetches its own result, which among many is fair only if the call has blocks.
+  /// Each rank fetches its own result. Without blocks, some would have others' shares of the work.
   bool is_fair_to_fetch(const call& request) const {
-    return request.is_message() || request.signature.pattern().has_blocks() || seats() == 2;
+    const pattern& kind = request.signature.pattern();
+    return request.is_message() || kind.has_blocks() || (seats() == 2 && !kind.folds);
   }
 
   bool is_for_fetching(const call& request) const {
