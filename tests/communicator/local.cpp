@@ -7,8 +7,10 @@
 #include <cstddef>
 #include <filesystem>
 #include <iterator>
+#include <memory>
 #include <random>
 #include <stdexcept>
+#include <thread>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -40,6 +42,20 @@ TEST_CASE("spawn aborts the others when a rank throws, and rethrows that excepti
     plenum::barrier(comm);
   };
   CHECK_THROWS_AS(plenum::spawn<communicator>(4, body, way.options), std::domain_error);
+}
+
+TEST_CASE("spawn rethrows a rank's exception, although the others fail while its stack unwinds") {
+  const bool times_out = GENERATE(false, true);
+  const auto body = [&](communicator& whole) {
+    const std::shared_ptr<void> slow_destructor(nullptr, [&](void* /*none*/) {
+      while (whole.rank() == 1 && !whole.status()) std::this_thread::yield();
+    });
+    communicator part = whole.split(0);
+    if (whole.rank() == 1) throw std::domain_error("the first");
+    whole.set_timeout(std::chrono::milliseconds(50));
+    plenum::barrier(times_out ? whole : part);
+  };
+  CHECK_THROWS_AS(plenum::spawn<communicator>(2, body), std::domain_error);
 }
 
 TEST_CASE("an empty communicator refuses calls") {

@@ -11,30 +11,36 @@
 
 namespace plenum::detail {
 
-inline bool current_exception_is_abort() {
+/// How near an exception is to the cause. A thread's own arrives only once its stack has unwound,
+/// and by then others may have found it absent or gone.
+enum class relevance { none, abort, absence, cause };
+
+inline relevance relevance_of_current_exception() {
   try {
     throw;
-  } catch (const error& cause) {
-    return cause.code() == errc::aborted;
+  } catch (const error& failure) {
+    if (failure.code() == errc::aborted) return relevance::abort;
+    const bool misses = failure.code() == errc::timeout || failure.code() == errc::peer_lost;
+    return misses ? relevance::absence : relevance::cause;
   } catch (...) {
-    return false;
+    return relevance::cause;
   }
 }
 
 /// Runs `work(i)` for every i below `count` at once, each on a thread of its own, and rethrows the
-/// first exception. `give_up(i)` follows a throw, and must end whatever the others wait for.
+/// first of the most relevant exceptions. `give_up(i)` follows a throw, and must end whatever the
+/// others wait for.
 inline void run_on_threads(int count, const std::function<void(int)>& work,
                            const std::function<void(int)>& give_up) {
   std::mutex mutex;
   std::exception_ptr first;
-  bool first_is_echo = false;  // of another thread's exception, which may be slower to arrive
+  relevance best = relevance::none;
   const auto failed = [&](int i) {
     {
       const std::scoped_lock lock(mutex);
-      const bool is_echo = current_exception_is_abort();
-      if (!first || (first_is_echo && !is_echo)) {
+      if (const relevance mine = relevance_of_current_exception(); mine > best) {
         first = std::current_exception();
-        first_is_echo = is_echo;
+        best = mine;
       }
     }
     give_up(i);
