@@ -20,6 +20,7 @@
 #include <span>
 #include <string>
 #include <thread>
+#include <vector>
 
 namespace faults {
 namespace {
@@ -165,6 +166,29 @@ TEST_CASE("another island names the rank that does not replay, and not the mate 
   fault plan{"a0 b1 b2", kind::idle, moment::after, call::barrier};
   plan.replays = true;
   CHECK(rig::all_succeeded(stage(plan)));
+}
+
+TEST_CASE("a timeout ends the cudaFree of a rank that its mate's graph awaits, and names it") {
+  plenum::options options = rig::job_options();
+  options.launch = plenum::launch::kernel_per_rank;
+  const auto outcomes =
+      rig::run_job<communicator>("a0 a0", options, [](communicator& comm, rig::common& shared) {
+        plenum::region memory = conformance::plain_memory(comm, sizeof(int));
+        const auto begin_sum = prepare_sum(comm, {plenum::detail::start_of<int>(memory), 1});
+        plenum::barrier(comm.host());
+        if (comm.rank() == 0) {
+          comm.set_timeout(500ms);
+          const auto end_sum = begin_sum();
+          shared.counters[0] = 1;
+          return end_sum();
+        }
+        rig::await(shared.counters[0], 1);
+        memory = {};
+        while (!comm.status()) std::this_thread::sleep_for(1ms);
+      });
+  CHECK(outcomes[0].code == errc::timeout);
+  CHECK(outcomes[0].ranks == std::vector{1});
+  CHECK(rig::all_succeeded({outcomes[1]}));
 }
 #endif
 

@@ -308,7 +308,11 @@ class actor {
     shared_.note_strike();
     if (plan_.hits_process()) raise(plan_.what == kind::kill ? SIGKILL : SIGSTOP);
     if (plan_.what == kind::abort) comm_.abort();
-    if (plan_.what == kind::raise) throw plenum::error(errc::system, "thrown");
+    if (plan_.what == kind::raise) {
+      // Unwinding frees memory, for which CUDA would await the mates' graphs until their timeout.
+      if (plan_.replays) comm_ = {};
+      throw plenum::error(errc::system, "thrown");
+    }
     while (plan_.what == kind::idle && !comm_.status()) std::this_thread::sleep_for(1ms);
   }
 

@@ -115,8 +115,8 @@ struct signature {
   std::uint32_t element_bytes = 0;
   std::uint32_t operation_bytes = 0;  ///< Of a user's functor.
   std::int32_t max_blocks = 0;
-  std::int32_t root =
-      0;  ///< Or a message's tag, or a digest of a plan, a channel's options or an init.
+  /// Or a message's tag, or a digest of a plan, of a channel's options or of an initial value.
+  std::int32_t root = 0;
   collective_code collective = collective_code::barrier;
   element_code element = element_code::user;
   operation_code operation = operation_code::user;
