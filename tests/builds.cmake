@@ -13,6 +13,7 @@ endfunction()
 file(GLOB_RECURSE headers RELATIVE ${include_dir} CONFIGURE_DEPENDS ${include_dir}/*)
 list(FILTER headers EXCLUDE REGEX "interop/mpi(_channel|_transport)?\\.")  # their test includes them first
 list(FILTER headers EXCLUDE REGEX "nccl\\.(cuh|h)$|instantiate\\.cuh")  # so do the library, and examples
+list(FILTER headers EXCLUDE REGEX "(/core|/plenum|/plan)\\.(hpp|cuh)$|/channel\\.cuh")  # these only include others
 # One that another of its kind includes before all else has been compiled alone with that.
 foreach(header IN LISTS headers)
   file(STRINGS ${include_dir}/${header} first REGEX "^#(include|define|if)" LIMIT_COUNT 1)
@@ -25,6 +26,8 @@ foreach(space IN LISTS spaces)
   add_library(${space}_headers_alone OBJECT)
   target_link_libraries(${space}_headers_alone PRIVATE plenum_strict)
 endforeach()
+# These would take half of the time. The examples are built without.
+target_precompile_headers(host_headers_alone PRIVATE <algorithm> <atomic> <chrono> <functional> <memory>)
 if(PLENUM_WITH_CUDA)
   set_target_properties(device_headers_alone PROPERTIES CUDA_PTX_COMPILATION ON)
 endif()

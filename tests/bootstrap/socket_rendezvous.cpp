@@ -200,7 +200,7 @@ TEST_CASE("signals disturb nothing, and a child process would inherit no descrip
     });
 
     communicator comm(rig::id_of(rank, shared), rank, 3, on_host(rank / 2));
-    for (int i = 0; i < 10; ++i) check_sum(comm, 600'000);
+    for (int i = 0; i < 10; ++i) check_sum(comm, rig::effort(600'000U));
     for (const int descriptor : descriptors()) {
       expect(std::ranges::count(before, descriptor) != 0 || fcntl(descriptor, F_GETFD) != 0,
              "close-on-exec");

@@ -182,7 +182,9 @@ void check_plan(rig::rank_tools& mine, const plenum::plan& plan, const trial::se
 void check_sizes(rig::rank_tools& mine, const std::vector<plenum::plan>& plans) {
   for (const plenum::plan& plan : plans) {
     // 2,520 is divided by any chunks here, and the last size outgrows the plan's memory.
-    for (const std::size_t count : {2520U, 0U, 1U, 1001U, 20'160U}) check_plan(mine, plan, {count});
+    for (const std::size_t count : {2520U, 0U, 1U, 1001U, 2520 + rig::effort(20'160U)}) {
+      check_plan(mine, plan, {count});
+    }
     check_plan(mine, plan, {.count = 2520, .in_buffer = true});
     check_plan(mine, plan, {777, element::of<triple, int>()});
   }
