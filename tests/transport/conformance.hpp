@@ -229,9 +229,11 @@ class examiner {
     const buffer uneven(comm_, comm_.rank() == 1 ? 0 : 100);
     const std::size_t in_place_steps =
         check_sum(first.data() + skew(4), second.data() + skew(8), count).steps;
-    check_sum(first.data(), first.data(), count);
-    check_sum(comm_.rank() == 1 ? in() : first.data(), second.data(), count);
-    check_sum(comm_.rank() == 1 ? second.data() : first.data(), out(), count);
+    for (const std::size_t length : {std::size_t{300}, count}) {
+      check_sum(first.data(), first.data(), length);
+      check_sum(comm_.rank() == 1 ? in() : first.data(), second.data(), length);
+      check_sum(comm_.rank() == 1 ? second.data() : first.data(), out(), length);
+    }
     {
       const plenum::registration held = comm_.register_memory(std::span(in(), room));
       const plenum::registration inner = comm_.register_memory(std::span(out(4), room / 2));

@@ -81,11 +81,19 @@ class process_host_rank final : public host_rank {
   /// What a rank stages for each peer in a round, so that all of it stays in the caches.
   static constexpr std::size_t piece_bytes = 128 * kibibyte;
 
+  /// Past this, an all-reduce in place makes up for its second step.
+  static constexpr std::size_t most_tray_bytes_of_buffer = 512;
+
   bool all_reduce(const call& request, stats& done) override {
     if (!suits_trays(request, request.input_bytes)) return host_rank::all_reduce(request, done);
-    fill_tray(request, request.input_bytes);
-    announce(request, {});
+    const bool may_lend = request.input_bytes > most_tray_bytes_of_buffer;
+    const loan lent = may_lend ? lend(request) : loan{};
+    if (lent.input == 0) fill_tray(request, request.input_bytes);
+    announce(request, lent);
     await_agreement(request);
+    for (int peer = 0; may_lend && peer < seats(); ++peer) {
+      if (meeting_place().of(peer).lent.input != 0) return run_agreed(request, done);
+    }
     const fold_job job{{trays().starts(), tray_of(meeting_place().number()), 0, seats()},
                        holding::elements,
                        request.buffers.output,
