@@ -20,18 +20,14 @@ class doubling {
  public:
   explicit doubling(crossing& call) : call_(call) {}
 
-  /// The name of this way for a collective with blocks.
-  static constexpr algorithm name_for(const pattern& kind) {
-    return kind.has_root() ? algorithm::tree : algorithm::recursive_doubling;
-  }
-
   /// Whether it was asked for or is the cheaper, and all blocks fit the scratch area.
   bool suits() const {
     const signature& what = call_.call;
     const auto ranks = static_cast<std::size_t>(ranks_);
     const std::size_t whole = ranks * call_.flow.longest() * call_.shape.accumulator_bytes;
     if (what.irregular || what.reproducible || whole > call_.scratch.area_bytes()) return false;
-    if (what.algorithm != algorithm::automatic) return what.algorithm == name_for(what.pattern());
+    if (what.algorithm != algorithm::automatic)
+      return what.algorithm == doubling_for(what.pattern());
 
     const bool on_rails = !what.pattern().has_root() &&
                           what.collective != collective_code::all_to_all && !call_.is_flat();
@@ -42,7 +38,7 @@ class doubling {
   }
 
   void run() {
-    call_.done.algorithm = name_for(call_.call.pattern());
+    call_.done.algorithm = doubling_for(call_.call.pattern());
     switch (call_.call.collective) {
       case collective_code::all_gather: return all_gather();
       case collective_code::gather: return gather();

@@ -167,6 +167,11 @@ class schedule {
   int surplus_;
 };
 
+/// The schedule of few rounds for a collective with blocks.
+constexpr algorithm doubling_for(const pattern& kind) {
+  return kind.has_root() ? algorithm::tree : algorithm::recursive_doubling;
+}
+
 /// How much order a call needs among its operands.
 enum class ordering { none, by_rank, left_fold };
 

@@ -45,8 +45,7 @@ inline bool has_schedule(const signature& what) {
   const pattern& kind = what.pattern();
   const algorithm asked = what.algorithm;
   if (kind.has_blocks()) {
-    const algorithm for_small = kind.has_root() ? algorithm::tree : algorithm::recursive_doubling;
-    return asked == algorithm::pairwise || (asked == for_small && !what.irregular);
+    return asked == algorithm::pairwise || (asked == doubling_for(kind) && !what.irregular);
   }
   if (kind.is_scan) return asked == algorithm::ring || asked == algorithm::recursive_doubling;
   if (!kind.folds) return asked == algorithm::ring || asked == algorithm::tree;
