@@ -152,8 +152,9 @@ TEST_CASE("a fault under graph replay is the right error too, in each way of lau
                                                    {"a0 a1 a2", automatic},
                                                    {"a0 a1 a2", kernel_per_rank},
                                                    {"a0 a0 b1", automatic}}));
-  const kind what = GENERATE(kind::kill, kind::stop, kind::abort, kind::idle);
-  fault plan{places, what, what == kind::idle ? moment::after : moment::during};
+  const kind what = GENERATE(kind::kill, kind::stop, kind::raise, kind::abort, kind::idle);
+  const bool is_between_calls = what == kind::raise || what == kind::idle;
+  fault plan{places, what, is_between_calls ? moment::after : moment::during};
   plan.count = 40'000;
   plan.shrinks = !plan.times_out();
   plan.launch = launch;

@@ -35,20 +35,26 @@ inline void add_late(const array<int>& x, int term, cudaStream_t stream,
 
 using graph = std::shared_ptr<CUgraphExec_st>;
 
-/// What `enqueue` puts on `stream`, ready to launch.
-inline graph capture(cudaStream_t stream, const std::function<void()>& enqueue,
-                     cudaStreamCaptureMode mode = cudaStreamCaptureModeThreadLocal) {
-  cuda(cudaStreamBeginCapture(stream, mode));
-  enqueue();
+inline graph end_capture(cudaStream_t stream) {
   cudaGraph_t nodes = nullptr;
   cuda(cudaStreamEndCapture(stream, &nodes));
   const plenum::detail::relaxed_capture_scope relaxed;  // other ranks may still be capturing
   cudaGraphExec_t executable = nullptr;
   cuda(cudaGraphInstantiate(&executable, nodes));
   cuda(cudaGraphDestroy(nodes));
-  cuda(cudaGraphUpload(executable, stream));
-  cuda(cudaStreamSynchronize(stream));
   return {executable, cudaGraphExecDestroy};
+}
+
+/// What `enqueue` puts on `stream`, ready to launch.
+inline graph capture(cudaStream_t stream, const std::function<void()>& enqueue,
+                     cudaStreamCaptureMode mode = cudaStreamCaptureModeThreadLocal) {
+  cuda(cudaStreamBeginCapture(stream, mode));
+  enqueue();
+  graph whole = end_capture(stream);
+  const plenum::detail::relaxed_capture_scope relaxed;
+  cuda(cudaGraphUpload(whole.get(), stream));
+  cuda(cudaStreamSynchronize(stream));
+  return whole;
 }
 
 }  // namespace rig
