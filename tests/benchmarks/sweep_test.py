@@ -77,7 +77,9 @@ class Sweep(unittest.TestCase):
         self.assertEqual(link.round_bytes, 20_000)
         plan = model.Schedule.chosen(Path(WORKERS), 8, 8_000_000, link.round_bytes)
         self.assertEqual((plan.name, plan.peers), ("halving_doubling", 4))
-        self.assertAlmostEqual(link.time(plan, 8_000_000), 6 * 10 + 1.75 * 4000)
+        self.assertAlmostEqual(link.time(plan, 8_000_000), (6 + 1) * 10 + 1.75 * 4000)
+        pair = model.Schedule.chosen(Path(WORKERS), 2, 8, link.round_bytes)
+        self.assertEqual(pair.rounds, 1)
 
     @unittest.skipUnless(Path(WORKERS, "host_processes").exists(), "there is no MPI")
     def test_checks_every_path_of_the_host(self):
