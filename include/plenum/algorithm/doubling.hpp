@@ -26,8 +26,9 @@ class doubling {
     const auto ranks = static_cast<std::size_t>(ranks_);
     const std::size_t whole = ranks * call_.flow.longest() * call_.shape.accumulator_bytes;
     if (what.irregular || what.reproducible || whole > call_.scratch.area_bytes()) return false;
-    if (what.algorithm != algorithm::automatic)
+    if (what.algorithm != algorithm::automatic) {
       return what.algorithm == doubling_for(what.pattern());
+    }
 
     const bool on_rails = !what.pattern().has_root() &&
                           what.collective != collective_code::all_to_all && !call_.is_flat();

@@ -62,8 +62,9 @@ struct member {
   void issue(call what, std::size_t count, std::size_t shift) const {
     const int* const in = reinterpret_cast<const int*>(input.data()) + shift;
     int* const out = reinterpret_cast<int*>(output.data()) + shift;
-    if (what == call::all_gather)
+    if (what == call::all_gather) {
       return SUCCEEDS(ncclAllGather(in, out, count, ncclInt, comm, stream));
+    }
     if (what == call::scaled_sum) {
       int factor = rank + 1;
       ncclRedOp_t op = ncclSum;
@@ -141,8 +142,9 @@ class driver {
 
   void leave() {
     for (const member& next : members_) {
-      for (ncclWindow_t window : next.windows)
+      for (ncclWindow_t window : next.windows) {
         SUCCEEDS(ncclCommWindowDeregister(next.comm, window));
+      }
       SUCCEEDS(ncclCommDestroy(next.comm));
     }
   }
@@ -165,6 +167,7 @@ class driver {
     }
     calls();
     std::vector<rig::graph> graphs;
+    graphs.reserve(members_.size());
     for (const member& next : members_) graphs.push_back(rig::end_capture(next.stream));
     for (std::size_t turn = 0; turn < 2 * graphs.size(); ++turn) {
       const std::size_t index = turn % graphs.size();
@@ -199,8 +202,9 @@ TEST_CASE("a benchmark's sweep is right, however its ranks fall into threads and
   CHECK(rig::all_succeeded(nccl_rig::run(processes, [&](int thread, rig::common& shared) {
     driver mine(way, thread, static_cast<int>(processes.size()), shared);
     for (const call what : {call::scaled_sum, call::all_gather, call::exchange}) {
-      for (const std::size_t count : {std::size_t{0}, std::size_t{2}, most})
+      for (const std::size_t count : {std::size_t{0}, std::size_t{2}, most}) {
         mine.check(what, count);
+      }
     }
     mine.leave();
   })));
