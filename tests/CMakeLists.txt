@@ -174,7 +174,8 @@ if(PLENUM_WITH_CUDA)
   target_link_libraries(device_traced PRIVATE test_main)
   plenum_test_program(device/communicator/kernel_timeline device_traced .cu)
   plenum_add_tests(device ranks/basics communicator/device_graphs.cu communicator/device_launches.cu
-                   communicator/stream_port.cu memory/device_memory.cu op/cccl_functors.cu op/dealer.cu)
+                   communicator/stream_port.cu memory/device_memory.cu op/cccl_functors.cu op/dealer.cu
+                   op/device_move.cu)
 endif()
 
 set(nccl_tests interop/nccl/calls.cpp interop/nccl/lifetime.cpp)

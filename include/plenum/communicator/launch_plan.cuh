@@ -142,6 +142,15 @@ class launch_plan {
         std::min({ceil_div(tiles, fused_threads / warp_threads), most, std::size_t{INT_MAX}}));
   }
 
+  /// A warp looks at every leg of a copy, so once the GPU is full it may as well take a tile of
+  /// each.
+  unsigned row_blocks(const call& request, const slicer& slices) const {
+    constexpr unsigned filling_blocks = 1024;
+    const unsigned filling = std::min(fused_blocks(request, slices.heaviest(), 1),
+                                      filling_blocks / static_cast<unsigned>(ranks_));
+    return std::max(filling, fused_blocks(request, listed_.slice, 1));
+  }
+
   std::size_t launch_lists(const call& request, const traffic& flow, fused_context crew,
                            cudaStream_t stream) {
     const slicer slices = slicer_of(request, flow);
@@ -158,7 +167,7 @@ class launch_plan {
       crew_table entries;
       launches += 1 + memory_.fill(entries, lists_.begin(), rows * ranks_, stream);
       void* arguments[] = {&crew, &listed_, const_cast<void*>(request.reduction), &entries};
-      const dim3 blocks(fused_blocks(request, slices.heaviest(), 1), static_cast<unsigned>(rows));
+      const dim3 blocks(row_blocks(request, slices), static_cast<unsigned>(rows));
       grid{kernels_of(request).fused, blocks, fused_threads}.launch(
           arguments, shared_tables::bytes(ranks_), request.may_start_early, stream);
     }

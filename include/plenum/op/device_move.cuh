@@ -2,7 +2,6 @@
 
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/config.hpp>
-#include <plenum/op/device_reduce_copy.cuh>
 #include <plenum/op/warp_access.cuh>
 
 #include <cstddef>
@@ -13,8 +12,8 @@
 namespace plenum::detail {
 
 /// What a warp moves at a time.
-inline constexpr unsigned move_vectors = 4;
-inline constexpr unsigned move_tile_bytes = move_vectors * warp_threads * vector_bytes;
+using move_vectors = warp_vectors<4>;
+inline constexpr unsigned move_tile_bytes = move_vectors::most * vector_bytes;
 
 /// Calls `store(address)` for `at` bytes into each destination of `leg` that is not its source.
 template <class Legs, class Store>
@@ -27,52 +26,68 @@ __device__ void for_each_destination(const Legs& legs, int leg, std::size_t at,
   }
 }
 
-/// Moves up to `Most` values of `T` for each thread of a warp. All are loaded before any is stored.
-template <class T, unsigned Most, class Legs>
-__device__ void move_values(const Legs& legs, int leg, std::size_t at, unsigned count) {
-  constexpr bool is_vector = sizeof(T) == vector_bytes;
-  const std::byte* const from = legs.source(leg) + at + warp_lane() * sizeof(T);
-  T values[Most] = {};
-  PLENUM_UNROLL
-  for (unsigned i = 0; i < Most; ++i) {
-    if (i * warp_threads + warp_lane() >= count) break;
-    if constexpr (is_vector) {
-      values[i] = load_vector(from + std::size_t{i} * warp_threads * sizeof(T));
-    } else {
-      values[i] = from[std::size_t{i} * warp_threads];
+/// A thread's share of a tile as words, which move without shifting between all addresses of words.
+struct move_words {
+  static constexpr unsigned row_bytes = warp_threads * sizeof(unsigned);
+  static constexpr unsigned each = move_tile_bytes / row_bytes;
+
+  unsigned at[each];
+
+  __device__ static unsigned offset(unsigned i) {
+    return i * row_bytes + warp_lane() * unsigned{sizeof(unsigned)};
+  }
+
+  __device__ static move_words load(const std::byte* from, unsigned count) {
+    move_words mine{};
+    PLENUM_UNROLL
+    for (unsigned i = 0; i < each; ++i) {
+      if (offset(i) < count * vector_bytes) mine.at[i] = read_element<unsigned>(from + offset(i));
+    }
+    return mine;
+  }
+
+  __device__ void store(std::byte* to, unsigned count) const {
+    PLENUM_UNROLL
+    for (unsigned i = 0; i < each; ++i) {
+      if (offset(i) < count * vector_bytes) write_element(to + offset(i), at[i]);
     }
   }
-  for_each_destination(legs, leg, at + warp_lane() * sizeof(T), [&](std::byte* to) {
-    PLENUM_UNROLL
-    for (unsigned i = 0; i < Most; ++i) {
-      if (i * warp_threads + warp_lane() >= count) break;
-      if constexpr (is_vector) {
-        store_vector(to + std::size_t{i} * warp_threads * sizeof(T), values[i]);
-      } else {
-        to[std::size_t{i} * warp_threads] = values[i];
-      }
-    }
-  });
+};
+
+/// How far the addresses of a leg are from whole vectors, as the union of their low bits.
+template <class Legs>
+__device__ unsigned skews_of(const Legs& legs, int leg) {
+  std::uintptr_t bits = address_of(legs.source(leg)) | address_of(legs.destination(leg));
+  if (legs.destinations() != 1 && !legs.congruent()) {
+    for_each_destination(legs, leg, 0, [&](std::byte* to) { bits |= address_of(to); });
+  }
+  return static_cast<unsigned>(bits % vector_bytes);
 }
 
+/// Moves up to a tile with one warp. All of it is loaded before any is stored.
 template <class Legs>
-__device__ void move_tile(const Legs& legs, int leg, std::size_t at, unsigned bytes, bool aligned) {
-  constexpr unsigned span = warp_threads * vector_bytes;
-  const unsigned body = bytes & ~((aligned ? vector_bytes : span) - 1);
-  if (aligned) {
-    move_values<uint4, move_vectors>(legs, leg, at, body / vector_bytes);
+__device__ void move_tile(const Legs& legs, int leg, std::size_t at, unsigned bytes,
+                          unsigned skews) {
+  using skewed = skewed_span<move_vectors>;
+  const std::byte* const from = legs.source(leg) + at;
+  const unsigned count = bytes / vector_bytes;
+  const unsigned odd_place = count * vector_bytes + warp_lane();
+  const std::byte odd = odd_place < bytes ? from[odd_place] : std::byte{};
+  const auto spread = [&](const auto& store) {
+    for_each_destination(legs, leg, at, [&](std::byte* to) {
+      store(to);
+      if (odd_place < bytes) to[odd_place] = odd;
+    });
+  };
+  if (skews == 0 || count == 0) {
+    const auto mine = move_vectors::load(from, count);
+    spread([&](std::byte* to) { mine.store(to, count); });
+  } else if (skews % sizeof(unsigned) == 0) {
+    const auto mine = move_words::load(from, count);
+    spread([&](std::byte* to) { mine.store(to, count); });
   } else {
-    PLENUM_NO_UNROLL
-    for (unsigned done = 0; done < body; done += span) {
-      uint4 mine[1];
-      skewed_span<1>(legs.source(leg) + at + done).load(mine);
-      for_each_destination(legs, leg, at + done,
-                           [&](std::byte* to) { skewed_span<1>(to).store(mine); });
-    }
-  }
-  PLENUM_NO_UNROLL
-  for (unsigned done = body; done < bytes; done += move_vectors * warp_threads) {
-    move_values<std::byte, move_vectors>(legs, leg, at + done, bytes - done);
+    const auto mine = skewed(from, count).vectors(count);
+    spread([&](std::byte* to) { skewed::store(to, mine, count); });
   }
 }
 
@@ -90,37 +105,30 @@ __device__ void device_move(const Legs& legs, unsigned block, unsigned blocks) {
     leg = leg + 1 == legs.sources() ? 0 : leg + 1;
     const bool stays = legs.destinations() == 1 && legs.source(leg) == legs.destination(leg);
     const std::size_t bytes = stays ? 0 : legs.length(leg);
-    const bool aligned =
-        (legs.destinations() == 1 || legs.congruent()) &&
-        (address_of(legs.source(leg)) | address_of(legs.destination(leg))) % vector_bytes == 0;
+    const unsigned skews = at < bytes ? skews_of(legs, leg) : 0;
     PLENUM_NO_UNROLL
     for (; at < bytes; at += stride) {
-      move_tile(legs, leg, at, static_cast<unsigned>(lesser(move_tile_bytes, bytes - at)), aligned);
+      move_tile(legs, leg, at, static_cast<unsigned>(lesser(move_tile_bytes, bytes - at)), skews);
     }
     at -= round_up(bytes, move_tile_bytes);
   }
 }
 
-struct copy_shape {
-  static constexpr std::size_t pack = 1;
-  static constexpr unsigned pack_vectors = 1;
-  static constexpr unsigned packs = move_vectors;
-};
-
 /// Copies bytes with one thread block. It leaves more registers to the loops around it than a move.
 __device__ inline void device_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-  using aligned = aligned_access<uint4, copy_shape>;
-  using skewed = skewed_access<uint4, copy_shape>;
+  using skewed_vectors = warp_vectors<2>;
+  using skewed = skewed_span<skewed_vectors>;
 
-  const bool is_aligned = (address_of(to) | address_of(from)) % vector_bytes == 0;
-  const std::size_t each = (is_aligned ? aligned::count : skewed::count) * vector_bytes;
+  const bool aligned = (address_of(to) | address_of(from)) % vector_bytes == 0;
+  const std::size_t each =
+      std::size_t{aligned ? move_vectors::each : skewed_vectors::each} * vector_bytes;
   const std::size_t body = bytes & ~(warp_threads * each - 1);
   PLENUM_NO_UNROLL
   for (std::size_t i = (threadIdx.x - warp_lane()) * each; i < body; i += blockDim.x * each) {
-    if (is_aligned) {
-      aligned::store(to + i, aligned::unpack(aligned::load(from + i)));
+    if (aligned) {
+      move_vectors::load(from + i).store(to + i);
     } else {
-      skewed::store(to + i, skewed::unpack(skewed::load(from + i)));
+      skewed::store(to + i, skewed(from + i).vectors());
     }
   }
   PLENUM_NO_UNROLL

@@ -69,6 +69,9 @@ struct tile_shape {
                                                                                              : 1;
   static constexpr int batch = pack_vectors == 1 ? 4 : 1;
 
+  /// Whether a warp's elements, one a thread, are a run of whole words. Those need no shifting.
+  static constexpr bool is_words = element_bytes <= 8 && alignof(typename Reduction::element) >= 4;
+
   static constexpr std::size_t tile = pack * packs * warp_threads;
 
   /// Whether two sources are worth a loop of their own.
@@ -97,15 +100,43 @@ struct element_access {
   __device__ static void store(std::byte* to, const values& mine) { write_element(to, mine); }
 };
 
+/// A warp takes `Count` rows of elements, each thread one of a row.
 template <class T, std::size_t Count>
-struct vector_access {
+struct striped_access {
   static constexpr std::size_t count = Count;
-  static constexpr unsigned vectors = Count * sizeof(T) / vector_bytes;
-  using values = raw_array<T, Count, vector_bytes>;
+  using values = raw_array<T, Count>;
+  using loaded = values;
 
-  struct loaded {
-    uint4 at[vectors];
-  };
+  __device__ static std::size_t place(std::size_t i) { return i * warp_threads + warp_lane(); }
+
+  __device__ static values load(const std::byte* tile) {
+    values mine;
+    PLENUM_UNROLL
+    for (std::size_t i = 0; i < Count; ++i) {
+      mine.set(i, read_element<T>(tile + place(i) * sizeof(T)));
+    }
+    return mine;
+  }
+
+  __device__ static values unpack(const values& mine) { return mine; }
+
+  __device__ static void store(std::byte* tile, const values& mine) {
+    PLENUM_UNROLL
+    for (std::size_t i = 0; i < Count; ++i) write_element(tile + place(i) * sizeof(T), mine.get(i));
+  }
+};
+
+template <class T, class Shape>
+struct aligned_access {
+  static constexpr std::size_t count = Shape::packs * Shape::pack;
+  using values = raw_array<T, count, vector_bytes>;
+  using loaded = warp_vectors<Shape::packs, Shape::pack_vectors>;
+
+  __device__ static std::size_t place(std::size_t i) {
+    return (i / Shape::pack * warp_threads + warp_lane()) * Shape::pack + i % Shape::pack;
+  }
+
+  __device__ static loaded load(const std::byte* tile) { return loaded::load(tile); }
 
   // The empty assembly keeps small elements packed until here. Split up at their load, they would
   // wait for it and take a register each.
@@ -115,57 +146,24 @@ struct vector_access {
     for (uint4& v : mine.at) asm volatile("" : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w));
     return load_as<values>(&mine);
   }
-};
-
-template <class T, class Shape>
-struct aligned_access : vector_access<T, Shape::packs * Shape::pack> {
-  using typename aligned_access::vector_access::loaded;
-  using typename aligned_access::vector_access::values;
-
-  __device__ static std::size_t offset(unsigned i) {
-    constexpr unsigned run = Shape::pack_vectors;
-    const unsigned mine = warp_lane() * run * vector_bytes;
-    const unsigned further = (i / run * warp_threads * run + i % run) * vector_bytes;
-    return std::size_t{mine} + further;
-  }
-
-  __device__ static std::size_t place(std::size_t i) {
-    return (i / Shape::pack * warp_threads + warp_lane()) * Shape::pack + i % Shape::pack;
-  }
-
-  __device__ static loaded load(const std::byte* tile) {
-    loaded mine;
-    PLENUM_UNROLL
-    for (unsigned i = 0; i < aligned_access::vectors; ++i) {
-      mine.at[i] = load_vector(tile + offset(i));
-    }
-    return mine;
-  }
 
   __device__ static void store(std::byte* tile, const values& mine) {
-    const auto packed = load_as<loaded>(&mine);
-    PLENUM_UNROLL
-    for (unsigned i = 0; i < aligned_access::vectors; ++i) {
-      store_vector(tile + offset(i), packed.at[i]);
-    }
+    load_as<loaded>(&mine).store(tile);
   }
 };
 
-template <class T, class Shape>
-struct skewed_access : vector_access<T, Shape::pack> {
-  using typename skewed_access::vector_access::loaded;
-  using typename skewed_access::vector_access::values;
+template <class T, class Shape, class Aligned = aligned_access<T, Shape>>
+struct skewed_access {
+  static constexpr std::size_t count = Aligned::count;
+  using values = typename Aligned::values;
+  using vectors = typename Aligned::loaded;
+  using loaded = skewed_span<vectors>;
 
-  __device__ static std::size_t place(std::size_t i) { return warp_lane() * Shape::pack + i; }
-
-  __device__ static loaded load(const std::byte* span) {
-    loaded mine;
-    skewed_span<Shape::pack_vectors>(span).load(mine.at);
-    return mine;
-  }
-
-  __device__ static void store(std::byte* span, const values& mine) {
-    skewed_span<Shape::pack_vectors>(span).store(load_as<loaded>(&mine).at);
+  __device__ static std::size_t place(std::size_t i) { return Aligned::place(i); }
+  __device__ static loaded load(const std::byte* tile) { return loaded(tile); }
+  __device__ static values unpack(const loaded& mine) { return Aligned::unpack(mine.vectors()); }
+  __device__ static void store(std::byte* tile, const values& mine) {
+    loaded::store(tile, load_as<vectors>(&mine));
   }
 };
 
@@ -298,8 +296,12 @@ __device__ void device_reduce_copy(const Reduction& reduction, const Ends& ends,
     if (aligned) {
       fold_spans<aligned_access<element, shape>, shape::batch>(reduction, ends, first, bytes,
                                                                share);
+    } else if constexpr (shape::is_words) {
+      using striped = striped_access<element, shape::tile / warp_threads>;
+      fold_spans<striped, shape::batch>(reduction, ends, first, bytes, share);
     } else {
-      fold_spans<skewed_access<element, shape>, 1>(reduction, ends, first, bytes, share);
+      fold_spans<skewed_access<element, shape>, (shape::batch + 1) / 2>(reduction, ends, first,
+                                                                        bytes, share);
     }
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/bytes.hpp>
+#include <plenum/core/config.hpp>
 
 #include <cub/thread/thread_load.cuh>
 #include <cub/thread/thread_store.cuh>
@@ -8,7 +9,7 @@
 
 #include <cstddef>
 
-// A warp moves a span of 32 x `Vectors` x 16 bytes; each thread holds `Vectors` in a row.
+// How a warp moves a span of 16-byte vectors, at any address.
 
 namespace plenum::detail {
 
@@ -46,64 +47,126 @@ __device__ inline uint4 splice(uint4 low, uint4 high, unsigned skip) {
           __funnelshift_r(low.z, low.w, bits), __funnelshift_r(low.w, high.x, bits)};
 }
 
-/// A span at any address, as the aligned vectors that it covers. Its ragged head and tail add up
-/// to one more, the seam, which takes the place of the first. So the vectors form a ring, every
-/// thread finds its bytes in its own and its neighbour's, and no byte outside the span is touched.
-template <unsigned Vectors>
+/// A thread's share of a span. The warp holds `Rows` rows, and each thread `Run` vectors of a row.
+/// A short span has a `count` of vectors below `most`.
+template <unsigned Rows, unsigned Run = 1>
+struct warp_vectors {
+  static constexpr unsigned each = Rows * Run;
+  static constexpr unsigned most = each * warp_threads;
+
+  uint4 at[each];
+
+  /// The number of `at[i]` in the span.
+  __device__ static unsigned place(unsigned i) {
+    return (i / Run * warp_threads + warp_lane()) * Run + i % Run;
+  }
+
+  __device__ static std::size_t offset(unsigned i) { return std::size_t{place(i)} * vector_bytes; }
+
+  __device__ static bool is_within(unsigned i, unsigned count) {
+    return count == most || place(i) < count;
+  }
+
+  /// From an aligned address.
+  __device__ static warp_vectors load(const std::byte* from, unsigned count = most) {
+    warp_vectors mine{};
+    PLENUM_UNROLL
+    for (unsigned i = 0; i < each; ++i) {
+      if (is_within(i, count)) mine.at[i] = load_vector(from + offset(i));
+    }
+    return mine;
+  }
+
+  /// To an aligned address.
+  __device__ void store(std::byte* to, unsigned count = most) const {
+    PLENUM_UNROLL
+    for (unsigned i = 0; i < each; ++i) {
+      if (is_within(i, count)) store_vector(to + offset(i), at[i]);
+    }
+  }
+
+  /// The span from byte `skip` on, with its first bytes again after the last.
+  __device__ warp_vectors rotated(unsigned skip) const {
+    warp_vectors mine;
+    PLENUM_UNROLL
+    for (unsigned i = 0; i < each; ++i) {
+      uint4 next = at[(i + 1) % each];
+      if ((i + 1) % Run == 0) {
+        next = vector_of_lane(warp_lane() == 0 ? next : at[i + 1 - Run], warp_lane() + 1);
+      }
+      mine.at[i] = splice(at[i], next, skip);
+    }
+    return mine;
+  }
+
+  /// Gives every thread vector `number` of the span.
+  __device__ uint4 shared(unsigned number) const {
+    uint4 mine = at[0];
+    PLENUM_UNROLL
+    for (unsigned i = 1; i < each; ++i) {
+      if (place(i) == number) mine = at[i];
+    }
+    return vector_of_lane(mine, number / Run);
+  }
+};
+
+/// A span at any address, as the aligned vectors that it covers. Its ragged head and tail add up to
+/// one more, the seam, which moves as a byte a thread. So no byte outside the span is touched.
+template <class Vectors>
 class skewed_span {
  public:
-  __device__ explicit skewed_span(const std::byte* start)
-      : skew_(static_cast<unsigned>(address_of(start) % vector_bytes)),
-        base_(const_cast<std::byte*>(start) - skew_) {}
+  skewed_span() = default;
 
-  __device__ void load(uint4 (&mine)[Vectors]) const {
-    uint4 aligned[Vectors + 1] = {};
+  /// Starts the loads of one vector or more, and waits for none.
+  __device__ explicit skewed_span(const std::byte* from, unsigned count = Vectors::most)
+      : skew_(static_cast<unsigned>(address_of(from) % vector_bytes)) {
+    const std::byte* const base = from - skew_;
     PLENUM_UNROLL
-    for (unsigned i = 0; i < Vectors; ++i) {
-      if (!is_seam(i)) aligned[i] = load_vector(vector(i));
+    for (unsigned i = 0; i < Vectors::each; ++i) {
+      if (Vectors::place(i) != 0 && Vectors::is_within(i, count)) {
+        aligned_.at[i] = load_vector(base + Vectors::offset(i));
+      }
     }
-    unsigned word = static_cast<unsigned>(*seam_byte()) << (8 * (warp_lane() % 4));
+    seam_byte_ = static_cast<unsigned>(base[seam_place(seam_lane() < skew_ ? count : 0)]);
+  }
+
+  /// What has been loaded, in place.
+  __device__ Vectors vectors(unsigned count = Vectors::most) const {
+    unsigned word = seam_byte_ << (8 * (warp_lane() % 4));
     word |= __shfl_xor_sync(whole_warp, word, 1);
     word |= __shfl_xor_sync(whole_warp, word, 2);
     const uint4 seam = {__shfl_sync(whole_warp, word, 0), __shfl_sync(whole_warp, word, 4),
                         __shfl_sync(whole_warp, word, 8), __shfl_sync(whole_warp, word, 12)};
-    if (is_seam(0)) aligned[0] = seam;
-    aligned[Vectors] = vector_of_lane(aligned[0], warp_lane() + 1);
+    Vectors ring = aligned_;
     PLENUM_UNROLL
-    for (unsigned i = 0; i < Vectors; ++i) mine[i] = splice(aligned[i], aligned[i + 1], skew_);
+    for (unsigned i = 0; i < Vectors::each; ++i) {
+      if (Vectors::place(i) == 0 || !Vectors::is_within(i, count)) ring.at[i] = seam;
+    }
+    return ring.rotated(skew_);
   }
 
-  __device__ void store(const uint4 (&mine)[Vectors]) const {
-    uint4 before = vector_of_lane(mine[Vectors - 1], warp_lane() + warp_threads - 1);
-    PLENUM_UNROLL
-    for (unsigned i = 0; i < Vectors; ++i) {
-      const uint4 aligned = skew_ == 0 ? mine[i] : splice(before, mine[i], vector_bytes - skew_);
-      if (!is_seam(i)) store_vector(vector(i), aligned);
-      if (i == 0) store_seam(vector_of_lane(aligned, 0));
-      before = mine[i];
+  __device__ static void store(std::byte* to, const Vectors& mine, unsigned count = Vectors::most) {
+    const auto head = static_cast<unsigned>((0 - address_of(to)) % vector_bytes);
+    const bool in_head = seam_lane() < head;
+    const uint4 first = mine.shared(0);
+    const uint4 last = mine.shared(count - 1);
+    const uint4 seam = in_head ? first : last;
+    mine.rotated(head).store(to + head, count - 1);
+    if (warp_lane() < vector_bytes) {
+      to[seam_place(in_head ? 0 : count - 1)] =
+          static_cast<std::byte>(splice(seam, seam, seam_lane()).x);
     }
   }
 
  private:
-  __device__ static bool is_seam(unsigned i) { return i == 0 && warp_lane() == 0; }
-
-  __device__ std::byte* vector(unsigned i) const {
-    return base_ + std::size_t{warp_lane() * Vectors + i} * vector_bytes;
+  __device__ static unsigned seam_lane() { return warp_lane() % vector_bytes; }
+  __device__ static unsigned seam_place(unsigned vector) {
+    return vector * vector_bytes + seam_lane();
   }
 
-  __device__ std::byte* seam_byte() const {
-    const unsigned position = warp_lane() % vector_bytes;
-    return base_ + position + (position < skew_ ? warp_threads * Vectors * vector_bytes : 0);
-  }
-
-  __device__ void store_seam(uint4 seam) const {
-    if (warp_lane() < vector_bytes) {
-      *seam_byte() = static_cast<std::byte>(splice(seam, seam, warp_lane()).x);
-    }
-  }
-
-  unsigned skew_;
-  std::byte* base_;
+  Vectors aligned_{};
+  unsigned seam_byte_ = 0;
+  unsigned skew_ = 0;
 };
 
 }  // namespace plenum::detail
