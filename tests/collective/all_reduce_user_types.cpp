@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <utility>
 
 namespace {
@@ -37,6 +38,14 @@ rig::trial affine_trial() {
                                               compose{}, draw, rig::left_fold(compose{}));
 }
 
+/// The same under an operator.
+struct map {
+  affine<std::uint32_t, 2> terms;
+  PLENUM_HOST_DEVICE friend map operator*(const map& f, const map& g) {
+    return {compose{}(f.terms, g.terms)};
+  }
+};
+
 /// Has neither a default constructor nor an assignment, but its own `+`.
 struct metres {
   PLENUM_HOST_DEVICE explicit metres(int length) : value(length) {}
@@ -64,6 +73,14 @@ TEST_CASE("a functor that does not commute sees ranks in order, at any element s
   rig::check_all({affine_trial<std::uint8_t, 3>(), affine_trial<std::uint32_t, 3>(),
                   affine_trial<std::uint64_t, 2>(), affine_trial<std::uint16_t, 7>(),
                   affine_trial<std::uint32_t, 25>()});
+}
+
+TEST_CASE("a built-in operation on a user's type sees ranks in order") {
+  const auto draw = [](rig::random& source) {
+    return map{{{static_cast<std::uint32_t>(source() | 1), static_cast<std::uint32_t>(source())}}};
+  };
+  rig::check_all(
+      {rig::make_trial<map>("map", plenum::product, draw, rig::left_fold(std::multiplies{}))});
 }
 
 TEST_CASE("an element needs no default constructor, and sum uses its own operator") {

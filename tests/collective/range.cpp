@@ -14,6 +14,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <numeric>
 #include <random>
 #include <utility>
@@ -28,6 +29,12 @@ struct chain {
   PLENUM_HOST_DEVICE word operator()(word f, word g) const {
     return ((f >> 16) * (g >> 16)) << 16 | (((f & 0xffff) * (g >> 16) + g) & 0xffff);
   }
+};
+
+/// The same under an operator.
+struct map {
+  word bits;
+  PLENUM_HOST_DEVICE friend map operator*(map f, map g) { return {chain{}(f.bits, g.bits)}; }
 };
 
 }  // namespace spread
@@ -91,6 +98,19 @@ TEST_CASE("a range across ranks is reduced and scanned as if it were in one plac
   };
   check_found(greatest, std::ranges::max_element(whole));
   check_found(least, std::ranges::min_element(whole));
+}
+
+TEST_CASE("a built-in operation on a user's type takes a range in order") {
+  using spread::map;
+  rig::team ranks(1, rig::ways().front().options);
+  std::mt19937 source(4);
+  std::vector<map> maps(70'001);
+  for (map& next : maps) next = {static_cast<spread::word>(source()) | 0x10000};
+  const rig::array<map> part(ranks[0], maps);
+  constexpr map initial{0x30005};
+  CHECK(
+      CALL(ranks[0], reduce_range, part.data(), part.data() + part.size(), initial, plenum::product)
+          .bits == std::accumulate(maps.begin(), maps.end(), initial, std::multiplies{}).bits);
 }
 
 TEST_CASE("ranks that reduce a range by different built-in operations are told so") {

@@ -58,6 +58,20 @@ TEST_CASE("a signature tells built-in types and operations apart, and a user's b
   CHECK(signed_as<point>(plenum::commutative(keep_left)) != signed_as<point>(keep_left));
 }
 
+TEST_CASE("a built-in operation commutes on numbers, and on a user's type only if declared to") {
+  const auto commutes = []<class T, class Op>(T /*element*/, const Op& /*op*/) {
+    plenum::detail::signature call;
+    plenum::detail::sign_types<T, Op>(call);
+    return call.commutes();
+  };
+  CHECK(commutes(1.0F, plenum::product));
+  CHECK(!commutes(point{}, plenum::product));
+  CHECK(!commutes(point{}, std::multiplies{}));
+  CHECK(commutes(point{}, plenum::commutative(plenum::product)));
+  CHECK(signed_as<point>(plenum::commutative(plenum::product)) ==
+        "all_reduce(3 x a type of 8 bytes, commutative(product))");
+}
+
 TEST_CASE("minimum and maximum let a NaN win, and order the zeros") {
   constexpr double nan = std::numeric_limits<double>::quiet_NaN();
   CHECK(std::isnan(plenum::minimum(nan, 1.0)));

@@ -172,7 +172,9 @@ class range_call {
   static_assert(!one_of<T, __half2, __nv_bfloat162> || !one_of<op_type, minimum_op, maximum_op>,
                 "plenum: pairs of small floats have no order; pass a range of single ones");
 
-  static constexpr bool commutes = built_in_operation<op_type> || declared_commutative<given_op>;
+  static constexpr bool commutes =
+      declared_commutative<given_op> ||
+      (built_in_operation<op_type> && element_code_of<T>() != element_code::user);
 
  public:
   /// Rank 0 begins with `initial`, if that exists.

@@ -74,8 +74,7 @@ class bundle {
   static bool is_packable(const call& request) {
     const signature& what = request.signature;
     return what.collective >= collective_code::all_reduce &&
-           what.collective <= collective_code::inclusive_scan &&
-           what.operation > operation_code::user_commutative &&
+           what.collective <= collective_code::inclusive_scan && what.is_built_in() &&
            what.element != element_code::user && what.bytes() <= most_bytes &&
            request.passes == nullptr;
   }

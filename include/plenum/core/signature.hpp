@@ -113,7 +113,8 @@ struct signature {
 
   std::uint64_t count = 0;  ///< Of a block. If irregular, 0 or a digest of the counts.
   std::uint32_t element_bytes = 0;
-  std::uint32_t operation_bytes = 0;  ///< Of a user's functor.
+  /// Of a user's functor, or of a built-in one that is declared to commute on a user's type.
+  std::uint32_t operation_bytes = 0;
   std::int32_t max_blocks = 0;
   /// Or a message's tag, or a digest of a plan, of a channel's options or of an initial value.
   std::int32_t root = 0;
@@ -136,7 +137,13 @@ struct signature {
     return block;
   }
 
-  bool commutes() const { return operation != operation_code::user; }
+  bool is_built_in() const { return operation > operation_code::user_commutative; }
+
+  /// A user's type has its own operators, and the `*` of a matrix does not commute.
+  bool commutes() const {
+    if (!is_built_in()) return operation == operation_code::user_commutative;
+    return element != element_code::user || operation_bytes != 0;
+  }
 
   /// Whether bytes that have come over a network are a signature.
   bool is_sound() const noexcept {
@@ -168,8 +175,9 @@ inline std::string name_operation(const signature& call) {
                                         "bit_or",      "bit_xor",
                                         "logical_and", "logical_or"};
   std::string name(names[static_cast<std::size_t>(call.operation)]);
-  if (call.operation_bytes != 0) name += concat(" of ", call.operation_bytes, " bytes");
-  return name;
+  if (call.operation_bytes == 0) return name;
+  return call.is_built_in() ? concat("commutative(", name, ")")
+                            : concat(name, " of ", call.operation_bytes, " bytes");
 }
 
 inline std::string name_arguments(const signature& call) {

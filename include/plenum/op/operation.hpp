@@ -121,6 +121,9 @@ constexpr void sign_types(signature& call) {
     sign_types<decltype(T::value), typename Op::plenum_wraps>(call);
   } else if constexpr (built_in_operation<canonical_op>) {
     call.operation = canonical_op::code;
+    if (declared_commutative<Op> && call.element == element_code::user) {
+      call.operation_bytes = sizeof(canonical_op);
+    }
   } else {
     call.operation =
         declared_commutative<Op> ? operation_code::user_commutative : operation_code::user;
