@@ -134,6 +134,9 @@ class host_rank : public rank_state {
   /// before the meeting, which is then the only step.
   static constexpr std::size_t tray_bytes = 2 * kibibyte;
 
+  /// Past this, a call in place makes up for its second step.
+  static constexpr std::size_t most_tray_bytes_of_buffer = 512;
+
   const scratch_areas& trays() const noexcept { return inboxes_; }
 
   /// Where in every inbox the tray of the call with this number lies.
@@ -228,8 +231,11 @@ class host_rank : public rank_state {
     const loan lent = lend(request);
     announce(request, lent, expose(request, lent));
     await_agreement(request);
-    if (!suits_trays(request, extremes_of(request).offset * request.part_bytes())) {
-      return run_agreed(request, done);
+    const std::size_t longest_bytes = extremes_of(request).offset * request.part_bytes();
+    if (!suits_trays(request, longest_bytes)) return run_agreed(request, done);
+    if (longest_bytes > most_tray_bytes_of_buffer &&
+        request.signature.algorithm != algorithm::packets && borrow(buffers_)) {
+      return run_slices(request, done, {});
     }
 
     for (int peer = 0; peer < seats(); ++peer) {

@@ -51,7 +51,7 @@ class mailboxes {
   }
 
  private:
-  static std::size_t slot_bytes(int seats) { return seats <= 128 ? 4 * kibibyte : 0; }
+  static std::size_t slot_bytes(int seats) { return seats <= 128 ? 2 * kibibyte : 0; }
   static std::size_t box_bytes(int seats) { return 2 * (sizeof(mail_end) + slot_bytes(seats)); }
 
   std::byte* box(int from, int to) const noexcept {

@@ -81,9 +81,6 @@ class process_host_rank final : public host_rank {
   /// What a rank stages for each peer in a round, so that all of it stays in the caches.
   static constexpr std::size_t piece_bytes = 128 * kibibyte;
 
-  /// Past this, an all-reduce in place makes up for its second step.
-  static constexpr std::size_t most_tray_bytes_of_buffer = 512;
-
   bool all_reduce(const call& request, stats& done) override {
     if (!suits_trays(request, request.input_bytes)) return host_rank::all_reduce(request, done);
     const bool may_lend = request.input_bytes > most_tray_bytes_of_buffer;

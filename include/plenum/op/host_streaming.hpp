@@ -42,11 +42,14 @@ class streaming_stores {
     using vector [[gnu::vector_size(16), gnu::may_alias]] = long long;
     const std::size_t lines = suit(to) ? bytes / cache_line * cache_line : 0;
     for (std::size_t at = 0; at < lines; at += cache_line) {
-      for (std::size_t part = at; part < at + cache_line; part += sizeof(vector)) {
-        asm("movntdq %1, %0"
-            : "=m"(*reinterpret_cast<vector*>(to + part))
-            : "x"(load_as<vector>(from + part)));
-      }
+      // A load waits for an earlier store at its offset in a page, so a line's loads come first.
+      const auto part = [&](std::size_t i) {
+        return load_as<vector>(from + at + i * sizeof(vector));
+      };
+      auto* const line = reinterpret_cast<vector*>(to + at);
+      asm("movntdq %4, %0; movntdq %5, %1; movntdq %6, %2; movntdq %7, %3"
+          : "=m"(line[0]), "=m"(line[1]), "=m"(line[2]), "=m"(line[3])
+          : "x"(part(0)), "x"(part(1)), "x"(part(2)), "x"(part(3)));
     }
     host_copy(to + lines, from + lines, bytes - lines);
   }
