@@ -111,7 +111,7 @@ void check_threads(bool are_free) {
   if (are_free || rig::on_device) {
     return expect(!end.code && x == std::vector(1000, 4), end.message);
   }
-  expect_outcome(end, {errc::system, "needs MPI_THREAD_MULTIPLE"});
+  expect_outcome(end, {errc::invalid_usage, "needs MPI_THREAD_MULTIPLE"});
 }
 
 void check_device_support() {
@@ -143,7 +143,7 @@ void check_all(int wanted_level) {
   MPI_Finalize();
   if (rig::on_device && !are_free) return;
   expect_outcome(rig::outcome::of([&] { plenum::barrier(host_of(last)); }),
-                 {errc::system, "MPI has ended"});
+                 {errc::invalid_usage, "MPI has ended"});
 }
 
 }  // namespace

@@ -11,9 +11,10 @@ namespace plenum::detail {
 inline void blame_link(island& members, int peer, const std::exception& cause) {
   const roster& job = members.roster();
   const auto* const ours = dynamic_cast<const error*>(&cause);
-  if (ours != nullptr && ours->code() == errc::system) {
-    return members.health().fail(
-        {errc::system, concat("rank ", job.rank(), ": ", cause.what()), {job.rank()}});
+  if (ours != nullptr && (ours->code() == errc::system || ours->code() == errc::invalid_usage)) {
+    return members.health().fail({static_cast<errc>(ours->code().value()),
+                                  concat("rank ", job.rank(), ": ", cause.what()),
+                                  {job.rank()}});
   }
   // The peer may have hung up because of a third rank.
   const error suspicion(errc::peer_lost,

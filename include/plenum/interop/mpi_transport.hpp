@@ -147,10 +147,10 @@ class mpi {
 
   void check_caller() const {
     if (!detail::mpi_is_running()) {
-      throw error(errc::system, "MPI has ended; make all calls before MPI_Finalize");
+      throw error(errc::invalid_usage, "MPI has ended; make all calls before MPI_Finalize");
     }
     if (is_free_threaded_ || std::this_thread::get_id() == owner_) return;
-    throw error(errc::system,
+    throw error(errc::invalid_usage,
                 "an async call, or one from another thread, needs MPI_THREAD_MULTIPLE; ask "
                 "MPI_Init_thread for it");
   }

@@ -101,7 +101,8 @@ concept mapping_transport =
 /// - `meet(addresses)` hands over those of all ranks.
 /// - `send(peer, bytes)` and `receive(peer, bytes)` do not block. They return how many bytes they
 ///   have moved, and throw if the peer is lost. The rest is offered again, and stays valid until it
-///   has been moved or the transport is destroyed.
+///   has been moved or the transport is destroyed. An `error` with `errc::system` or
+///   `errc::invalid_usage` blames this rank instead.
 /// - `wait(limit)`, if there is one, sleeps until a call that returned 0 may go on.
 template <class T>
 concept message_transport =
