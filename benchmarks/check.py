@@ -64,5 +64,8 @@ def check(all_runs: list[Run], gpus: int, workers: Path) -> bool:
         space = contender.worker.partition("_")[0]
         path = f"{space}, {job.ranks} {job.placement}, {contender.variant}"
         lines.append(f"{path}: {len(found.results)} cells; {'; '.join(faults) or 'all right'}")
+        if found.interrupted:
+            print(*lines, "the other paths are unchecked", sep="\n")
+            return False
     print(*lines, f"{failed} of {len(all_runs)} paths failed", sep="\n")
     return failed == 0

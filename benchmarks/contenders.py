@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -141,7 +142,8 @@ def run(contender: Contender, job: Job, workers: Path) -> Iterator[list[str]]:
     words = map(str, [contender.variant, *fields, *job.sizes])
     command = [*contender.launcher, str(program), *words]
     environment = {
-        "CUDA_DEVICE_MAX_CONNECTIONS": "32",
+        # Processes have queues of their own, and with so many MPS runs out at four.
+        **({} if contender.launcher else {"CUDA_DEVICE_MAX_CONNECTIONS": "32"}),
         "NCCL_MULTI_RANK_GPU_ENABLE": "1",
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -150,7 +152,14 @@ def run(contender: Contender, job: Job, workers: Path) -> Iterator[list[str]]:
         **contender.environment,
     }
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as worker:
-        yield from (line.split() for line in worker.stdout or () if line.strip())
+        try:
+            yield from (line.split() for line in worker.stdout or () if line.strip())
+        except KeyboardInterrupt:
+            # It may have had the signal too, and after a second one mpirun deserts its ranks.
+            with suppress(subprocess.TimeoutExpired):
+                worker.wait(3)
+            worker.terminate()
+            raise
     if worker.returncode == -signal.SIGALRM:
         raise WorkerError(f"gave no result for {job.patience} s; --patience allows more")
     if worker.returncode != 0:

@@ -17,13 +17,14 @@ class Measurement:
 
     results: list[Result] = field(default_factory=list)
     records: list[dict[str, str | int]] = field(default_factory=list)
+    interrupted: bool = False
 
     @property
     def is_sound(self) -> bool:
         """Whether plenum finished every run, with right results."""
         ours = [record for record in self.records if str(record["name"]).startswith("plenum")]
         wrong = any(row.wrong for row in self.results if row.name.startswith("plenum"))
-        return not wrong and not any("failure" in record for record in ours)
+        return not (wrong or self.interrupted or any("failure" in record for record in ours))
 
     def add(self, contender: Contender, job: Job, workers: Path) -> None:
         title = f"{contender.name} ({contender.setting}), {job.ranks} ranks, {job.type}"
@@ -42,16 +43,22 @@ class Measurement:
                     notes["version"] = words[0]
         except contenders.WorkerError as failure:
             notes["failure"] = str(failure)
+        except KeyboardInterrupt:
+            notes["failure"] = "was interrupted"
+            self.interrupted = True
         print("", *(f"{name}: {note};" for name, note in notes.items()), file=sys.stderr)
         names = {"name": contender.name, "setting": contender.setting}
         self.records.append({**names, "ranks": job.ranks, "type": job.type, **notes})
 
 
 def measure(runs: list[Run], workers: Path) -> Measurement:
+    """After an interruption it has the results so far."""
     found = Measurement()
     for number, (contender, job) in enumerate(runs, 1):
         print(f"[{number}/{len(runs)}] ", end="", file=sys.stderr)
         found.add(contender, job, workers)
+        if found.interrupted:
+            break
     return found
 
 
@@ -59,6 +66,8 @@ def times_of(contender: Contender, job: Job, workers: Path) -> dict[int, float]:
     """The time of each size, for a job with one collective and mode. Raises if any is wrong."""
     found = Measurement()
     found.add(contender, job, workers)
+    if found.interrupted:
+        raise contenders.WorkerError("interrupted")
     if not found.is_sound:
         raise contenders.WorkerError(f"{contender.name} failed; benchmarks/run --check says more")
     return {row.size: row.time_us for row in found.results}

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import asdict, replace
@@ -204,6 +205,7 @@ def carry_out(given: argparse.Namespace) -> bool:
 
 
 def main() -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     parser = make_parser()
     try:
         return 0 if carry_out(parser.parse_args()) else 1

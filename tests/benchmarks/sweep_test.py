@@ -44,6 +44,22 @@ class Sweep(unittest.TestCase):
             self.assertAlmostEqual(row["busbw"], row["size"] / row["time_us"] / 1e3 * 4 / 3)
         self.assertIn("busbw", done.stdout)
 
+    def test_reports_what_it_has_measured_when_it_is_stopped(self):
+        with tempfile.TemporaryDirectory() as folder:
+            worker = Path(folder, "host")
+            worker.write_text("#!/bin/sh\necho result all_reduce blocking 8 1.5 0\nexec sleep 20\n")
+            worker.chmod(0o755)
+            command = [sys.executable, "-B", SWEEP, "--workers", folder, "--space", "host"]
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+            with subprocess.Popen(command, text=True, **pipes) as driver:
+                while driver.stderr.read(1) not in (".", ""):
+                    pass
+                driver.terminate()
+                report, log = driver.communicate()
+        self.assertEqual(driver.returncode, 1)
+        self.assertRegex(report, r"float +1\.50")
+        self.assertIn("was interrupted", log)
+
     def test_checks_every_collective_of_plenum_and_its_peer(self):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "results.json")
