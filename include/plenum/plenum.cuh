@@ -1,6 +1,6 @@
 #pragma once
 
-// All of plenum.
+// Communicators and collectives, for both spaces.
 
 #include <plenum/communicator/distant_backend.cuh>
 #include <plenum/core.cuh>

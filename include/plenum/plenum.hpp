@@ -1,6 +1,6 @@
 #pragma once
 
-// All of plenum that works on host memory. It needs no CUDA.
+// Communicators and collectives for host memory. They need no CUDA.
 
 #include <plenum/bootstrap/reunion.hpp>
 #include <plenum/bootstrap/unique_id.hpp>

@@ -254,7 +254,7 @@ TEST_CASE("bad codes and counts are refused, and the communicator goes on to spl
       refuses("the peer is -1", [&] { comm.send(in, 1, type, -1); });
       refuses("initial value", [&] { comm.exclusive_scan(in, out, 1, type, nullptr); });
       refuses("not aligned",
-              [&] { comm.broadcast(in, static_cast<char*>(out) + 1, 1, data_type::half, 0); });
+              [&] { comm.broadcast(in, static_cast<char*>(out) + 1, 1, data_type::float16, 0); });
       refuses("overlap", [&] { comm.all_to_all(out, out, 1, type); });
       refuses("overlap", [&] { comm.send_recv(out, 1, 0, out, 1, 0, type); });
       refuses("is empty", [&] { any().barrier(); });

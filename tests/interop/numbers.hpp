@@ -132,7 +132,7 @@ inline constexpr format formats[] = {
     {data_type::uint64, "uint64", 8, family::natural},
     {data_type::fp8_e4m3, "fp8_e4m3", 1, family::real, 4},
     {data_type::fp8_e5m2, "fp8_e5m2", 1, family::real, 5},
-    {data_type::half, "half", 2, family::real, 5},
+    {data_type::float16, "half", 2, family::real, 5},
     {data_type::bfloat16, "bfloat16", 2, family::real, 8},
     {data_type::float32, "float", 4, family::real, 8},
     {data_type::float64, "double", 8, family::real, 11},

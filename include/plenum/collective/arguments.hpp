@@ -37,7 +37,7 @@ struct tag {
 /// Limits a device call to so many thread blocks for each rank. All ranks pass the same.
 struct max_blocks {
   /// At least 1.
-  int count;
+  int value;
 };
 
 namespace detail {
@@ -183,7 +183,7 @@ struct arguments {
     request.signature.algorithm = find<argument_kind::algorithm>(algorithm::automatic, given...);
     if constexpr (std::same_as<Space, device_space>) {
       request.stream = resolve_stream<PerThread>(find<argument_kind::stream>(nullptr, given...));
-      const int blocks = find<argument_kind::max_blocks>(max_blocks{0}, given...).count;
+      const int blocks = find<argument_kind::max_blocks>(max_blocks{0}, given...).value;
       if (count<argument_kind::max_blocks> != 0 && blocks < 1) {
         refuse("max_blocks is ", blocks, "; pass at least 1");
       }

@@ -6,7 +6,8 @@
 namespace plenum {
 
 /// How a collective moves its data. Pass one to a call to overrule plenum's choice. `packets` and
-/// `direct` apply where all ranks map each other's memory, and the rest where some do not.
+/// `direct` apply where all ranks map each other's memory, and the rest where some do not. Each
+/// is described as an all-reduce runs it.
 enum class algorithm : std::uint8_t {
   automatic,  ///< Chosen by size and placement.
   packets,    ///< Every rank sends all its data to every other, in words that carry their flag.

@@ -1,5 +1,12 @@
 #pragma once
 
+/// The release, as 10000 x major + 100 x minor + patch.
+#define PLENUM_VERSION 100  // NOLINT(*-macro-to-enum): users test it with #if.
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 750
+#error "plenum needs sm_75 or later; pass -arch=native, or set CMAKE_CUDA_ARCHITECTURES"
+#endif
+
 // Code that both a host thread and a kernel run. Templates that are instantiated once for each
 // side add PLENUM_EITHER_SIDE, or nvcc would judge the host's instantiation as device code.
 #if defined(__CUDACC__)

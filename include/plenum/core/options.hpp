@@ -27,7 +27,8 @@ struct options {
   /// `status()` and `abort()`, but must not destroy the communicator.
   std::function<void(const error&)> on_error = {};
 
-  /// The most thread blocks that a call may use for each rank; 0 leaves it to plenum.
+  /// The most thread blocks that a call may use for each rank; 0 leaves it to plenum. All ranks
+  /// pass the same.
   int max_blocks = 0;
 
   /// The room each rank keeps for passing on data that its peers cannot reach in place.

@@ -28,7 +28,7 @@ enum class data_type {
   uint64,
   fp8_e4m3,
   fp8_e5m2,
-  half,
+  float16,
   bfloat16,
   float32,
   float64,

@@ -129,7 +129,7 @@ inline constexpr detail::product_op product;
 inline constexpr detail::minimum_op minimum;
 /// The greatest value. A NaN on any rank gives NaN, and +0 is greater than -0.
 inline constexpr detail::maximum_op maximum;
-/// The sum divided by the number of ranks. For integers it never overflows, and rounds to zero.
+/// The sum divided by the number of its terms. For integers it never overflows, and rounds to zero.
 inline constexpr detail::mean_op mean;
 /// `a & b`.
 inline constexpr detail::bit_and_op bit_and;
@@ -137,9 +137,9 @@ inline constexpr detail::bit_and_op bit_and;
 inline constexpr detail::bit_or_op bit_or;
 /// `a ^ b`.
 inline constexpr detail::bit_xor_op bit_xor;
-/// `a && b`, as 0 or 1.
+/// `a && b`, as 0 or 1. A lone operand passes unchanged.
 inline constexpr detail::logical_and_op logical_and;
-/// `a || b`, as 0 or 1.
+/// `a || b`, as 0 or 1. A lone operand passes unchanged.
 inline constexpr detail::logical_or_op logical_or;
 
 /// Declares that `op(a, b)` equals `op(b, a)`, which lets a collective combine ranks out of order.

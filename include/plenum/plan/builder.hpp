@@ -121,7 +121,7 @@ class plan_builder {
   class link {
     friend plan_builder;
 
-    int ranks_[2] = {};
+    int ranks_[2] = {-1, -1};
     std::size_t ends_[2] = {};
     const char* kind_ = "memory";
   };

@@ -40,7 +40,7 @@ constexpr std::pair<ncclDataType_t, data_type> types[] = {
     {ncclChar, data_type::int8},           {ncclUint8, data_type::uint8},
     {ncclInt, data_type::int32},           {ncclUint32, data_type::uint32},
     {ncclInt64, data_type::int64},         {ncclUint64, data_type::uint64},
-    {ncclHalf, data_type::half},           {ncclFloat, data_type::float32},
+    {ncclHalf, data_type::float16},        {ncclFloat, data_type::float32},
     {ncclDouble, data_type::float64},      {ncclBfloat16, data_type::bfloat16},
     {ncclFloat8e4m3, data_type::fp8_e4m3}, {ncclFloat8e5m2, data_type::fp8_e5m2}};
 

@@ -9,6 +9,8 @@ elseif(URL)
   FetchContent_MakeAvailable(plenum)
 else()
   find_package(plenum 0.1 REQUIRED)
+  math(EXPR version "10000 * ${plenum_VERSION_MAJOR} + 100 * ${plenum_VERSION_MINOR} + ${plenum_VERSION_PATCH}")
+  add_compile_definitions(PACKAGE_VERSION=${version})
 endif()
 
 # CUDA comes after plenum, which must not depend on the order.

@@ -3,6 +3,10 @@
 #include <array>
 #include <atomic>
 
+#if defined(PACKAGE_VERSION)
+static_assert(PLENUM_VERSION == PACKAGE_VERSION);
+#endif
+
 // Rank 0 makes its call in one file and the others in another, so both must mean the same by it.
 int main() {
   std::atomic<int> right = 0;

@@ -27,8 +27,8 @@ int number_of(const Enum& value) noexcept {
 
 inline data_type type_of(const ncclDataType_t& type) {
   using enum data_type;
-  constexpr data_type types[] = {int8, uint8,   int32,   uint32,   int64,    uint64,
-                                 half, float32, float64, bfloat16, fp8_e4m3, fp8_e5m2};
+  constexpr data_type types[] = {int8,    uint8,   int32,   uint32,   int64,    uint64,
+                                 float16, float32, float64, bfloat16, fp8_e4m3, fp8_e5m2};
   const int number = number_of(type);
   if (number < 0 || number >= std::ssize(types)) {
     refuse(number, " is no ncclDataType_t; they are 0 to ", std::size(types) - 1);
