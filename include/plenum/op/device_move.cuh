@@ -120,19 +120,21 @@ __device__ inline void device_copy(std::byte* to, const std::byte* from, std::si
   using skewed = skewed_span<skewed_vectors>;
 
   const bool aligned = (address_of(to) | address_of(from)) % vector_bytes == 0;
-  const std::size_t each =
-      std::size_t{aligned ? move_vectors::each : skewed_vectors::each} * vector_bytes;
-  const std::size_t body = bytes & ~(warp_threads * each - 1);
+  const unsigned each = aligned ? move_vectors::each : skewed_vectors::each;
+  const std::size_t vectors = bytes / vector_bytes;
   PLENUM_NO_UNROLL
-  for (std::size_t i = (threadIdx.x - warp_lane()) * each; i < body; i += blockDim.x * each) {
+  for (std::size_t i = std::size_t{threadIdx.x - warp_lane()} * each; i < vectors;
+       i += std::size_t{blockDim.x} * each) {
+    const auto count = static_cast<unsigned>(lesser(std::size_t{warp_threads} * each, vectors - i));
+    const std::size_t at = i * vector_bytes;
     if (aligned) {
-      move_vectors::load(from + i).store(to + i);
+      move_vectors::load(from + at, count).store(to + at, count);
     } else {
-      skewed::store(to + i, skewed(from + i).vectors());
+      skewed::store(to + at, skewed(from + at, count).vectors(count), count);
     }
   }
-  PLENUM_NO_UNROLL
-  for (std::size_t i = body + threadIdx.x; i < bytes; i += blockDim.x) to[i] = from[i];
+  const std::size_t odd_place = vectors * vector_bytes + (blockDim.x - 1 - threadIdx.x);
+  if (odd_place < bytes) to[odd_place] = from[odd_place];
 }
 
 /// The `Legs` of one copy.
