@@ -122,11 +122,12 @@ function(plenum_add_tests space program)
 endfunction()
 
 plenum_add_tests(host ranks/algorithm algorithm/lane.cpp algorithm/schedule.cpp algorithm/tuning.cpp
-                 communicator/topology.cpp)
+                 communicator/gpu_choice.cpp communicator/topology.cpp)
 plenum_add_tests(host ranks/basics bootstrap/local_rendezvous.cpp communicator/host_rank.cpp core/error.cpp
                  communicator/request.cpp interop/mpi_device_support.cpp memory/buffer_traits.cpp
-                 op/host_copy.cpp op/operation.cpp transport/concepts.cpp)
-plenum_add_tests(host ranks/sockets algorithm/across.cpp bootstrap/address.cpp bootstrap/socket_rendezvous.cpp transport/tcp.cpp)
+                 op/host_copy.cpp op/operation.cpp op/sign.cpp transport/concepts.cpp)
+plenum_add_tests(host ranks/sockets algorithm/across.cpp bootstrap/address.cpp bootstrap/named_job.cpp
+                 bootstrap/socket_rendezvous.cpp core/fork.cpp transport/p2p.cpp transport/tcp.cpp)
 plenum_add_tests(host ranks/watch algorithm/tuning_file.cpp bootstrap/doorman.cpp communicator/liaison.cpp
                  communicator/peer_reader.cpp core/logger.cpp core/timeline.cpp transport/failing.cpp)
 
@@ -145,7 +146,8 @@ foreach(space IN LISTS spaces)
                    transport/conformance.cpp)
   plenum_add_tests(${space} ranks/faults communicator/faults.cpp communicator/shrink.cpp)
   plenum_add_tests(${space} ranks/property collective/property.cpp)
-  plenum_add_tests(${space} ranks/moves collective/messages.cpp collective/shapes.cpp)
+  plenum_add_tests(${space} ranks/moves collective/messages.cpp collective/shapes.cpp
+                   collective/temporaries.cpp memory/readable.cpp)
   plenum_add_tests(${space} types/hooks collective/decorated.cpp collective/range.cpp)
   plenum_add_tests(${space} ranks/interop interop/any_communicator.cpp)
   plenum_add_tests(${space} ranks/channels channel/channel.cpp)
@@ -178,7 +180,8 @@ if(PLENUM_WITH_CUDA)
                    op/device_move.cu)
 endif()
 
-set(nccl_tests interop/nccl/calls.cpp interop/nccl/lifetime.cpp)
+set(nccl_tests interop/nccl/calls.cpp interop/nccl/lifetime.cpp interop/nccl/overlap.cpp
+               interop/nccl/queries.cpp)
 plenum_add_tests(host ranks/interop ${nccl_tests} interop/nccl/settings.cpp)
 set(nccl_definer ${added_program})
 if(PLENUM_BUILD_NCCL AND PLENUM_WITH_CUDA)
@@ -205,7 +208,7 @@ function(plenum_test_launcher space launcher)
 endfunction()
 
 if(PLENUM_BUILD_EXAMPLES)
-  foreach(launcher open_mpi mpich torchrun made_up ipv6 namespaces)
+  foreach(launcher open_mpi mpich torchrun made_up other_launchers keys ipv6 namespaces)
     plenum_test_launcher(host ${launcher})
   endforeach()
   add_test(NAME examples/verify_plan

@@ -53,8 +53,13 @@ if(PLENUM_WITH_CUDA)
   plenum_add_script_test(algorithm/memory_order algorithm/memory_order.py ${device_compile})
 endif()
 
+find_program(clang_compiler NAMES clang++-22 clang++)
+set(compilers ${CMAKE_CXX_COMPILER} ${CMAKE_CUDA_COMPILER} ${clang_compiler})
+list(FILTER compilers EXCLUDE REGEX NOTFOUND)
+plenum_add_script_test(op/identity op/identity.py ${include_dir} ${compilers})
+
 if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
-  set(their_nccl ${NCCL_INCLUDE_DIR} ${NCCL_LIBRARY})
+  set(their_nccl ${NCCL_INCLUDE_DIR} ${NCCL_LIBRARY} ${CUDAToolkit_INCLUDE_DIRS})
 endif()
 plenum_add_script_test(interop/nccl/abi interop/nccl/abi.py ${CMAKE_CXX_COMPILER}
                        $<TARGET_FILE:${nccl_definer}> ${their_nccl})

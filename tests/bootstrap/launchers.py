@@ -7,11 +7,15 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 case, program = sys.argv[1:]
 SKIP = 77
-BASE = {k: v for k, v in os.environ.items() if not re.match("PLENUM_|SLURM_|OMPI_|PMI|MV2_", k)}
+LAUNCHERS = "PLENUM_|SLURM_|OMPI_|PMI|MV2_|FLUX_|PALS_|MASTER_|LOCAL_|RANK|WORLD_SIZE"
+BASE = {k: v for k, v in os.environ.items() if not re.match(LAUNCHERS, k)}
+HOME = TemporaryDirectory()
+BASE["HOME"] = HOME.name
 BASE |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 BASE["OMPI_MCA_plm"] = "isolated"  # or it needs ssh, even for one host
 
@@ -67,6 +71,12 @@ def step(job, ranks, nodes=1):
     return [common | {"SLURM_PROCID": rank} for rank in range(ranks)]
 
 
+def on_two_hosts(settings):
+    """A job of two ranks that meet over TCP. `settings(rank)` gives a rank's variables."""
+    root = {"PLENUM_ROOT": f"127.0.0.1:{free_port()}"}
+    return [([program], root | {"PLENUM_HOST_ID": rank} | settings(rank)) for rank in (0, 1)]
+
+
 def two_jobs(launcher):
     expect_jobs([([*launcher, str(n), program], {}) for n in (2, 3)], (2, "ipc"), (3, "ipc"))
 
@@ -109,6 +119,99 @@ def made_up():
     expect_error(step(5, 2)[0] | {"SLURM_PROCID": "2"}, 'SLURM_PROCID is "2", but must be')
     expect_error(step(5, 2)[0] | {"SLURM_STEP_NUM_TASKS": "two"}, 'SLURM_STEP_NUM_TASKS is "two"')
     expect_error({"TORCHELASTIC_RUN_ID": "none", "RANK": 0}, "WORLD_SIZE is not set")
+
+
+def other_launchers():
+    job = os.getpid()
+    for settings in (
+        lambda r: {"RANK": r, "WORLD_SIZE": 2, "MASTER_ADDR": "localhost", "MASTER_PORT": job},
+        lambda r: {"RANK": r, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2, "PLENUM_SECRET": job},
+        lambda r: {
+            "FLUX_TASK_RANK": r,
+            "FLUX_JOB_SIZE": 2,
+            "FLUX_JOB_NNODES": 1,
+            "FLUX_JOB_ID": job,
+        },
+        lambda r: {"PALS_RANKID": r, "PMI_SIZE": 2, "PALS_LOCAL_SIZE": 2, "PALS_APID": job},
+        lambda r: {"PMI_RANK": r, "PMI_SIZE": 2, "PMI_LOCAL_SIZE": 2, "PMI_JOBID": job},
+        # A step of one task, which starts the workers itself.
+        lambda r: step(1, 1)[0]
+        | {"RANK": r, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2, "MASTER_PORT": 1},
+        # A batch script's variables, which are the same for all tasks.
+        lambda r: step(2, 2)[r] | {"RANK": 0, "WORLD_SIZE": 2},
+    ):
+        expect_jobs([([program], settings(rank)) for rank in (0, 1)], (2, "ipc"))
+    pmix = on_two_hosts(lambda r: {"PMIX_RANK": r, "PMIX_NAMESPACE": job, "WORLD_SIZE": 2})
+    expect_jobs(pmix, (2, "tcp"))
+
+    for alone in (
+        {"RANK": 0, "WORLD_SIZE": 1},
+        {"RANK": "captain"},
+        {"PMIX_RANK": 0, "OMPI_MCA_orte_ess_num_procs": 1},
+    ):
+        expect_jobs([([program], alone)], (4, "p2p"))
+
+    for settings, message in (
+        ({"RANK": 1, "WORLD_SIZE": 2}, "and a free port there, and set PLENUM_SECRET"),
+        ({"RANK": 1, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2}, "set PLENUM_SECRET"),
+        ({"RANK": 1}, "WORLD_SIZE is not set; set it to the number of ranks"),
+        ({"WORLD_SIZE": 2}, "RANK is not set"),
+        ({"PMI_RANK": 0, "PMI_SIZE": 2}, "set PLENUM_ROOT"),
+        ({"PMI_SIZE": 2}, "PMI_RANK is not set"),
+        ({"PMIX_RANK": 0}, "WORLD_SIZE is not set; set it to the number of ranks"),
+        ({"PALS_RANKID": 0, "PALS_LOCAL_SIZE": 1}, "WORLD_SIZE is not set"),
+        ({"FLUX_TASK_RANK": 0, "FLUX_JOB_SIZE": 2, "FLUX_JOB_NNODES": 2}, "set PLENUM_ROOT"),
+    ):
+        expect_error(settings, message)
+
+
+def keys():
+    def torchrun_rank(rank):
+        names = {"TORCHELASTIC_RUN_ID": "none", "MASTER_ADDR": "first", "MASTER_PORT": 29500}
+        return names | {"RANK": rank, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 1}
+
+    def expect_kept_apart(difference):
+        statuses, text = run_together(on_two_hosts(lambda r: torchrun_rank(r) | difference(r)))
+        assert statuses == [1, 1] and text.count("set PLENUM_SECRET to the same") == 2, text
+        assert "rank 1 came with another key" in text, text
+
+    key = Path(HOME.name, ".plenum_key")
+    expect_jobs(on_two_hosts(torchrun_rank), (2, "tcp"))
+    assert list(key.parent.iterdir()) == [key] and key.stat().st_mode & 0o777 == 0o600
+    made = key.read_text()
+
+    with TemporaryDirectory() as elsewhere:
+        homes = [HOME.name, elsewhere]
+        expect_kept_apart(lambda r: {"HOME": homes[r]})
+        copy = Path(elsewhere, key.name)
+        assert copy.read_text() != made
+        copy.write_bytes(made.replace("\n", "\r\n").encode())
+        expect_jobs(on_two_hosts(lambda r: torchrun_rank(r) | {"HOME": homes[r]}), (2, "tcp"))
+    expect_kept_apart(lambda r: {"TORCHELASTIC_RESTART_COUNT": r})
+    expect_kept_apart(lambda r: {"PLENUM_SECRET": r})
+    assert key.read_text() == made
+
+    # Neither of these needs the file.
+    homeless = {"HOME": "", "PLENUM_SECRET": "ours"}
+    restarted = on_two_hosts(
+        lambda r: torchrun_rank(r) | homeless | {"TORCHELASTIC_RESTART_COUNT": r}
+    )
+    expect_jobs(restarted, (2, "tcp"))
+    ompi = {"HOME": "", "PMIX_NAMESPACE": 1, "OMPI_MCA_orte_precondition_transports": "5f04-c96e"}
+    ompi |= {"OMPI_COMM_WORLD_SIZE": 2, "OMPI_COMM_WORLD_LOCAL_SIZE": 1}
+    expect_jobs(on_two_hosts(lambda r: ompi | {"OMPI_COMM_WORLD_RANK": r}), (2, "tcp"))
+
+    root = {"PLENUM_ROOT": f"127.0.0.1:{free_port()}"}
+    mpich = {"PMI_RANK": 0, "PMI_SIZE": 2, "MPI_LOCALNRANKS": 1}
+    expect_error(root | mpich, "nothing tells this job from another; set PLENUM_SECRET")
+    first = root | torchrun_rank(0)
+    expect_error(first | {"HOME": ""}, "HOME is not set")
+    expect_error(first | {"HOME": f"{HOME.name}/absent"}, "cannot create the key file")
+    key.chmod(0o640)
+    expect_error(first, "only this user can access; delete it")
+    key.chmod(0o600)
+    key.write_text("\n")
+    expect_error(first, "random characters; delete it")
 
 
 def ipv6():

@@ -1,5 +1,6 @@
 #include "support/catch.hpp"
 #include "support/job.hpp"
+#include "support/variable.hpp"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -22,6 +23,7 @@ using plenum::errc;
 using plenum::unique_id;
 using rig::expect;
 using rig::failure;
+using rig::listener;
 using rig::refusal;
 using communicator = plenum::host_communicator;
 
@@ -36,13 +38,6 @@ void check_sum(communicator& comm, std::size_t count = 10'000) {
 plenum::options on_host(int host, std::chrono::milliseconds timeout = 30s) {
   return {.timeout = timeout, .network_interface = "lo", .host_id = std::to_string(host)};
 }
-
-/// A port on loopback, which is free again once this is gone.
-struct listener {
-  plenum::detail::socket_context context;
-  doorman door{context, {asio::ip::make_address("127.0.0.1"), 0}, random_secret()};
-  std::string port = std::to_string(door.address().ip().port());
-};
 
 std::vector<int> descriptors() {
   std::vector<int> open;
@@ -87,6 +82,7 @@ TEST_CASE("an id travels as text, and serves one communicator") {
 
 TEST_CASE("ranks meet at an address, also if rank 0 comes last") {
   const std::string address = GENERATE("127.0.0.1:", " localhost:") + listener().port;
+  const rig::variable secret("PLENUM_SECRET", "ours");
   CAPTURE(address);
   CHECK(rig::all_succeeded(rig::run_processes(apart(3), [&](int rank, rig::common& /*shared*/) {
     if (rank == 0) std::this_thread::sleep_for(50ms);
@@ -106,6 +102,7 @@ TEST_CASE("ranks meet at an address, also if rank 0 comes last") {
 }
 
 TEST_CASE("a port that is taken is an error with the address") {
+  const rig::variable secret("PLENUM_SECRET", "ours");
   const listener taken;
   CHECK(rig::outcome::of([&] { communicator("127.0.0.1:" + taken.port, 0, 2); }) ==
         failure{errc::system, "cannot listen on 127.0.0.1:" + taken.port});
@@ -119,6 +116,7 @@ TEST_CASE("a rank that never joins is named to all") {
     CHECK(end.ranks == std::vector{1, 3});
   }
   const std::string address = "127.0.0.1:" + listener().port;
+  const rig::variable secret("PLENUM_SECRET", "ours");
   CHECK(rig::outcome::of([&] { communicator(address, 1, 2, on_host(0, 100ms)); }) ==
         failure{errc::timeout, "rank 0 did not open it"});
 }
@@ -165,6 +163,7 @@ TEST_CASE("ranks that disagree on who they are hear of it") {
 
 TEST_CASE("strangers at the rendezvous are dropped, and the job starts") {
   const std::string address = "127.0.0.1:" + listener().port;
+  const rig::variable secret("PLENUM_SECRET", "ours");
   CHECK(rig::all_succeeded(rig::run_processes(apart(2), [&](int rank, rig::common& /*shared*/) {
     plenum::detail::socket_context context;
     std::vector<connection> strangers;
@@ -247,6 +246,7 @@ TEST_CASE("64 processes run within the default descriptor limit", "[.huge]") {
 
 TEST_CASE("a thousand communicators leave nothing behind", "[.huge]") {
   const std::string address = "127.0.0.1:" + listener().port;
+  const rig::variable secret("PLENUM_SECRET", "ours");
   const std::size_t files = entries_of("/dev/shm");
   CHECK(rig::all_succeeded(rig::run_processes(apart(2), [&](int rank, rig::common& /*shared*/) {
     for (int cycle = 0; cycle < 1000; ++cycle) {

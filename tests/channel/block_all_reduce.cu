@@ -38,6 +38,13 @@ __global__ void kernel(const plenum::block_all_reduce<T> all_reduce, T* values, 
   for (int i = 1; i < items; ++i) mine[i] = held[i];
 }
 
+/// The operations' constants can be named in a kernel.
+__global__ void extremes(const plenum::block_all_reduce<int> all_reduce, int* values) {
+  if (!all_reduce(values[0], plenum::maximum)) return;
+  if (!all_reduce(values[1], plenum::commutative(plenum::minimum))) return;
+  if (all_reduce(values[2], plenum::logical_or)) values[3] = plenum::sum(values[0], values[1]);
+}
+
 template <class T>
 std::vector<T> values_of(int rank) {
   std::minstd_rand random(static_cast<unsigned>(rank) + 1);
@@ -88,6 +95,20 @@ TEST_CASE("too many blocks fail the communicator, and a network is refused") {
        rig::layout{"a0 b1"}.run([](rig::rank_tools& mine) { check<float>(mine, plenum::sum); })) {
     CHECK(end == rig::refusal("all map each other"));
   }
+}
+
+TEST_CASE("a kernel may name a built-in operation") {
+  CHECK(rig::all_succeeded(rig::layout{"a0 a0"}.run([](rig::rank_tools& mine) {
+    plenum::buffer<int, plenum::device_space> values(mine.comm, 4);
+    std::vector found(4, mine.comm.rank() + 5);
+    rig::transfer(values.data(), found.data(), 4 * sizeof(int));
+    plenum::detail::kernel_loader::loaded(reinterpret_cast<const void*>(&extremes));
+    const plenum::all_reduce_channel<int> channel(mine.comm, 1, 1);
+    extremes<<<1, 1, 0, mine.stream.get()>>>(channel.view(), values.data());
+    mine.finish();
+    rig::transfer(found.data(), values.data(), 4 * sizeof(int));
+    expect(found == std::vector{6, 5, 1, 11}, "the results");
+  })));
 }
 
 }  // namespace block_all_reduce_tests

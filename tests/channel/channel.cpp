@@ -196,7 +196,7 @@ TEST_CASE("a mapped peer has gets, packets and elements") {
   })));
 }
 
-enum class mistake { none, peer, line, range, get };
+enum class mistake { none, peer, line, range, get, flag };
 
 /// Rank 0 makes a mistake, and both wait for a signal that never comes.
 struct blunder {
@@ -208,6 +208,9 @@ struct blunder {
     if (mine.rank() == 0 && made == mistake::line) link_to(1, 1).signal();
     if (mine.rank() == 0 && made == mistake::range) link_to(1, 0).put(SIZE_MAX, 0, 2);
     if (mine.rank() == 0 && made == mistake::get) link_to(1, 0).get(0, 0, 1);
+    if (mine.rank() == 0 && made == mistake::flag) {
+      static_cast<void>(link_to(1, 0).take_packets(mine.data(), 0, 1, 0));
+    }
     static_cast<void>(link_to(1 - mine.rank(), 0).wait());
   }
 };
@@ -217,10 +220,11 @@ TEST_CASE("a bad argument fails the communicator, and says what it was") {
       GENERATE(table<mistake, std::string>({{mistake::peer, "names a peer or a line"},
                                             {mistake::line, "names a peer or a line"},
                                             {mistake::range, "past the end"},
-                                            {mistake::get, "ask is_mapped()"}}));
+                                            {mistake::get, "ask is_mapped()"},
+                                            {mistake::flag, "count flags from 1"}}));
   for (const outcome& end : rig::layout{made == mistake::get ? "a0 b1" : "a0 a0"}.run(
            [made = made](rig::rank_tools& mine) {
-             const channel memory(mine.comm, 8);
+             const channel memory(mine.comm, 8, {.packets = 1});
              run(mine, memory.view(), scope::block, 1, blunder{made});
            })) {
     CHECK(end == failure{errc::invalid_usage, text});
@@ -270,7 +274,7 @@ TEST_CASE("a channel is made alike on all ranks, within limits, and is a buffer"
          plenum::barrier(plenum::detail::access::host_side(mine.comm));
          const channel unlike(mine.comm, 10, {.lines = 1 + mine.comm.rank()});
        })) {
-    CHECK(end == failure{errc::mismatch, "channel(10 x a type of 6 bytes, options with digest"});
+    CHECK(end == failure{errc::mismatch, "channel(10 x channel_tests::item, options with digest"});
   }
 }
 

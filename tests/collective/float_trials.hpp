@@ -56,8 +56,8 @@ std::vector<trial> float_trials() {
       make_trial<T>("mean", plenum::mean, number, widely(std::plus{}, true)),
       make_trial<T>("minimum", plenum::minimum, anything, extremum<T, Wide, true>),
       make_trial<T>("maximum", plenum::maximum, anything, extremum<T, Wide, false>),
-      make_trial<T>("logical_and", plenum::logical_and, number, widely(std::logical_and{})),
-      make_trial<T>("logical_or", plenum::logical_or, number, widely(std::logical_or{}))};
+      make_trial<T>("logical_and", plenum::logical_and, number, logical_fold<Wide>(true)),
+      make_trial<T>("logical_or", plenum::logical_or, number, logical_fold<Wide>(false))};
   for (trial& kind : all) {
     kind.alike = [](const std::byte* a, const std::byte* b) {
       return std::isnan(static_cast<Wide>(*reinterpret_cast<const T*>(a))) &&

@@ -37,8 +37,8 @@ std::vector<trial> integer_trials() {
           make_trial<T>("bit_and", plenum::bit_and, draw, left_fold(std::bit_and{})),
           make_trial<T>("bit_or", plenum::bit_or, draw, left_fold(std::bit_or{})),
           make_trial<T>("bit_xor", plenum::bit_xor, draw, left_fold(std::bit_xor{})),
-          make_trial<T>("logical_and", plenum::logical_and, draw, left_fold(std::logical_and{})),
-          make_trial<T>("logical_or", plenum::logical_or, draw, left_fold(std::logical_or{}))};
+          make_trial<T>("logical_and", plenum::logical_and, draw, logical_fold(true)),
+          make_trial<T>("logical_or", plenum::logical_or, draw, logical_fold(false))};
 }
 
 }  // namespace rig

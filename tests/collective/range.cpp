@@ -130,7 +130,8 @@ TEST_CASE("ranks that make different calls on a range are told so") {
   const auto [twist, message] = GENERATE(table<int, const char*>({{0, "uint32, maximum"},
                                                                   {1, "uint32, minimum"},
                                                                   {2, "no init"},
-                                                                  {3, "an init with digest"}}));
+                                                                  {3, "an init with digest"},
+                                                                  {4, "an init with digest"}}));
   rig::team ranks(2, rig::ways().front().options);
   const rig::array<word> x[] = {{ranks[0], {1, 5}}, {ranks[1], {11, 15}}};
   const auto ends = ranks.outcomes([&, twist = twist](rig::member& mine) {
@@ -141,6 +142,8 @@ TEST_CASE("ranks that make different calls on a range are told so") {
       CALL(mine, reduce_range, first, last, word{}, chain{});
     } else if (twist < 2) {
       is_odd ? CALL(mine, arg_min, first, last) : CALL(mine, arg_max, first, last);
+    } else if (twist == 4) {
+      CALL(mine, reduce_range, first, last, word{is_odd}, chain{});
     } else if (twist == 2 && is_odd) {
       CALL(mine, inclusive_scan_range, first, last, first, chain{});
     } else {
@@ -150,7 +153,43 @@ TEST_CASE("ranks that make different calls on a range are told so") {
   for (const rig::outcome& end : ends) CHECK(end == rig::failure{plenum::errc::mismatch, message});
 }
 
+TEST_CASE("a logical operation on a range gives 0 or 1, for the first element and init too") {
+  rig::team ranks(1, rig::ways().front().options);
+  rig::member& mine = ranks[0];
+  const rig::array<int> in(mine, {5, 7, 0});
+  const rig::array<int> out(mine, {-1, -1, -1});
+  CALL(mine, inclusive_scan_range, in.data(), in.data() + 3, out.data(), plenum::logical_and);
+  mine.finish();
+  CHECK(out.read() == std::vector{1, 1, 0});
+  CALL(mine, exclusive_scan_range, in.data(), in.data() + 3, out.data(), 9, plenum::logical_and);
+  mine.finish();
+  CHECK(out.read() == std::vector{1, 1, 1});
+  CHECK(CALL(mine, reduce_range, in.data(), in.data(), 9, plenum::logical_and) == 1);
+}
+
 #if __has_include(<cuda_bf16.h>)
+TEST_CASE("a range of small floats is rounded once") {
+  constexpr std::size_t count = 1000;  // a sum of ones in bfloat16 stops at 256
+  rig::team ranks(2, rig::ways().front().options);
+  const std::vector ones(count, __float2bfloat16(1));
+  const rig::array<__nv_bfloat16> x[] = {{ranks[0], ones}, {ranks[1], ones}};
+  float sums[2] = {};
+  ranks.each([&](rig::member& mine) {
+    __nv_bfloat16* const first = x[mine.index()].data();
+    sums[mine.index()] =
+        __bfloat162float(CALL(mine, reduce_range, first, first + count, __float2bfloat16(0)));
+    CALL(mine, inclusive_scan_range, first, first + count, first);
+  });
+  for (const std::size_t rank : {0U, 1U}) {
+    CHECK(sums[rank] == 2 * count);
+    std::size_t terms = rank * count;
+    CHECK(std::ranges::all_of(x[rank].read(), [&](__nv_bfloat16 prefix) {
+      return __bfloat162float(prefix) ==
+             __bfloat162float(__float2bfloat16(static_cast<float>(++terms)));
+    }));
+  }
+}
+
 TEST_CASE("a NaN among small floats is their maximum, wherever in the range it lies") {
   const std::size_t holder = GENERATE(0U, 1U);
   rig::team ranks(2, rig::ways().front().options);

@@ -90,6 +90,67 @@ void check_hooks(const member& mine, const held<float>& in) {
   expect(out.read() == tabulate(count, expected), "each rank's own hooks");
 }
 
+/// `after` adds what the output held before the call.
+void check_residual(const member& mine, const held<float>& in) {
+  const int me = mine.comm.rank();
+  const auto old = [&](std::size_t i) { return input(7 + me, i); };
+  const auto total = [](std::size_t i) { return input(0, i) + input(1, i) + input(2, i); };
+  const auto check = [&](const char* what, std::size_t length, const auto& call, const auto& sum) {
+    const held out(mine, tabulate(length, old));
+    call(out, plenum::after(add{out.data()}));
+    mine.finish();
+    expect(out.read() == tabulate(length, [&](std::size_t i) { return old(i) + sum(i); }), what);
+  };
+  check(
+      "all_reduce", count,
+      [&](const auto& out, auto hook) { CALL(mine, all_reduce, in, out, hook); }, total);
+  check(
+      "all_reduce with before", count,
+      [&](const auto& out, auto hook) {
+        CALL(mine, all_reduce, in, out, hook, plenum::before(scale{2}));
+      },
+      [&](std::size_t i) { return 2 * total(i); });
+  check(
+      "all_reduce in place", count,
+      [&](const auto& out, auto hook) { CALL(mine, all_reduce, out, hook); },
+      [](std::size_t i) { return input(7, i) + input(8, i) + input(9, i); });
+  check(
+      "all_gather", 3 * count,
+      [&](const auto& out, auto hook) { CALL(mine, all_gather, in, out, hook); },
+      [](std::size_t i) { return input(static_cast<int>(i / count), i % count); });
+  check(
+      "broadcast", count,
+      [&](const auto& out, auto hook) { CALL(mine, broadcast, in, out, 1, hook); },
+      [](std::size_t i) { return input(1, i); });
+}
+
+/// In place, where each rank's block of the input reaches into the next one's.
+void check_halos(const member& mine) {
+  const int me = mine.comm.rank();
+  constexpr std::size_t half = count / 2;
+  const held x(mine, tabulate(2 * half + count, [&](std::size_t i) { return input(me, i); }));
+  const std::size_t start = static_cast<std::size_t>(me) * half;
+  CALL(mine, reduce_scatter_v, x, std::span(x.data() + start, count), {count, count, count},
+       plenum::offsets{0, half, 2 * half});
+  mine.finish();
+  const auto expected = [&](std::size_t i) {
+    return i - start < count ? input(0, i) + input(1, i) + input(2, i) : input(me, i);
+  };
+  expect(x.read() == tabulate(x.size(), expected), "sums of the inputs as they were");
+}
+
+/// An operand that meets no other still becomes 0 or 1.
+void check_logical_scans(const member& mine) {
+  const held in(mine, std::vector(count, 5));
+  const held out(mine, std::vector(count, -1));
+  CALL(mine, inclusive_scan, in, out, plenum::logical_and);
+  mine.finish();
+  expect(out.read() == std::vector(count, 1), "the inclusive scan");
+  CALL(mine, exclusive_scan, in, in, 9, plenum::logical_and);
+  mine.finish();
+  expect(in.read() == std::vector(count, 1), "the exclusive scan");
+}
+
 void check_wire([[maybe_unused]] const member& mine, [[maybe_unused]] const held<float>& in) {
 #if __has_include(<cuda_fp16.h>)
   const held out(mine, std::vector(count, -1.0F));
@@ -133,11 +194,14 @@ void check_dispatch(const member& mine, int spare) {
 }  // namespace
 
 TEST_CASE("hooks, narrow wires and device counts work over every transport") {
-  const std::string places = GENERATE("a0 a1 a2", "a0 a1 b2");
+  const std::string places = GENERATE("a0 a0 a0", "a0 a1 a2", "a0 a1 b2");
   CAPTURE(places);
   const auto outcomes = run(places, [](const member& mine) {
     const held in(mine, tabulate(count, [&](std::size_t i) { return input(mine.comm.rank(), i); }));
     check_hooks(mine, in);
+    check_residual(mine, in);
+    check_halos(mine);
+    check_logical_scans(mine);
     check_wire(mine, in);
 #if defined(__CUDACC__)
     check_dispatch(mine, 5);

@@ -98,3 +98,26 @@ TEST_CASE("calls on one buffer keep their order across communicators") {
   CHECK(rig::outcome::of([&] { plenum::group(cross); }) == rig::refusal("in different orders"));
   CHECK(rig::all_are(x, 1111));
 }
+
+TEST_CASE("a call that does not see the open group cannot overtake the calls that it holds") {
+  rig::team ranks(1, rig::ways().front().options);
+  const auto x = rig::numbered(ranks, 1);
+  const auto from_elsewhere = [&] {
+    return ranks.outcomes([&](rig::member& mine) { mine.all_reduce(x[0]); })[0];
+  };
+  plenum::group([&] {
+    ranks[0].all_reduce(x[0]);
+    CHECK(from_elsewhere() == rig::refusal("does not see the group"));
+  });
+  CHECK(!from_elsewhere().code);
+}
+
+TEST_CASE("a rank may not receive into what another rank of the group sends at once") {
+  rig::team ranks(2, rig::ways().front().options);
+  const auto x = rig::numbered(ranks, 1);
+  const auto clash = [&] {
+    CALL(ranks[0], send, x[0], 1);
+    CALL(ranks[1], recv, x[0], 0);
+  };
+  CHECK(rig::outcome::of([&] { plenum::group(clash); }) == rig::refusal("of rank 1 and rank 0"));
+}

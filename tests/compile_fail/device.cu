@@ -30,7 +30,10 @@ void call(plenum::communicator<plenum::device_space, plenum::transport::p2p>& co
   plenum::all_reduce(comm, x, stream, stream);
 #elif MISTAKE == 7  // __host__ function.*host_only.*from a __device__ function
   plenum::broadcast(comm, x, 0, plenum::after(host_only{}));
+#elif MISTAKE == 8  // a bare number is no option. For the default stream pass nothing
+  plenum::all_reduce(comm, x, 0);
 #else
+  comm.synchronize(0);  // NOLINT(modernize-use-nullptr)
   plenum::all_reduce(comm, x, stream, [] __device__(float a, float b) { return a + b; });
 #endif
 }

@@ -54,6 +54,18 @@ void call(communicator<plenum::host_space>& comm, std::vector<float>& x) {
   plenum::send(comm, x, 0, plenum::before(std::negate{}));
 #elif MISTAKE == 20  // the output buffer is const
   plenum::recv(comm, std::as_const(x), 0);
+#elif MISTAKE == 21  // a bare number is no option.*a tag is tag
+  plenum::send(comm, x, 0, 42);
+#elif MISTAKE == 22  // a single value is no buffer; pass host_span
+  plenum::all_reduce(comm, x[0]);
+#elif MISTAKE == 23  // a single value is no buffer; pass host_span
+  plenum::all_reduce(comm, x[0], x[1]);
+#elif MISTAKE == 24  // a single value is no buffer; pass host_span
+  plenum::send(comm, 5, 1);
+#elif MISTAKE == 25  // a single value as a buffer is host_span
+  plenum::all_reduce(comm, x, x[0]);
+#elif MISTAKE == 26  // an integer would drop the elements' fractions
+  plenum::reduce_range(comm, x.begin(), x.end(), 0);
 #else
   plenum::all_reduce(comm, x, plenum::reproducible, plenum::maximum);
 #endif

@@ -117,7 +117,11 @@ TEST_CASE(
 
 TEST_CASE("settings that name no file or no number are refused") {
   using plenum::detail::trace_settings;
-  CHECK(trace_settings::parse("Off", "x").path.empty());
+  for (const char* off : {"Off", "0", "no", "N", "none", "false", "disabled", "\"no\""}) {
+    CHECK(trace_settings::parse(off, "x").path.empty());
+  }
+  CHECK(trace_settings::parse("no.json", "").path == "no.json");
+  CHECK(rig::outcome::of([] { trace_settings::parse("yes", ""); }) == refusal("set it to a file"));
   CHECK(rig::outcome::of([] { trace_settings::parse("1", ""); }) == refusal("set it to a file"));
   for (const char* events : {"0", "-1", "1e6", "10000000"}) {
     CHECK(rig::outcome::of([&] { trace_settings::parse("t.json", events); }) ==

@@ -1,6 +1,8 @@
 #include "fuzz/target.hpp"
 
 #include <plenum/algorithm/tuning_file.hpp>
+#include <plenum/bootstrap/address.hpp>
+#include <plenum/bootstrap/job_key.hpp>
 #include <plenum/bootstrap/launcher.hpp>
 #include <plenum/core/logger.hpp>
 
@@ -43,6 +45,14 @@ void examine(std::string_view input) {
                                           "SLURM_STEP_ID",
                                           "SLURM_STEP_NUM_TASKS",
                                           "SLURM_STEP_NUM_NODES",
+                                          "LOCAL_RANK",
+                                          "MASTER_ADDR",
+                                          "FLUX_TASK_RANK",
+                                          "FLUX_JOB_SIZE",
+                                          "FLUX_JOB_NNODES",
+                                          "PALS_RANKID",
+                                          "PALS_LOCAL_SIZE",
+                                          "PMIX_RANK",
                                           "PLENUM_ROOT",
                                           "PLENUM_SECRET",
                                           "PLENUM_LOG"};
@@ -61,7 +71,8 @@ void examine(std::string_view input) {
   may_be_refused([] {
     const launched_job job = launched_job::read();
     require(job.rank >= 0 && job.rank < job.size && job.size <= most_ranks, "a rank of its job");
-    require(agreed_secret(job.identity) != secret{}, "a secret");
+    require(launchers_local_rank() < most_ranks, "a local rank within the limit");
+    require(key_of(job, false) != secret{}, "a key");
   });
   may_be_refused([] {
     const host_and_port root = host_and_port::parse(setting("PLENUM_ROOT"), "PLENUM_ROOT");

@@ -188,6 +188,23 @@ TEST_CASE("a plan that is too long to verify is refused") {
         }) == rig::refusal("too long to verify"));
 }
 
+TEST_CASE("a collective is checked however it is spelt") {
+  const auto idle = [](auto&&...) {};
+  for (const char* name : {"AllReduce", "all_reduce", "ALL-REDUCE", "All Reduce"}) {
+    check_fault(judge({.collective = name}, idle), plan_fault::wrong_result, "but allreduce gives");
+  }
+  check_fault(judge({.collective = "AllGather"}, idle), plan_fault::wrong_result,
+              "do not suit allgather");
+}
+
+TEST_CASE("a short plan with very many blocks is refused before it takes much memory") {
+  builder made({.ranks = 8});
+  for (int i = 0; i < 8 * 1024; ++i) made.add_block(i % 8);
+  const plenum::plan plan = made.build();
+  CHECK(rig::outcome::of([&] { static_cast<void>(plenum::verify(plan)); }) ==
+        rig::refusal("too large to verify in 71 MiB"));
+}
+
 TEST_CASE("the corpus is sound but for one plan, and no bad plan passes", "[.corpus]") {
   CHECK(!corpus().empty());
   for (const std::filesystem::path& file : corpus()) {

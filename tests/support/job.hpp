@@ -17,6 +17,14 @@ inline plenum::options job_options() {
   return {.timeout = std::chrono::seconds(30), .network_interface = "lo"};
 }
 
+/// A port on loopback, which is free again once this is gone.
+struct listener {
+  plenum::detail::socket_context context;
+  plenum::detail::doorman door{
+      context, {boost::asio::ip::address_v4::loopback(), 0}, plenum::detail::random_secret()};
+  std::string port = std::to_string(door.address().ip().port());
+};
+
 /// The id of a job, which rank 0 creates.
 inline plenum::unique_id id_of(int rank, common& shared,
                                const plenum::options& options = job_options()) {

@@ -76,6 +76,16 @@ auto left_fold(Combine combine) {
   };
 }
 
+/// A `fold` that gives 1 if all terms are not zero, or else if any is, and otherwise 0.
+template <class Wide = double>
+auto logical_fold(bool needs_all) {
+  return [needs_all]<class T>(std::span<const T> terms) {
+    std::size_t truths = 0;
+    for (const T& term : terms) truths += static_cast<Wide>(term) != 0 ? 1U : 0U;
+    return static_cast<T>(static_cast<Wide>(truths >= (needs_all ? terms.size() : 1) ? 1 : 0));
+  };
+}
+
 /// Checks the trials in every way, on a few ranks.
 void check_all(const std::vector<trial>& trials);
 

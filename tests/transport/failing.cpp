@@ -52,7 +52,7 @@ struct failing_tcp : tcp {
 struct failing_ipc : ipc {
   handle share(const plenum::region& memory) { return counted(ipc::share(memory)); }
 
-  static plenum::region map(const handle& shared, std::chrono::duration<double> timeout) {
+  plenum::region map(const handle& shared, std::chrono::duration<double> timeout) const {
     return counted(ipc::map(shared, timeout));
   }
 };

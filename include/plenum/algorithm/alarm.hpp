@@ -13,7 +13,15 @@ namespace plenum::detail {
 using alarm_word = std::uint64_t;
 
 /// Bad arguments that only running code can find.
-enum class misuse { send_counts, receive_counts, no_such_link, past_the_end, unmapped, no_room };
+enum class misuse {
+  send_counts,
+  receive_counts,
+  no_such_link,
+  past_the_end,
+  unmapped,
+  no_room,
+  zero_flag
+};
 
 constexpr std::string_view describe(misuse fault) {
   constexpr std::string_view texts[] = {
@@ -22,7 +30,8 @@ constexpr std::string_view describe(misuse fault) {
       "names a peer or a line that its channel lacks",
       "reaches past the end of a channel's elements or packets",
       "gets from, or sends packets to, a peer that it does not map; ask is_mapped(), and use put",
-      "has more blocks or items than its all_reduce_channel was made for"};
+      "has more blocks or items than its all_reduce_channel was made for",
+      "gives packets the flag 0, which they bear before any is sent; count flags from 1"};
   return texts[static_cast<int>(fault)];
 }
 

@@ -36,7 +36,10 @@ class traffic {
  public:
   /// Blocks of `length` elements, one after another.
   traffic(const signature& call, int ranks, std::size_t length)
-      : pattern_(call.pattern()), ranks_(ranks), root_(call.root), longest_(length) {}
+      : pattern_(call.pattern()),
+        ranks_(ranks),
+        root_(pattern_.has_root() ? call.root : 0),
+        longest_(length) {}
 
   /// Blocks as a table has them, with the routes of rank r from `routes + r * row` on.
   traffic(const signature& call, int ranks, std::size_t longest, const route* routes,

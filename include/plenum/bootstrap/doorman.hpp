@@ -19,6 +19,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <optional>
 #include <string>
@@ -32,6 +33,9 @@ struct house_rules {
   /// Whether a greeting is not enough. Where anyone could have listened first, one may be replayed.
   bool challenges = false;
   std::chrono::duration<double> patience = std::chrono::seconds(10);
+
+  /// Is shown each greeting that does not prove the secret, before its connection is dropped.
+  std::function<void(const greeting&)> on_wrong_key = {};
 };
 
 /// A listener that lets in only those who know a secret. Others are dropped without an answer.
@@ -50,7 +54,11 @@ class doorman {
   /// An unspecified IPv6 address takes IPv4 as well.
   doorman(socket_context& context, const socket_address& where, const secret& key,
           house_rules rules = {})
-      : context_(context), acceptor_(context), family_(where.family()), key_(key), rules_(rules) {
+      : context_(context),
+        acceptor_(context),
+        family_(where.family()),
+        key_(key),
+        rules_(std::move(rules)) {
     const int descriptor = socket(family_, SOCK_STREAM | socket_flags, 0);
     if (descriptor < 0) throw_no_descriptor("open a socket");
     acceptor_.assign({family_, 0}, descriptor);
@@ -157,6 +165,8 @@ class doorman {
                                : next->said.proves(key_) && next->line.is_with_my_user()) {
         if (rules_.challenges && !is_challenged) return put_question(next);
         known.emplace(std::move(*next));
+      } else if (!is_challenged && rules_.on_wrong_key && next->line.is_with_my_user()) {
+        rules_.on_wrong_key(next->said);
       }
     } catch (const error&) {  // NOLINT(bugprone-empty-catch): it hung up, and is dropped.
     }

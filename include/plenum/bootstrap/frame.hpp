@@ -22,7 +22,7 @@ namespace plenum::detail {
 inline constexpr std::chrono::seconds grace{2};
 
 struct introduction {
-  static constexpr std::uint64_t this_version = 1;
+  static constexpr std::uint64_t this_version = 2;
 
   std::uint64_t version = this_version;
   std::uint64_t process = 0;

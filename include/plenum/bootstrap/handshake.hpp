@@ -5,10 +5,15 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 // How the ends of a connection show that they know a secret, which neither sends.
 
 namespace plenum::detail {
+
+inline constexpr std::string_view differing_keys =
+    "PLENUM_SECRET differs, or without it ~/.plenum_key or the launcher's name for the job does; "
+    "set PLENUM_SECRET to the same random text on all ranks";
 
 /// What every connection sends first. It is good for this rank and number alone.
 struct greeting {

@@ -22,11 +22,13 @@ class local_rendezvous final : public rendezvous {
     std::size_t round = 0;
     int arrived = 0;
     bool broken = false;
+    bool has_new_threads = false;
   };
 
-  /// Runs `join` once for each of `size` ranks, all at once.
+  /// Runs `join` once for each of `size` ranks, all at once, on new threads.
   static void run(int size, const join_function& join) {
     desk shared;
+    shared.has_new_threads = true;
     run_on_threads(
         size, [&](int rank) { attend(shared, rank, size, join); },
         [&](int /*rank*/) { give_up(shared); });
@@ -38,12 +40,20 @@ class local_rendezvous final : public rendezvous {
     join(mine);
   }
 
+  /// The same for the only rank.
+  static void attend_alone(const join_function& join) {
+    desk own;
+    attend(own, 0, 1, join);
+  }
+
   /// Ends the waits of all ranks, after one has failed.
   static void give_up(desk& shared) {
     const std::scoped_lock lock(shared.mutex);
     shared.broken = true;
     shared.changed.notify_all();
   }
+
+  bool is_on_callers_thread() const override { return !shared_.has_new_threads; }
 
  private:
   local_rendezvous(desk& shared, int rank, int size) : rendezvous(rank, size), shared_(shared) {}

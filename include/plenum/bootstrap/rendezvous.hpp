@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/bootstrap/secret.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/table.hpp>
 
@@ -30,6 +31,12 @@ class rendezvous {
   int rank() const noexcept { return rank_; }
   int size() const noexcept { return size_; }
   virtual addresses hosts() const { return {}; }
+
+  /// What the ranks have proved that they know. It is empty if what they say stays in the process.
+  virtual secret key() const { return {}; }
+
+  /// False if plenum has started the thread on which this rank joins.
+  virtual bool is_on_callers_thread() const { return true; }
 
   /// Every rank's `mine`, in rank order.
   template <class T>

@@ -12,22 +12,25 @@
 
 namespace plenum::detail {
 
-/// A rendezvous that one of them serves, at the address by which they already know it.
+/// A rendezvous that one of them serves, at the address by which they already know it. This
+/// travels between them, so it holds no key: each derives that from the old communicator's.
 template <>
 struct reunion<true> {
-  secret key{};
+  secret nonce{};
   socket_address address;
 
-  static reunion open(const rendezvous::addresses& hosts,
+  static reunion open(const secret& parent_key, const rendezvous::addresses& hosts,
                       const std::shared_ptr<const void>& standing = nullptr) {
-    const secret key = random_secret();
-    return {key, root_server::start(doorman::any_port_of(hosts.local), key, standing)};
+    const secret nonce = random_secret();
+    return {nonce, root_server::start(doorman::any_port_of(hosts.local), derive(parent_key, nonce),
+                                      standing)};
   }
 
-  void attend(const rendezvous::addresses& hosts, int rank, int size, const options& settings,
-              const join_function& join) const {
-    const root server{
-        {address.or_at(hosts.root)}, key, false, address.ip().address().is_unspecified()};
+  void attend(const secret& parent_key, const rendezvous::addresses& hosts, int rank, int size,
+              const options& settings, const join_function& join) const {
+    const root server{.addresses = {address.or_at(hosts.root)},
+                      .key = derive(parent_key, nonce),
+                      .listens_everywhere = address.ip().address().is_unspecified()};
     socket_rendezvous::run(server, rank, size, settings, join);
   }
 };

@@ -30,18 +30,27 @@ namespace plenum::detail {
 class root_server {
  public:
   /// Returns the address on which it listens. If there is a `standing`, it waits for ranks only
-  /// while that lives.
+  /// while that lives. `name_key` is that of `root`.
   static socket_address start(const socket_address& where, const secret& key,
-                              const std::shared_ptr<const void>& standing = nullptr) {
-    auto server = std::make_unique<root_server>(where, key);
+                              const std::shared_ptr<const void>& standing = nullptr,
+                              const std::optional<secret>& name_key = {}) {
+    auto server = std::make_unique<root_server>(where, key, name_key);
     if (standing) server->standing_ = standing;
     const socket_address bound = server->door_->address();
     std::thread([owned = std::move(server)] { owned->serve(); }).detach();
     return bound;
   }
 
-  root_server(const socket_address& where, const secret& key)
-      : door_(std::make_unique<doorman>(context_, where, key, house_rules{.challenges = true})) {}
+  root_server(const socket_address& where, const secret& key,
+              const std::optional<secret>& name_key) {
+    const auto note = [this, name_key](const greeting& said) {
+      if (name_key && said.proves(*name_key) && said.rank >= 0 && said.rank < most_ranks) {
+        rejected_.try_emplace(said.rank, after(grace));
+      }
+    };
+    door_ = std::make_unique<doorman>(context_, where, key,
+                                      house_rules{.challenges = true, .on_wrong_key = note});
+  }
 
  private:
   struct member {
@@ -71,12 +80,24 @@ class root_server {
       } else if (standing_ && standing_->expired()) {
         throw error(errc::peer_lost, "a rank was lost before it could join");
       } else {
+        check_rejected();
         std::vector<pollfd> sockets;
         door_->watch(sockets);
         await_sockets(sockets, standing_ ? after(std::chrono::milliseconds(20)) : limit_);
       }
     }
     door_.reset();
+  }
+
+  /// Nobody is to wait out the timeout for a rank whose key differs. A stranger may guess the job's
+  /// name, though, so the real rank still gets a moment to come.
+  void check_rejected() const {
+    for (const auto& [rank, limit] : rejected_) {
+      if (rank >= size_ || seats_.contains(rank) || !has_passed(limit)) continue;
+      throw error(errc::mismatch,
+                  concat("rank ", rank, " came with another key than rank 0: ", differing_keys),
+                  {rank});
+    }
   }
 
   void enrol(doorman::guest next) {
@@ -219,6 +240,7 @@ class root_server {
   std::optional<std::weak_ptr<const void>> standing_;
   std::vector<member> members_;
   std::map<int, std::size_t> seats_;
+  std::map<int, deadline> rejected_;  ///< Ranks that knew the job's name, but not its key.
   std::vector<pollfd> sockets_;
   int size_ = 0;
   std::chrono::duration<double> timeout_ = std::chrono::duration<double>::max();

@@ -60,4 +60,10 @@ inline secret derive(const secret& key, std::string_view purpose) {
   return {sign(key, concat("1 ", purpose)), sign(key, concat("2 ", purpose))};
 }
 
+/// A new key for all who have `key`, which one of them makes by telling the others a random
+/// `nonce`.
+inline secret derive(const secret& key, const secret& nonce) {
+  return derive(key, concat("nonce ", nonce[0], " ", nonce[1]));
+}
+
 }  // namespace plenum::detail

@@ -17,6 +17,7 @@
 #include <exception>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -25,10 +26,14 @@ namespace plenum::detail {
 
 /// Where a job's rendezvous is served.
 struct root {
-  std::vector<socket_address> addresses;  ///< Any of which may be the one.
+  std::vector<socket_address> addresses = {};  ///< Any of which may be the one.
   secret key{};
   bool may_be_late = false;         ///< Whether it may not have started yet.
   bool listens_everywhere = false;  ///< As it does when it is known by a name.
+
+  /// Made of the job's name alone. It admits nobody, but tells the root that a rank of its own job
+  /// has another key.
+  std::optional<secret> name_key = {};
 };
 
 /// A rank's end of the rendezvous between processes.
@@ -64,6 +69,8 @@ class socket_rendezvous final : public rendezvous {
     return {mine.is_loopback() && root_listens_everywhere_ ? "" : mine.to_string(), there};
   }
 
+  secret key() const override { return key_; }
+
   void finish() override {
     ask({frame::kind::last_round, {}});
     dismissed_ = true;
@@ -72,6 +79,7 @@ class socket_rendezvous final : public rendezvous {
  private:
   socket_rendezvous(const root& server, int rank, int size, const options& settings)
       : rendezvous(rank, size),
+        key_(server.key),
         timeout_(settings.timeout),
         interface_(chosen_interface(settings)),
         root_listens_everywhere_(server.listens_everywhere),
@@ -100,12 +108,24 @@ class socket_rendezvous final : public rendezvous {
         } catch (const error& cause) {
           if (cause.code() != errc::peer_lost) throw;
           reason = cause.what();
-          if (is_connected && ++rebuffs == most_rebuffs) throw hang_up(cause);
+          if (is_connected && ++rebuffs == most_rebuffs) throw_rejection(server, cause);
         }
       }
       give_up_if_hopeless(server.may_be_late || is_connected, limit, reason);
       std::this_thread::sleep_for(pause);
     }
+  }
+
+  [[noreturn]] void throw_rejection(const root& server, const error& cause) {
+    try {
+      if (server.name_key) {
+        const greeting hello = greeting::of(*server.name_key, rank(), size());
+        connection::dial(context_, reached_).send_all(&hello, sizeof(hello), after(grace));
+      }
+    } catch (const error&) {  // NOLINT(bugprone-empty-catch): the root has gone.
+    }
+    const char* const ending = "; its process has ended, or it belongs to another job, or ";
+    throw hang_up(cause, concat(ending, differing_keys));
   }
 
   bool introduce(connection& line, const greeting& hello, const secret& key, deadline share,
@@ -145,7 +165,7 @@ class socket_rendezvous final : public rendezvous {
         answer = frame::receive(line_, most_bytes * static_cast<std::size_t>(size()), limit);
       }
     } catch (const error& cause) {
-      throw hang_up(cause);
+      throw hang_up(cause, "; its process has ended");
     }
     if (!answer) {
       throw error(errc::timeout, concat("the rendezvous at ", reached_.to_string(),
@@ -156,11 +176,9 @@ class socket_rendezvous final : public rendezvous {
     return std::move(answer->data);
   }
 
-  error hang_up(const error& cause) const {
-    return {
-        errc::peer_lost,
-        concat("the rendezvous at ", reached_.to_string(), " hung up (", cause.what(),
-               "); its process has ended, or it belongs to another job, or PLENUM_SECRET differs")};
+  error hang_up(const error& cause, std::string_view ending) const {
+    return {errc::peer_lost, concat("the rendezvous at ", reached_.to_string(), " hung up (",
+                                    cause.what(), ")", ending)};
   }
 
   void tell(const error& cause) noexcept {
@@ -173,6 +191,7 @@ class socket_rendezvous final : public rendezvous {
     }
   }
 
+  secret key_;
   std::chrono::duration<double> timeout_;
   std::string interface_;
   bool root_listens_everywhere_;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <plenum/bootstrap/address.hpp>
-#include <plenum/bootstrap/doorman.hpp>
 #include <plenum/bootstrap/identity.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/bootstrap/root_server.hpp>
@@ -12,7 +11,6 @@
 #include <plenum/core/text.hpp>
 
 #include <charconv>
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -94,33 +92,6 @@ struct bootstrap<unique_id> {
           "returned");
     }
     socket_rendezvous::run({{id.address_}, id.key_}, rank, size, settings, join);
-  }
-};
-
-/// The secret of a job that has no id. `job` is what else its ranks have in common.
-inline secret agreed_secret(std::string_view job) {
-  return derive(derive({}, setting("PLENUM_SECRET")), job);
-}
-
-/// Rank 0 serves the rendezvous, at an address that all know.
-inline void meet_at(const host_and_port& where, const secret& key, int rank, int size,
-                    const options& settings, const join_function& join) {
-  root server{where.resolve(), key, true};
-  server.listens_everywhere = !where.literal() && where.host != "localhost";
-  if (rank == 0) {
-    root_server::start(
-        server.listens_everywhere ? doorman::everywhere(where.port) : server.addresses.front(),
-        key);
-  }
-  socket_rendezvous::run(server, rank, size, settings, join);
-}
-
-template <std::convertible_to<std::string_view> Text>
-struct bootstrap<Text> {
-  static void run(std::string_view address, int rank, int size, const options& settings,
-                  const join_function& join) {
-    meet_at(host_and_port::parse(address, "the address"), agreed_secret(""), rank, size, settings,
-            join);
   }
 };
 

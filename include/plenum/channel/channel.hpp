@@ -6,10 +6,12 @@
 #include <plenum/communicator/call_queue.hpp>
 #include <plenum/communicator/communicator.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/fork.hpp>
 #include <plenum/core/signature.hpp>
 #include <plenum/core/text.hpp>
 #include <plenum/memory/space.hpp>
 #include <plenum/op/element.hpp>
+#include <plenum/op/sign.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -50,11 +52,11 @@ inline void check_lines(std::string_view what, int count) {
 /// What the ranks that make a channel of `T` must agree on.
 template <class T>
 signature sign_channel(std::size_t count, std::string_view options) {
-  return {.count = count,
-          .element_bytes = sizeof(T),
-          .root = static_cast<std::int32_t>(digest(options)),
-          .collective = collective_code::channel,
-          .element = element_code_of<T>()};
+  signature subject{.count = count,
+                    .root = static_cast<std::int32_t>(digest(options)),
+                    .collective = collective_code::channel};
+  sign_types<T>(subject);
+  return subject;
 }
 
 /// Makes the memory of a channel. It holds the rank, whose workspace its kernels report through.
@@ -113,23 +115,27 @@ class channel {
 
   /// Leaves `other` empty.
   channel(channel&& other) noexcept
-      : memory_(std::move(other.memory_)), view_(std::exchange(other.view_, {})) {}
+      : memory_(std::move(other.memory_)),
+        view_(std::exchange(other.view_, {})),
+        owner_(other.owner_) {}
 
   /// Leaves `other` empty.
   channel& operator=(channel&& other) noexcept {
     memory_ = std::move(other.memory_);
     view_ = std::exchange(other.view_, {});
+    owner_ = other.owner_;
     return *this;
   }
 
   /// What kernels and threads use it through.
   const channel_view<T, Space>& view() const {
     if (!memory_) detail::refuse("the channel is empty; make one from a communicator");
+    owner_.require_current("channel");
     return view_;
   }
 
   /// This rank's elements.
-  T* data() const noexcept { return view_.data(); }
+  T* data() const { return memory_ ? view().data() : nullptr; }
 
   /// The number of elements that each rank has.
   std::size_t size() const noexcept { return view_.size(); }
@@ -137,6 +143,7 @@ class channel {
  private:
   std::shared_ptr<const detail::exposure> memory_;
   channel_view<T, Space> view_;
+  detail::owning_process owner_;
 };
 
 }  // namespace plenum

@@ -45,7 +45,8 @@ class gateway {
         desk_memory_(std::move(desk)),
         lines_(island_->roster().size()),
         peers_(peers),
-        messengers_(island_->open_messengers(world, world.all_gather(random_secret())[0])) {
+        messengers_(island_->open_messengers(
+            world, derive(island_->roster().key(), world.all_gather(random_secret())[0]))) {
     for (const int peer : peers) {
       lines_[peer] = std::make_unique<line>();
       lines_[peer]->way = messengers_[island_->roster().message_route(peer)].get();

@@ -112,7 +112,7 @@ class channel_link {
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE bool put_packets(std::size_t to, const T* values, std::size_t count,
                                       std::uint32_t flag) const {
-    if (!admits(to, to, count, shape().packets, true)) return false;
+    if (!admits_packets(to, count, flag)) return false;
     Scope::sync();
     for (std::size_t i = Scope::thread(); i < count; i += Scope::threads()) {
       payload value{};
@@ -130,7 +130,7 @@ class channel_link {
   /// show nothing else that the peer has written.
   [[nodiscard]] PLENUM_HOST_DEVICE bool take_packets(T* values, std::size_t from, std::size_t count,
                                                      std::uint32_t flag) const {
-    if (!admits(from, from, count, shape().packets, true)) return false;
+    if (!admits_packets(from, count, flag)) return false;
     Scope::sync();
     std::size_t next = Scope::thread();
     return Scope::all(persist([&](const attempts& /*thread*/) {
@@ -174,6 +174,14 @@ class channel_link {
     if (exists() && fits && (!needs_mapping || is_mapped())) return true;
     const misuse fault = fits ? misuse::unmapped : misuse::past_the_end;
     space::team_of(view_.context_).report_misuse(exists() ? fault : misuse::no_such_link);
+    return false;
+  }
+
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE bool admits_packets(std::size_t first, std::size_t count,
+                                         std::uint32_t flag) const {
+    if (flag != 0) return admits(first, first, count, shape().packets, true);
+    space::team_of(view_.context_).report_misuse(detail::misuse::zero_flag);
     return false;
   }
 

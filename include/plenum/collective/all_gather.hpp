@@ -3,6 +3,8 @@
 #include <plenum/collective/issue.hpp>
 #include <plenum/core/config.hpp>
 
+#include <utility>
+
 namespace plenum {
 
 /// Lays every rank's `in` side by side, in rank order, in every rank's `out`. `in` may be this
@@ -13,7 +15,7 @@ template <class Space, class... Transports, class In, class Out, class... Argume
 auto all_gather(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                 const Arguments&... arguments) {
   return detail::issue<detail::collective_code::all_gather, false, PerThread>(
-      comm, in, out, {}, detail::nothing{}, arguments...);
+      comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
 }
 
 /// The same without options, which notes its file and line by itself.
@@ -22,7 +24,7 @@ template <class Space, class... Transports, class In, class Out,
 auto all_gather(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                 detail::call_site site = detail::call_site::here()) {
   return detail::issue<detail::collective_code::all_gather, false, PerThread>(
-      comm, in, out, {.site = site}, detail::nothing{});
+      comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
 }
 
 /// The same where rank r gives `counts[r]` elements. It takes `offsets` into `out`.
@@ -31,8 +33,8 @@ template <class Space, class... Transports, class In, class Out, class... Argume
 auto all_gather_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                   const detail::index_list& counts, const Arguments&... arguments) {
   return detail::issue<detail::collective_code::all_gather, true, PerThread>(
-      comm, in, out, {.site = counts.site(), .receive_counts = counts.get()}, detail::nothing{},
-      arguments...);
+      comm, std::forward<In>(in), std::forward<Out>(out),
+      {.site = counts.site(), .receive_counts = counts.get()}, detail::nothing{}, arguments...);
 }
 
 }  // namespace plenum

@@ -4,7 +4,7 @@
 #include <plenum/core/config.hpp>
 #include <plenum/memory/span.hpp>
 
-#include <concepts>
+#include <utility>
 
 namespace plenum {
 
@@ -25,7 +25,7 @@ template <class Space, class... Transports, class In, detail::sized Out, class..
 auto all_reduce(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                 const Arguments&... arguments) {
   return detail::issue<detail::collective_code::all_reduce, false, PerThread>(
-      comm, in, out, {}, detail::nothing{}, arguments...);
+      comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
 }
 
 /// The same without options, which notes its file and line by itself.
@@ -34,7 +34,7 @@ template <class Space, class... Transports, class In, detail::sized Out,
 auto all_reduce(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                 detail::call_site site = detail::call_site::here()) {
   return detail::issue<detail::collective_code::all_reduce, false, PerThread>(
-      comm, in, out, {.site = site}, detail::nothing{});
+      comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
 }
 
 /// The same, in place.
@@ -44,7 +44,8 @@ template <class Space, class... Transports, class InOut, class... Arguments,
 auto all_reduce(communicator<Space, Transports...>& comm, InOut&& inout,
                 const Arguments&... arguments) {
   return detail::issue<detail::collective_code::all_reduce, false, PerThread>(
-      comm, inout, inout, {}, detail::nothing{}, arguments...);
+      comm, detail::same_as_output{}, std::forward<InOut>(inout), {}, detail::nothing{},
+      arguments...);
 }
 
 /// The same without options, which notes its file and line by itself.
@@ -52,7 +53,8 @@ template <class Space, class... Transports, class InOut, bool PerThread = PLENUM
 auto all_reduce(communicator<Space, Transports...>& comm, InOut&& inout,
                 detail::call_site site = detail::call_site::here()) {
   return detail::issue<detail::collective_code::all_reduce, false, PerThread>(
-      comm, inout, inout, {.site = site}, detail::nothing{});
+      comm, detail::same_as_output{}, std::forward<InOut>(inout), {.site = site},
+      detail::nothing{});
 }
 
 /// Reduces one host value over all ranks, and returns the result. It takes an operation and
@@ -60,12 +62,13 @@ auto all_reduce(communicator<Space, Transports...>& comm, InOut&& inout,
 template <class Space, class... Transports, element T, class... Arguments>
 T all_reduce_value(communicator<Space, Transports...>& comm, T value,
                    const Arguments&... arguments) {
-  static_assert(!(std::same_as<Arguments, detail::async_tag> || ...),
+  static_assert(!detail::has_async<Arguments...>,
                 "plenum: all_reduce_value returns its result, so it cannot be async");
   detail::refuse_in_group("all_reduce_value", "call all_reduce");
   const host_span one(&value, 1);
   detail::issue<detail::collective_code::all_reduce, false, false>(
-      detail::access::host_side(comm), one, one, {}, detail::nothing{}, arguments...);
+      detail::access::host_side(comm), detail::same_as_output{}, one, {}, detail::nothing{},
+      arguments...);
   return value;
 }
 

@@ -3,6 +3,8 @@
 #include <plenum/collective/issue.hpp>
 #include <plenum/core/config.hpp>
 
+#include <utility>
+
 namespace plenum {
 
 /// Copies block r of this rank's `in` to this rank's block of the `out` of rank r. The two do not
@@ -13,7 +15,7 @@ template <class Space, class... Transports, class In, class Out, class... Argume
 auto all_to_all(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                 const Arguments&... arguments) {
   return detail::issue<detail::collective_code::all_to_all, false, PerThread>(
-      comm, in, out, {}, detail::nothing{}, arguments...);
+      comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
 }
 
 /// The same without options, which notes its file and line by itself.
@@ -22,7 +24,7 @@ template <class Space, class... Transports, class In, class Out,
 auto all_to_all(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                 detail::call_site site = detail::call_site::here()) {
   return detail::issue<detail::collective_code::all_to_all, false, PerThread>(
-      comm, in, out, {.site = site}, detail::nothing{});
+      comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
 }
 
 /// The same where this rank sends `send_counts[r]` elements to rank r, and receives
@@ -33,7 +35,7 @@ auto all_to_all_v(communicator<Space, Transports...>& comm, In&& in,
                   const detail::index_list& send_counts, Out&& out,
                   const detail::index_list& recv_counts, const Arguments&... arguments) {
   return detail::issue<detail::collective_code::all_to_all, true, PerThread>(
-      comm, in, out,
+      comm, std::forward<In>(in), std::forward<Out>(out),
       {.site = send_counts.site(),
        .send_counts = send_counts.get(),
        .receive_counts = recv_counts.get()},

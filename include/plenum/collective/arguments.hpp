@@ -13,6 +13,7 @@
 
 #include <algorithm>
 #include <concepts>
+#include <cstdint>
 #include <type_traits>
 #include <utility>
 
@@ -20,6 +21,11 @@ namespace plenum {
 namespace detail {
 struct reproducible_tag {};
 struct async_tag {};
+
+/// How a call on a range makes its ranks compare their `init`.
+struct init_digest {
+  std::int32_t value;
+};
 }  // namespace detail
 
 /// Asks for the left fold in rank order, whatever the size, transport or placement.
@@ -54,7 +60,8 @@ enum class argument_kind {
   before,
   after,
   wire,
-  site
+  site,
+  init_digest
 };
 
 template <class Argument, template <class> class Template>
@@ -77,12 +84,18 @@ consteval argument_kind kind_of() {
   if (is_a<Argument, after_hook>) return argument_kind::after;
   if (is_a<Argument, wire_format>) return argument_kind::wire;
   if (source_position<Argument>) return argument_kind::site;
+  if (std::same_as<Argument, init_digest>) return argument_kind::init_digest;
   return argument_kind::operation;
 }
 
+inline constexpr sum_op default_operation;
+
+template <class... Arguments>
+inline constexpr bool has_async = (std::same_as<Arguments, async_tag> || ...);
+
 /// The tighter of a call's limit and its communicator's, where 0 is none.
-inline int limit_blocks(int asked, const options& settings) {
-  const auto [least, most] = std::minmax(asked, settings.max_blocks);
+inline int limit_blocks(int asked, int communicators) {
+  const auto [least, most] = std::minmax(asked, communicators);
   return least == 0 ? most : least;
 }
 
@@ -92,6 +105,10 @@ struct arguments {
   template <argument_kind Kind>
   static constexpr int count = (0 + ... + (kind_of<Arguments>() == Kind ? 1 : 0));
 
+  static_assert(!(std::is_arithmetic_v<Arguments> || ...),
+                "plenum: a bare number is no option. For the default stream pass nothing, or "
+                "cudaStream_t{}; a tag is tag{n}; a single value as a buffer is "
+                "host_span(&value, 1); and a count belongs in the buffer, as in device_span(p, n)");
   static_assert(count<argument_kind::operation> <= 1,
                 "plenum: a call takes at most one operation; every argument that is no stream or "
                 "option counts as one");
@@ -122,7 +139,7 @@ struct arguments {
   static_assert(Irregular || count<argument_kind::offsets> == 0,
                 "plenum: only the _v calls take offsets");
 
-  static constexpr bool is_async = count<argument_kind::async> != 0;
+  static constexpr bool is_async = has_async<Arguments...>;
   static constexpr bool is_decorated =
       count<argument_kind::before> + count<argument_kind::after> + count<argument_kind::wire> != 0;
 
@@ -147,8 +164,10 @@ struct arguments {
   }
 
   static constexpr decltype(auto) operation(const Arguments&... given) {
-    return find<argument_kind::operation>(sum, given...);
+    return find<argument_kind::operation>(default_operation, given...);
   }
+
+  using operation_type = std::decay_t<decltype(operation(std::declval<const Arguments&>()...))>;
 
   static auto hooks_of(const Arguments&... given) {
     const before_hook<unchanged> no_before{};
@@ -178,7 +197,8 @@ struct arguments {
     request.signature.irregular = Irregular;
     request.is_async = is_async;
     request.site = call_site(find<argument_kind::site>(request.site, given...));
-    request.signature.root = find<argument_kind::tag>(tag{0}, given...).value;
+    const init_digest otherwise{find<argument_kind::tag>(tag{0}, given...).value};
+    request.signature.root = find<argument_kind::init_digest>(otherwise, given...).value;
     request.signature.reproducible = count<argument_kind::reproducible> != 0;
     request.signature.algorithm = find<argument_kind::algorithm>(algorithm::automatic, given...);
     if constexpr (std::same_as<Space, device_space>) {
@@ -187,7 +207,7 @@ struct arguments {
       if (count<argument_kind::max_blocks> != 0 && blocks < 1) {
         refuse("max_blocks is ", blocks, "; pass at least 1");
       }
-      request.signature.max_blocks = limit_blocks(blocks, settings);
+      request.signature.max_blocks = limit_blocks(blocks, settings.max_blocks);
     }
   }
 };

@@ -3,6 +3,8 @@
 #include <plenum/collective/issue.hpp>
 #include <plenum/core/config.hpp>
 
+#include <utility>
+
 namespace plenum {
 
 /// Copies the `in` of `root` to every rank's `out`. The other ranks' `in` may be empty.
@@ -11,7 +13,8 @@ template <class Space, class... Transports, class In, detail::sized Out, class..
 auto broadcast(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                detail::rank_number root, const Arguments&... arguments) {
   return detail::issue<detail::collective_code::broadcast, false, PerThread>(
-      comm, in, out, {root.value, root.site}, detail::nothing{}, arguments...);
+      comm, std::forward<In>(in), std::forward<Out>(out), {root.value, root.site},
+      detail::nothing{}, arguments...);
 }
 
 /// The same, in place.
@@ -20,7 +23,8 @@ template <class Space, class... Transports, class InOut, class... Arguments,
 auto broadcast(communicator<Space, Transports...>& comm, InOut&& inout, detail::rank_number root,
                const Arguments&... arguments) {
   return detail::issue<detail::collective_code::broadcast, false, PerThread>(
-      comm, inout, inout, {root.value, root.site}, detail::nothing{}, arguments...);
+      comm, detail::same_as_output{}, std::forward<InOut>(inout), {root.value, root.site},
+      detail::nothing{}, arguments...);
 }
 
 }  // namespace plenum

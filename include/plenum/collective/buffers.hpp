@@ -18,15 +18,24 @@ namespace plenum::detail {
 template <class T>
 concept sized = requires(T& candidate) { std::size(candidate); };
 
+template <class T>
+concept lone_number =
+    std::is_arithmetic_v<std::remove_cvref_t<T>> || std::is_enum_v<std::remove_cvref_t<T>>;
+
 /// Explains at compile time why `In` and `Out` do not suit a call in `Space`. Callers go on only if
 /// it returns true, so that one mistake gives one message.
 template <class Space, class In, class Out, bool Writes = true>
 consteval bool check_buffer_types() {
   constexpr bool contiguous = contiguous_buffer<In> && contiguous_buffer<Out>;
+  constexpr bool has_scalar = lone_number<In> || lone_number<Out>;
+  static_assert(!has_scalar,
+                "plenum: a single value is no buffer; pass host_span(&value, 1), or call "
+                "all_reduce_value(comm, value), which returns the result");
   static_assert(
-      contiguous,
+      contiguous || has_scalar,
       "plenum: a buffer needs data() and size() over contiguous elements; std::vector<bool> and "
-      "strided views have none. For a pointer, pass host_span(p, n) or device_span(p, n)");
+      "strided views have none. For a pointer, pass host_span(p, n) or device_span(p, n), and for "
+      "a single value host_span(&value, 1)");
   if constexpr (contiguous) {
     using in_element = std::remove_const_t<buffer_element_t<In>>;
     using out_element = buffer_element_t<Out>;

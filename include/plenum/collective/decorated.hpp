@@ -10,8 +10,10 @@
 #include <plenum/op/hooks.hpp>
 #include <plenum/op/reduction.hpp>
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
+#include <utility>
 
 namespace plenum::detail {
 
@@ -30,22 +32,40 @@ inline void narrow_call(call& request, element_code carried, rank_state& rank) {
   }
 }
 
-/// Points a call at the memory that its passes fill and drain. That is its output where it can be.
-inline void redirect(call& request, rank_state& rank, bool maps_input) {
+/// What a call's passes do.
+struct pass_effects {
+  bool maps_input = false;
+  bool maps_output = false;
+  bool reads_output = false;  ///< Whether `after` may read the element that it is to replace.
+};
+
+/// Points a call at the memory that its passes fill and drain. That is its output where it can be,
+/// and otherwise the rank's spare memory.
+inline void redirect(call& request, rank_state& rank, pass_effects effects) {
   const signature& what = request.signature;
-  const traffic ends(what, rank.size(), 0);
+  const bool has_output = traffic(what, rank.size(), 0).has_output(rank.rank());
+  const bool has_blocks = what.pattern().has_blocks();
+  const bool overlaps = std::exchange(request.needs_input_copy, false);
+  const bool moves_output =
+      effects.maps_output && (what.narrowed || effects.reads_output || overlaps);
+  const bool moves_input =
+      effects.maps_input && (moves_output || overlaps || has_blocks || !has_output);
+
   request.callers = request.buffers;
-  if (!ends.has_output(rank.rank())) request.output_bytes = 0;
-  if (!maps_input) return;
-  if (!what.narrowed && !what.pattern().has_blocks() && ends.has_output(rank.rank())) {
+  if (!has_output) request.output_bytes = 0;
+  if (effects.maps_input && !moves_input) {
     request.buffers.input = request.buffers.output;
     request.input_bytes = request.output_bytes;
-    return;
   }
-  request.input_bytes = request.used_input_bytes;
-  const std::size_t gap = round_up(request.input_bytes, 256);
-  std::byte* const spare = rank.spare(gap + (what.narrowed ? request.output_bytes : 0));
-  request.buffers = {spare, what.narrowed ? spare + gap : request.buffers.output};
+  if (moves_input) request.input_bytes = request.used_input_bytes;
+
+  // A call without blocks runs in place there.
+  const std::size_t input_room = moves_input ? request.input_bytes : 0;
+  const std::size_t output_start = has_blocks ? round_up(input_room, 256) : 0;
+  std::byte* const spare =
+      rank.spare(std::max(input_room, moves_output ? output_start + request.output_bytes : 0));
+  if (moves_input) request.buffers.input = spare;
+  if (moves_output) request.buffers.output = spare + output_start;
 }
 
 /// A reduction with the hooks and the wire format of its call, in which a `T` travels as `Carried`.
@@ -54,6 +74,10 @@ struct decorated {
   static constexpr bool narrows = !std::same_as<T, Carried>;
   static constexpr bool maps_input = narrows || !std::same_as<Before, unchanged>;
   static constexpr bool maps_output = narrows || !std::same_as<After, unchanged>;
+
+  /// A functor that gets no index cannot know which element it replaces.
+  static constexpr pass_effects effects{maps_input, maps_output,
+                                        backend<Space>::template may_take_index<After, T>()};
 
   using inward = element_map<T, T, Carried, Before>;
   using outward = element_map<T, Carried, T, After>;

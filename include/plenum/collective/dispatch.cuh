@@ -13,6 +13,7 @@
 #include <iterator>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace plenum {
@@ -96,30 +97,37 @@ stats all_to_all_v(communicator<device_space, Transports...>& comm, In&& in,
              " ranks an island; pass host counts");
     }
 
+    temporaries owned(false);
+    const auto [input, output] = owned.elements_of(std::forward<In>(in), std::forward<Out>(out));
+    const auto sent = owned.elements_of(std::forward<SendCounts>(send_counts));
+    const auto received = owned.elements_of(std::forward<ReceiveCounts>(recv_counts));
+
     call made[1];
-    sign_types<value, sum_op>(made->signature);
-    made->buffers = {reinterpret_cast<const std::byte*>(data_of(in)),
-                     reinterpret_cast<std::byte*>(data_of(out))};
+    sign_types<value>(made->signature);
+    made->buffers = {reinterpret_cast<const std::byte*>(input.data()),
+                     reinterpret_cast<std::byte*>(output.data())};
     made->program = &kernels;
     detail::arguments<collective_code::dispatch, false, device_space,
                       Arguments...>::template apply<PerThread>(*made, rank->island().settings(),
                                                                arguments...);
     check_buffers(*made,
-                  {.input = std::size(in), .output = std::size(out), .alignment = alignof(value)},
+                  {.input = input.size(), .output = output.size(), .alignment = alignof(value)},
                   rank->size());
-    const counts_type counts{data_of(send_counts), data_of(recv_counts), sizeof(value),
-                             made->input_bytes, made->output_bytes};
-    if (overlap(made->buffers.input, made->input_bytes, made->buffers.output, made->output_bytes) ||
-        overlap(counts.sent, std::size(send_counts) * sizeof(*counts.sent), counts.received,
-                std::size(recv_counts) * sizeof(*counts.received))) {
-      refuse("the buffers or the counts of all_to_all_v overlap; pass two of each that lie apart");
+    const counts_type counts{sent.data(), received.data(), sizeof(value), made->input_bytes,
+                             made->output_bytes};
+    const auto meet = [](const auto& a, const auto& b) {
+      return overlap(a.data(), a.size_bytes(), b.data(), b.size_bytes());
+    };
+    if (meet(output, input) || meet(output, sent) || meet(output, received) ||
+        meet(received, sent) || meet(received, input)) {
+      refuse("the buffers or the counts of all_to_all_v overlap; pass four that lie apart");
     }
     if constexpr (!stays_in_process<Transports...>) {
       if (!rank->island().roster().one_island()) {
-        return dispatch_by_host<PerThread>(comm, in, out, counts, *made, arguments...);
+        return dispatch_by_host<PerThread>(comm, input, output, counts, *made, arguments...);
       }
     }
-    return submit<false>(rank, made, counts);
+    return submit<false>(rank, made, counts, owned.owner());
   }
   return {};
 }

@@ -3,6 +3,8 @@
 #include <plenum/collective/issue.hpp>
 #include <plenum/core/config.hpp>
 
+#include <utility>
+
 namespace plenum {
 
 /// Lays every rank's `in` side by side, in rank order, in the `out` of `root`, whose `in` may be
@@ -12,7 +14,8 @@ template <class Space, class... Transports, class In, class Out, class... Argume
 auto gather(communicator<Space, Transports...>& comm, In&& in, Out&& out, detail::rank_number root,
             const Arguments&... arguments) {
   return detail::issue<detail::collective_code::gather, false, PerThread>(
-      comm, in, out, {root.value, root.site}, detail::nothing{}, arguments...);
+      comm, std::forward<In>(in), std::forward<Out>(out), {root.value, root.site},
+      detail::nothing{}, arguments...);
 }
 
 /// The same where rank r gives `counts[r]` elements. It takes `offsets` into `out`. Only the root's
@@ -23,8 +26,9 @@ auto gather_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,
               const detail::index_list& counts, detail::rank_number root,
               const Arguments&... arguments) {
   return detail::issue<detail::collective_code::gather, true, PerThread>(
-      comm, in, out, {.root = root.value, .site = root.site, .receive_counts = counts.get()},
-      detail::nothing{}, arguments...);
+      comm, std::forward<In>(in), std::forward<Out>(out),
+      {.root = root.value, .site = root.site, .receive_counts = counts.get()}, detail::nothing{},
+      arguments...);
 }
 
 }  // namespace plenum

@@ -3,6 +3,7 @@
 #include <plenum/core/call_site.hpp>
 #include <plenum/core/light_span.hpp>
 #include <plenum/memory/buffer_traits.hpp>
+#include <plenum/memory/readable.hpp>
 
 #include <concepts>
 #include <cstddef>
@@ -30,6 +31,10 @@ class index_list {
 
   template <integer_range Range>
   index_list(const Range& numbers, call_site where = call_site::here()) : site_(where) {
+    if constexpr (contiguous_buffer<const Range>) {
+      require_readable(data_of(numbers), std::size(numbers), "list of counts or offsets",
+                       "copy it there, or give all_to_all_v both lists as device_span(p, n)");
+    }
     if constexpr (std::convertible_to<const Range&, light_span<const std::size_t>>) {
       lent_ = numbers;
     } else {

@@ -5,6 +5,7 @@
 #include <plenum/collective/decorated.hpp>
 #include <plenum/collective/irregular.hpp>
 #include <plenum/collective/shapes.hpp>
+#include <plenum/collective/temporaries.hpp>
 #include <plenum/communicator/communicator.hpp>
 #include <plenum/communicator/submit.hpp>
 #include <plenum/core/bytes.hpp>
@@ -12,11 +13,12 @@
 #include <plenum/core/stats.hpp>
 #include <plenum/op/operation.hpp>
 #include <plenum/op/reduction.hpp>
+#include <plenum/op/sign.hpp>
 
 #include <concepts>
 #include <cstddef>
-#include <iterator>
 #include <type_traits>
+#include <utility>
 
 namespace plenum::detail {
 
@@ -87,28 +89,32 @@ consteval bool check_operation() {
 /// What every collective with buffers does: checks its arguments, erases its types, and submits it.
 template <collective_code Code, bool Irregular, bool PerThread, class Space, class... Transports,
           class In, class Out, class Initial, class... Arguments>
-auto issue(communicator<Space, Transports...>& comm, In& in, Out& out, extents shape,
+auto issue(communicator<Space, Transports...>& comm, In&& in, Out&& out, extents shape,
            const Initial& initial, const Arguments&... given) {
   using parsed = arguments<Code, Irregular, Space, Arguments...>;
-  using op = std::decay_t<decltype(parsed::operation(given...))>;
-  using result = std::conditional_t<parsed::is_async, request, stats>;
-  if constexpr (!check_buffer_types<Space, In, Out>()) {  // NOLINT(bugprone-branch-clone)
+  using result = std::conditional_t<has_async<Arguments...>, request, stats>;
+  // The buffers are judged first: a second one that is none would pass for a wrong option.
+  // NOLINTNEXTLINE(bugprone-branch-clone)
+  if constexpr (!check_buffer_types<Space, input_type<In, Out>, Out>()) {
     return result();
   } else if constexpr (!check_operation<
-                           Code, Space, op, buffer_element_t<Out>,
+                           Code, Space, typename parsed::operation_type, buffer_element_t<Out>,
                            typename parsed::template carried<buffer_element_t<Out>>>()) {
     return result();
   } else {
     using value = buffer_element_t<Out>;
     const auto& rank = access::state(comm);
     using carried = typename parsed::template carried<value>;
-    auto reduction = reduction_for<Code, carried>(
-        canonical<value>(static_cast<const op&>(parsed::operation(given...))), initial);
+    const typename parsed::operation_type& given_op = parsed::operation(given...);
+    auto reduction = reduction_for<Code, carried>(canonical<value>(given_op), initial);
+    temporaries owned(parsed::is_async);
+    const auto [input, output] = owned.elements_of(std::forward<In>(in), std::forward<Out>(out));
+
     call made[1];
     made->site = shape.site;
-    sign_types<value, op>(made->signature);
-    made->buffers = {reinterpret_cast<const std::byte*>(data_of(in)),
-                     reinterpret_cast<std::byte*>(data_of(out))};
+    sign_types<value>(made->signature, given_op);
+    made->buffers = {reinterpret_cast<const std::byte*>(input.data()),
+                     reinterpret_cast<std::byte*>(output.data())};
     compile<Code, decltype(reduction), Space, Transports...>(*made);
     parsed::template apply<PerThread>(*made, rank->island().settings(), given...);
     if constexpr (Code == collective_code::exclusive_scan) {
@@ -119,8 +125,8 @@ auto issue(communicator<Space, Transports...>& comm, In& in, Out& out, extents s
       made->shape.element_bytes = sizeof(value);
     }
     shape.offsets = parsed::offsets_of(given...);
-    shape.input = std::size(in);
-    shape.output = std::size(out);
+    shape.input = input.size();
+    shape.output = output.size();
     shape.alignment = alignof(value);
     if constexpr (Irregular) {
       shape_irregular(*made, shape, *rank);
@@ -128,7 +134,7 @@ auto issue(communicator<Space, Transports...>& comm, In& in, Out& out, extents s
       shape_regular(*made, shape, rank->rank(), rank->size());
     }
     if constexpr (!parsed::is_decorated) {
-      return submit<parsed::is_async>(rank, made, reduction);
+      return submit<parsed::is_async>(rank, made, reduction, owned.owner());
     } else {
       const auto own = parsed::hooks_of(given...);
       using whole = decorated<Space, decltype(reduction), value, carried, decltype(own.before),
@@ -137,8 +143,9 @@ auto issue(communicator<Space, Transports...>& comm, In& in, Out& out, extents s
       if constexpr (whole::narrows) narrow_call(*made, element_code_of<carried>(), *rank);
       made->shape = reduction_shape::of<decltype(reduction)>();
       made->passes = whole::template passes_for<Code>();
-      redirect(*made, *rank, whole::maps_input);
-      return submit<parsed::is_async>(rank, made, whole{reduction, own, rank->size()});
+      redirect(*made, *rank, whole::effects);
+      return submit<parsed::is_async>(rank, made, whole{reduction, own, rank->size()},
+                                      owned.owner());
     }
   }
 }

@@ -3,16 +3,17 @@
 #include <plenum/collective/arguments.hpp>
 #include <plenum/collective/buffers.hpp>
 #include <plenum/collective/shapes.hpp>
+#include <plenum/collective/temporaries.hpp>
 #include <plenum/communicator/communicator.hpp>
 #include <plenum/communicator/held_call.hpp>
 #include <plenum/communicator/submit.hpp>
 #include <plenum/core/config.hpp>
-#include <plenum/op/operation.hpp>
 #include <plenum/op/reduction.hpp>
+#include <plenum/op/sign.hpp>
 
 #include <cstddef>
-#include <iterator>
 #include <type_traits>
+#include <utility>
 
 namespace plenum {
 
@@ -40,22 +41,24 @@ void address_message(call& made, const rank_state& rank, const void* data, std::
     shape.output = made.signature.count;
   }
   check_buffers(made, shape, rank.size());
+  made.used_input_bytes = made.input_bytes;
 }
 
 template <bool Sends, bool PerThread, class Space, class... Transports, class Buffer,
           class... Arguments>
-call make_message(communicator<Space, Transports...>& comm, Buffer& buffer, rank_number peer,
-                  const Arguments&... given) {
+call make_message(communicator<Space, Transports...>& comm, temporaries& owned, Buffer&& buffer,
+                  rank_number peer, const Arguments&... given) {
   call made;
   if constexpr (check_buffer_types<Space, Buffer, Buffer, !Sends>()) {
     using value = std::remove_const_t<buffer_element_t<Buffer>>;
     const rank_state& rank = *access::state(comm);
-    sign_types<value, sum_op>(made.signature);
-    made.signature.count = std::size(buffer);
+    const auto elements = owned.elements_of(std::forward<Buffer>(buffer));
+    sign_types<value>(made.signature);
+    made.signature.count = elements.size();
     made.site = peer.site;
     message_arguments<Space, Arguments...>::template apply<PerThread>(
         made, rank.island().settings(), given...);
-    address_message<Space, Transports...>(made, rank, data_of(buffer), alignof(value), peer.value,
+    address_message<Space, Transports...>(made, rank, elements.data(), alignof(value), peer.value,
                                           Sends);
   }
   return made;
@@ -68,9 +71,9 @@ inline void check_apart(const call (&messages)[2]) {
 }
 
 template <class... Arguments, class Space, class... Transports, std::size_t Count>
-auto submit_messages(communicator<Space, Transports...>& comm, call (&messages)[Count]) {
-  return submit<message_arguments<Space, Arguments...>::is_async>(access::state(comm), messages,
-                                                                  byte_copy{});
+auto submit_messages(communicator<Space, Transports...>& comm, call (&messages)[Count],
+                     const temporaries& owned) {
+  return submit<has_async<Arguments...>>(access::state(comm), messages, byte_copy{}, owned.owner());
 }
 
 }  // namespace detail
@@ -82,8 +85,10 @@ template <class Space, class... Transports, class In, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto send(communicator<Space, Transports...>& comm, In&& in, detail::rank_number peer,
           const Arguments&... arguments) {
-  detail::call message[] = {detail::make_message<true, PerThread>(comm, in, peer, arguments...)};
-  return detail::submit_messages<Arguments...>(comm, message);
+  detail::temporaries owned(detail::has_async<Arguments...>);
+  detail::call message[] = {
+      detail::make_message<true, PerThread>(comm, owned, std::forward<In>(in), peer, arguments...)};
+  return detail::submit_messages<Arguments...>(comm, message, owned);
 }
 
 /// Receives into `out` the next message that `peer` sends to this rank.
@@ -91,8 +96,10 @@ template <class Space, class... Transports, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto recv(communicator<Space, Transports...>& comm, Out&& out, detail::rank_number peer,
           const Arguments&... arguments) {
-  detail::call message[] = {detail::make_message<false, PerThread>(comm, out, peer, arguments...)};
-  return detail::submit_messages<Arguments...>(comm, message);
+  detail::temporaries owned(detail::has_async<Arguments...>);
+  detail::call message[] = {detail::make_message<false, PerThread>(
+      comm, owned, std::forward<Out>(out), peer, arguments...)};
+  return detail::submit_messages<Arguments...>(comm, message, owned);
 }
 
 /// Sends `in` to `to` while it receives `out` from `from`. The two do not overlap.
@@ -100,10 +107,13 @@ template <class Space, class... Transports, class In, class Out, class... Argume
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto send_recv(communicator<Space, Transports...>& comm, In&& in, detail::rank_number to, Out&& out,
                detail::rank_number from, const Arguments&... arguments) {
-  detail::call messages[] = {detail::make_message<true, PerThread>(comm, in, to, arguments...),
-                             detail::make_message<false, PerThread>(comm, out, from, arguments...)};
+  detail::temporaries owned(detail::has_async<Arguments...>);
+  detail::call messages[] = {
+      detail::make_message<true, PerThread>(comm, owned, std::forward<In>(in), to, arguments...),
+      detail::make_message<false, PerThread>(comm, owned, std::forward<Out>(out), from,
+                                             arguments...)};
   detail::check_apart(messages);
-  return detail::submit_messages<Arguments...>(comm, messages);
+  return detail::submit_messages<Arguments...>(comm, messages, owned);
 }
 
 }  // namespace plenum

@@ -15,6 +15,7 @@
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/iterator/tabulate_output_iterator.h>
 #include <thrust/iterator/transform_iterator.h>
+#include <thrust/iterator/transform_output_iterator.h>
 
 #include <cstddef>
 #include <memory>
@@ -26,9 +27,9 @@ namespace plenum::detail {
 
 template <class T, class Op>
 struct total_op<device_space, T, Op> {
-  using plenum_wraps = Op;
+  Op op;
 
-  range_op<T, Op> op;
+  const Op& plenum_wrapped() const { return op; }
 
   __device__ T operator()(const T& a, const T& b) const { return device_combine(op, a, b); }
 
@@ -71,6 +72,11 @@ struct carrying_reader {
   }
 };
 
+template <class Result>
+struct rounder {
+  __host__ __device__ Result operator()(float total) const { return narrow<Result>(total); }
+};
+
 template <class T>
 class range_part<device_space, T> {
  public:
@@ -111,8 +117,9 @@ class range_part<device_space, T> {
     });
   }
 
-  template <bool Inclusive, class Read, class Out, class Op>
-  void scan(const Read& read, std::size_t count, Out out, const Op& op) {
+  template <bool Inclusive, class Result, class Read, class Out, class Op>
+  void scan(const Read& read, std::size_t count, Out results, const Op& op) {
+    const auto out = rounding_to<Result>(results);
     run([&](void* room, std::size_t& bytes) {
       if constexpr (Inclusive) {
         const carrying_reader<T, Read, Op> values{read, op, total().data()};
@@ -130,6 +137,15 @@ class range_part<device_space, T> {
   template <class Read>
   static auto by_index(const Read& read) {
     return thrust::make_transform_iterator(thrust::counting_iterator<std::size_t>(0), read);
+  }
+
+  template <class Result, class Out>
+  static auto rounding_to(Out out) {
+    if constexpr (std::same_as<Result, T>) {
+      return out;
+    } else {
+      return thrust::make_transform_output_iterator(out, rounder<Result>());
+    }
   }
 
   std::shared_ptr<void> allocate(std::size_t bytes) const {

@@ -12,6 +12,7 @@
 #include <plenum/op/known_functors.hpp>
 #include <plenum/op/operation.hpp>
 #include <plenum/op/reduction.hpp>
+#include <plenum/op/sign.hpp>
 
 #include <concepts>
 #include <cstddef>
@@ -52,27 +53,16 @@ std::int32_t sign_init(const part_total<T>& init) {
   return init.exists ? sign_init(init.value) : 0;
 }
 
-/// A built-in operation on two small floats, done as a collective does it, NaNs and all.
-template <class Op>
-struct widened_op {
-  Op op;
-
-  template <class T>
-  PLENUM_HOST_DEVICE T operator()(const T& a, const T& b) const {
-    return narrow<T>(op(widen<float>(a), widen<float>(b)));
-  }
-};
-
-/// What combines the values of a range.
+/// What a range of `T` accumulates in. Small floats are rounded once, as in a collective.
 template <class T, class Op>
-using range_op = std::conditional_t<small_float<T> && built_in_operation<Op>, widened_op<Op>, Op>;
+using range_accumulator = std::conditional_t<small_float<T> && built_in_operation<Op>, float, T>;
 
 /// The device has its own, from which a functor that only the host can run does not compile.
 template <class Space, class T, class Op>
 struct total_op {
-  using plenum_wraps = Op;
+  Op op;
 
-  range_op<T, Op> op;
+  const Op& plenum_wrapped() const { return op; }
 
   part_total<T> operator()(const part_total<T>& a, const part_total<T>& b) const {
     if (!a.exists || !b.exists) return a.exists ? a : b;
@@ -83,7 +73,7 @@ struct total_op {
 /// Of two that tie it keeps the earlier. A NaN beats any number, as in `maximum` and `minimum`.
 template <bool Greatest>
 struct keep_extreme {
-  using plenum_wraps = extremum_op<!Greatest>;
+  extremum_op<!Greatest> plenum_wrapped() const { return {}; }
 
   template <class T>
   PLENUM_HOST_DEVICE static bool beats(const T& a, const T& b) {
@@ -104,8 +94,8 @@ struct keep_extreme {
   }
 };
 
-/// Reads an element of a range as a `T`, or as that with its place.
-template <class T, class Iterator>
+/// Reads an element of a range as an operand of `Op`: a `T`, or that with its place.
+template <class T, class Op, class Iterator>
 struct reader {
   Iterator first;
   int rank;
@@ -117,7 +107,7 @@ struct reader {
     if constexpr (std::same_as<T, located<value>>) {
       return {element, rank, index};
     } else {
-      return static_cast<T>(element);
+      return as_operand<Op>(widen<T>(element));
     }
   }
 };
@@ -141,11 +131,11 @@ class range_part {
   }
 
   /// Starts from the total, which now is that of the ranks before.
-  template <bool Inclusive, class Read, class Out, class Op>
+  template <bool Inclusive, class Result, class Read, class Out, class Op>
   void scan(const Read& read, std::size_t count, Out out, const Op& op) {
     for (std::size_t i = 0; i < count; ++i, ++out) {
       const part_total<T> next = op(total_, part_total<T>{read(i), true});
-      *out = Inclusive ? next.value : total_.value;
+      *out = narrow<Result>(Inclusive ? next.value : total_.value);
       total_ = next;
     }
   }
@@ -154,13 +144,16 @@ class range_part {
   part_total<T> total_{};
 };
 
-/// One rank's call on a range: it reduces its own part as it is made.
+/// One rank's call on a range whose results are of type `T`.
 template <class T, bool PerThread, class Comm, class Iterator, class... Arguments>
 class range_call {
   using space = typename Comm::space_type;
   using parsed = arguments<collective_code::all_reduce, false, space, Arguments...>;
-  using given_op = std::decay_t<decltype(parsed::operation(std::declval<const Arguments&>()...))>;
+  using given_op = typename parsed::operation_type;
   using op_type = canonical_t<T, given_op>;
+  using accumulator = range_accumulator<T, op_type>;
+  using total = part_total<accumulator>;
+  using value_type = typename std::iterator_traits<Iterator>::value_type;
 
   static_assert(parsed::template count<argument_kind::operation> +
                         parsed::template count<argument_kind::stream> ==
@@ -168,7 +161,9 @@ class range_call {
                 "plenum: a call on a range takes only an operation and a stream");
   static_assert(!std::same_as<op_type, mean_op>,
                 "plenum: a range has no mean; take its sum, and divide");
-
+  static_assert(!integer<T> || !(std::floating_point<value_type> || small_float<value_type>),
+                "plenum: a range accumulates in the type of init, and an integer would drop the "
+                "elements' fractions; pass 0.0F or 0.0, say");
   static_assert(!one_of<T, __half2, __nv_bfloat162> || !one_of<op_type, minimum_op, maximum_op>,
                 "plenum: pairs of small floats have no order; pass a range of single ones");
 
@@ -177,32 +172,34 @@ class range_call {
       (built_in_operation<op_type> && element_code_of<T>() != element_code::user);
 
  public:
-  /// Rank 0 begins with `initial`, if that exists.
-  range_call(Comm& comm, Iterator first, Iterator last, const part_total<T>& initial,
+  /// `init`, if there is one, comes before the first element of all.
+  range_call(Comm& comm, Iterator first, Iterator last, const part_total<T>& init,
              const Arguments&... given)
       : comm_(comm),
         read_{first, comm.rank()},
         count_(checked_count(last - first)),
-        op_{range_op<T, op_type>{
-            canonical<T>(static_cast<const given_op&>(parsed::operation(given...)))}},
+        op_{canonical<T>(static_cast<const given_op&>(parsed::operation(given...)))},
+        init_{as_operand<op_type>(widen<accumulator>(init.value)), init.exists},
         stream_(resolve_stream<PerThread>(
             parsed::template find<argument_kind::stream>(nullptr, given...))),
-        part_(*access::state(comm), stream_) {
-    part_.template reduce<commutes>(read_, count_, op_,
-                                    comm.rank() == 0 ? initial : part_total<T>{});
-  }
+        part_(*access::state(comm), stream_) {}
 
   part_total<T> reduce() {
-    with_stream([&](const auto&... stream) { all_reduce(comm_, part_.total(), op_, stream...); });
-    return part_.read_total();
+    part_.template reduce<commutes>(read_, count_, op_, comm_.rank() == 0 ? init_ : total{});
+    with_stream([&](const auto&... stream) {
+      all_reduce(comm_, part_.total(), op_, init_digest{sign_init(init_)}, stream...);
+    });
+    const total result = part_.read_total();
+    return {narrow<T>(result.value), result.exists};
   }
 
   template <bool Inclusive, class Out>
-  void scan(Out out, const part_total<T>& initial) {
+  void scan(Out out) {
+    part_.template reduce<commutes>(read_, count_, op_, total{});
     with_stream([&](const auto&... stream) {
-      exclusive_scan(comm_, part_.total(), part_.total(), initial, op_, stream...);
+      exclusive_scan(comm_, part_.total(), part_.total(), init_, op_, stream...);
     });
-    part_.template scan<Inclusive>(read_, count_, out, op_);
+    part_.template scan<Inclusive, T>(read_, count_, out, op_);
   }
 
  private:
@@ -225,11 +222,12 @@ class range_call {
   }
 
   Comm& comm_;
-  reader<T, Iterator> read_;
+  reader<accumulator, op_type, Iterator> read_;
   std::size_t count_;
-  total_op<space, T, op_type> op_;
+  total_op<space, accumulator, op_type> op_;
+  total init_;
   stream_handle stream_;
-  range_part<space, T> part_;
+  range_part<space, accumulator> part_;
 };
 
 template <bool Greatest, bool PerThread, class Comm, class Iterator, class... Stream>
@@ -246,7 +244,8 @@ auto find_extreme(Comm& comm, Iterator first, Iterator last, const Stream&... st
 }  // namespace detail
 
 /// Returns, on every rank, the reduction of `init` and all elements of a range whose parts the
-/// ranks hold in rank order. It takes an operation and a stream, and blocks.
+/// ranks hold in rank order. All pass the same `init`. It takes an operation and a stream, and
+/// blocks.
 template <class Space, class... Transports, class Iterator, element T, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 T reduce_range(communicator<Space, Transports...>& comm, Iterator first, Iterator last, T init,
@@ -266,7 +265,7 @@ void inclusive_scan_range(communicator<Space, Transports...>& comm, Iterator fir
   using value = typename std::iterator_traits<Iterator>::value_type;
   detail::range_call<value, PerThread, communicator<Space, Transports...>, Iterator, Arguments...>(
       comm, first, last, {}, arguments...)
-      .template scan<true>(out, {});
+      .template scan<true>(out);
 }
 
 /// The same for the exclusive scan from `init`, which is the same on all ranks.
@@ -275,12 +274,12 @@ template <class Space, class... Transports, class Iterator, class Out, element T
 void exclusive_scan_range(communicator<Space, Transports...>& comm, Iterator first, Iterator last,
                           Out out, T init, const Arguments&... arguments) {
   detail::range_call<T, PerThread, communicator<Space, Transports...>, Iterator, Arguments...>(
-      comm, first, last, {}, arguments...)
-      .template scan<false>(out, {init, true});
+      comm, first, last, {init, true}, arguments...)
+      .template scan<false>(out);
 }
 
 /// Returns the first of the greatest elements of such a range. It takes a stream, and blocks.
-template <class Space, class... Transports, class Iterator, detail::stream_like... Stream,
+template <class Space, class... Transports, class Iterator, class... Stream,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto arg_max(communicator<Space, Transports...>& comm, Iterator first, Iterator last,
              const Stream&... stream) {
@@ -288,7 +287,7 @@ auto arg_max(communicator<Space, Transports...>& comm, Iterator first, Iterator 
 }
 
 /// The same for the least.
-template <class Space, class... Transports, class Iterator, detail::stream_like... Stream,
+template <class Space, class... Transports, class Iterator, class... Stream,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto arg_min(communicator<Space, Transports...>& comm, Iterator first, Iterator last,
              const Stream&... stream) {

@@ -3,6 +3,8 @@
 #include <plenum/collective/issue.hpp>
 #include <plenum/core/config.hpp>
 
+#include <utility>
+
 namespace plenum {
 
 /// Reduces `in` over all ranks into the `out` of `root`, where it may be `in`. The other ranks'
@@ -12,7 +14,8 @@ template <class Space, class... Transports, class In, class Out, class... Argume
 auto reduce(communicator<Space, Transports...>& comm, In&& in, Out&& out, detail::rank_number root,
             const Arguments&... arguments) {
   return detail::issue<detail::collective_code::reduce, false, PerThread>(
-      comm, in, out, {root.value, root.site}, detail::nothing{}, arguments...);
+      comm, std::forward<In>(in), std::forward<Out>(out), {root.value, root.site},
+      detail::nothing{}, arguments...);
 }
 
 }  // namespace plenum

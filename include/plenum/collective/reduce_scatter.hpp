@@ -3,6 +3,8 @@
 #include <plenum/collective/issue.hpp>
 #include <plenum/core/config.hpp>
 
+#include <utility>
+
 namespace plenum {
 
 /// Reduces block r of `in` over all ranks into the `out` of rank r. `out` may be this rank's own
@@ -13,7 +15,7 @@ template <class Space, class... Transports, class In, class Out, class... Argume
 auto reduce_scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                     const Arguments&... arguments) {
   return detail::issue<detail::collective_code::reduce_scatter, false, PerThread>(
-      comm, in, out, {}, detail::nothing{}, arguments...);
+      comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
 }
 
 /// The same without options, which notes its file and line by itself.
@@ -22,7 +24,7 @@ template <class Space, class... Transports, class In, class Out,
 auto reduce_scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                     detail::call_site site = detail::call_site::here()) {
   return detail::issue<detail::collective_code::reduce_scatter, false, PerThread>(
-      comm, in, out, {.site = site}, detail::nothing{});
+      comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
 }
 
 /// The same where block r has `counts[r]` elements. It takes `offsets` into `in`.
@@ -31,8 +33,8 @@ template <class Space, class... Transports, class In, class Out, class... Argume
 auto reduce_scatter_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                       const detail::index_list& counts, const Arguments&... arguments) {
   return detail::issue<detail::collective_code::reduce_scatter, true, PerThread>(
-      comm, in, out, {.site = counts.site(), .send_counts = counts.get()}, detail::nothing{},
-      arguments...);
+      comm, std::forward<In>(in), std::forward<Out>(out),
+      {.site = counts.site(), .send_counts = counts.get()}, detail::nothing{}, arguments...);
 }
 
 }  // namespace plenum

@@ -3,6 +3,8 @@
 #include <plenum/collective/issue.hpp>
 #include <plenum/core/config.hpp>
 
+#include <utility>
+
 namespace plenum {
 
 /// Gives rank r the reduction of `in` over ranks 0 to r, element by element. `out` may be `in`.
@@ -12,7 +14,7 @@ template <class Space, class... Transports, class In, class Out, class... Argume
 auto inclusive_scan(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                     const Arguments&... arguments) {
   return detail::issue<detail::collective_code::inclusive_scan, false, PerThread>(
-      comm, in, out, {}, detail::nothing{}, arguments...);
+      comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
 }
 
 /// The same without options, which notes its file and line by itself.
@@ -21,7 +23,7 @@ template <class Space, class... Transports, class In, class Out,
 auto inclusive_scan(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                     detail::call_site site = detail::call_site::here()) {
   return detail::issue<detail::collective_code::inclusive_scan, false, PerThread>(
-      comm, in, out, {.site = site}, detail::nothing{});
+      comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
 }
 
 /// Gives rank r the reduction of `init` and the `in` of the ranks before it, element by element.
@@ -32,7 +34,7 @@ template <class Space, class... Transports, class In, class Out, class... Argume
 auto exclusive_scan(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                     const detail::buffer_element_t<Out>& init, const Arguments&... arguments) {
   return detail::issue<detail::collective_code::exclusive_scan, false, PerThread>(
-      comm, in, out, {}, init, arguments...);
+      comm, std::forward<In>(in), std::forward<Out>(out), {}, init, arguments...);
 }
 
 /// The same without options, which notes its file and line by itself.
@@ -42,7 +44,7 @@ auto exclusive_scan(communicator<Space, Transports...>& comm, In&& in, Out&& out
                     const detail::buffer_element_t<Out>& init,
                     detail::call_site site = detail::call_site::here()) {
   return detail::issue<detail::collective_code::exclusive_scan, false, PerThread>(
-      comm, in, out, {.site = site}, init);
+      comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, init);
 }
 
 }  // namespace plenum

@@ -3,6 +3,8 @@
 #include <plenum/collective/issue.hpp>
 #include <plenum/core/config.hpp>
 
+#include <utility>
+
 namespace plenum {
 
 /// Copies block r of the `in` of `root` to the `out` of rank r. The root's `out` may be its own
@@ -12,7 +14,8 @@ template <class Space, class... Transports, class In, class Out, class... Argume
 auto scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out, detail::rank_number root,
              const Arguments&... arguments) {
   return detail::issue<detail::collective_code::scatter, false, PerThread>(
-      comm, in, out, {root.value, root.site}, detail::nothing{}, arguments...);
+      comm, std::forward<In>(in), std::forward<Out>(out), {root.value, root.site},
+      detail::nothing{}, arguments...);
 }
 
 /// The same where block r has `counts[r]` elements. It takes `offsets` into `in`. Only the root's
@@ -23,8 +26,9 @@ auto scatter_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                const detail::index_list& counts, detail::rank_number root,
                const Arguments&... arguments) {
   return detail::issue<detail::collective_code::scatter, true, PerThread>(
-      comm, in, out, {.root = root.value, .site = root.site, .send_counts = counts.get()},
-      detail::nothing{}, arguments...);
+      comm, std::forward<In>(in), std::forward<Out>(out),
+      {.root = root.value, .site = root.site, .send_counts = counts.get()}, detail::nothing{},
+      arguments...);
 }
 
 }  // namespace plenum

@@ -89,18 +89,32 @@ inline void check_buffers(call& request, const extents& given, int ranks) {
   if (what.algorithm != algorithm::automatic) check_algorithm(request);
 }
 
-/// The buffers may share only the rank's own block.
-inline void check_overlap(const call& request, const traffic& flow, int rank) {
+/// The buffers may share only the rank's own block, unless the call accepts any overlap.
+inline void check_overlap(call& request, const traffic& flow, int rank) {
   const auto [input, output] = request.buffers;
   const pattern& kind = flow.pattern();
-  if (request.may_overlap || !flow.has_input(rank) || !flow.has_output(rank) ||
+  if (!flow.has_input(rank) || !flow.has_output(rank) ||
       !overlap(input, request.input_bytes, output, request.output_bytes)) {
     return;
   }
   const std::size_t given = flow.sent(rank, rank).offset * request.part_bytes();
   const std::size_t taken = flow.received(rank, rank).offset * request.part_bytes();
   const bool has_layout = !kind.splits_input || !kind.splits_output;
-  if (has_layout && input + given == output + taken) return;
+  if (has_layout && input + given == output + taken) {
+    // With offsets, the blocks for other ranks may reach into this rank's own.
+    for (int peer = 0; request.signature.irregular && kind.folds && peer < flow.ranks(); ++peer) {
+      const segment block = flow.sent(rank, peer);
+      request.needs_input_copy |=
+          peer != rank &&
+          overlap(input + block.offset * request.part_bytes(), block.length * request.part_bytes(),
+                  output, request.output_bytes);
+    }
+    return;
+  }
+  if (request.accepts_overlap) {
+    request.needs_input_copy = true;
+    return;
+  }
   const std::string way_out =
       kind.has_blocks() ? concat("this rank's block, at element ",
                                  (given + taken) / request.signature.element_bytes, " of the ",

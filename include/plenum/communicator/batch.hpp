@@ -2,6 +2,7 @@
 
 #include <plenum/communicator/call.hpp>
 #include <plenum/communicator/flight_recorder.hpp>
+#include <plenum/communicator/input_copies.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/algorithm.hpp>
 #include <plenum/core/light_span.hpp>
@@ -85,9 +86,8 @@ class shown_batch {
   std::int64_t begin_;
 };
 
-/// Runs a collective on each of some ranks of one family, or any of their messages. The calls of a
-/// rank stand together. Returns the stats if there is one rank.
-inline stats run_batch(light_span<const issued_call> calls) {
+/// As `run_batch`, where no input needs a copy.
+inline stats run_as_they_are(light_span<const issued_call> calls) {
   const auto& [rank, first] = calls.front();
   const shown_batch shown(calls);
   if (first->own_algorithm != nullptr) first->own_algorithm->set_up(calls);
@@ -104,6 +104,15 @@ inline stats run_batch(light_span<const issued_call> calls) {
     log_calls(calls, done);
   }
   return done;
+}
+
+/// Runs a collective on each of some ranks of one family, or any of their messages. The calls of a
+/// rank stand together. Returns the stats if there is one rank.
+inline stats run_batch(light_span<const issued_call> calls) {
+  if (input_copies::are_needed(calls)) [[unlikely]] {
+    return run_as_they_are(input_copies(calls).calls());
+  }
+  return run_as_they_are(calls);
 }
 
 }  // namespace plenum::detail

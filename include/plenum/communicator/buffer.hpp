@@ -2,6 +2,7 @@
 
 #include <plenum/communicator/communicator.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/fork.hpp>
 #include <plenum/memory/region.hpp>
 #include <plenum/memory/space.hpp>
 #include <plenum/op/element.hpp>
@@ -10,12 +11,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <utility>
 
 namespace plenum {
 
 /// Elements in `Space` that the ranks of an island use in place, also between processes. It may
-/// outlive the communicator.
+/// outlive the communicator. If it is shared with other processes, a child of `fork` does not
+/// inherit the elements, and gets `invalid_usage` for asking.
 template <element T, memory_space Space>
 class buffer {
  public:
@@ -36,25 +39,30 @@ class buffer {
       detail::refuse("a buffer of ", size, " elements of ", sizeof(T),
                      " bytes exceeds the address space");
     }
-    detail::access::state(comm)->catch_up();
-    memory_ = detail::access::state(comm)->allocate(size * sizeof(T));
+    detail::rank_state& rank = *detail::access::state(comm);
+    rank.catch_up();
+    memory_ = rank.allocate(size * sizeof(T));
+    if (std::same_as<Space, device_space> || !rank.island().roster().island_is_one_process()) {
+      memory_.memory = detail::kept_from_children(std::move(memory_.memory));
+      owner_.emplace();
+    }
   }
 
   /// Leaves `other` empty.
-  buffer(buffer&& other) noexcept
-      : memory_(std::move(other.memory_)), size_(std::exchange(other.size_, 0)) {}
+  buffer(buffer&& other) noexcept { *this = std::move(other); }
 
   /// Leaves `other` empty.
   buffer& operator=(buffer&& other) noexcept {
     memory_ = std::move(other.memory_);
     size_ = std::exchange(other.size_, 0);
+    owner_ = std::exchange(other.owner_, std::nullopt);
     return *this;
   }
 
   /// The first element.
-  T* data() noexcept { return detail::start_of<T>(memory_); }
+  T* data() { return start(); }
   /// The first element.
-  const T* data() const noexcept { return detail::start_of<T>(memory_); }
+  const T* data() const { return start(); }
 
   /// The number of elements.
   std::size_t size() const noexcept { return size_; }
@@ -64,22 +72,28 @@ class buffer {
 
   // clang-format off
   /// The start of a host buffer.
-  T* begin() noexcept requires std::same_as<Space, host_space> { return data(); }
+  T* begin() requires std::same_as<Space, host_space> { return data(); }
   /// The start of a host buffer.
-  const T* begin() const noexcept requires std::same_as<Space, host_space> { return data(); }
+  const T* begin() const requires std::same_as<Space, host_space> { return data(); }
   /// The end of a host buffer.
-  T* end() noexcept requires std::same_as<Space, host_space> { return data() + size_; }
+  T* end() requires std::same_as<Space, host_space> { return data() + size_; }
   /// The end of a host buffer.
-  const T* end() const noexcept requires std::same_as<Space, host_space> { return data() + size_; }
+  const T* end() const requires std::same_as<Space, host_space> { return data() + size_; }
   /// An element of a host buffer.
-  T& operator[](std::size_t i) noexcept requires std::same_as<Space, host_space> { return data()[i]; }
+  T& operator[](std::size_t i) requires std::same_as<Space, host_space> { return data()[i]; }
   /// An element of a host buffer.
-  const T& operator[](std::size_t i) const noexcept requires std::same_as<Space, host_space> { return data()[i]; }
+  const T& operator[](std::size_t i) const requires std::same_as<Space, host_space> { return data()[i]; }
   // clang-format on
 
  private:
+  T* start() const {
+    if (owner_) owner_->require_current("buffer");
+    return detail::start_of<T>(memory_);
+  }
+
   region memory_;
   std::size_t size_ = 0;
+  std::optional<detail::owning_process> owner_;  ///< Empty if children inherit the elements.
 };
 
 }  // namespace plenum

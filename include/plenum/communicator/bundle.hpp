@@ -76,7 +76,7 @@ class bundle {
     return what.collective >= collective_code::all_reduce &&
            what.collective <= collective_code::inclusive_scan && what.is_built_in() &&
            what.element != element_code::user && what.bytes() <= most_bytes &&
-           request.passes == nullptr;
+           request.passes == nullptr && !request.needs_input_copy;
   }
 
   std::vector<issued_call> calls_;

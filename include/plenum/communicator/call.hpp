@@ -74,7 +74,8 @@ struct call {
   int peer = nobody;  ///< Of a message.
   bool sends = false;
   bool is_async = false;
-  bool may_overlap = false;  ///< Whether its caller accepts any result for buffers that do.
+  bool accepts_overlap = false;   ///< Whether buffers may overlap in any way, as under NCCL.
+  bool needs_input_copy = false;  ///< Whether its input would be overwritten while it is read.
 
   /// Carries messages at once. It is named here so that only programs with messages compile it.
   stats (*carry)(light_span<const issued_call>) = nullptr;

@@ -12,15 +12,13 @@
 #include <plenum/communicator/split.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/core/error.hpp>
-#include <plenum/core/leak.hpp>
+#include <plenum/core/fork.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/core/stream.hpp>
 #include <plenum/memory/buffer_traits.hpp>
 #include <plenum/memory/space.hpp>
 #include <plenum/transport/any_transport.hpp>
 #include <plenum/transport/p2p.hpp>
-
-#include <unistd.h>
 
 #include <chrono>
 #include <concepts>
@@ -45,16 +43,6 @@ template <class Space, class... Transports>
 using backend_for =
     std::conditional_t<stays_in_process<Transports...>, backend<Space>, distant_backend<Space>>;
 
-/// A child of `fork` has neither the rank's threads nor its memory, and so must not destroy it.
-template <class State>
-std::shared_ptr<State> kept_from_children(std::shared_ptr<State> rank) {
-  State* const state = rank.get();
-  return {state, [held = std::move(rank), owner = getpid()](State* /*state*/) mutable {
-            if (getpid() != owner) leak(std::move(held));
-            held = nullptr;
-          }};
-}
-
 template <class Space, class... Transports, class... Extra>
 void access::join(communicator<Space, Transports...>& comm, rendezvous& world,
                   const options& settings, const Extra&... extra) {
@@ -62,8 +50,7 @@ void access::join(communicator<Space, Transports...>& comm, rendezvous& world,
   constexpr bool on_device = std::same_as<Space, device_space>;
   const transport_list transports = transports_of<Space, Transports...>;
   const tuning_file tuned = tuning_file::from_environment();
-  roster job(world.all_gather(rank_card::mine(settings, transports, on_device, tuned)),
-             world.rank(), transports, tuned);
+  roster job(world, rank_card::mine(settings, transports, on_device, tuned), transports, tuned);
   const std::shared_ptr<island> members = space::settle(world, std::move(job), settings);
   try {
     backend_for<host_space, Transports...>::link_up(*members, world);
@@ -108,8 +95,8 @@ class communicator {
   communicator() = default;
 
   /// Joins as `rank` of `size` ranks in any processes, and returns when all have. They meet at
-  /// `root`: a `unique_id`, or a "host:port" where rank 0 is to listen. On the device, the rank's
-  /// GPU becomes the thread's current one.
+  /// `root`: a `unique_id`, or a "host:port" where rank 0 is to listen, which needs
+  /// `PLENUM_SECRET`. On the device, the rank's GPU becomes the thread's current one.
   template <class Root>
   communicator(const Root& root, int rank, int size, const options& settings = {}) {
     detail::validate(settings, size);
@@ -131,21 +118,21 @@ class communicator {
   explicit operator bool() const noexcept { return state_ != nullptr; }
 
   /// This rank's number, from 0.
-  int rank() const { return state().rank(); }
+  int rank() const { return joined().rank(); }
 
   /// The number of ranks; 0 if the communicator is empty.
   int size() const noexcept { return state_ ? state_->size() : 0; }
 
   /// This rank's number among those on its host.
-  int local_rank() const { return state().island().roster().local_rank(); }
+  int local_rank() const { return joined().island().roster().local_rank(); }
 
   /// Lines for people to read: where each rank runs, over what this one reaches it, and why over
   /// nothing faster.
   std::string describe() const {
     const detail::table<int> none;
-    detail::island& mine = state().island();
+    detail::island& mine = joined().island();
     return detail::describe(mine.roster(), on_device ? mine.gpus() : none) +
-           state().describe_launch();
+           joined().describe_launch();
   }
 
   /// Makes a communicator of the ranks that pass the same `color`, ordered by `key` and then by
@@ -180,7 +167,7 @@ class communicator {
   }
 
   /// How long this rank waits without progress before it fails.
-  std::chrono::duration<double> timeout() const { return state().health().timeout(); }
+  std::chrono::duration<double> timeout() const { return joined().health().timeout(); }
 
   /// Changes that, also for waits that have begun, graphs that have been captured, and `host()`.
   void set_timeout(std::chrono::duration<double> limit) const {
@@ -198,19 +185,21 @@ class communicator {
   [[nodiscard]] registration register_memory(Buffer&& memory) {
     state().catch_up();
     const auto* const data = reinterpret_cast<const std::byte*>(detail::data_of(memory));
-    return detail::access::make<registration>(
-        state().enrol(data, std::size(memory) * sizeof(detail::buffer_element_t<Buffer>)));
+    return detail::access::make<registration>(detail::kept_from_children(
+        state().enrol(data, std::size(memory) * sizeof(detail::buffer_element_t<Buffer>))));
   }
 
-  /// Why the communicator has failed, or no error. It does not wait for calls in flight.
+  /// Why the communicator has failed, or no error. It does not wait for calls in flight. In a
+  /// child of `fork` it is `invalid_usage`.
   std::error_code status() const {
+    if (!joined().owner().is_current()) return errc::invalid_usage;
     const auto failure = state().health().failure();
     return failure ? failure->code() : std::error_code();
   }
 
   /// Fails the communicator on all ranks, which ends their waits and waiting kernels.
   void abort() const noexcept {
-    if (!state_) return;
+    if (!state_ || !state_->owner().is_current()) return;
     state_->health().fail(error(
         errc::aborted, detail::concat("rank ", rank(), " aborted the communicator"), {rank()}));
   }
@@ -219,12 +208,20 @@ class communicator {
   int device() const
     requires on_device
   {
-    return state().device();
+    return joined().device();
   }
 
   /// Waits for `stream`, then throws if the communicator has failed.
   template <detail::stream_like Stream, bool PerThread = PLENUM_PER_THREAD_STREAM>
   void synchronize(const Stream& stream) const
+    requires on_device
+  {
+    finish(detail::resolve_stream<PerThread>(stream), false);
+  }
+
+  /// The same where the stream is written as `0`.
+  template <bool PerThread = PLENUM_PER_THREAD_STREAM>
+  void synchronize(detail::stream_handle stream) const
     requires on_device
   {
     finish(detail::resolve_stream<PerThread>(stream), false);
@@ -251,6 +248,12 @@ class communicator {
   friend detail::access;
 
   detail::rank_state& state() const {
+    joined().owner().require_current("communicator");
+    return *state_;
+  }
+
+  /// For questions that a child of `fork` may ask too.
+  detail::rank_state& joined() const {
     if (!state_) [[unlikely]] {
       detail::refuse(
           "the communicator is empty; make one with spawn, make_local or from_environment");

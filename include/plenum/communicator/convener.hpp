@@ -27,8 +27,8 @@ class convener {
  public:
   using sender = std::function<void(int, const frame&)>;
 
-  convener(const mesh& links, rendezvous::addresses hosts)
-      : mesh_(links), hosts_(std::move(hosts)) {}
+  convener(const mesh& links, const secret& key, rendezvous::addresses hosts)
+      : mesh_(links), key_(key), hosts_(std::move(hosts)) {}
 
   void note(int rank, const plea& latest) {
     if (latest.reached != plea::stage::none || pleas_.contains(rank)) pleas_[rank].latest = latest;
@@ -146,7 +146,7 @@ class convener {
     }
     standing_ = std::make_shared<bool>();
     const auto place =
-        members.size() == 1 ? reunion<true>() : reunion<true>::open(hosts_, standing_);
+        members.size() == 1 ? reunion<true>() : reunion<true>::open(key_, hosts_, standing_);
     invited_ = members;
     invitation_ = random_secret()[0];
     return {.size = static_cast<int>(members.size()), .invitation = invitation_, .place = place};
@@ -163,6 +163,7 @@ class convener {
   }
 
   const mesh& mesh_;
+  secret key_;
   rendezvous::addresses hosts_;
   std::map<int, entry> pleas_;
   deadline since_ = deadline::max();

@@ -42,7 +42,7 @@ template <>
 struct backend<device_space> {
   /// Makes this rank's GPU the current one.
   static std::shared_ptr<island> settle(rendezvous& world, roster job, const options& settings) {
-    const int device = choose_device(settings, job);
+    const int device = choose_device(world, settings, job);
     check(cudaSetDevice(device), "select a GPU");
     auto members = std::make_shared<island>(world, std::move(job), settings, allocate_pinned, true);
     members->gpus() = world.all_gather(device);
@@ -69,6 +69,15 @@ struct backend<device_space> {
       return true;
     } else {
       return operation<Op, T>;
+    }
+  }
+
+  template <class Hook, class T>
+  static consteval bool may_take_index() {
+    if constexpr (is_device_lambda<Hook>) {
+      return true;
+    } else {
+      return takes_index<Hook, T>;
     }
   }
 

@@ -97,6 +97,14 @@ class device_rank : public rank_state {
     });
   }
 
+  void copy_input(const call& request, std::byte* to) override {
+    on_device([&] { port_.copy_input(request, to); });
+  }
+
+  std::size_t held_bytes() const override {
+    return rank_state::held_bytes() + workspace_.gpu_bytes(seat());
+  }
+
   stats run(const call& request) override {
     const issued_call alone{this, &request};
     run_together({&alone, 1});

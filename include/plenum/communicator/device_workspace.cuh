@@ -79,6 +79,12 @@ class device_workspace {
   unsigned* tickets() const noexcept { return tickets_; }
   const layout& chosen_layout() const noexcept { return layout_; }
 
+  /// What the rank at `seat`, which is this one, has allocated on its GPU.
+  std::size_t gpu_bytes(int seat) const noexcept {
+    const auto on_gpu = [](const region& part) { return part.device < 0 ? 0 : part.size; };
+    return own_.size + on_gpu(inboxes_[seat]) + on_gpu(scratches_[seat]);
+  }
+
   /// The inbox that `seat` has for the messages that it sends to `peer`, or receives from it.
   packet* pair_inbox(int seat, int peer, bool sends) const noexcept {
     return reinterpret_cast<packet*>(inboxes_[seat].memory.get() +

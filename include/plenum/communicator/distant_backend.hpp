@@ -46,9 +46,10 @@ struct distant_backend<host_space> : backend<host_space> {
     for (int attempts_left = members.roster().size() + 2; word.says == summons::order::attend;) {
       plea::stage reached = plea::stage::built;
       try {
-        local_rendezvous::desk alone;  // such a rank may have lost its network
-        word.size == 1 ? local_rendezvous::attend(alone, 0, 1, join)
-                       : word.place.attend(members.hosts(), word.rank, word.size, settings, join);
+        // A rank that is alone may have lost its network.
+        word.size == 1 ? local_rendezvous::attend_alone(join)
+                       : word.place.attend(members.roster().key(), members.hosts(), word.rank,
+                                           word.size, settings, join);
       } catch (const error& cause) {
         const bool may_pass = cause.code() == errc::peer_lost || cause.code() == errc::timeout ||
                               cause.code() == errc::unreachable;

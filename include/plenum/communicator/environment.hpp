@@ -1,12 +1,17 @@
 #pragma once
 
 #include <plenum/bootstrap/launcher.hpp>
+#include <plenum/bootstrap/named_job.hpp>
 #include <plenum/core/options.hpp>
 
 namespace plenum {
 
-/// This process's rank in the job that `torchrun`, `mpirun` or `srun` started. Started by hand, it
-/// is the only rank. A job on several hosts needs `PLENUM_ROOT=host:port`, where rank 0 listens.
+/// This process's rank in the job that a launcher, such as `torchrun`, `mpirun` or `srun`, has
+/// started. Started by hand, it is the only rank. If the environment shows several ranks that it
+/// cannot join, it throws `invalid_argument`, which says what to set.
+///
+/// A job on several hosts needs `PLENUM_ROOT=host:port`, where rank 0 listens, and either a home
+/// folder that the hosts share or `PLENUM_SECRET`.
 template <class Comm>
 Comm from_environment(const options& settings = {}) {
   const auto job = detail::launched_job::read();

@@ -5,8 +5,12 @@
 #include <plenum/communicator/held_call.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/core/exit_hook.hpp>
+#include <plenum/core/fork.hpp>
 #include <plenum/core/stats.hpp>
 
+#include <atomic>
 #include <condition_variable>
 #include <exception>
 #include <memory>
@@ -29,7 +33,7 @@ struct errand {
 PLENUM_ON_DEMAND
 class errand_runner final : public backlog {
  public:
-  errand_runner() = default;
+  explicit errand_runner(const rank_state& rank) : rank_(rank) {}
   errand_runner(const errand_runner&) = delete;
   errand_runner& operator=(const errand_runner&) = delete;
 
@@ -40,6 +44,7 @@ class errand_runner final : public backlog {
 
   /// The errand must live until it has ended.
   void push(errand& task) {
+    if (&task != &end_) note_start();
     const std::scoped_lock lock(mutex_);
     (first_ == nullptr ? first_ : last_->next) = &task;
     last_ = &task;
@@ -54,10 +59,33 @@ class errand_runner final : public backlog {
 
   void drain() override {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return first_ == nullptr; });
+    changed_.wait(lock, [this] { return is_idle(); });
   }
 
  private:
+  /// `exit` destroys the calling thread's thread-locals before anything else. That is the one
+  /// moment at which the hooks can get ahead of every static, any of which may be a call's buffer.
+  static void note_start() {
+    struct exit_watch {
+      ~exit_watch() {
+        if (unfinished != 0) exit_hook::precede_all_statics();
+      }
+    };
+    [[maybe_unused]] static thread_local const exit_watch watch;
+    ++unfinished;
+  }
+
+  /// Ends the calls under way before `exit` frees their buffers.
+  void cancel() {
+    if (const std::scoped_lock lock(mutex_); is_idle()) return;
+    rank_.health().fail({errc::aborted,
+                         concat("rank ", rank_.rank(), " called exit during an async call"),
+                         {rank_.rank()}});
+    if (std::this_thread::get_id() != thread_id_) drain();  // `on_error` may have called it
+  }
+
+  bool is_idle() const { return first_ == nullptr || first_ == &end_; }
+
   void serve() {
     std::unique_lock lock(mutex_);
     for (;;) {
@@ -66,6 +94,7 @@ class errand_runner final : public backlog {
       if (&task == &end_) return;
       lock.unlock();
       run(task);
+      --unfinished;
       lock.lock();
       task.has_ended = true;
       first_ = task.next;
@@ -84,19 +113,24 @@ class errand_runner final : public backlog {
     }
   }
 
+  static inline std::atomic<int> unfinished = 0;  ///< In the whole process.
+  const rank_state& rank_;
   std::mutex mutex_;
   std::condition_variable changed_;
   errand* first_ = nullptr;
   errand* last_ = nullptr;
   errand end_;
   std::thread thread_{[this] { serve(); }};
+  std::thread::id thread_id_ = thread_.get_id();
+  exit_hook at_exit_{[this] { cancel(); }};
 };
 
 /// Hands an errand to the thread of its rank.
 PLENUM_ON_DEMAND
 void start_errand(errand& task) {
-  std::unique_ptr<backlog>& runner = task.calls.front().rank().background();
-  if (!runner) runner = std::make_unique<errand_runner<>>();
+  rank_state& rank = task.calls.front().rank();
+  std::unique_ptr<backlog>& runner = rank.background();
+  if (!runner) runner = std::make_unique<errand_runner<>>(rank);
   static_cast<errand_runner<>&>(*runner).push(task);
 }
 
@@ -104,6 +138,7 @@ void start_errand(errand& task) {
 struct ticket {
   std::shared_ptr<errand> task;
   backlog* runner = nullptr;  ///< Null if the group has run the call itself.
+  owning_process owner;
 
   void follow(const std::shared_ptr<errand>& started) {
     task = started;

@@ -12,7 +12,8 @@
 
 namespace plenum {
 /// Holds back the calls that this thread makes, on any communicators, and issues them together
-/// when the outermost scope closes. Their buffers must live until then.
+/// when the outermost scope closes. Their buffers must live until then, but the group
+/// itself keeps those that are passed as temporaries.
 ///
 /// If an exception unwinds a scope, the calls made in it are dropped, and nothing of them is sent.
 class group_scope {

@@ -31,19 +31,25 @@ class grouped_calls final : public call_queue {
             const std::shared_ptr<const void>& reduction,
             const std::shared_ptr<ticket>& awaited) override {
     for (const call& request : requests) {
-      if (request.is_message() && !request.may_overlap) check_against_messages(*rank, request);
+      if (request.is_message()) check_against_messages(*rank, request);
     }
     for (const call& request : requests) {
       calls_.push_back({held_call(rank, request, reduction), awaited});
+      if (request.is_message() && request.accepts_overlap) copy_overwritten_sends();
     }
+    rank->open_group() = static_cast<call_queue*>(this);
   }
 
   void drop_from(std::size_t first) noexcept override {
+    mark_ranks(nullptr);
     while (calls_.size() > first) calls_.pop_back();
+    mark_ranks(this);
   }
 
   /// One communicator's failure does not keep the peers of another waiting.
   void run() override {
+    mark_ranks(nullptr);
+    for (const deferred& each : calls_) each.rank().owner().require_current("group");
     const bool one_communicator = form_batches() == 1;
     for (std::size_t next = 0; next < batches_.size(); ++next) schedule(next, one_communicator);
 
@@ -83,13 +89,51 @@ class grouped_calls final : public call_queue {
     bool scheduled = false;
   };
 
+  void mark_ranks(const call_queue* holder) const noexcept {
+    for (const deferred& each : calls_) each.rank().open_group() = holder;
+  }
+
+  /// Whether the call at `index` is a message that travels at once with the next of `rank`.
+  bool travels_with_next(std::size_t index, const rank_state& rank) const {
+    const auto collectives = [&](const rank_state& whose, std::size_t end) {
+      return std::count_if(calls_.begin(), calls_.begin() + static_cast<std::ptrdiff_t>(end),
+                           [&](const deferred& each) {
+                             return &each.rank() == &whose && !each.request().is_message();
+                           });
+    };
+    const deferred& other = calls_[index];
+    return other.request().is_message() && other.rank().family() == rank.family() &&
+           collectives(other.rank(), index) == collectives(rank, calls_.size());
+  }
+
+  /// Refuses a message that shares memory with another that travels at once, if either receives.
+  /// Where calls accept overlap, two receives may share memory, and a rank may send what it
+  /// receives into.
   void check_against_messages(const rank_state& rank, const call& request) const {
-    for (std::size_t index = calls_.size(); index-- > 0;) {
-      if (&calls_[index].rank() != &rank) continue;
-      if (!calls_[index].request().is_message()) return;
-      if (conflict(calls_[index].request(), request)) {
-        refuse("the messages of a group travel at once, and two of rank ", rank.rank(),
-               " use memory that one receives into; give them buffers that lie apart");
+    for (std::size_t index = 0; index < calls_.size(); ++index) {
+      const deferred& other = calls_[index];
+      const bool is_accepted = request.accepts_overlap && other.request().accepts_overlap &&
+                               (&other.rank() == &rank || request.sends == other.request().sends);
+      if (is_accepted || !conflict(other.request(), request) || !travels_with_next(index, rank)) {
+        continue;
+      }
+      refuse("the messages of a group travel at once, and two of rank ", rank.rank(),
+             &other.rank() == &rank ? "" : concat(" and rank ", other.rank().rank()),
+             " use memory that one receives into; give them buffers that lie apart");
+    }
+  }
+
+  /// Makes a send carry what its buffer held before the group, if the newest message is the send or
+  /// a receive that would change that.
+  void copy_overwritten_sends() {
+    deferred& newest = calls_.back();
+    for (std::size_t index = calls_.size() - 1; index-- > 0;) {
+      deferred& other = calls_[index];
+      if (&other.rank() != &newest.rank()) continue;
+      if (!other.request().is_message()) return;
+      if (other.request().sends == newest.request().sends) continue;
+      if (conflict(other.request(), newest.request())) {
+        (newest.request().sends ? newest : other).copy_input_first();
       }
     }
   }

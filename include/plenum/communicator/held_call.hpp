@@ -15,7 +15,8 @@
 
 namespace plenum::detail {
 
-/// A call that is to run later, with its own copy of all that it points to but its buffers.
+/// A call that is to run later, with its own copy of all that it points to but its buffers. Those
+/// that were passed as temporaries live as long as its reduction.
 class held_call {
  public:
   held_call(std::shared_ptr<rank_state> rank, const call& request,
@@ -31,6 +32,7 @@ class held_call {
   rank_state& rank() const noexcept { return *rank_; }
   const call& request() const noexcept { return request_; }
   void offer(std::uint32_t bundle) noexcept { request_.offer = bundle; }
+  void copy_input_first() noexcept { request_.needs_input_copy = true; }
   issued_call issued() const noexcept { return {rank_.get(), &request_}; }
 
  private:

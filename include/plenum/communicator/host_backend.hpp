@@ -45,6 +45,11 @@ struct backend<host_space> {
     return operation<Op, T>;
   }
 
+  template <class Hook, class T>
+  static consteval bool may_take_index() {
+    return takes_index<Hook, T>;
+  }
+
   template <class Reduction>
   static const void* program() {
     static constexpr host_program entry_points = host_program::of<Reduction>();

@@ -132,7 +132,7 @@ class island {
         }
       }
       if (way.exchange != nullptr) {
-        way.exchange(ranks, roster_.rank(), mine, wanted, timeout);
+        way.exchange(ranks, roster_.rank(), roster_.key(), mine, wanted, timeout);
       }
       ++route;
     }

@@ -43,7 +43,7 @@ class liaison final : public court {
         health_(mine.health()),
         mesh_(world, mine.roster().key(), mine.roster().one_host()),
         tribunal_(mesh_, health_),
-        convener_(mesh_, mine.hosts()),
+        convener_(mesh_, mine.roster().key(), mine.hosts()),
         thread_([this] { serve(); }) {}
 
   ~liaison() override { leave(); }

@@ -69,7 +69,17 @@ inline error describe_mismatch(std::uint64_t number, const std::vector<int>& ran
     if (tied || calls[i] != calls[largest]) blamed.push_back(rank_of(i));
   }
   message += describe(largest);
-  return {errc::mismatch, message + places, std::move(blamed)};
+  message += places;
+  const auto has_other_functor = [&](const signature& other) {
+    return !other.is_built_in() && !calls[largest].is_built_in() &&
+           other.user_types != calls[largest].user_types;
+  };
+  if (std::any_of(calls.begin(), calls.end(), has_other_functor)) {
+    message +=
+        "; all ranks must pass the same functor, and one of a named type if different compilers "
+        "build them";
+  }
+  return {errc::mismatch, message, std::move(blamed)};
 }
 
 }  // namespace plenum::detail

@@ -80,6 +80,14 @@ class networked_device_rank final : public rank_state {
     if (request.fold != nullptr) mates_->on_device([&] { kernel_loader::loaded(request.fold); });
   }
 
+  void copy_input(const call& request, std::byte* to) override {
+    mates_->on_device([&] { port_.copy_input(request, to); });
+  }
+
+  std::size_t held_bytes() const override {
+    return rank_state::held_bytes() + mates_->held_bytes() + scratch_.bytes();
+  }
+
   stats run(const call& request) override {
     const issued_call alone{this, &request};
     return run_each({&alone, 1}, enqueue_collective);

@@ -3,11 +3,13 @@
 #include <plenum/algorithm/traffic.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
 #include <plenum/communicator/call.hpp>
+#include <plenum/communicator/growing_region.hpp>
 #include <plenum/communicator/island.hpp>
 #include <plenum/communicator/ledger.hpp>
 #include <plenum/communicator/mailbox.hpp>
 #include <plenum/communicator/meeting.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/fork.hpp>
 #include <plenum/core/light_span.hpp>
 #include <plenum/core/signature.hpp>
 #include <plenum/core/stats.hpp>
@@ -15,13 +17,16 @@
 #include <plenum/core/table.hpp>
 #include <plenum/core/threads.hpp>
 #include <plenum/memory/host_memory.hpp>
+#include <plenum/memory/readable.hpp>
 #include <plenum/memory/region.hpp>
+#include <plenum/op/host_copy.hpp>
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
+#include <tuple>
 #include <utility>
 
 namespace plenum::detail {
@@ -61,6 +66,8 @@ class rank_state {
   detail::island& island() const noexcept { return *island_; }
   const std::shared_ptr<detail::island>& shared_island() const noexcept { return island_; }
   detail::health& health() const noexcept { return island_->health(); }
+
+  const owning_process& owner() const noexcept { return owner_; }
 
   /// The same for all ranks of one communicator.
   std::uint64_t family() const noexcept { return island_->roster().key()[device() < 0 ? 0 : 1]; }
@@ -126,18 +133,28 @@ class rank_state {
 
   const mailboxes& mail() const noexcept { return mailboxes_; }
 
-  /// Memory in this rank's space for a call's passes. It only grows, and what it outgrows is kept,
-  /// since a graph or a waiting call may use it.
+  /// Memory in this rank's space for a call's passes.
   std::byte* spare(std::size_t bytes) {
-    if (bytes > spare_.size) {
-      region larger = allocate_own(std::max(bytes, 2 * spare_.size));
-      std::byte* const start = larger.memory.get();
-      larger.memory = {start,
-                       [held = larger.memory, outgrown = spare_.memory](std::byte* /*start*/) {}};
-      spare_ = std::move(larger);
-    }
-    return spare_.memory.get();
+    return spare_.reserve(bytes, [this](std::size_t size) { return allocate_own(size); });
   }
+
+  /// More of the same, for copies of inputs that their calls would overwrite.
+  std::byte* room_for_inputs(std::size_t bytes) {
+    return input_copies_.reserve(bytes, [this](std::size_t size) { return allocate_own(size); });
+  }
+
+  /// Copies the input of a call, in the order of the rank's calls.
+  virtual void copy_input(const call& request, std::byte* to) {
+    host_copy(to, request.buffers.input, request.used_input_bytes);
+  }
+
+  /// How much memory of its space the rank holds for its calls, apart from plans and channels.
+  virtual std::size_t held_bytes() const {
+    return spare_.held_bytes() + input_copies_.held_bytes();
+  }
+
+  /// The open group that holds calls of this rank, or null.
+  const void*& open_group() noexcept { return open_group_; }
 
   /// Where the plans that have run on this rank keep their memory.
   std::shared_ptr<void>& venues() noexcept { return venues_; }
@@ -155,7 +172,11 @@ class rank_state {
   }
 
   /// Checks and completes a call. If it throws, nothing has changed.
-  virtual void prepare(call& /*request*/) {}
+  virtual void prepare(call& request) {
+    constexpr std::string_view way_out = "pass GPU memory to a device communicator";
+    require_readable(request.buffers.input, request.input_bytes, "input", way_out);
+    require_readable(request.buffers.output, request.output_bytes, "output", way_out);
+  }
 
   virtual stats run(const call& request) = 0;
 
@@ -197,7 +218,9 @@ class rank_state {
   virtual region allocate_own(std::size_t bytes) { return allocate_host(bytes, audience::process); }
 
   /// For a rank that ends while a call of its own is in flight.
-  auto abandon_memory() noexcept { return std::pair(std::move(spare_), std::move(venues_)); }
+  auto abandon_memory() noexcept {
+    return std::tuple(std::move(spare_), std::move(input_copies_), std::move(venues_));
+  }
 
   stats perform(const call& request, const rank_buffers* lent, stream_handle stream = nullptr) {
     stats done = request.own_algorithm->perform({this, &request}, lent, stream);
@@ -264,7 +287,10 @@ class rank_state {
   ledger ledger_;
   mailboxes mailboxes_;
   table<route> routes_;
-  region spare_;
+  growing_region spare_;
+  growing_region input_copies_;
+  const void* open_group_ = nullptr;
+  owning_process owner_;
   std::shared_ptr<void> venues_;
   std::unique_ptr<backlog> background_;
 };

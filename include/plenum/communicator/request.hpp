@@ -12,7 +12,7 @@
 namespace plenum {
 
 /// A host call that was made with `async`, and runs while its caller does something else. Its
-/// buffers are in use until it has ended.
+/// buffers are in use until it has ended, and it owns those that were passed as temporaries.
 class [[nodiscard]] request {
  public:
   /// A request that has ended.
@@ -30,7 +30,7 @@ class [[nodiscard]] request {
   /// Waits for the call. If that has failed, the communicator still shows it. An exception that
   /// unwinds a request before its call has ended aborts the communicator.
   ~request() {
-    if (!call_ || call_->runner == nullptr) return;
+    if (!call_ || call_->runner == nullptr || !call_->owner.is_current()) return;
     if (std::uncaught_exceptions() > exceptions_ &&
         !call_->runner->has_ended(*call_->task, false)) {
       const detail::rank_state& owner = call_->task->calls.front().rank();
@@ -54,6 +54,7 @@ class [[nodiscard]] request {
 
   bool has_ended(bool waits) const {
     if (!call_) return true;
+    call_->owner.require_current("request");
     if (!call_->task) {
       detail::refuse(
           "this request's call was made in a group that is still open or was dropped; "

@@ -36,7 +36,7 @@ struct rank_card {
   std::uint64_t core_set = 0;
   std::uint64_t terms = 0;  ///< A digest of all that ranks must set alike.
   std::uint64_t tuning = 0;
-  secret key = {};
+  secret nonce = {};
   std::int32_t cores = 0;
   std::int32_t pid = 0;
   std::uint8_t traces = 0;
@@ -64,7 +64,7 @@ struct rank_card {
     card.core_set = digest({reinterpret_cast<const char*>(&allowed), sizeof(allowed)});
     card.terms = digest(terms);
     card.tuning = tuned.fingerprint();
-    card.key = random_secret();
+    card.nonce = random_secret();
     card.cores = CPU_COUNT(&allowed);
     card.pid = getpid();
     card.traces = trace_settings::from_environment().path.empty() ? 0 : 1;
@@ -76,12 +76,14 @@ struct rank_card {
 /// Who is where, and over what each pair of ranks talks. All ranks arrive at the same answers.
 class roster {
  public:
-  roster(table<rank_card> cards, int rank, transport_list transports, tuning_file tuned)
-      : cards_(std::move(cards)),
-        rank_(rank),
+  /// All ranks of `world` make it together.
+  roster(rendezvous& world, const rank_card& mine, transport_list transports, tuning_file tuned)
+      : cards_(world.all_gather(mine)),
+        key_(derive(world.key(), cards_[0].nonce)),
+        rank_(world.rank()),
         transports_(transports),
         tuned_(std::move(tuned)),
-        places_(form_islands(), rank) {
+        places_(form_islands(), rank_) {
     require_same_terms();
     for (int peer = 0; peer < size(); ++peer) {
       if (!is_mate(peer) && message_route(peer) < 0) {
@@ -104,8 +106,8 @@ class roster {
   const tuning_file& tuned() const noexcept { return tuned_; }
   std::size_t round_bytes() const noexcept { return round_bytes_; }
 
-  /// Drawn anew for every communicator.
-  const secret& key() const noexcept { return cards_[0].key; }
+  /// New for every communicator, and known to its ranks alone. It never crosses a connection.
+  const secret& key() const noexcept { return key_; }
 
   const archipelago& places() const noexcept { return places_; }
   bool one_island() const noexcept { return places_.count() == 1; }
@@ -220,6 +222,7 @@ class roster {
   }
 
   table<rank_card> cards_;
+  secret key_;
   int rank_;
   transport_list transports_;
   tuning_file tuned_;

@@ -6,12 +6,12 @@
 #include <plenum/communicator/host_rendezvous.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/offered.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/core/table.hpp>
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -55,9 +55,11 @@ class splitting {
       share_desk(desk, leads && is_local, size != 0 && is_local);
       if constexpr (Distant) {
         const rendezvous::addresses& hosts = parent_.island().hosts();
-        const auto places = family_.all_gather(leads && !is_local ? reunion<Distant>::open(hosts)
-                                                                  : reunion<Distant>());
-        if (!is_local) return places[members_.front()].attend(hosts, rank, size, settings, join);
+        const auto places = family_.all_gather(
+            leads && !is_local ? reunion<Distant>::open(job.key(), hosts) : reunion<Distant>());
+        if (!is_local) {
+          return places[members_.front()].attend(job.key(), hosts, rank, size, settings, join);
+        }
       }
       if (desk) local_rendezvous::attend(*desk, rank, size, join);
     } catch (...) {
@@ -69,15 +71,11 @@ class splitting {
 
  private:
   void share_desk(std::shared_ptr<local_rendezvous::desk>& desk, bool makes, bool takes) {
-    using owner = std::shared_ptr<local_rendezvous::desk>;
-    // If the parent fails meanwhile this is left behind, since a peer may still be reading it.
-    const owner* const offered =
-        makes ? new owner(std::make_shared<local_rendezvous::desk>()) : nullptr;
-    const table<std::uintptr_t> all = family_.all_gather(address_of(offered));
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    if (takes) desk = *reinterpret_cast<const owner*>(all[members_.front()]);
+    const offered own(makes ? std::make_shared<local_rendezvous::desk>() : nullptr);
+    const auto all = family_.all_gather(own.get());
+    // If the leader's is gone, the parent has failed, and the barrier throws.
+    if (takes) desk = all[members_.front()].copy().value_or(nullptr);
     family_.barrier();
-    delete offered;
   }
 
   rank_state& parent_;

@@ -137,6 +137,16 @@ class stream_port {
     for_other_streams(messages, [&](cudaStream_t other) { order(request_->stream, other); });
   }
 
+  /// Enqueues a copy of a call's input, as if that were a call of its own.
+  void copy_input(const call& request, std::byte* to) {
+    open(request);
+    follow_previous(stream_);
+    check(cudaMemcpyAsync(to, request.buffers.input, request.used_input_bytes, cudaMemcpyDefault,
+                          stream_),
+          "copy an input that overlaps an output");
+    close();
+  }
+
   /// Waits for `stream` and, if `last_call_too`, for the last call outside a capture.
   void synchronize(cudaStream_t stream, bool last_call_too) const {
     const relaxed_capture_scope relaxed;

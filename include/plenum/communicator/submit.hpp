@@ -7,6 +7,7 @@
 #include <plenum/communicator/errand.hpp>
 #include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/request.hpp>
+#include <plenum/core/error.hpp>
 #include <plenum/core/stats.hpp>
 
 #include <cstddef>
@@ -15,23 +16,46 @@
 
 namespace plenum::detail {
 
+/// A copy of `reduction` for a call that runs later, which also keeps `temporaries` alive.
+template <class Reduction>
+std::shared_ptr<const void> hold(const Reduction& reduction,
+                                 const std::shared_ptr<const void>& temporaries) {
+  struct both {
+    Reduction reduction;
+    std::shared_ptr<const void> temporaries;
+  };
+  const auto held = std::make_shared<const both>(both{reduction, temporaries});
+  return {held, &held->reduction};
+}
+
+/// A library that `dlopen` has loaded may have its own idea of the thread's open group. Its call
+/// would then overtake those that the group holds.
+inline void require_same_group(rank_state& rank, const call_queue* seen) {
+  if (rank.open_group() == nullptr || rank.open_group() == seen) return;
+  refuse("a group holds earlier calls of rank ", rank.rank(),
+         ", but this one comes from another thread, or from a library that does not see the group; "
+         "close the group first, or link the program with -rdynamic");
+}
+
 /// Runs one collective or up to two messages, or leaves them to the thread's open group, or if
 /// `Async` to the rank's own thread. All are checked before any is.
 template <bool Async, class Reduction, std::size_t Count>
 auto submit(const std::shared_ptr<rank_state>& rank, call (&calls)[Count],
-            const Reduction& reduction) {
+            const Reduction& reduction, const std::shared_ptr<const void>& temporaries = nullptr) {
+  call_queue* const queue = call_queue::current();
+  require_same_group(*rank, queue);
   rank->health().throw_if_failed();
   for (call& each : calls) rank->prepare(each);
 
   std::shared_ptr<ticket> awaited;  // NOLINT(misc-const-correctness)
   if constexpr (Async) awaited = std::make_shared<ticket>();
   stats done;  // NOLINT(misc-const-correctness)
-  if (call_queue* const queue = call_queue::current()) {
-    queue->push(rank, calls, std::make_shared<const Reduction>(reduction), awaited);
+  if (queue != nullptr) {
+    queue->push(rank, calls, hold(reduction, temporaries), awaited);
   } else if constexpr (Async) {
     const auto task = std::make_shared<errand>();
     for (const call& each : calls) {
-      task->calls.emplace_back(rank, each, std::make_shared<const Reduction>(reduction));
+      task->calls.emplace_back(rank, each, hold(reduction, temporaries));
     }
     start_errand(*task);
     awaited->follow(task);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <plenum/bootstrap/launcher.hpp>
 #include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/communicator/gpu_choice.hpp>
 #include <plenum/communicator/island.hpp>
 #include <plenum/communicator/lease.hpp>
 #include <plenum/communicator/roster.hpp>
@@ -19,18 +21,25 @@
 
 namespace plenum::detail {
 
-/// The GPU that this rank runs on.
-inline int choose_device(const options& settings, const roster& job) {
+/// The GPU that this rank runs on. All ranks of `world` call it.
+inline int choose_device(rendezvous& world, const options& settings, const roster& job) {
   int count = 0;
   check(cudaGetDeviceCount(&count), "find a GPU (a host communicator needs none)");
-  if (settings.devices.empty()) return job.local_rank() % count;
   const int rank = job.rank();
-  const int device = settings.devices[static_cast<std::size_t>(rank) % settings.devices.size()];
-  if (device < 0 || device >= count) {
-    refuse("options.devices gives rank ", rank, " GPU ", device,
+  gpu_request mine{job.card(rank).where.host};
+  if (settings.devices.empty()) {
+    check(cudaGetDevice(&mine.selected), "name the current GPU");
+    // `make_local` puts rank r on GPU r, whatever has started the process.
+    if (world.is_on_callers_thread()) mine.launchers_local_rank = launchers_local_rank();
+  } else {
+    mine.selected = settings.devices[static_cast<std::size_t>(rank) % settings.devices.size()];
+  }
+  if (mine.selected < 0 || mine.selected >= count) {
+    refuse("options.devices gives rank ", rank, " GPU ", mine.selected,
            ", but this process sees GPUs 0 to ", count - 1);
   }
-  return device;
+  const table<gpu_request> all = world.all_gather(mine);
+  return settings.devices.empty() ? default_gpu(all, rank, count) : mine.selected;
 }
 
 inline int attribute_of(int device, cudaDeviceAttr which) {

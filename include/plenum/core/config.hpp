@@ -21,6 +21,13 @@
 #define PLENUM_EITHER_SIDE
 #endif
 
+// A constant that kernels can pass by reference too.
+#if defined(__CUDA_ARCH__)
+#define PLENUM_CONSTANT [[maybe_unused]] __device__ constexpr
+#else
+#define PLENUM_CONSTANT inline constexpr
+#endif
+
 #if defined(__CUDA_ARCH__)
 #define PLENUM_UNROLL _Pragma("unroll")
 #define PLENUM_NO_UNROLL _Pragma("unroll 1")

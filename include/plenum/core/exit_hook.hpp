@@ -10,14 +10,18 @@
 
 namespace plenum::detail {
 
-/// Does something if the process calls `exit` while this lives.
+/// Does something if the process calls `exit` while this lives. The newest goes first.
 class exit_hook {
  public:
   explicit exit_hook(std::function<void()> action) : action_(std::move(action)) {
     [[maybe_unused]] static const int installed = std::atexit(run_all);
     const std::scoped_lock lock(home_.mutex);
-    *link_to(nullptr) = this;
+    next_ = std::exchange(home_.first, this);
   }
+
+  /// Makes the hooks run before any static object that exists now is destroyed. Otherwise those
+  /// that are younger than the first hook go before them.
+  static void precede_all_statics() noexcept { std::atexit(run_all); }
 
   exit_hook(const exit_hook&) = delete;
   exit_hook& operator=(const exit_hook&) = delete;

@@ -4,6 +4,7 @@
 #include <plenum/core/text.hpp>
 
 #include <cstdio>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -15,11 +16,11 @@ class logger {
   enum class level { off, setup, calls };
 
   static level parse(std::string_view text) {
-    const std::string word = lower_case(text.substr(0, 20));
-    if (word.empty() || word == "0" || word == "off" || word == "false") return level::off;
-    if (word == "1" || word == "setup" || word == "on" || word == "true" || word == "info") {
-      return level::setup;
+    if (const std::optional<bool> is_on = parse_switch(text)) {
+      return *is_on ? level::setup : level::off;
     }
+    const std::string word = lower_case(text.substr(0, 20));
+    if (word == "setup" || word == "info") return level::setup;
     if (word == "2" || word == "calls" || word == "debug") return level::calls;
     refuse("PLENUM_LOG is \"", text.substr(0, 100), "\"; set it to off, setup or calls");
   }

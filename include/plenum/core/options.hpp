@@ -34,8 +34,9 @@ struct options {
   /// The room each rank keeps for passing on data that its peers cannot reach in place.
   std::size_t scratch_bytes = 16 * detail::mebibyte;
 
-  /// The GPU of each rank, or one for all that get these options. If empty, a rank takes its
-  /// `local_rank()` modulo the number of GPUs.
+  /// The GPU of each rank, or one for all that get these options. If empty, a rank keeps the
+  /// GPU that its thread has selected, unless all ranks of its host are still on GPU 0; then it
+  /// takes its local rank in the launcher's job, modulo the number of GPUs.
   std::vector<int> devices = {};
 
   /// How ranks that share a GPU launch their work.

@@ -2,6 +2,7 @@
 
 #include <plenum/core/algorithm.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/user_types.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -93,7 +94,6 @@ enum class element_code : std::uint8_t {
 
 enum class operation_code : std::uint8_t {
   user,
-  user_commutative,
   sum,
   product,
   minimum,
@@ -108,13 +108,10 @@ enum class operation_code : std::uint8_t {
 
 /// All that the ranks of a call must agree on.
 struct signature {
-  /// The `root` of an exclusive scan whose initial value has no digest.
-  static constexpr std::int32_t any_init = 1;
-
   std::uint64_t count = 0;  ///< Of a block. If irregular, 0 or a digest of the counts.
   std::uint32_t element_bytes = 0;
-  /// Of a user's functor, or of a built-in one that is declared to commute on a user's type.
-  std::uint32_t operation_bytes = 0;
+  std::uint32_t user_types : 31 = 0;  ///< Their digest; 0 if element and operation are built in.
+  std::uint32_t declared_commutative : 1 = 0;  ///< Never set where both are built in.
   std::int32_t max_blocks = 0;
   /// Or a message's tag, or a digest of a plan, of a channel's options or of an initial value.
   std::int32_t root = 0;
@@ -137,12 +134,11 @@ struct signature {
     return block;
   }
 
-  bool is_built_in() const { return operation > operation_code::user_commutative; }
+  bool is_built_in() const { return operation != operation_code::user; }
 
   /// A user's type has its own operators, and the `*` of a matrix does not commute.
   bool commutes() const {
-    if (!is_built_in()) return operation == operation_code::user_commutative;
-    return element != element_code::user || operation_bytes != 0;
+    return declared_commutative != 0 || (is_built_in() && element != element_code::user);
   }
 
   /// Whether bytes that have come over a network are a signature.
@@ -163,21 +159,23 @@ inline std::string name_element(const signature& call) {
       "uint16",   "int32",       "uint32",         "int64",          "uint64",    "fp8_e4m3",
       "fp8_e5m2", "half",        "half2",          "bfloat16",       "bfloat162", "float",
       "double",   "long double", "complex<float>", "complex<double>"};
-  if (call.element == element_code::user) return concat("a type of ", call.element_bytes, " bytes");
-  return std::string(names[static_cast<std::size_t>(call.element)]);
+  if (call.element != element_code::user) {
+    return std::string(names[static_cast<std::size_t>(call.element)]);
+  }
+  if (const user_types* const known = user_types::find(call.user_types)) return known->element();
+  return concat("a type of ", call.element_bytes, " bytes with digest ", call.user_types);
 }
 
 inline std::string name_operation(const signature& call) {
-  constexpr std::string_view names[] = {"a functor",   "a commutative functor",
-                                        "sum",         "product",
-                                        "minimum",     "maximum",
-                                        "mean",        "bit_and",
-                                        "bit_or",      "bit_xor",
-                                        "logical_and", "logical_or"};
+  constexpr std::string_view names[] = {"",        "sum",         "product",   "minimum",
+                                        "maximum", "mean",        "bit_and",   "bit_or",
+                                        "bit_xor", "logical_and", "logical_or"};
   std::string name(names[static_cast<std::size_t>(call.operation)]);
-  if (call.operation_bytes == 0) return name;
-  return call.is_built_in() ? concat("commutative(", name, ")")
-                            : concat(name, " of ", call.operation_bytes, " bytes");
+  if (!call.is_built_in()) {
+    const user_types* const known = user_types::find(call.user_types);
+    name = known != nullptr ? known->functor() : concat("a functor with digest ", call.user_types);
+  }
+  return call.declared_commutative != 0 ? concat("commutative(", name, ")") : name;
 }
 
 inline std::string name_arguments(const signature& call) {
@@ -191,8 +189,10 @@ inline std::string name_arguments(const signature& call) {
     text += concat(call.collective == collective_code::plan ? ", a plan" : ", options",
                    " with digest ", static_cast<std::uint32_t>(call.root));
   }
-  if (call.collective == collective_code::exclusive_scan && call.root != signature::any_init) {
-    text += call.root == 0 ? ", no init" : concat(", an init with digest ", call.root);
+  if (call.pattern().folds && !call.pattern().has_root() && call.root != 0) {
+    text += concat(", an init with digest ", call.root);
+  } else if (call.collective == collective_code::exclusive_scan) {
+    text += ", no init";
   }
   if (call.narrowed) text += ", as the wire format of floats";
   if (call.reproducible) text += ", reproducible";

@@ -33,6 +33,7 @@ class table {
   T* end() noexcept { return values_ + size_; }
 
   const T& operator[](int index) const noexcept { return values_[index]; }
+  const T* data() const noexcept { return values_; }
   const T* begin() const noexcept { return values_; }
   const T* end() const noexcept { return values_ + size_; }
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <cstdlib>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -40,6 +41,22 @@ inline std::string prefix_lines(std::string_view prefix, std::string_view text) 
 inline std::string_view setting(const char* name) {
   const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
   return value == nullptr ? std::string_view() : trim(value);
+}
+
+/// Whether a setting says "on" or "off", in any of the usual words. Nothing if it says neither.
+inline std::optional<bool> parse_switch(std::string_view text) {
+  // Docker's --env-file, among others, passes quotes on.
+  if (text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'')) {
+    text = text.substr(1, text.size() - 2);
+  }
+  const std::string word = lower_case(text.substr(0, 20));
+  for (const char* yes : {"1", "on", "y", "yes", "true", "enable", "enabled"}) {
+    if (word == yes) return true;
+  }
+  for (const char* no : {"", "0", "off", "n", "no", "none", "false", "disable", "disabled"}) {
+    if (word == no) return false;
+  }
+  return std::nullopt;
 }
 
 /// FNV-1a, which unlike `std::hash` is the same in every program.

@@ -17,6 +17,7 @@
 #include <memory>
 #include <mutex>
 #include <new>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -29,10 +30,9 @@ struct trace_settings {
   std::size_t events = 250'000;
 
   [[gnu::cold]] static trace_settings parse(std::string_view path, std::string_view events) {
-    const std::string word = lower_case(path.substr(0, 8));
-    if (word.empty() || word == "0" || word == "off" || word == "false") return {};
-    if (word == "1" || word == "on" || word == "true") {
-      refuse("PLENUM_TRACE is \"", path, "\"; set it to a file, such as trace.json");
+    if (const std::optional<bool> is_on = parse_switch(path)) {
+      if (*is_on) refuse("PLENUM_TRACE is \"", path, "\"; set it to a file, such as trace.json");
+      return {};
     }
     trace_settings asked{std::string(path)};
     if (events.empty()) return asked;

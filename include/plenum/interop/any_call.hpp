@@ -83,6 +83,11 @@ struct any_stream {
   any_stream(const Stream& stream, call_site where = call_site::here())  // NOLINT(*-explicit-*)
       : handle(resolve_stream<PerThread>(stream)), site(where) {}
 
+  /// The same where the stream is written as `0`.
+  template <bool PerThread = PLENUM_PER_THREAD_STREAM>
+  any_stream(stream_handle stream, call_site where = call_site::here())  // NOLINT(*-explicit-*)
+      : handle(resolve_stream<PerThread>(stream)), site(where) {}
+
   /// The default stream.
   template <bool PerThread = PLENUM_PER_THREAD_STREAM>
   any_stream() : handle(resolve_stream<PerThread>(nullptr)) {}
@@ -110,7 +115,7 @@ struct any_call {
   reduce_op op = reduce_op::sum;
   int root = 0;
   const void* initial = nullptr;
-  bool may_overlap = false;
+  bool accepts_overlap = false;
 };
 
 /// Defined by <plenum/instantiate.cuh> and <plenum/instantiate.hpp>.

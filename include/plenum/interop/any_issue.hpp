@@ -86,7 +86,7 @@ class any_issue {
   call begin() const {
     call made;
     made.site = request_.stream.site;
-    made.may_overlap = request_.may_overlap;
+    made.accepts_overlap = request_.accepts_overlap;
     made.signature.collective = request_.collective;
     made.signature.algorithm = request_.options.algorithm;
     element_.sign(made.signature);
@@ -94,7 +94,7 @@ class any_issue {
       const int blocks = request_.options.max_blocks;
       if (blocks < 0) refuse("max_blocks is ", blocks, "; pass a positive limit, or 0 for none");
       made.stream = request_.stream.handle;
-      made.signature.max_blocks = limit_blocks(blocks, rank_->island().settings());
+      made.signature.max_blocks = limit_blocks(blocks, rank_->island().settings().max_blocks);
     }
     return made;
   }

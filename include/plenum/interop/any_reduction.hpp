@@ -6,9 +6,11 @@
 #include <plenum/core/error.hpp>
 #include <plenum/core/signature.hpp>
 #include <plenum/interop/any_call.hpp>
+#include <plenum/memory/readable.hpp>
 #include <plenum/op/element.hpp>
 #include <plenum/op/functors.hpp>
 #include <plenum/op/operation.hpp>
+#include <plenum/op/sign.hpp>
 
 #include <complex>
 #include <concepts>
@@ -128,7 +130,10 @@ class any_reduction {
     } else {
       constexpr bool is_seeded = Code == collective_code::exclusive_scan;
       if (is_seeded && initial == nullptr) refuse("exclusive_scan needs an initial value");
-      if constexpr (is_seeded) made.signature.root = sign_init(load_as<T>(initial));
+      if constexpr (is_seeded) {
+        require_readable(initial, 1, "initial value", "pass a pointer to a host variable");
+        made.signature.root = sign_init(load_as<T>(initial));
+      }
       const auto reduction = reduction_for<Code, T>(Op(), is_seeded ? load_as<T>(initial) : T());
       hold(reduction);
       detail::compile<Code, std::remove_const_t<decltype(reduction)>, Space, Transports...>(made);

@@ -67,8 +67,8 @@ inline mpi_device_support detect_mpi_device_support() {
 }
 
 /// A communicator with the ranks of `ranks`, in their order. All of them call it, on a thread that
-/// may call MPI. Unless `settings.devices` says otherwise, a device rank takes the GPU of its rank
-/// within its node, modulo their number. It may outlive `ranks`, and MPI itself.
+/// may call MPI. A device rank gets its GPU as `options::devices` describes. It may outlive
+/// `ranks`, and MPI itself.
 template <class Comm>
 Comm from_mpi(MPI_Comm ranks, options settings = {}) {
   detail::check_usable(ranks);

@@ -29,13 +29,6 @@ struct mpi_clues {
   std::function<std::string_view(const char*)> setting;
 };
 
-inline std::optional<bool> parse_switch(std::string_view text) {
-  const std::string word = lower_case(text.substr(0, 20));
-  if (word == "1" || word == "on" || word == "yes" || word == "true") return true;
-  if (word == "0" || word == "off" || word == "no" || word == "false") return false;
-  return std::nullopt;
-}
-
 /// A switch counts only for its own MPI, since clusters set those of several. The others derive
 /// from MPICH and name it too, so it comes last.
 inline std::optional<mpi_device_support> read_vendors_switch(const mpi_clues& clues) {

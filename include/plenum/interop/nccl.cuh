@@ -43,5 +43,7 @@ void release(void* memory) {
   check(cudaFree(memory), "free memory");
 }
 
+void record_event(cudaEvent_t event, cudaStream_t stream) { record(event, stream); }
+
 }  // namespace plenum::detail::nccl
 // NOLINTEND(misc-definitions-in-headers)

@@ -53,7 +53,7 @@ template <class Buffer>
 using buffer_element_t = pointee_t<data_t<Buffer>>;
 
 template <class Buffer>
-auto* data_of(Buffer& buffer) noexcept {
+auto* data_of(Buffer& buffer) {
   return unwrap(std::data(buffer));
 }
 

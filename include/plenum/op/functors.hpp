@@ -7,7 +7,6 @@
 
 #include <concepts>
 #include <type_traits>
-#include <utility>
 
 namespace plenum {
 namespace detail {
@@ -71,7 +70,8 @@ struct extremum_op {
     if constexpr (one_of<T, float, double>) {
       return ieee_extremum<Least>(a, b);
     } else if constexpr (std::floating_point<T>) {
-      const bool b_is_beyond = Least ? b < a : a < b;
+      const bool b_wins_tie = (__builtin_signbit(b) != 0) == Least;  // of -0 and +0
+      const bool b_is_beyond = a == b ? b_wins_tie : (Least ? b < a : a < b);
       return b != b || b_is_beyond ? b : a;  // NOLINT(misc-redundant-expression)
     } else {
       const bool b_is_beyond = Least ? b < a : a < b;
@@ -115,6 +115,9 @@ concept built_in_operation =
            bit_xor_op, logical_and_op, logical_or_op>;
 
 template <class Op>
+concept logical_operation = one_of<Op, logical_and_op, logical_or_op>;
+
+template <class Op>
 struct commutative_op {
   Op op;
 };
@@ -122,30 +125,31 @@ struct commutative_op {
 }  // namespace detail
 
 /// `a + b`. Integers wrap, signed ones too.
-inline constexpr detail::sum_op sum;
+PLENUM_CONSTANT detail::sum_op sum;
 /// `a * b`. Integers wrap, signed ones too.
-inline constexpr detail::product_op product;
+PLENUM_CONSTANT detail::product_op product;
 /// The least value. A NaN on any rank gives NaN, and -0 is less than +0.
-inline constexpr detail::minimum_op minimum;
+PLENUM_CONSTANT detail::minimum_op minimum;
 /// The greatest value. A NaN on any rank gives NaN, and +0 is greater than -0.
-inline constexpr detail::maximum_op maximum;
+PLENUM_CONSTANT detail::maximum_op maximum;
 /// The sum divided by the number of its terms. For integers it never overflows, and rounds to zero.
-inline constexpr detail::mean_op mean;
+PLENUM_CONSTANT detail::mean_op mean;
 /// `a & b`.
-inline constexpr detail::bit_and_op bit_and;
+PLENUM_CONSTANT detail::bit_and_op bit_and;
 /// `a | b`.
-inline constexpr detail::bit_or_op bit_or;
+PLENUM_CONSTANT detail::bit_or_op bit_or;
 /// `a ^ b`.
-inline constexpr detail::bit_xor_op bit_xor;
-/// `a && b`, as 0 or 1. A lone operand passes unchanged.
-inline constexpr detail::logical_and_op logical_and;
-/// `a || b`, as 0 or 1. A lone operand passes unchanged.
-inline constexpr detail::logical_or_op logical_or;
+PLENUM_CONSTANT detail::bit_xor_op bit_xor;
+/// `a && b`, as 0 or 1.
+PLENUM_CONSTANT detail::logical_and_op logical_and;
+/// `a || b`, as 0 or 1.
+PLENUM_CONSTANT detail::logical_or_op logical_or;
 
 /// Declares that `op(a, b)` equals `op(b, a)`, which lets a collective combine ranks out of order.
+PLENUM_EITHER_SIDE
 template <class Op>
-constexpr detail::commutative_op<Op> commutative(Op op) {
-  return {std::move(op)};
+PLENUM_HOST_DEVICE constexpr detail::commutative_op<Op> commutative(Op op) {
+  return {static_cast<Op&&>(op)};
 }
 
 }  // namespace plenum

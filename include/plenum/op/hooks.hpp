@@ -34,6 +34,10 @@ struct unchanged {
   }
 };
 
+template <class Hook, class T>
+concept takes_index =
+    requires(const Hook& hook, const T& value, std::size_t index) { hook(value, index); };
+
 /// What one rank has passed.
 template <class Before, class After>
 struct hooks {
@@ -91,7 +95,7 @@ void host_map(const Map& map, const map_job& job) {
     const auto value =
         Map::unpack(load_as<typename Map::from>(job.from + i * sizeof(typename Map::from)));
     std::byte* const to = job.to + i * sizeof(typename Map::to);
-    if constexpr (requires { map.function(value, i); }) {
+    if constexpr (takes_index<decltype(map.function), decltype(value)>) {
       store_as(to, Map::pack(map.function(value, i)));
     } else {
       store_as(to, Map::pack(map.function(value)));
@@ -109,6 +113,8 @@ constexpr detail::before_hook<Function> before(Function function) {
 }
 
 /// Makes a call store `function(x)`, or `function(x, index)`, in place of each result on this rank.
+/// The function may read the element of the output that it replaces, and finds there what was
+/// there before the call.
 template <class Function>
 constexpr detail::after_hook<Function> after(Function function) {
   return {std::move(function)};

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <plenum/core/signature.hpp>
-#include <plenum/core/text.hpp>
 #include <plenum/op/element.hpp>
 #include <plenum/op/functors.hpp>
 #include <plenum/op/known_functors.hpp>
@@ -39,6 +37,8 @@ constexpr auto integer_reduction() {
     return widened_reduction<exact, wide, sum_op, true>{};
   } else if constexpr (one_of<Op, minimum_op, maximum_op>) {
     return plain_reduction<exact, Op>{};
+  } else if constexpr (logical_operation<Op>) {
+    return widened_reduction<bits, bits, Op>{};
   } else {
     return plain_reduction<bits, Op>{};
   }
@@ -64,7 +64,7 @@ constexpr auto float_reduction() {
     return no_reduction{};
   } else if constexpr (std::same_as<Op, mean_op>) {
     return widened_reduction<T, wide, sum_op, true>{};
-  } else if constexpr (small_float<T>) {
+  } else if constexpr (small_float<T> || logical_operation<Op>) {
     return widened_reduction<T, wide, Op>{};
   } else {
     return plain_reduction<T, Op>{};
@@ -101,6 +101,8 @@ constexpr auto reduction_of(const Op& op) {
     return float_reduction<__nv_bfloat16, Op>();
   } else if constexpr (complex_number<T>) {
     return complex_reduction<typename T::value_type, Op>();
+  } else if constexpr (combines<Op, T> && logical_operation<Op> && !std::is_class_v<T>) {
+    return widened_reduction<T, T, Op>{};  // an enumeration, or a 128-bit integer
   } else if constexpr (combines<Op, T>) {
     return plain_reduction<T, Op>{};
   } else {
@@ -110,39 +112,6 @@ constexpr auto reduction_of(const Op& op) {
 
 template <class T, class Op>
 using reduction_t = decltype(reduction_of<T>(std::declval<const canonical_t<T, Op>&>()));
-
-/// Fills in the part of a signature that follows from the types. An operation that wraps another,
-/// for elements that wrap a `value`, goes by theirs.
-template <class T, class Op>
-constexpr void sign_types(signature& call) {
-  using canonical_op = canonical_t<T, Op>;
-  call.element = element_code_of<T>();
-  if constexpr (requires { typename Op::plenum_wraps; }) {
-    sign_types<decltype(T::value), typename Op::plenum_wraps>(call);
-  } else if constexpr (built_in_operation<canonical_op>) {
-    call.operation = canonical_op::code;
-    if (declared_commutative<Op> && call.element == element_code::user) {
-      call.operation_bytes = sizeof(canonical_op);
-    }
-  } else {
-    call.operation =
-        declared_commutative<Op> ? operation_code::user_commutative : operation_code::user;
-    call.operation_bytes = sizeof(canonical_op);
-  }
-  call.element_bytes = sizeof(T);
-}
-
-/// What the ranks of an exclusive scan compare of its initial value. A type that may have padding
-/// is not compared.
-template <class T>
-std::int32_t sign_init(const T& init) {
-  if constexpr (element_code_of<T>() == element_code::user || std::same_as<T, long double>) {
-    return signature::any_init;
-  } else {
-    const auto bits = digest({reinterpret_cast<const char*>(&init), sizeof(T)});
-    return static_cast<std::int32_t>(bits % (INT32_MAX - 1)) + signature::any_init + 1;
-  }
-}
 
 }  // namespace detail
 

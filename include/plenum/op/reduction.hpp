@@ -61,6 +61,17 @@ PLENUM_HOST_DEVICE T narrow(const Wide& value) {
   }
 }
 
+/// A logical operation gives 0 or 1 even for an operand that meets no other, as on a lone rank.
+PLENUM_EITHER_SIDE
+template <class Op, class T>
+PLENUM_HOST_DEVICE T as_operand(const T& value) {
+  if constexpr (logical_operation<Op> && !std::is_class_v<T>) {
+    return Op()(value, value);
+  } else {
+    return value;
+  }
+}
+
 /// Combines elements as they are.
 template <class T, class Op>
 struct plain_reduction {
@@ -175,7 +186,7 @@ struct widened_reduction {
   using element = T;
   using accumulator = Wide;
 
-  PLENUM_HOST_DEVICE static Wide lift(const T& value) { return widen<Wide>(value); }
+  PLENUM_HOST_DEVICE static Wide lift(const T& value) { return as_operand<Op>(widen<Wide>(value)); }
   PLENUM_HOST_DEVICE static T finish(const Wide& total, int ranks) {
     if constexpr (Averaged) {
       return narrow<T>(total / static_cast<Wide>(ranks));

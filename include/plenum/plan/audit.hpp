@@ -3,6 +3,7 @@
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/plan/instruction.hpp>
+#include <plenum/plan/memory_limit.hpp>
 #include <plenum/plan/program.hpp>
 #include <plenum/plan/report.hpp>
 #include <plenum/plan/shadow.hpp>
@@ -15,7 +16,6 @@
 #include <memory>
 #include <string>
 #include <utility>
-#include <vector>
 
 namespace plenum::detail {
 
@@ -34,7 +34,7 @@ class plan_audit {
     std::size_t length;
     symbol value;  ///< For cells that are numbered from the start of the first piece.
   };
-  using contents = std::vector<piece>;
+  using contents = limited_vector<piece>;
 
   /// Who acts, and what it knows.
   struct actor {
@@ -116,7 +116,7 @@ class plan_audit {
     for (const piece& next : values) {
       range = {range.first + range.length, next.length};
       const symbol value = next.value.shifted(-static_cast<std::int64_t>(first));
-      std::vector<cell_range> fresh;
+      limited_vector<cell_range> fresh;
       each(to, who.now.call, range, [&](cell_range cells, shadow::run& found) {
         if (are_packets && repeats(who, to, cells, found, value)) return;
         require_idle(who, to, cells, found);
@@ -210,7 +210,7 @@ class plan_audit {
   const plan_program& plan_;
   std::size_t chunk_;
   std::uint64_t budget_;
-  std::vector<std::array<shadow, 6>> areas_;
+  limited_vector<std::array<shadow, 6>> areas_;
 };
 
 }  // namespace plenum::detail

@@ -2,11 +2,13 @@
 
 #include <plenum/collective/arguments.hpp>
 #include <plenum/collective/buffers.hpp>
+#include <plenum/collective/temporaries.hpp>
 #include <plenum/communicator/communicator.hpp>
 #include <plenum/communicator/submit.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/memory/buffer_traits.hpp>
 #include <plenum/op/element.hpp>
+#include <plenum/op/sign.hpp>
 #include <plenum/plan/checked_plan.hpp>
 #include <plenum/plan/moves.hpp>
 #include <plenum/plan/plan_call.hpp>
@@ -15,6 +17,7 @@
 #include <cstddef>
 #include <iterator>
 #include <type_traits>
+#include <utility>
 
 namespace plenum {
 
@@ -35,7 +38,7 @@ auto execute(communicator<Space, Transports...>& comm, const plan& algorithm, In
   using parsed = detail::arguments<collective_code::plan, false, Space, Arguments...>;
   static_assert(parsed::template count<argument_kind::algorithm> == 0,
                 "plenum: execute takes no algorithm; the plan is one");
-  if constexpr (!check_buffer_types<Space, In, Out>()) {
+  if constexpr (!check_buffer_types<Space, input_type<In, Out>, Out>()) {
     return std::conditional_t<parsed::is_async, request, stats>();
   } else {
     using value = buffer_element_t<Out>;
@@ -44,17 +47,18 @@ auto execute(communicator<Space, Transports...>& comm, const plan& algorithm, In
     static constexpr own_algorithm entry_points{plan_call::set_up<Space>, runner::perform};
 
     const auto& rank = access::state(comm);
-    check_address("input", data_of(in), std::size(in), sizeof(value), alignof(value));
-    check_address("output", data_of(out), std::size(out), sizeof(value), alignof(value));
+    temporaries owned(parsed::is_async);
+    const auto [input, output] = owned.elements_of(std::forward<In>(in), std::forward<Out>(out));
+    check_address("input", input.data(), input.size(), sizeof(value), alignof(value));
+    check_address("output", output.data(), output.size(), sizeof(value), alignof(value));
     call made[1];
-    made->signature.count = std::size(in);
-    made->signature.element_bytes = sizeof(value);
-    made->signature.element = element_code_of<value>();
+    sign_types<value>(made->signature);
+    made->signature.count = input.size();
     parsed::template apply<PerThread>(*made, rank->island().settings(), arguments...);
-    made->buffers = {reinterpret_cast<const std::byte*>(data_of(in)),
-                     reinterpret_cast<std::byte*>(data_of(out))};
-    made->input_bytes = std::size(in) * sizeof(value);
-    made->output_bytes = std::size(out) * sizeof(value);
+    made->buffers = {reinterpret_cast<const std::byte*>(input.data()),
+                     reinterpret_cast<std::byte*>(output.data())};
+    made->input_bytes = input.size_bytes();
+    made->output_bytes = output.size_bytes();
     made->own_algorithm = &entry_points;
     made->program = runner::template program<folder>();
 
@@ -62,7 +66,7 @@ auto execute(communicator<Space, Transports...>& comm, const plan& algorithm, In
                            access::state(access::host_side(comm)), folder::has,
                            runner::lends_all(*rank));
     runner::check_room(fitted, *made, *rank);
-    return submit<parsed::is_async>(rank, made, fitted);
+    return submit<parsed::is_async>(rank, made, fitted, owned.owner());
   }
 }
 
@@ -72,7 +76,8 @@ template <class Space, class... Transports, class InOut, class... Arguments,
   requires(!detail::sized<Arguments> && ...)
 auto execute(communicator<Space, Transports...>& comm, const plan& algorithm, InOut&& inout,
              const Arguments&... arguments) {
-  return execute(comm, algorithm, inout, inout, arguments...);
+  return execute(comm, algorithm, detail::same_as_output{}, std::forward<InOut>(inout),
+                 arguments...);
 }
 
 }  // namespace plenum

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
+#include <plenum/core/text.hpp>
 #include <plenum/plan/instruction.hpp>
 
 #include <cstddef>
@@ -22,7 +23,10 @@ struct plan_collective {
   bool splits_input = false;
   bool splits_output = false;
 
-  static plan_collective named(std::string_view name) {
+  /// Case, blanks, hyphens and underscores do not matter.
+  static plan_collective named(std::string_view spelling) {
+    std::string name = lower_case(spelling);
+    std::erase_if(name, [](char next) { return next == '_' || next == '-' || next == ' '; });
     constexpr plan_collective known[] = {{"allreduce", result::reduction},
                                          {"reducescatter", result::reduction, true, false},
                                          {"allgather", result::blocks, false, true},
@@ -87,6 +91,7 @@ struct plan_program {
   std::uint64_t digest = 0;
 
   plan_collective collective;
+  std::string misfit;  ///< Why the collective counts as unknown, although its name is known.
   bool is_in_place = false;
   bool doubles_scratch = false;
   std::size_t alignment = 0;

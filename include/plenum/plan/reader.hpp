@@ -47,8 +47,14 @@ inline void read_chunks(const plan_node& root, plan_program& plan) {
   };
   if (!fits(plan.input_chunks, plan.input_parts()) ||
       !fits(plan.output_chunks, plan.output_parts())) {
-    gpus.fail(plan.input_chunks, " input_chunks and ", plan.output_chunks,
-              " output_chunks do not suit ", plan.collective.name, " on ", plan.ranks(), " ranks");
+    plan.misfit =
+        concat(plan.input_chunks, " input_chunks and ", plan.output_chunks,
+               " output_chunks do not suit ", plan.collective.name, " on ", plan.ranks(), " ranks");
+    if (plan.collective_name == plan.collective.name) gpus.fail(plan.misfit);
+    // The format leaves other spellings to the user, so such a plan is valid, and may have been
+    // saved.
+    plan.collective = {};
+    return;
   }
   plan.input_chunks = static_cast<std::uint32_t>(part * plan.input_parts());
   plan.output_chunks = static_cast<std::uint32_t>(part * plan.output_parts());

@@ -3,6 +3,7 @@
 #include <plenum/core/error.hpp>
 #include <plenum/plan/audit.hpp>
 #include <plenum/plan/instruction.hpp>
+#include <plenum/plan/memory_limit.hpp>
 #include <plenum/plan/outcome.hpp>
 #include <plenum/plan/program.hpp>
 #include <plenum/plan/shadow.hpp>
@@ -12,7 +13,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <span>
 #include <string>
 #include <utility>
@@ -41,7 +41,7 @@ class rehearsal {
       for (const std::uint64_t initial : program.counters) mine.counters.emplace_back(initial);
     }
     audit_.spend(2 * agents_ * (agents_ + std::size_t{calls} * ranks_.size()));
-    const std::vector<std::uint32_t> never(agents_);
+    const limited_vector<std::uint32_t> never(agents_);
     knowledge_.assign(agents_, {never, never});
   }
 
@@ -65,18 +65,18 @@ class rehearsal {
   };
 
   struct barrier_model {
-    std::vector<std::pair<block_model*, plan_event>> waiting;
-    std::vector<plan_event> last_round;
+    limited_vector<std::pair<block_model*, plan_event>> waiting;
+    limited_vector<plan_event> last_round;
   };
 
   struct rank_model {
     std::size_t caller = 0;
     int call = -1;
-    std::vector<plan_knowledge> entries;  ///< One for each call that it has begun.
-    std::vector<block_model> blocks;
-    std::map<std::size_t, std::size_t> ports;  ///< The agent of each link that is one.
-    std::vector<symbolic_counter> counters;
-    std::map<std::uint32_t, barrier_model> barriers;
+    limited_vector<plan_knowledge> entries;  ///< One for each call that it has begun.
+    limited_vector<block_model> blocks;
+    limited_map<std::size_t, std::size_t> ports;  ///< The agent of each link that is one.
+    limited_vector<symbolic_counter> counters;
+    limited_map<std::uint32_t, barrier_model> barriers;
   };
 
   rank_model& model(int rank) { return ranks_[static_cast<std::size_t>(rank)]; }
@@ -199,7 +199,7 @@ class rehearsal {
   }
 
   bool take(int rank, const block_model& block, std::span<const plan_operand> counters) {
-    std::vector<symbolic_counter>& mine = model(rank).counters;
+    limited_vector<symbolic_counter>& mine = model(rank).counters;
     for (const plan_operand& next : counters) {
       const auto wanted = std::ranges::count(counters, next.index, &plan_operand::index);
       if (!mine[next.index].can_take(static_cast<std::uint64_t>(wanted))) return false;
@@ -286,8 +286,8 @@ class rehearsal {
   plan_audit audit_;
   plan_outcome outcome_;
   std::size_t agents_ = 0;
-  std::vector<rank_model> ranks_;
-  std::vector<plan_knowledge> knowledge_;
+  limited_vector<rank_model> ranks_;
+  limited_vector<plan_knowledge> knowledge_;
 };
 
 }  // namespace plenum::detail

@@ -1,17 +1,16 @@
 #pragma once
 
 #include <plenum/plan/instruction.hpp>
+#include <plenum/plan/memory_limit.hpp>
 
 #include <algorithm>
 #include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
-#include <map>
 #include <memory>
 #include <optional>
 #include <utility>
-#include <vector>
 
 // The verifier's memory, which holds symbols, and remembers who has touched each cell.
 
@@ -32,8 +31,8 @@ struct plan_event {
 /// What is ordered before an agent, as two vector clocks. A packet or a flush shows that steps have
 /// ended, but not what they wrote.
 struct plan_knowledge {
-  std::vector<std::uint32_t> ended;
-  std::vector<std::uint32_t> visible;
+  limited_vector<std::uint32_t> ended;
+  limited_vector<std::uint32_t> visible;
 
   bool follows(const plan_event& earlier) const { return ended[earlier.agent] >= earlier.time; }
   bool sees(const plan_event& earlier) const { return visible[earlier.agent] >= earlier.time; }
@@ -45,7 +44,8 @@ struct plan_knowledge {
   }
 
  private:
-  static void raise(std::vector<std::uint32_t>& mine, const std::vector<std::uint32_t>& theirs) {
+  static void raise(limited_vector<std::uint32_t>& mine,
+                    const limited_vector<std::uint32_t>& theirs) {
     for (std::size_t i = 0; i < mine.size(); ++i) mine[i] = std::max(mine[i], theirs[i]);
   }
 };
@@ -62,7 +62,7 @@ struct symbol {
     auto operator<=>(const term&) const = default;
   };
 
-  std::vector<term> terms;
+  limited_vector<term> terms;
   plan_fold fold = plan_fold::sum;
 
   /// The same for cells that are numbered lower by `cells`.
@@ -99,7 +99,7 @@ class shadow {
   struct run {
     symbol value;
     std::optional<plan_event> writer;
-    std::vector<plan_event> readers;               ///< The last of each agent since.
+    limited_vector<plan_event> readers;            ///< The last of each agent since.
     std::shared_ptr<const plan_knowledge> sender;  ///< What the writer of packets knew.
   };
 
@@ -120,7 +120,7 @@ class shadow {
   }
 
  private:
-  using run_map = std::map<std::size_t, run>;
+  using run_map = limited_map<std::size_t, run>;
 
   run_map::iterator cut(std::size_t at) {
     const auto past = runs_.upper_bound(at);

@@ -1,15 +1,13 @@
 #pragma once
 
 #include <plenum/plan/audit.hpp>
+#include <plenum/plan/memory_limit.hpp>
 #include <plenum/plan/shadow.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
-#include <map>
 #include <optional>
-#include <vector>
 
 namespace plenum::detail {
 
@@ -81,11 +79,11 @@ class symbolic_counter {
   std::uint64_t spare_;
   std::int64_t surplus_ = 0;
   plan_event last_step_;
-  std::vector<signal> raised_;
-  std::map<std::size_t, std::vector<std::size_t>> by_agent_;
-  std::deque<plan_knowledge> untaken_;
+  limited_vector<signal> raised_;
+  limited_map<std::size_t, limited_vector<std::size_t>> by_agent_;
+  limited_deque<plan_knowledge> untaken_;
   std::optional<plan_event> taker_;
-  std::vector<std::size_t> rows_;  ///< How many had been taken when each row of waits began.
+  limited_vector<std::size_t> rows_;  ///< How many had been taken when each row of waits began.
 };
 
 }  // namespace plenum::detail

@@ -3,6 +3,7 @@
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/plan/checked_plan.hpp>
+#include <plenum/plan/memory_limit.hpp>
 #include <plenum/plan/program.hpp>
 #include <plenum/plan/rehearsal.hpp>
 #include <plenum/plan/report.hpp>
@@ -51,6 +52,13 @@ inline std::set<std::size_t> telling_chunks(const plan_program& plan) {
 
 inline plan_report verify_within(const plan_program& plan, std::uint64_t budget) {
   plan_report report;
+  if (!plan.misfit.empty()) {
+    report.fault = plan_fault::wrong_result;
+    report.message = concat(plan.source, ": ", plan.misfit);
+    return report;
+  }
+  // Every block has a vector clock with an entry for every other, so a short plan can need a lot.
+  const memory_limit limit(plan.source, 64 * mebibyte + 16 * plan.text.size());
   std::string sizes;
   const std::set<std::size_t> chunks = telling_chunks(plan);
   constexpr std::size_t usual_sizes = 4;
@@ -79,7 +87,8 @@ inline plan_report verify_within(const plan_program& plan, std::uint64_t budget)
 /// or finds the operations that are at fault. It needs no GPU and no communicator.
 ///
 /// It runs the plan on symbols, at each size that makes it take another course. Throws
-/// `invalid_argument` if that would take more than some seconds.
+/// `invalid_argument` if that would take more than some seconds, or more memory than 64 MiB and
+/// 16 times the plan's text.
 [[nodiscard]] inline plan_report verify(const plan& algorithm) {
   return detail::verify_within(*detail::program_of(algorithm), std::uint64_t{1} << 30);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/bootstrap/rendezvous.hpp>
+#include <plenum/bootstrap/secret.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/table.hpp>
 #include <plenum/memory/region.hpp>
@@ -77,10 +78,11 @@ inline void agree_on_problem(rendezvous& ranks, const std::string& problem) {
 }
 
 template <class Transport>
-void exchange_regions(rendezvous& ranks, int my_name, const region& mine,
+void exchange_regions(rendezvous& ranks, int my_name, const secret& key, const region& mine,
                       const std::vector<wanted_region>& wanted,
                       std::chrono::duration<double> timeout) {
   Transport link;
+  if constexpr (requires { link.use_key(key); }) link.use_key(key);
   std::string problem;
   const auto attempt = [&](const auto& step) {
     try {
@@ -110,8 +112,8 @@ struct any_transport {
   std::string_view name;
   std::string_view obstacle = "does not reach";
   bool (*reaches)(const transport::endpoint&, const transport::endpoint&) = nullptr;
-  void (*exchange)(rendezvous&, int, const region&, const std::vector<wanted_region>&,
-                   std::chrono::duration<double>) = nullptr;
+  void (*exchange)(rendezvous&, int, const secret&, const region&,
+                   const std::vector<wanted_region>&, std::chrono::duration<double>) = nullptr;
   std::unique_ptr<messenger> (*open)(rendezvous&, const transport::context&) = nullptr;
 
   template <class Transport>

@@ -16,6 +16,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 namespace plenum::detail {
 
@@ -41,8 +42,8 @@ class device_ipc : public transport::ipc {
     return offer;
   }
 
-  static region map(const handle& shared, std::chrono::duration<double> timeout) {
-    if (const region* const original = at_hand(shared.pages)) return *original;
+  region map(const handle& shared, std::chrono::duration<double> timeout) const {
+    if (const std::optional<region> original = at_hand(shared.pages)) return *original;
     if (shared.on_gpu) return import_allocation(shared);
     if (!shared.pinned) return ipc::map(shared.pages, timeout);
     region pages = ipc::map(shared.pages, timeout, pin);

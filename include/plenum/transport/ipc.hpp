@@ -10,10 +10,12 @@
 #include <plenum/transport/concepts.hpp>
 #include <plenum/transport/descriptor_passing.hpp>
 #include <plenum/transport/mapping_cache.hpp>
+#include <plenum/transport/p2p.hpp>
 
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 namespace plenum {
@@ -38,10 +40,10 @@ class ipc {
     friend ipc;
 
     std::uint64_t process_ = 0;
-    const region* original_ = nullptr;  // for that process
+    p2p::handle original_;  // for that process
     std::uint64_t size_ = 0;
     detail::socket_address where_;
-    detail::secret key_{};
+    detail::secret nonce_{};
   };
 
   /// Whether the ranks see the same abstract Unix sockets.
@@ -49,23 +51,26 @@ class ipc {
     return a.host == b.host && a.network == b.network;
   }
 
+  /// Comes first. Handles may cross a network, so they hold no key; each end derives it from this.
+  void use_key(const detail::secret& communicators) noexcept { key_ = communicators; }
+
   /// Offers `memory` for as long as this object lives.
   handle share(const region& memory) {
     handle offer;
     offer.process_ = detail::process_identity();
-    offer.original_ = &memory;
+    offer.original_ = within_process_.share(memory);
     offer.size_ = memory.size;
     if (memory.descriptor) {
       offer.where_ = detail::socket_address::abstract(detail::random_secret()[0]);
-      offer.key_ = detail::random_secret();
-      server_ =
-          std::make_unique<detail::descriptor_server>(offer.where_, offer.key_, *memory.descriptor);
+      offer.nonce_ = detail::random_secret();
+      server_ = std::make_unique<detail::descriptor_server>(
+          offer.where_, detail::derive(key_, offer.nonce_), *memory.descriptor);
     }
     return offer;
   }
 
   /// Maps a peer's region into this process.
-  static region map(const handle& shared, std::chrono::duration<double> timeout) {
+  region map(const handle& shared, std::chrono::duration<double> timeout) const {
     return map(shared, timeout, [](region pages) { return pages; });
   }
 
@@ -73,25 +78,27 @@ class ipc {
   friend detail::device_ipc;
 
   /// The region itself, if it is empty or belongs to this process.
-  static const region* at_hand(const handle& shared) {
-    static const region empty;
-    if (shared.size_ == 0) return &empty;
-    return shared.process_ == detail::process_identity() ? shared.original_ : nullptr;
+  static std::optional<region> at_hand(const handle& shared) {
+    if (shared.size_ == 0) return region();
+    if (shared.process_ != detail::process_identity()) return std::nullopt;
+    return p2p::map(shared.original_, {});
   }
 
   /// `prepare` is applied to pages that are new to this process.
-  static region map(const handle& shared, std::chrono::duration<double> timeout,
-                    region (*prepare)(region)) {
-    if (const region* const original = at_hand(shared)) return *original;
+  region map(const handle& shared, std::chrono::duration<double> timeout,
+             region (*prepare)(region)) const {
+    if (const std::optional<region> original = at_hand(shared)) return *original;
     const auto fetch = [&] {
-      const auto file =
-          detail::fetch_descriptor(shared.where_, shared.key_, detail::after(timeout));
+      const auto file = detail::fetch_descriptor(shared.where_, detail::derive(key_, shared.nonce_),
+                                                 detail::after(timeout));
       return prepare(detail::map_pages(*file, shared.size_));
     };
-    return {detail::map_once({shared.process_, shared.key_[0], shared.key_[1]}, fetch),
+    return {detail::map_once({shared.process_, shared.nonce_[0], shared.nonce_[1]}, fetch),
             shared.size_};
   }
 
+  detail::secret key_{};
+  p2p within_process_;
   std::unique_ptr<detail::descriptor_server> server_;
 };
 

@@ -16,6 +16,7 @@ namespace nccl_call_tests {
 using nccl_rig::block;
 using nccl_rig::ints;
 using nccl_rig::lane;
+using nccl_rig::on_all;
 using numbers::bytes;
 using numbers::operator+;
 using numbers::exact;
@@ -29,12 +30,6 @@ using rig::expect;
 namespace {
 
 constexpr int ranks = 4;
-
-#if defined(__SANITIZE_THREAD__)
-constexpr bool may_race = false;
-#else
-constexpr bool may_race = true;
-#endif
 
 constexpr std::pair<ncclDataType_t, data_type> types[] = {
     {ncclChar, data_type::int8},           {ncclUint8, data_type::uint8},
@@ -86,11 +81,6 @@ void check_reductions(ncclComm_t comm, ncclDataType_t type, ncclRedOp_t op, std:
   expect(outs[4].read() == (me == 1 ? total : input), "reduce in place of " + what);
   expect(outs[2].read() == own && slice(outs[5].read(), size, first, share) == own,
          "reduce-scatter of " + what);
-}
-
-bool on_all(nccl_rig::layout where, const std::function<void(ncclComm_t, int)>& body) {
-  return rig::all_succeeded(nccl_rig::run_job(
-      where, [&](ncclComm_t comm, int rank, rig::common& /*shared*/) { body(comm, rank); }));
 }
 
 }  // namespace
@@ -267,12 +257,6 @@ TEST_CASE("data moves as bytes, whatever types the ranks name, also in a window"
     exchange(in, out);
     check("messages", from_all(index));
 
-    // Benchmarks time these in place, where they race, and do not read the result.
-    if (may_race) {
-      exchange(in, in);
-      SUCCEEDS(ncclAlltoAll(in, in, count, type, comm, stream));
-    }
-    stream.finish();
     SUCCEEDS(nccl_rig::settled(comm));
 
     SUCCEEDS(ncclCommWindowDeregister(comm, window));

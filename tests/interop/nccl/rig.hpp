@@ -32,6 +32,9 @@
 int plenum::detail::nccl::current_device() { return 0; }
 void* plenum::detail::nccl::allocate(std::size_t bytes) { return operator new(bytes); }
 void plenum::detail::nccl::release(void* memory) { operator delete(memory); }
+void plenum::detail::nccl::record_event(cudaEvent_t event, cudaStream_t /*stream*/) {
+  ++*reinterpret_cast<int*>(event);  // on the host, an event is a counter
+}
 // NOLINTEND(misc-definitions-in-headers)
 #endif
 
@@ -167,6 +170,12 @@ inline std::vector<rig::outcome> run_job(
     body(comm, rank, shared);
     SUCCEEDS(ncclCommDestroy(comm));
   });
+}
+
+/// Whether `body(comm, rank)` succeeds on all ranks of such a job.
+inline bool on_all(layout where, const std::function<void(ncclComm_t, int)>& body) {
+  return rig::all_succeeded(run_job(
+      where, [&](ncclComm_t comm, int rank, rig::common& /*shared*/) { body(comm, rank); }));
 }
 
 #define EACH_LAYOUT()                                                                            \

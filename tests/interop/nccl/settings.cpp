@@ -94,6 +94,8 @@ TEST_CASE("with NCCL_COMM_ID, ranks need no common id") {
     SUCCEEDS(ncclGetUniqueId(&id));
     GIVES(ncclInvalidArgument, "NCCL_COMM_ID is", ncclCommInitRank(&comm, 2, id, rank));
     set("NCCL_COMM_ID", concat("127.0.0.1:", shared.counters[0].load()));
+    GIVES(ncclInvalidArgument, "set PLENUM_SECRET", ncclCommInitRank(&comm, 2, id, rank));
+    set("PLENUM_SECRET", "ours");
     SUCCEEDS(ncclCommInitRank(&comm, 2, id, rank));
     nccl_rig::expect_members(comm, rank, {0, 1});
     SUCCEEDS(ncclCommDestroy(comm));

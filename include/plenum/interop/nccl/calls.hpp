@@ -8,6 +8,7 @@
 #include <plenum/interop/nccl/group.hpp>
 #include <plenum/interop/nccl/member.hpp>
 #include <plenum/interop/nccl/scaling.hpp>
+#include <plenum/memory/readable.hpp>
 
 #include <atomic>
 #include <climits>
@@ -18,6 +19,8 @@
 #include <utility>
 
 namespace plenum::detail::nccl {
+
+using code = collective_code;
 
 /// C lets a caller pass any `int` as an enumeration.
 template <class Enum>
@@ -97,12 +100,16 @@ inline void move(communicator& comm, any_call request) {
   if (!is_empty || request.collective == collective_code::message) any_issue(comm, request).run();
 }
 
-inline ncclResult_t issue(const passed_call& passed) noexcept {
+inline ncclResult_t issue(const passed_call& passed,
+                          const ncclCollConfig_t* config = nullptr) noexcept {
   return group::attempt([&] {
     member::caller user(member::of(passed.comm));
     communicator& comm = user->ready();
     log_call(passed, comm.rank());
-    const call_options options{.max_blocks = user->config.max_blocks};
+    const auto chosen = call_configuration::of(config, user->config);
+    // It is to fire while the call may still wait for its peers, so it goes ahead of the launch.
+    if (chosen.launch_event != nullptr) record_event(chosen.launch_event, passed.stream);
+    const call_options options{.max_blocks = chosen.max_blocks};
     any_call request{.collective = passed.collective,
                      .input = any_buffer{passed.in, passed.count, nullptr, passed.other},
                      .output = any_buffer{passed.out, passed.count, nullptr, passed.other},
@@ -110,7 +117,7 @@ inline ncclResult_t issue(const passed_call& passed) noexcept {
                      .stream = {passed.stream, {}},
                      .options = options,
                      .root = passed.other,
-                     .may_overlap = true};
+                     .accepts_overlap = true};
     if (passed.collective == collective_code::message) {
       (passed.sends ? request.output : request.input).reset();
     }
@@ -126,6 +133,7 @@ inline ncclRedOp_t create_factor(member& owner, const void* where, const ncclDat
   if (where == nullptr) refuse("the pointer to the factor is null");
   factor made{type};
   if (residence == ncclScalarHostImmediate) {
+    require_readable(where, size, "factor", "pass ncclScalarDevice for one on the GPU");
     std::memcpy(made.value, where, size);
   } else if (residence == ncclScalarDevice) {
     made.on_device = where;

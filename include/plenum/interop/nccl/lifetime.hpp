@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/bootstrap/named_job.hpp>
 #include <plenum/bootstrap/unique_id.hpp>
 #include <plenum/collective/buffers.hpp>
 #include <plenum/collective/shapes.hpp>
@@ -174,22 +175,23 @@ inline void destroy(ncclComm_t comm) {
 }
 
 template <class Handle>
-std::shared_ptr<registration> add_registration(member& owner, Handle& shown) {
-  auto entry = std::make_shared<registration>();
+std::shared_ptr<registered_memory> add_registration(member& owner, void* memory, Handle& shown) {
+  auto entry = std::make_shared<registered_memory>(registered_memory{memory});
   owner.registrations.add(entry.get(), entry);
   shown = reinterpret_cast<Handle>(entry.get());
   return entry;
 }
 
-inline ncclResult_t open_window(ncclComm_t comm, const void* memory, std::size_t bytes,
+inline ncclResult_t open_window(ncclComm_t comm, void* memory, std::size_t bytes,
                                 ncclWindow_t* shown) {
   required(shown, "the window") = nullptr;
   const std::shared_ptr<member> subject = member::of(comm);
   const std::span whole(static_cast<const std::byte*>(memory), bytes);
   check_address("window", memory, bytes, 1, 1);
-  return work_on(subject, true, [whole, entry = add_registration(*subject, *shown)](auto& mine) {
-    *entry = mine.register_memory(whole);
-  });
+  return work_on(subject, true,
+                 [whole, entry = add_registration(*subject, memory, *shown)](auto& mine) {
+                   entry->hold = mine.register_memory(whole);
+                 });
 }
 
 inline void end_registration(ncclComm_t comm, const void* handle) {

@@ -25,6 +25,12 @@ struct factor {
   std::byte value[sizeof(double)] = {};
 };
 
+/// What a window, or the handle of registered memory, stands for.
+struct registered_memory {
+  void* memory = nullptr;
+  registration hold = {};
+};
+
 /// What an `ncclComm_t` stands for. Its communicator is made by a job, on a thread of its own.
 class member {
  public:
@@ -125,7 +131,7 @@ class member {
 
   const configuration config;
   handle_table<int, factor> factors;
-  handle_table<const void*, std::shared_ptr<registration>> registrations;
+  handle_table<const void*, std::shared_ptr<registered_memory>> registrations;
 
  private:
   static std::shared_ptr<member> known(std::optional<std::shared_ptr<member>> found) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <plenum/interop/nccl/include/nccl.h>
+
 #if defined(__CUDACC__)
 #include <plenum/plenum.cuh>
 #else
@@ -22,5 +24,6 @@ using communicator = host_communicator;
 int current_device();
 void* allocate(std::size_t bytes);
 void release(void* memory);
+void record_event(cudaEvent_t event, cudaStream_t stream);
 
 }  // namespace plenum::detail::nccl

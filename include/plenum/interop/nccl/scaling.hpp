@@ -50,7 +50,7 @@ void add_passes(call& made, any_reduction& reduction, rank_state& rank, hooks<Be
   reduction.hold(whole{{}, own, rank.size()});
   rank.prepare(made);                                                   // with the caller's buffers
   made.passes = whole::template passes_for<collective_code::reduce>();  // which are never fused
-  redirect(made, rank, whole::maps_input);
+  redirect(made, rank, whole::effects);
 }
 
 /// Turns a sum into one of multiples. The factor is at `on_device`, or else at `value`.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/bootstrap/address.hpp>
+#include <plenum/collective/arguments.hpp>
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
@@ -66,27 +67,57 @@ inline options options_from_environment() {
           .network_interface = interface_for(setting("NCCL_SOCKET_IFNAME"))};
 }
 
+/// Each of NCCL's structs begins with its size and a magic number.
+template <class Struct>
+void require_initialised(const Struct& given, const char* type, const char* initializer) {
+  constexpr std::size_t header_bytes = sizeof(std::size_t) + 2 * sizeof(unsigned);
+  if (given.magic != NCCL_API_MAGIC || given.size < header_bytes) {
+    refuse("the ", type, " is not initialised; start it as ", initializer);
+  }
+}
+
+/// `known`, with those of its fields that the caller's older or newer version has.
+template <class Config>
+Config read_config(const Config& given, Config known, const char* type, const char* initializer) {
+  require_initialised(given, type, initializer);
+  std::memcpy(&known, &given, std::min(given.size, sizeof(known)));
+  return known;
+}
+
+/// A config's `maxCTAs`, or 0 for no limit.
+inline int block_limit(int max_ctas) {
+  if (max_ctas == NCCL_CONFIG_UNDEF_INT) return 0;
+  if (max_ctas < 1) refuse("the config's maxCTAs is ", max_ctas, "; set it to at least 1");
+  return max_ctas;
+}
+
 /// What plenum takes from an `ncclConfig_t`.
 struct configuration {
   bool blocks = true;
   int max_blocks = 0;
 
-  /// The caller's may be of an older or a newer version.
   static configuration of(const ncclConfig_t* given, configuration otherwise) {
     if (given == nullptr) return otherwise;
-    ncclConfig_t known = NCCL_CONFIG_INITIALIZER;
-    if (given->magic != known.magic) {
-      refuse("the ncclConfig_t is not initialised; start it as NCCL_CONFIG_INITIALIZER");
-    }
-    std::memcpy(&known, given, std::min(given->size, sizeof(known)));
-    const auto is_set = [](int field) { return field != NCCL_CONFIG_UNDEF_INT; };
-    if (is_set(known.blocking) && known.blocking != 0 && known.blocking != 1) {
+    const ncclConfig_t known =
+        read_config(*given, NCCL_CONFIG_INITIALIZER, "ncclConfig_t", "NCCL_CONFIG_INITIALIZER");
+    if (known.blocking != NCCL_CONFIG_UNDEF_INT && known.blocking != 0 && known.blocking != 1) {
       refuse("the config's blocking is ", known.blocking, "; set it to 0 or 1");
     }
-    if (is_set(known.maxCTAs) && known.maxCTAs < 1) {
-      refuse("the config's maxCTAs is ", known.maxCTAs, "; set it to at least 1");
-    }
-    return {known.blocking != 0, is_set(known.maxCTAs) ? known.maxCTAs : 0};
+    return {known.blocking != 0, block_limit(known.maxCTAs)};
+  }
+};
+
+/// What plenum takes from an `ncclCollConfig_t`.
+struct call_configuration {
+  int max_blocks = 0;
+  cudaEvent_t launch_event = nullptr;
+
+  /// A call cannot raise its communicator's limit.
+  static call_configuration of(const ncclCollConfig_t* given, const configuration& comm) {
+    if (given == nullptr) return {comm.max_blocks};
+    const ncclCollConfig_t known = read_config(*given, NCCL_COLLCONFIG_INITIALIZER,
+                                               "ncclCollConfig_t", "NCCL_COLLCONFIG_INITIALIZER");
+    return {limit_blocks(block_limit(known.maxCTAs), comm.max_blocks), known.launchCompletionEvent};
   }
 };
 

@@ -7,6 +7,7 @@
 /* NOLINTBEGIN(modernize-*, readability-*): it is C, with the names that programs know. */
 #include <limits.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Programs count on these. */
 #if __has_include(<cuda_runtime.h>)
@@ -18,6 +19,7 @@
 #endif
 #else
 typedef struct CUstream_st* cudaStream_t;
+typedef struct CUevent_st* cudaEvent_t;
 #endif
 
 /** The last version whose users expect no device-side headers. */
@@ -58,6 +60,7 @@ typedef enum {
   ncclInvalidUsage, /**< Also that ranks made different calls. */
   ncclRemoteError,  /**< A rank has died, left, aborted or timed out. */
   ncclInProgress,
+  ncclTimeout, /**< Never returned: a timeout is ncclRemoteError. */
   ncclNumResults
 } ncclResult_t;
 
@@ -102,6 +105,9 @@ typedef enum { ncclScalarDevice, ncclScalarHostImmediate } ncclScalarResidence_t
 #define NCCL_CONFIG_UNDEF_PTR NULL
 #define NCCL_UNDEF_FLOAT (-1.0F)
 
+/** The second field of every struct that has an initializer. */
+#define NCCL_API_MAGIC 0xcafebeef
+
 /** The colour of a rank that joins no part of a split. */
 #define NCCL_SPLIT_NOCOLOR (-1)
 
@@ -112,14 +118,33 @@ typedef enum { ncclScalarDevice, ncclScalarHostImmediate } ncclScalarResidence_t
 /** Flags and hints that are accepted, and change nothing. */
 #define NCCL_WIN_DEFAULT 0
 #define NCCL_WIN_COLL_SYMMETRIC 1
+#define NCCL_WIN_STRICT_ORDERING 2
+#define NCCL_WIN_GIN_ONLY 4
+#define NCCL_WIN_CFT_COUNTED 8
 #define NCCL_WIN_REQUIRED_ALIGNMENT 4096
 #define NCCL_CTA_POLICY_DEFAULT 0
 #define NCCL_CTA_POLICY_EFFICIENCY 1
 #define NCCL_CTA_POLICY_ZERO 2
 #define NCCL_REVOKE_DEFAULT 0
+#define NCCL_SUSPEND_MEM 1
+
+/** Values for fields of ncclConfig_t that change nothing. */
+typedef enum {
+  ncclHostCftDefault = INT_MIN,
+  ncclHostCftEnable = 1,
+  ncclHostCftDisable,
+  ncclHostCftFallback
+} ncclHostCftMode_t;
+typedef enum {
+  ncclNvlsHostModeDefault = INT_MIN,
+  ncclNvlsHostModeEnable = 0,
+  ncclNvlsHostModeDisableTransport,
+  ncclNvlsHostModeDisableSymmetricMultimem,
+  ncclNvlsHostModeDisable = INT_MAX
+} ncclNvlsHostMode_t;
 
 /** The settings of a communicator, of which `blocking` and `maxCTAs` have an effect. */
-typedef struct ncclConfig_v22800 {
+typedef struct ncclConfig_v23100 {
   size_t size;
   unsigned magic;
   unsigned version;
@@ -137,27 +162,98 @@ typedef struct ncclConfig_v22800 {
   int nvlsCTAs;
   int nChannelsPerNetPeer;
   int nvlinkCentricSched;
+  int graphUsageMode;
+  int numRmaCtx;
+  int maxP2pPeers;
+  int graphStreamOrdering;
+  int launchOrderImplicit;
+  int numRmaSig;
+  int rmaEagerInit;
+  int hostCftMode;
+  int nvlsHostMode;
 } ncclConfig_t;
 
+/* clang-format off */
 /** Every ncclConfig_t starts as this. */
-#define NCCL_CONFIG_INITIALIZER \
-  {sizeof(ncclConfig_t),        \
-   0xcafebeef,                  \
-   NCCL_VERSION_CODE,           \
-   INT_MIN,                     \
-   INT_MIN,                     \
-   INT_MIN,                     \
-   INT_MIN,                     \
-   NULL,                        \
-   INT_MIN,                     \
-   INT_MIN,                     \
-   NULL,                        \
-   INT_MIN,                     \
-   INT_MIN,                     \
-   INT_MIN,                     \
-   INT_MIN,                     \
-   INT_MIN,                     \
-   INT_MIN}
+#define NCCL_CONFIG_INITIALIZER                                                        \
+  {sizeof(ncclConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE,                            \
+   INT_MIN, INT_MIN, INT_MIN, INT_MIN, NULL, INT_MIN, INT_MIN, NULL, INT_MIN, INT_MIN, \
+   INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN,    \
+   INT_MIN, INT_MIN, INT_MIN, INT_MIN}
+/* clang-format on */
+
+/** A list of options for one vendor's library or another's. plenum has none. */
+typedef struct ncclConfigExt {
+  struct ncclConfigExt* next;
+  struct {
+    int vendorId;
+    int optionId;
+  } key;
+  union {
+    int i;
+    const char* s;
+    void* raw;
+  } val;
+} ncclConfigExt_t;
+
+/** The settings of one collective. `maxCTAs`, which all ranks pass alike, lowers the
+ * communicator's, and `launchCompletionEvent` is recorded just ahead of the launch. The rest change
+ * nothing. */
+typedef struct ncclCollConfig_v23200 {
+  size_t size;
+  unsigned magic;
+  unsigned version;
+  ncclConfigExt_t* ext;
+  int minCTAs;
+  int maxCTAs;
+  int nvlsCTAs;
+  int cgaClusterSize;
+  const char* algSelection;
+  int forceAlgSelection;
+  int CTAPolicy;
+  uint64_t userProfilerTag;
+  cudaEvent_t launchCompletionEvent;
+} ncclCollConfig_t;
+
+/* clang-format off */
+/** Every ncclCollConfig_t starts as this. */
+#define NCCL_COLLCONFIG_INITIALIZER                             \
+  {sizeof(ncclCollConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, \
+   NULL, INT_MIN, INT_MIN, INT_MIN, INT_MIN, NULL, 1, INT_MIN, 0, NULL}
+/* clang-format on */
+
+/** The argument of ncclSetEncryption, and its modes. */
+typedef enum { NCCL_ENCRYPTION_MODE_NONE, NCCL_ENCRYPTION_MODE_PSK } ncclEncryptionMode_t;
+typedef struct ncclEncryptionConfig_v23200 {
+  size_t size;
+  unsigned magic;
+  unsigned version;
+  int mode;
+  const char* psk;
+} ncclEncryptionConfig_t;
+
+/** Every ncclEncryptionConfig_t starts as this. */
+#define NCCL_ENCRYPTION_CONFIG_INITIALIZER \
+  {sizeof(ncclEncryptionConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, 0, NULL}
+
+/** What ncclCommMemStats is to give. Nothing can be suspended, so the first two are 0. */
+typedef enum {
+  ncclStatGpuMemSuspend,
+  ncclStatGpuMemSuspended,
+  ncclStatGpuMemPersist,
+  ncclStatGpuMemTotal
+} ncclCommMemStat_t;
+
+/** An argument of ncclWaitSignal. */
+typedef struct {
+  int opCnt;
+  int peer;
+  int sigIdx;
+  int ctx;
+} ncclWaitSignalDesc_t;
+
+/** One of NCCL's environment variables that plenum reads. */
+typedef struct ncclParamHandle* ncclParamHandle_t;
 
 /** The argument of ncclGroupSimulateEnd. */
 typedef struct ncclSimInfo_v22200 {
@@ -224,6 +320,9 @@ PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommCount, (ncclComm_t comm, int* ranks));
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommCuDevice, (ncclComm_t comm, int* device));
 /** Gives this rank's number. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommUserRank, (ncclComm_t comm, int* rank));
+/** Gives the bytes of GPU memory that this rank holds. */
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommMemStats,
+    (ncclComm_t comm, ncclCommMemStat_t which, uint64_t* answer));
 
 /** Allocates memory on the current GPU that a window can share. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclMemAlloc, (void** memory, size_t bytes));
@@ -239,6 +338,9 @@ PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommWindowRegister,
     (ncclComm_t comm, void* memory, size_t bytes, ncclWindow_t* window, int flags));
 /** Ends that. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommWindowDeregister, (ncclComm_t comm, ncclWindow_t window));
+/** Gives the memory that a window was made of. */
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclWinGetUserPtr,
+    (ncclComm_t comm, ncclWindow_t window, void** memory));
 
 /** Makes a sum that first multiplies this rank's elements by a factor of their type. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclRedOpCreatePreMulSum,
@@ -285,6 +387,34 @@ PLENUM_NCCL_DECLARE(ncclResult_t, ncclScatter,
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclAlltoAll,
     (const void* in, void* out, size_t count, ncclDataType_t type, ncclComm_t comm,
      cudaStream_t stream));
+
+/* The same, each with settings, which may be null. */
+
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclAllReduceConfig,
+    (const void* in, void* out, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm,
+     cudaStream_t stream, const ncclCollConfig_t* config));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclReduceConfig,
+    (const void* in, void* out, size_t count, ncclDataType_t type, ncclRedOp_t op, int root,
+     ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclReduceScatterConfig,
+    (const void* in, void* out, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm,
+     cudaStream_t stream, const ncclCollConfig_t* config));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclBroadcastConfig,
+    (const void* in, void* out, size_t count, ncclDataType_t type, int root, ncclComm_t comm,
+     cudaStream_t stream, const ncclCollConfig_t* config));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclAllGatherConfig,
+    (const void* in, void* out, size_t count, ncclDataType_t type, ncclComm_t comm,
+     cudaStream_t stream, const ncclCollConfig_t* config));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclGatherConfig,
+    (const void* in, void* out, size_t count, ncclDataType_t type, int root, ncclComm_t comm,
+     cudaStream_t stream, const ncclCollConfig_t* config));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclScatterConfig,
+    (const void* in, void* out, size_t count, ncclDataType_t type, int root, ncclComm_t comm,
+     cudaStream_t stream, const ncclCollConfig_t* config));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclAlltoAllConfig,
+    (const void* in, void* out, size_t count, ncclDataType_t type, ncclComm_t comm,
+     cudaStream_t stream, const ncclCollConfig_t* config));
+
 /** Sends `in` to a peer, which receives as many bytes. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclSend,
     (const void* in, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
@@ -298,10 +428,49 @@ PLENUM_NCCL_DECLARE(ncclResult_t, ncclGroupStart, (void));
 /** Issues them together if it ends the outermost group, or none if one has been refused. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclGroupEnd, (void));
 
+/** Gives the names of the parameters. */
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclParamGetAllParameterKeys, (const char*** names, int* count));
+/** Gives the text of one, which lasts until the thread asks again. */
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclParamGetParameter,
+    (const char* name, const char** value, int* length));
+/** Gives its handle. */
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclParamBind, (ncclParamHandle_t* handle, const char* name));
+/** Gives its text, which lasts until the thread asks again. */
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclParamGetStr, (ncclParamHandle_t handle, const char** value));
+/** Copies its text, with the final zero. */
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclParamGet,
+    (ncclParamHandle_t handle, void* value, int room, int* length));
+/** These fail, since all parameters are text. */
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclParamGetI8, (ncclParamHandle_t handle, int8_t* value));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclParamGetI16, (ncclParamHandle_t handle, int16_t* value));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclParamGetI32, (ncclParamHandle_t handle, int32_t* value));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclParamGetI64, (ncclParamHandle_t handle, int64_t* value));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclParamGetU8, (ncclParamHandle_t handle, uint8_t* value));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclParamGetU16, (ncclParamHandle_t handle, uint16_t* value));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclParamGetU32, (ncclParamHandle_t handle, uint32_t* value));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclParamGetU64, (ncclParamHandle_t handle, uint64_t* value));
+/** Writes all parameters to the log. */
+PLENUM_NCCL_DECLARE(void, ncclParamDumpAll, (void));
+
+/** Accepts NCCL_ENCRYPTION_MODE_NONE, and fails for any other. */
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclSetEncryption, (const ncclEncryptionConfig_t* config));
 /** Not offered: ends a group, drops its calls, and fails. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclGroupSimulateEnd, (ncclSimInfo_t* info));
-/** Not offered: fails. */
+/** Not offered: these fail. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommRevoke, (ncclComm_t comm, int flags));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommGetUniqueId, (ncclComm_t comm, ncclUniqueId* id));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommGrow,
+    (ncclComm_t comm, int ranks, const ncclUniqueId* id, int rank, ncclComm_t* grown,
+     ncclConfig_t* config));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommSuspend, (ncclComm_t comm, int flags));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommResume, (ncclComm_t comm));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclPutSignal,
+    (const void* in, size_t count, ncclDataType_t type, int peer, ncclWindow_t window,
+     size_t offset, int signal, int context, unsigned flags, ncclComm_t comm, cudaStream_t stream));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclSignal,
+    (int peer, int signal, int context, unsigned flags, ncclComm_t comm, cudaStream_t stream));
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclWaitSignal,
+    (int count, ncclWaitSignalDesc_t* signals, ncclComm_t comm, cudaStream_t stream));
 
 /* clang-format on */
 

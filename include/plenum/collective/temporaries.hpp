@@ -1,0 +1,87 @@
+#pragma once
+
+#include <plenum/communicator/call_queue.hpp>
+#include <plenum/core/bytes.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/core/light_span.hpp>
+#include <plenum/memory/buffer_traits.hpp>
+
+#include <cstddef>
+#include <iterator>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+namespace plenum::detail {
+
+/// Stands for the input of a call that is in place.
+struct same_as_output {};
+
+template <class In, class Out>
+using input_type = std::conditional_t<std::is_same_v<In, same_as_output>, Out, In>;
+
+/// Takes over the buffers that are passed as temporaries to a call which runs later, in a group or
+/// with `async`.
+class temporaries {
+ public:
+  explicit temporaries(bool is_async) noexcept : is_async_(is_async) {}
+
+  /// The elements of `buffer`, which last at least as long as `owner()` if they were to end with
+  /// the caller's statement.
+  template <class Buffer>
+  light_span<buffer_element_t<Buffer>> elements_of(Buffer&& buffer) {
+    if constexpr (!std::is_lvalue_reference_v<Buffer>) {
+      if (may_own_elements(buffer) && (is_async_ || call_queue::current() != nullptr)) {
+        return take(std::forward<Buffer>(buffer));
+      }
+    }
+    return {data_of(buffer), static_cast<std::size_t>(std::size(buffer))};
+  }
+
+  /// The same for the input and the output of a call.
+  template <class In, class Out>
+  auto elements_of(In&& in, Out&& out) {
+    if constexpr (std::is_same_v<In, same_as_output>) {
+      const auto both = elements_of(std::forward<Out>(out));
+      return std::pair{both, both};
+    } else {
+      return std::pair{elements_of(std::forward<In>(in)), elements_of(std::forward<Out>(out))};
+    }
+  }
+
+  const std::shared_ptr<const void>& owner() const noexcept { return owner_; }
+
+ private:
+  /// A span has no destructor, and its elements lie outside it.
+  template <class Buffer>
+  static bool may_own_elements(Buffer& buffer) {
+    return !std::is_trivially_destructible_v<Buffer> ||
+           overlap(data_of(buffer), 1, std::addressof(buffer), sizeof(Buffer));
+  }
+
+  template <class Buffer>
+  light_span<buffer_element_t<Buffer>> take(Buffer&& buffer) {
+    using plain = std::remove_const_t<Buffer>;
+    if constexpr (std::is_constructible_v<plain, Buffer> && !std::is_array_v<plain>) {
+      struct link {
+        link(Buffer&& from, std::shared_ptr<const void> before)
+            : kept(std::move(from)), earlier(std::move(before)) {}
+
+        Buffer kept;
+        std::shared_ptr<const void> earlier;
+      };
+      const auto made = std::make_shared<link>(std::forward<Buffer>(buffer), owner_);
+      owner_ = made;
+      return elements_of(made->kept);
+    } else {
+      refuse(
+          "this call runs later, but its buffer is a temporary that cannot be moved; pass a named "
+          "one that lives until then");
+    }
+  }
+
+  bool is_async_;
+  std::shared_ptr<const void> owner_;
+};
+
+}  // namespace plenum::detail

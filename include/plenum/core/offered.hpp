@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+namespace plenum::detail {
+
+/// Holds a value that other threads of the process may copy, through a handle of plain bytes.
+///
+/// A pointer would not do: after a failure, the owner may be gone before a peer has followed it. A
+/// handle stays safe to use for good, and gives nothing once this has been destroyed.
+template <class T>
+class offered {
+  /// Slots are reused and never freed. The version tells one use from the next.
+  struct slot {
+    std::mutex mutex;
+    std::uint64_t version = 0;
+    T value = {};
+    slot* next_free = nullptr;
+  };
+
+ public:
+  class handle {
+   public:
+    handle() = default;
+
+    std::optional<T> copy() const {
+      const std::scoped_lock lock(slot_->mutex);
+      return slot_->version == version_ ? std::optional(slot_->value) : std::nullopt;
+    }
+
+   private:
+    friend offered;
+    explicit handle(slot* place) noexcept : slot_(place), version_(place->version) {}
+
+    slot* slot_ = nullptr;
+    std::uint64_t version_ = 0;
+  };
+
+  explicit offered(T value) : slot_(take_slot()) { slot_->value = std::move(value); }
+
+  offered(const offered&) = delete;
+  offered& operator=(const offered&) = delete;
+
+  ~offered() {
+    std::unique_lock own(slot_->mutex);
+    ++slot_->version;
+    own.unlock();
+    slot_->value = {};
+    const std::scoped_lock lock(free_mutex);
+    slot_->next_free = std::exchange(first_free, slot_);
+  }
+
+  handle get() const noexcept { return handle(slot_); }
+
+ private:
+  static slot* take_slot() {
+    const std::scoped_lock lock(free_mutex);
+    return first_free == nullptr ? new slot : std::exchange(first_free, first_free->next_free);
+  }
+
+  static inline std::mutex free_mutex;
+  static inline slot* first_free = nullptr;
+  slot* slot_;
+};
+
+}  // namespace plenum::detail

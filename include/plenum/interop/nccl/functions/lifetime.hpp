@@ -1,0 +1,159 @@
+#pragma once
+
+#include <plenum/interop/nccl/calls.hpp>
+#include <plenum/interop/nccl/functions/define.hpp>
+#include <plenum/interop/nccl/group.hpp>
+#include <plenum/interop/nccl/include/nccl.h>
+#include <plenum/interop/nccl/lifetime.hpp>
+#include <plenum/interop/nccl/results.hpp>
+
+#include <cstddef>
+#include <iterator>
+
+// The C functions with which communicators and their memory come and go.
+// NOLINTBEGIN(misc-definitions-in-headers, *-naming, *-macro-parentheses)
+
+extern "C" {
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclGetVersion, (int* version)) {
+  return plenum_detail_nccl::guarded(
+      [&] { plenum_detail_nccl::required(version, "the version") = NCCL_VERSION_CODE; });
+}
+
+PLENUM_NCCL_DEFINE(const char*, ncclGetErrorString, (ncclResult_t result)) {
+  constexpr const char* texts[] = {"no error",
+                                   "unhandled cuda error (ncclGetLastError says more)",
+                                   "unhandled system error (ncclGetLastError says more)",
+                                   "internal error",
+                                   "invalid argument (ncclGetLastError says more)",
+                                   "invalid usage (ncclGetLastError says more)",
+                                   "a rank is gone or silent (ncclGetLastError says which)",
+                                   "in progress",
+                                   "timeout"};
+  const int number = plenum_detail_nccl::number_of(result);
+  return number >= 0 && number < std::ssize(texts) ? texts[number] : "unknown result";
+}
+
+PLENUM_NCCL_DEFINE(const char*, ncclGetLastError, (ncclComm_t /*comm*/)) {
+  static thread_local char copy[2048];
+  plenum_detail_nccl::guarded([] {
+    copy[plenum_detail_nccl::log::get().last_error().copy(copy, sizeof(copy) - 1)] = '\0';
+  });
+  return copy;
+}
+
+PLENUM_NCCL_DEFINE(void, ncclResetDebugInit, ()) {
+  plenum_detail_nccl::guarded([] { plenum_detail_nccl::log::get().read_settings(); });
+}
+
+void ncclResetDebugInitInternal() { pncclResetDebugInit(); }
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclGetUniqueId, (ncclUniqueId * id)) {
+  return plenum_detail_nccl::guarded([&] {
+    ncclUniqueId& place = plenum_detail_nccl::required(id, "the id");
+    place = plenum_detail_nccl::create_id();
+  });
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommInitRankScalable,
+                   (ncclComm_t * comm, int ranks, int rank, int id_count, ncclUniqueId* ids,
+                    ncclConfig_t* config)) {
+  return plenum_detail_nccl::group::attempt(
+      [&] { return plenum_detail_nccl::join(comm, ranks, rank, ids, id_count, config); });
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommInitRankConfig,
+                   (ncclComm_t * comm, int ranks, ncclUniqueId id, int rank,
+                    ncclConfig_t* config)) {
+  return pncclCommInitRankScalable(comm, ranks, rank, 1, &id, config);
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommInitRank,
+                   (ncclComm_t * comm, int ranks, ncclUniqueId id, int rank)) {
+  return pncclCommInitRankScalable(comm, ranks, rank, 1, &id, nullptr);
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommInitAll,
+                   (ncclComm_t * comms, int ranks, const int* devices)) {
+  return plenum_detail_nccl::guarded([&] { plenum_detail_nccl::join_all(comms, ranks, devices); });
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommSplit,
+                   (ncclComm_t comm, int color, int key, ncclComm_t* part, ncclConfig_t* config)) {
+  return plenum_detail_nccl::group::attempt(
+      [&] { return plenum_detail_nccl::split(comm, color, key, part, config); });
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommShrink,
+                   (ncclComm_t comm, int* excluded, int excluded_count, ncclComm_t* rest,
+                    ncclConfig_t* config, int flags)) {
+  return plenum_detail_nccl::group::attempt([&] {
+    return plenum_detail_nccl::shrink(comm, excluded, excluded_count, rest, config, flags);
+  });
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommFinalize, (ncclComm_t comm)) {
+  return plenum_detail_nccl::group::attempt(
+      [&] { return comm == nullptr ? ncclSuccess : plenum_detail_nccl::finalize(comm); });
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommDestroy, (ncclComm_t comm)) {
+  return plenum_detail_nccl::guarded([&] { plenum_detail_nccl::destroy(comm); });
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommAbort, (ncclComm_t comm)) {
+  return plenum_detail_nccl::guarded([&] {
+    if (comm != nullptr) plenum_detail_nccl::member::take(comm)->abort();
+  });
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommGetAsyncError, (ncclComm_t comm, ncclResult_t* state)) {
+  return plenum_detail_nccl::guarded([&] {
+    const auto subject = plenum_detail_nccl::member::of(comm);
+    ncclResult_t& place = plenum_detail_nccl::required(state, "the state");
+    place =
+        plenum_detail_nccl::guarded([&] { return subject->poll() ? ncclSuccess : ncclInProgress; });
+  });
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclMemAlloc, (void** memory, size_t bytes)) {
+  return plenum_detail_nccl::guarded([&] {
+    void*& place = plenum_detail_nccl::required(memory, "the address") = nullptr;
+    if (bytes != 0) place = plenum_detail_nccl::allocate(bytes);
+  });
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclMemFree, (void* memory)) {
+  return plenum_detail_nccl::guarded([&] {
+    if (memory != nullptr) plenum_detail_nccl::release(memory);
+  });
+}
+
+// A rank calls it alone, and memory is mapped only by all at once.
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommRegister,
+                   (ncclComm_t comm, void* memory, size_t bytes, void** handle)) {
+  return plenum_detail_nccl::guarded([&] {
+    void*& place = plenum_detail_nccl::required(handle, "the handle") = nullptr;
+    plenum::detail::check_address("registered memory", memory, bytes, 1, 1);
+    plenum_detail_nccl::add_registration(*plenum_detail_nccl::member::of(comm), memory, place);
+  });
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommDeregister, (ncclComm_t comm, void* handle)) {
+  return plenum_detail_nccl::guarded([&] { plenum_detail_nccl::end_registration(comm, handle); });
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommWindowRegister,
+                   (ncclComm_t comm, void* memory, size_t bytes, ncclWindow_t* window,
+                    int /*flags*/)) {
+  return plenum_detail_nccl::group::attempt(
+      [&] { return plenum_detail_nccl::open_window(comm, memory, bytes, window); });
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommWindowDeregister, (ncclComm_t comm, ncclWindow_t window)) {
+  return plenum_detail_nccl::guarded([&] { plenum_detail_nccl::end_registration(comm, window); });
+}
+
+}  // extern "C"
+
+// NOLINTEND(misc-definitions-in-headers, *-naming, *-macro-parentheses)

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <plenum/interop/nccl/functions/define.hpp>
+#include <plenum/interop/nccl/group.hpp>
+#include <plenum/interop/nccl/include/nccl.h>
+#include <plenum/interop/nccl/results.hpp>
+#include <plenum/interop/nccl/settings.hpp>
+
+#include <cstddef>
+
+// The C functions that plenum does not offer. Each is still defined, or a program that is linked
+// against it would not load. It fails, and `ncclGetLastError` says why.
+// NOLINTBEGIN(misc-definitions-in-headers, *-naming, *-macro-parentheses)
+
+namespace plenum::detail::nccl {
+
+inline constexpr const char* no_device_api =
+    "plenum does not offer NCCL's device API; use NVIDIA's library for this program";
+inline constexpr const char* no_growth =
+    "plenum does not grow a communicator; make a new one with ncclGetUniqueId and ncclCommInitRank";
+inline constexpr const char* no_suspension =
+    "plenum does not suspend a communicator; to free its memory, destroy it";
+inline constexpr const char* no_one_sided_calls =
+    "plenum does not offer NCCL's one-sided calls; use ncclSend and ncclRecv";
+
+inline ncclResult_t lack(const char* reason) noexcept {
+  return guarded([&] { misuse(reason); });
+}
+
+/// The same for what a group would put off, which then runs none of its calls.
+inline ncclResult_t lack_call(const char* reason) noexcept {
+  return group::attempt([&] { misuse(reason); });
+}
+
+/// `ncclTeam_t`.
+struct team {
+  int size;
+  int rank;
+  int stride;
+};
+
+}  // namespace plenum::detail::nccl
+
+extern "C" {
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclGroupSimulateEnd, (ncclSimInfo_t* /*info*/)) {
+  const ncclResult_t refusal = plenum_detail_nccl::lack_call(
+      "plenum does not estimate a group's time; call ncclGroupEnd and measure it");
+  pncclGroupEnd();
+  return refusal;
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommRevoke, (ncclComm_t /*comm*/, int /*flags*/)) {
+  return plenum_detail_nccl::lack(
+      "plenum does not revoke; call ncclCommAbort, or ncclCommShrink with NCCL_SHRINK_ABORT");
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommGetUniqueId, (ncclComm_t /*comm*/, ncclUniqueId* /*id*/)) {
+  return plenum_detail_nccl::lack(plenum_detail_nccl::no_growth);
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommGrow,
+                   (ncclComm_t /*comm*/, int /*ranks*/, const ncclUniqueId* /*id*/, int /*rank*/,
+                    ncclComm_t* grown, ncclConfig_t* /*config*/)) {
+  if (grown != nullptr) *grown = nullptr;
+  return plenum_detail_nccl::lack_call(plenum_detail_nccl::no_growth);
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommSuspend, (ncclComm_t /*comm*/, int /*flags*/)) {
+  return plenum_detail_nccl::lack_call(plenum_detail_nccl::no_suspension);
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommResume, (ncclComm_t /*comm*/)) {
+  return plenum_detail_nccl::lack_call(plenum_detail_nccl::no_suspension);
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclPutSignal,
+                   (const void* /*in*/, size_t /*count*/, ncclDataType_t /*type*/, int /*peer*/,
+                    ncclWindow_t /*window*/, size_t /*offset*/, int /*signal*/, int /*context*/,
+                    unsigned /*flags*/, ncclComm_t /*comm*/, cudaStream_t /*stream*/)) {
+  return plenum_detail_nccl::lack_call(plenum_detail_nccl::no_one_sided_calls);
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclSignal,
+                   (int /*peer*/, int /*signal*/, int /*context*/, unsigned /*flags*/,
+                    ncclComm_t /*comm*/, cudaStream_t /*stream*/)) {
+  return plenum_detail_nccl::lack_call(plenum_detail_nccl::no_one_sided_calls);
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclWaitSignal,
+                   (int /*count*/, ncclWaitSignalDesc_t* /*signals*/, ncclComm_t /*comm*/,
+                    cudaStream_t /*stream*/)) {
+  return plenum_detail_nccl::lack_call(plenum_detail_nccl::no_one_sided_calls);
+}
+
+// A program that asks for encryption must not go on without it unawares.
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclSetEncryption, (const ncclEncryptionConfig_t* config)) {
+  return plenum_detail_nccl::guarded([&] {
+    const ncclEncryptionConfig_t& asked = plenum_detail_nccl::required(config, "the config");
+    plenum_detail_nccl::require_initialised(asked, "ncclEncryptionConfig_t",
+                                            "NCCL_ENCRYPTION_CONFIG_INITIALIZER");
+    if (asked.mode == NCCL_ENCRYPTION_MODE_NONE) return;
+    plenum_detail_nccl::misuse(
+        "plenum does not encrypt; use a private network or a tunnel, or NVIDIA's library");
+  });
+}
+
+// The device API. These read no argument, and C's names do not depend on them.
+#define PLENUM_NCCL_LACK(result, name, answer)                   \
+  PLENUM_NCCL_DEFINE(result, name, ()) {                         \
+    plenum_detail_nccl::lack(plenum_detail_nccl::no_device_api); \
+    return answer;                                               \
+  }
+
+PLENUM_NCCL_LACK(ncclResult_t, ncclDevCommCreate, ncclInvalidUsage)
+PLENUM_NCCL_LACK(ncclResult_t, ncclDevCommDestroy, ncclInvalidUsage)
+PLENUM_NCCL_LACK(ncclResult_t, ncclGetCftDeviceLeInfo, ncclInvalidUsage)
+PLENUM_NCCL_LACK(ncclResult_t, ncclGetLsaDevicePointer, ncclInvalidUsage)
+PLENUM_NCCL_LACK(ncclResult_t, ncclGetLsaMultimemDevicePointer, ncclInvalidUsage)
+PLENUM_NCCL_LACK(ncclResult_t, ncclGetMultimemDeviceLeInfo, ncclInvalidUsage)
+PLENUM_NCCL_LACK(ncclResult_t, ncclGetMultimemDevicePointer, ncclInvalidUsage)
+PLENUM_NCCL_LACK(ncclResult_t, ncclGetPeerDeviceLeInfo, ncclInvalidUsage)
+PLENUM_NCCL_LACK(ncclResult_t, ncclGetPeerDevicePointer, ncclInvalidUsage)
+PLENUM_NCCL_LACK(ncclResult_t, ncclGinBarrierCreateRequirement, ncclInvalidUsage)
+PLENUM_NCCL_LACK(ncclResult_t, ncclGinInboxA2ACreateRequirement, ncclInvalidUsage)
+PLENUM_NCCL_LACK(ncclResult_t, ncclGinOutboxCreateRequirement, ncclInvalidUsage)
+PLENUM_NCCL_LACK(ncclResult_t, ncclLLA2ACreateRequirement, ncclInvalidUsage)
+PLENUM_NCCL_LACK(ncclResult_t, ncclLsaBarrierCreateRequirement, ncclInvalidUsage)
+PLENUM_NCCL_LACK(int, ncclLLA2ACalcSlots, 0)
+PLENUM_NCCL_LACK(int, ncclTeamRankToLsa, -1)
+PLENUM_NCCL_LACK(int, ncclTeamRankToWorld, -1)
+PLENUM_NCCL_LACK(plenum_detail_nccl::team, ncclTeamCft, {})
+PLENUM_NCCL_LACK(plenum_detail_nccl::team, ncclTeamCftMultimem, {})
+PLENUM_NCCL_LACK(plenum_detail_nccl::team, ncclTeamLsa, {})
+PLENUM_NCCL_LACK(plenum_detail_nccl::team, ncclTeamRail, {})
+PLENUM_NCCL_LACK(plenum_detail_nccl::team, ncclTeamWorld, {})
+
+#undef PLENUM_NCCL_LACK
+
+}  // extern "C"
+
+// NOLINTEND(misc-definitions-in-headers, *-naming, *-macro-parentheses)
