@@ -137,6 +137,15 @@ def other_launchers():
         # A step of one task, which starts the workers itself.
         lambda r: step(1, 1)[0]
         | {"RANK": r, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2, "MASTER_PORT": 1},
+        lambda r: step(3, 1)[0]
+        | {"PMI_RANK": r, "PMI_SIZE": 2, "PMI_LOCAL_SIZE": 2, "PMI_JOBID": job},
+        lambda r: {
+            "PALS_RANKID": 0,
+            "RANK": r,
+            "WORLD_SIZE": 2,
+            "LOCAL_WORLD_SIZE": 2,
+            "MASTER_PORT": job,
+        },
         # A batch script's variables, which are the same for all tasks.
         lambda r: step(2, 2)[r] | {"RANK": 0, "WORLD_SIZE": 2},
     ):
@@ -147,6 +156,9 @@ def other_launchers():
     for alone in (
         {"RANK": 0, "WORLD_SIZE": 1},
         {"RANK": "captain"},
+        step(4, 1)[0]
+        | {"PMI_RANK": 0, "PMI_SIZE": 1, "PMIX_RANK": 0, "PMIX_NAMESPACE": "slurm.pmix.4.0"},
+        step(5, 4)[3] | {"PMI_RANK": 0, "PMI_SIZE": 1, "MPI_LOCALNRANKS": 1},
         {"PMIX_RANK": 0, "OMPI_MCA_orte_ess_num_procs": 1},
     ):
         expect_jobs([([program], alone)], (4, "p2p"))
@@ -157,6 +169,7 @@ def other_launchers():
         ({"RANK": 1}, "WORLD_SIZE is not set; set it to the number of ranks"),
         ({"WORLD_SIZE": 2}, "RANK is not set"),
         ({"PMI_RANK": 0, "PMI_SIZE": 2}, "set PLENUM_ROOT"),
+        (step(6, 1)[0] | {"PMIX_RANK": 0, "PMIX_NAMESPACE": "prterun-1"}, "WORLD_SIZE is not set"),
         ({"PMI_SIZE": 2}, "PMI_RANK is not set"),
         ({"PMIX_RANK": 0}, "WORLD_SIZE is not set; set it to the number of ranks"),
         ({"PALS_RANKID": 0, "PALS_LOCAL_SIZE": 1}, "WORLD_SIZE is not set"),

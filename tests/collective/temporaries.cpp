@@ -1,8 +1,14 @@
 #include "support/rig.hpp"
 
+#if defined(__CUDACC__)
+#include "support/gpu.cuh"
+#endif
+
 #include <array>
 #include <cstddef>
+#include <initializer_list>
 #include <memory>
+#include <utility>
 #include <vector>
 
 namespace temporaries_tests {
@@ -13,12 +19,15 @@ constexpr std::size_t count = 1000;
 class perishable {
  public:
   perishable(const rig::member& owner, int value, std::weak_ptr<void>& life)
-      : elements_(new rig::array<int>(owner, std::vector(count, value)), [&owner](auto* ended) {
-          owner.finish();  // as `cudaFree` would
-          const std::vector spoilt(count, -1);
-          rig::transfer(ended->data(), spoilt.data(), count * sizeof(int));
-          delete ended;
-        }) {
+      : elements_(new rig::array<int>(owner, std::vector(count, value)),
+                  [stream = owner.stream](auto* ended) {
+#if defined(__CUDACC__)
+                    cudaStreamSynchronize(stream.get());  // as `cudaFree` would
+#endif
+                    const std::vector spoilt(count, -1);
+                    rig::transfer(ended->data(), spoilt.data(), count * sizeof(int));
+                    delete ended;
+                  }) {
     life = elements_;
   }
 
@@ -55,7 +64,22 @@ TEST_CASE("a group keeps the temporaries of its calls until it has issued them")
   CHECK(rig::all_are(messages, 7));
 }
 
-#if !defined(__CUDACC__)
+#if defined(__CUDACC__)
+TEST_CASE("the temporaries of a captured group last for its replays") {
+  rig::team ranks(1, rig::ways().front().options);
+  rig::member& mine = ranks[0];
+  const auto out = rig::numbered(ranks, count);
+  std::weak_ptr<void> life;
+  perishable in(mine, 8, life);
+  const rig::graph graph = rig::capture(mine.stream.get(), [&] {
+    plenum::group([&] { CALL(mine, all_reduce, std::move(in), out[0]); });
+  });
+  rig::cuda(cudaGraphLaunch(graph.get(), mine.stream.get()));
+  mine.finish();
+  CHECK(rig::all_are(out, 8));
+  CHECK(!life.expired());
+}
+#else
 TEST_CASE("a request keeps the temporaries of its call, also those whose elements lie within") {
   rig::team ranks(2, rig::ways().front().options);
   const auto sums = rig::numbered(ranks, count);
@@ -68,12 +92,16 @@ TEST_CASE("a request keeps the temporaries of its call, also those whose element
     const plenum::request sent = plenum::send(first, std::array{5}, 1, plenum::async);
     const plenum::request constant = plenum::send(
         first, static_cast<const std::vector<int>&&>(std::vector{6}), 1, plenum::async);
+    const plenum::request listed =
+        plenum::send(first, std::initializer_list<int>{small[0] + 7}, 1, plenum::async);
     CHECK(!life.expired());
     plenum::all_reduce(ranks[1].comm, sums[1]);
     plenum::recv(ranks[1].comm, small, 0);
     CHECK(small[0] == 5);
     plenum::recv(ranks[1].comm, small, 0);
     CHECK(small[0] == 6);
+    plenum::recv(ranks[1].comm, small, 0);
+    CHECK(small[0] == 7);
   }
   CHECK(life.expired());
   CHECK(rig::all_are(sums, 12));

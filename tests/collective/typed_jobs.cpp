@@ -90,6 +90,11 @@ void check_hooks(const member& mine, const held<float>& in) {
   expect(out.read() == tabulate(count, expected), "each rank's own hooks");
 }
 
+struct add_first {
+  const float* residual;
+  PLENUM_HOST_DEVICE float operator()(float x) const { return x + *residual; }
+};
+
 /// `after` adds what the output held before the call.
 void check_residual(const member& mine, const held<float>& in) {
   const int me = mine.comm.rank();
@@ -122,6 +127,12 @@ void check_residual(const member& mine, const held<float>& in) {
       "broadcast", count,
       [&](const auto& out, auto hook) { CALL(mine, broadcast, in, out, 1, hook); },
       [](std::size_t i) { return input(1, i); });
+  check(
+      "one element, and no index", 1,
+      [&](const auto& out, auto /*hook*/) {
+        CALL(mine, all_reduce, std::span(in.data(), 1), out, plenum::after(add_first{out.data()}));
+      },
+      total);
 }
 
 /// In place, where each rank's block of the input reaches into the next one's.

@@ -18,7 +18,7 @@ def digests(compiler, *flags):
         first, second = (subprocess.check_output(probe, text=True) for _ in range(2))
     assert first == second, "a digest depends on where the program is loaded"
     found = dict(line.split() for line in first.splitlines())
-    assert len(set(found.values())) == len(found) == 12, (compiler, found)
+    assert len(set(found.values())) == len(found) == 14, (compiler, found)
     return {label: number for label, number in found.items() if label.startswith("named")}
 
 

@@ -52,6 +52,10 @@ int main() try {
 
   show<float>("unnamed:lambda", [](float a, float b) { return least(a, b); });
   show<float>("unnamed:other_lambda", [](float a, float b) { return greatest(a, b); });
+  for (const int offset : {1, 2}) {
+    show<int>(offset == 1 ? "unnamed:capture" : "unnamed:other_capture",
+              [offset](int a, int b) { return a + b + offset; });
+  }
   show<float>("unnamed:pointer", &least);
   show<float>("unnamed:other_pointer", &greatest);
 

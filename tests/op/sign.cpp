@@ -40,6 +40,11 @@ struct padded {
 float least(float a, float b) { return a < b ? a : b; }
 float greatest(float a, float b) { return a < b ? b : a; }
 
+template <bool Least>
+float by_reference(const float& a, const float& b) noexcept {
+  return Least ? least(a, b) : greatest(a, b);
+}
+
 template <class T, class Op>
 signature signed_as(const Op& op) {
   signature call{.count = 3, .collective = plenum::detail::collective_code::all_reduce};
@@ -95,6 +100,16 @@ TEST_CASE("functors of one size are told apart") {
   CHECK(signed_as<float>(function(least)) == signed_as<float>(function(least)));
   CHECK(signed_as<float>(function(least)) != signed_as<float>(function(greatest)));
   CHECK(signed_as<float>(function(lower)) != signed_as<float>(function(higher)));
+  CHECK(signed_as<float>(function(by_reference<true>)) !=
+        signed_as<float>(function(by_reference<false>)));
+  CHECK(rig::outcome::of([] {
+          signed_as<float>(function(+[](double a, double) { return static_cast<float>(a); }));
+        }) == rig::refusal("pass the function itself"));
+  const auto either = [](bool is_least) {
+    return [is_least](float a, float b) { return is_least ? least(a, b) : greatest(a, b); };
+  };
+  CHECK(signed_as<float>(either(true)) == signed_as<float>(either(true)));
+  CHECK(signed_as<float>(either(true)) != signed_as<float>(either(false)));
   CHECK(signed_as<float>(std::ref(least)) != signed_as<float>(std::ref(greatest)));
   CHECK(signed_as<float>(plenum::commutative(least)) !=
         signed_as<float>(plenum::commutative(greatest)));

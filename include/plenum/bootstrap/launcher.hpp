@@ -7,9 +7,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 #include <climits>
 #include <cstdint>
+#include <iterator>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -52,6 +54,8 @@ struct launcher {
   names local_id = {};
   const char* key = nullptr;  ///< Random, and given to the job's processes alone.
   bool has_process_manager = false;
+  bool is_scheduler =
+      false;  ///< Whether its one task may be a launcher that comes later in the list.
 
   const char* size() const {
     const char* chosen = nullptr;
@@ -61,8 +65,20 @@ struct launcher {
     return chosen;
   }
 
-  /// The one that has started this process, or null.
-  static const launcher* find();
+  bool is_present() const {
+    return std::any_of(std::begin(markers), std::end(markers), [](const char* marker) {
+      if (!is_set(marker)) return false;
+      if (std::string_view(marker) != "SLURM_STEP_ID") return true;
+      // Slurm gives a batch script no step, and an interactive shell one of the reserved numbers.
+      constexpr std::int64_t first_reserved = 0xfffffff0;
+      const std::int64_t step = find_number(marker).value_or(0);
+      return step >= 0 && step < first_reserved;
+    });
+  }
+
+  bool shows_several_ranks() const {
+    return find_number(rank).value_or(0) > 0 || find_number(size()).value_or(0) > 1;
+  }
 };
 
 /// Launchers start each other, so the innermost comes first.
@@ -105,7 +121,8 @@ inline constexpr launcher launchers[] = {
      .sizes = {"FLUX_JOB_SIZE"},
      .local_rank = "FLUX_TASK_LOCAL_ID",
      .hosts = "FLUX_JOB_NNODES",
-     .id = {"FLUX_JOB_ID"}},
+     .id = {"FLUX_JOB_ID"},
+     .is_scheduler = true},
     // srun.
     {.markers = {"SLURM_STEP_ID"},
      .rank = "SLURM_PROCID",
@@ -113,7 +130,8 @@ inline constexpr launcher launchers[] = {
      .local_rank = "SLURM_LOCALID",
      .hosts = "SLURM_STEP_NUM_NODES",
      .id = {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_CLUSTER_NAME"},
-     .details = {"SLURM_RESTART_COUNT"}},
+     .details = {"SLURM_RESTART_COUNT"},
+     .is_scheduler = true},
     // HPE's PALS, which has no variable of its own for the size.
     {.markers = {"PALS_RANKID"},
      .rank = "PALS_RANKID",
@@ -144,32 +162,41 @@ inline constexpr launcher plain_variables = {.rank = "RANK",
                                              .id = {"MASTER_PORT"},
                                              .details = {"MASTER_ADDR", "SLURM_JOB_ID"}};
 
-inline const launcher* launcher::find() {
-  const auto is_marked = [](const char* marker) {
-    if (!is_set(marker)) return false;
-    if (std::string_view(marker) != "SLURM_STEP_ID") return true;
-    // Slurm gives a batch script no step, and an interactive shell one of the reserved numbers.
-    constexpr std::int64_t first_reserved = 0xfffffff0;
-    const std::int64_t step = find_number(marker).value_or(0);
-    return step >= 0 && step < first_reserved;
-  };
-  const bool has_both = is_set("RANK") && is_set("WORLD_SIZE");
-  const std::int64_t world_size = find_number("WORLD_SIZE").value_or(0);
+/// The innermost of `launchers` that is present, or null.
+inline const launcher* find_listed_launcher() {
+  // PMIx shows no size, but one that is not Slurm's own is a launcher within Slurm's step.
+  const bool has_foreign_pmix = is_set("SLURM_STEP_ID") && is_set("PMIX_NAMESPACE") &&
+                                !setting("PMIX_NAMESPACE").starts_with("slurm");
+  const launcher* lone_task = nullptr;
   for (const launcher& next : launchers) {
-    for (const char* marker : next.markers) {
-      if (!is_marked(marker)) continue;
-      // If RANK and WORLD_SIZE show more ranks, each of this launcher's has started several.
-      const bool is_outer = has_both && world_size > find_number(next.size()).value_or(world_size);
-      return is_outer ? &plain_variables : &next;
-    }
+    if (!next.is_present()) continue;
+    const bool is_pmix = std::string_view(next.rank) == "PMIX_RANK";
+    if (next.shows_several_ranks() || (is_pmix && has_foreign_pmix)) return &next;
+    if (lone_task != nullptr) continue;
+    if (!next.is_scheduler) return &next;
+    lone_task = &next;
   }
-  const bool shows_several = world_size > 1 || find_number("RANK").value_or(0) > 0;
-  return has_both || shows_several ? &plain_variables : nullptr;
+  return lone_task;
+}
+
+/// The one that has started this process, or null.
+inline const launcher* find_launcher() {
+  const launcher* const listed = find_listed_launcher();
+  if (!is_set("RANK") || !is_set("WORLD_SIZE")) {
+    return listed == nullptr && plain_variables.shows_several_ranks() ? &plain_variables : listed;
+  }
+  if (listed == nullptr) return &plain_variables;
+  if (std::string_view(listed->rank) == "RANK") return listed;
+  // If these two show more ranks than it does, each of its processes has started several.
+  const std::int64_t its_size = std::string_view(listed->size()) == "WORLD_SIZE"
+                                    ? 0
+                                    : find_number(listed->size()).value_or(0);
+  return find_number("WORLD_SIZE").value_or(0) > its_size ? &plain_variables : listed;
 }
 
 /// This process's number among those that the launcher has started on this host, or -1.
 inline int launchers_local_rank() {
-  const launcher* const found = launcher::find();
+  const launcher* const found = find_launcher();
   const std::int64_t rank = found == nullptr ? -1 : find_number(found->local_rank).value_or(-1);
   return rank >= 0 && rank < most_ranks ? static_cast<int>(rank) : -1;
 }
@@ -184,7 +211,7 @@ struct launched_job {
   std::string key;          ///< The launcher's own secret, if it has one.
 
   static launched_job read() {
-    const launcher* const found = launcher::find();
+    const launcher* const found = find_launcher();
     if (found == nullptr) return {};
     const launcher& its = *found;
     if (!is_set(its.size()) && is_set(its.rank)) {

@@ -36,7 +36,7 @@ inline void narrow_call(call& request, element_code carried, rank_state& rank) {
 struct pass_effects {
   bool maps_input = false;
   bool maps_output = false;
-  bool reads_output = false;  ///< Whether `after` may read the element that it is to replace.
+  bool takes_index = false;  ///< Whether `after` may be told which element it replaces.
 };
 
 /// Points a call at the memory that its passes fill and drain. That is its output where it can be,
@@ -46,8 +46,11 @@ inline void redirect(call& request, rank_state& rank, pass_effects effects) {
   const bool has_output = traffic(what, rank.size(), 0).has_output(rank.rank());
   const bool has_blocks = what.pattern().has_blocks();
   const bool overlaps = std::exchange(request.needs_input_copy, false);
-  const bool moves_output =
-      effects.maps_output && (what.narrowed || effects.reads_output || overlaps);
+  // `after` may read the element that it replaces. Without an index it can know which that is only
+  // if there is just one, which the length of a `_v` call's output does not show.
+  const bool reads_output =
+      effects.takes_index || what.irregular || request.output_bytes == what.element_bytes;
+  const bool moves_output = effects.maps_output && (what.narrowed || reads_output || overlaps);
   const bool moves_input =
       effects.maps_input && (moves_output || overlaps || has_blocks || !has_output);
 
@@ -75,7 +78,6 @@ struct decorated {
   static constexpr bool maps_input = narrows || !std::same_as<Before, unchanged>;
   static constexpr bool maps_output = narrows || !std::same_as<After, unchanged>;
 
-  /// A functor that gets no index cannot know which element it replaces.
   static constexpr pass_effects effects{maps_input, maps_output,
                                         backend<Space>::template may_take_index<After, T>()};
 

@@ -7,10 +7,12 @@
 #include <plenum/memory/buffer_traits.hpp>
 
 #include <cstddef>
+#include <initializer_list>
 #include <iterator>
 #include <memory>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace plenum::detail {
 
@@ -52,17 +54,28 @@ class temporaries {
   const std::shared_ptr<const void>& owner() const noexcept { return owner_; }
 
  private:
+  /// Its elements end with the statement, although it looks like a span.
+  template <class Buffer>
+  static constexpr bool is_list =
+      std::is_same_v<std::remove_const_t<Buffer>,
+                     std::initializer_list<std::remove_const_t<buffer_element_t<Buffer>>>>;
+
   /// A span has no destructor, and its elements lie outside it.
   template <class Buffer>
   static bool may_own_elements(Buffer& buffer) {
-    return !std::is_trivially_destructible_v<Buffer> ||
+    return !std::is_trivially_destructible_v<Buffer> || is_list<Buffer> ||
            overlap(data_of(buffer), 1, std::addressof(buffer), sizeof(Buffer));
   }
 
   template <class Buffer>
   light_span<buffer_element_t<Buffer>> take(Buffer&& buffer) {
     using plain = std::remove_const_t<Buffer>;
-    if constexpr (std::is_constructible_v<plain, Buffer> && !std::is_array_v<plain>) {
+    if constexpr (is_list<Buffer>) {
+      using value = buffer_element_t<Buffer>;
+      const auto copy = take(std::vector<raw_array<value, 1>>(buffer.size()));
+      for (std::size_t i = 0; value& next : buffer) copy[i++].set(0, next);
+      return {reinterpret_cast<value*>(copy.data()), copy.size()};
+    } else if constexpr (std::is_constructible_v<plain, Buffer> && !std::is_array_v<plain>) {
       struct link {
         link(Buffer&& from, std::shared_ptr<const void> before)
             : kept(std::move(from)), earlier(std::move(before)) {}

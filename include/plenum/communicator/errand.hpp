@@ -29,6 +29,35 @@ struct errand {
   errand* next = nullptr;
 };
 
+/// Lets `exit` end the process's `async` calls before it destroys any static, which may be a
+/// buffer.
+///
+/// `exit` destroys its thread's thread-locals first, and that is the one moment at which the exit
+/// hooks can get ahead of all statics. So the main thread, and each that starts a call, has one.
+class async_calls {
+ public:
+  static void note_start() noexcept {
+    watch_this_thread();
+    ++unfinished;
+  }
+  static void note_end() noexcept { --unfinished; }
+
+ private:
+  struct exit_watch {
+    ~exit_watch() {
+      if (unfinished != 0) exit_hook::precede_all_statics();
+    }
+  };
+
+  static bool watch_this_thread() noexcept {
+    [[maybe_unused]] static thread_local const exit_watch watch;
+    return true;
+  }
+
+  static inline std::atomic<int> unfinished = 0;
+  static inline const bool watches_main_thread = watch_this_thread();
+};
+
 /// Runs one rank's errands in their order, on a thread of its own.
 PLENUM_ON_DEMAND
 class errand_runner final : public backlog {
@@ -44,7 +73,7 @@ class errand_runner final : public backlog {
 
   /// The errand must live until it has ended.
   void push(errand& task) {
-    if (&task != &end_) note_start();
+    if (&task != &end_) async_calls::note_start();
     const std::scoped_lock lock(mutex_);
     (first_ == nullptr ? first_ : last_->next) = &task;
     last_ = &task;
@@ -63,18 +92,6 @@ class errand_runner final : public backlog {
   }
 
  private:
-  /// `exit` destroys the calling thread's thread-locals before anything else. That is the one
-  /// moment at which the hooks can get ahead of every static, any of which may be a call's buffer.
-  static void note_start() {
-    struct exit_watch {
-      ~exit_watch() {
-        if (unfinished != 0) exit_hook::precede_all_statics();
-      }
-    };
-    [[maybe_unused]] static thread_local const exit_watch watch;
-    ++unfinished;
-  }
-
   /// Ends the calls under way before `exit` frees their buffers.
   void cancel() {
     if (const std::scoped_lock lock(mutex_); is_idle()) return;
@@ -94,7 +111,7 @@ class errand_runner final : public backlog {
       if (&task == &end_) return;
       lock.unlock();
       run(task);
-      --unfinished;
+      async_calls::note_end();
       lock.lock();
       task.has_ended = true;
       first_ = task.next;
@@ -113,7 +130,6 @@ class errand_runner final : public backlog {
     }
   }
 
-  static inline std::atomic<int> unfinished = 0;  ///< In the whole process.
   const rank_state& rank_;
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -28,6 +28,7 @@
 #include <string_view>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 namespace plenum::detail {
 
@@ -151,6 +152,11 @@ class rank_state {
   /// How much memory of its space the rank holds for its calls, apart from plans and channels.
   virtual std::size_t held_bytes() const {
     return spare_.held_bytes() + input_copies_.held_bytes();
+  }
+
+  /// Keeps the temporaries of a captured call until the rank ends, since any replay uses them.
+  void keep_for_graphs(std::shared_ptr<const void> temporaries) {
+    captured_temporaries_.push_back(std::move(temporaries));
   }
 
   /// The open group that holds calls of this rank, or null.
@@ -289,6 +295,7 @@ class rank_state {
   table<route> routes_;
   growing_region spare_;
   growing_region input_copies_;
+  std::vector<std::shared_ptr<const void>> captured_temporaries_;
   const void* open_group_ = nullptr;
   owning_process owner_;
   std::shared_ptr<void> venues_;

@@ -52,6 +52,7 @@ auto submit(const std::shared_ptr<rank_state>& rank, call (&calls)[Count],
   stats done;  // NOLINT(misc-const-correctness)
   if (queue != nullptr) {
     queue->push(rank, calls, hold(reduction, temporaries), awaited);
+    if (temporaries && calls[0].signature.captured) rank->keep_for_graphs(temporaries);
   } else if constexpr (Async) {
     const auto task = std::make_shared<errand>();
     for (const call& each : calls) {

@@ -3,6 +3,7 @@
 #include <plenum/core/bytes.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/text.hpp>
+#include <plenum/op/value_digest.hpp>
 
 #include <cxxabi.h>
 #include <link.h>
@@ -87,23 +88,40 @@ inline std::uint64_t function_identity(std::uintptr_t address) {
   return subject;
 }
 
-/// What tells `op` from other values of its type, if that type can stand for any function.
-/// Otherwise 0: a functor's state may hold pointers, which differ from rank to rank.
-template <class Op>
-std::uint64_t target_identity(const Op& op) {
+template <class... Pointers, class Function>
+std::uint64_t held_function_identity(const Function& held) {
+  std::uint64_t found = 0;
+  const auto find = [&](auto* pointer) {
+    if (pointer != nullptr) found = function_identity(reinterpret_cast<std::uintptr_t>(*pointer));
+  };
+  (find(held.template target<Pointers>()), ...);
+  const std::string_view type = held.target_type().name();
+  if (found != 0 || !(type.starts_with("PF") || type.starts_with("PDoF"))) {
+    return found + digest(type);
+  }
+  refuse("the std::function holds a pointer of type ", portable_name(held.target_type().name()),
+         ", which the ranks cannot compare; pass the function itself");
+}
+
+/// What tells `op`, an operation on elements of `T`, from other values of its type.
+template <class T, class Op>
+std::uint64_t value_identity(const Op& op) {
   if constexpr (std::is_function_v<Op>) {
     return function_identity(reinterpret_cast<std::uintptr_t>(&op));
   } else if constexpr (std::is_pointer_v<Op>) {
     return function_identity(reinterpret_cast<std::uintptr_t>(op));
   } else if constexpr (!std::is_same_v<std::unwrap_reference_t<Op>, Op>) {
-    return target_identity(op.get());
+    return value_identity<T>(op.get());
   } else if constexpr (requires { op.target_type(); }) {
-    return []<template <class> class Function, class Signature>(const Function<Signature>& held) {
-      Signature* const* const pointer = held.template target<Signature*>();
-      return pointer != nullptr ? target_identity(*pointer) : digest(held.target_type().name());
-    }(op);
+    using ref = const T&;
+    return held_function_identity<T (*)(T, T), T (*)(T, T) noexcept, T (*)(ref, ref),
+                                  T (*)(ref, ref) noexcept, ref (*)(ref, ref),
+                                  ref (*)(ref, ref) noexcept>(op);
+  } else if constexpr (std::is_trivially_copyable_v<Op> && !std::is_empty_v<Op> &&
+                       alignof(Op) < alignof(void*)) {
+    return value_digest(op);
   } else {
-    return 0;
+    return 0;  // its members may be pointers, which differ from rank to rank
   }
 }
 

@@ -46,8 +46,8 @@ void sign_types(signature& call, const Op& op = {}) {
     if constexpr (built_in_operation<canonical_op>) call.operation = canonical_op::code;
     if constexpr (!built_in_operation<canonical_op> || element_code_of<T>() == element_code::user) {
       std::uint64_t number = user_types_digest<std::remove_cv_t<T>, canonical_op>();
-      if (const std::uint64_t target = target_identity(canonical<T>(op))) {
-        number = (number + target) % user_types::mask + 1;
+      if (const std::uint64_t value = value_identity<std::remove_cv_t<T>>(canonical<T>(op))) {
+        number = (number + value) % user_types::mask + 1;
       }
       call.user_types = number & user_types::mask;
       call.declared_commutative = declared_commutative<Op>;
