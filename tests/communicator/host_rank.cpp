@@ -35,8 +35,8 @@ TEST_CASE("a functor's exception reaches its caller, and fails the others") {
   std::vector<rig::outcome> outcomes(3);
   const auto body = [&](rig::communicator& comm) {
     std::vector<int> x(count, 1);  // freed at once, so no peer may still be using it
-    const auto picky = [rank = comm.rank()](int a, int b) {
-      if (rank == 1) throw std::range_error("picky");
+    const auto picky = [&comm](int a, int b) {
+      if (comm.rank() == 1) throw std::range_error("picky");
       return a + b;
     };
     outcomes[static_cast<std::size_t>(comm.rank())] = rig::outcome::of([&] {
@@ -66,8 +66,8 @@ TEST_CASE("a slow rank that makes progress is not timed out") {
 TEST_CASE("spawn rethrows a functor's exception, not the abort that its peers hear first") {
   const auto body = [](rig::communicator& comm) {
     std::vector<int> x(100'000);
-    plenum::all_reduce(comm, x, [rank = comm.rank()](int a, int /*b*/) {
-      return rank == 1 ? throw std::range_error("picky") : a;
+    plenum::all_reduce(comm, x, [&comm](int a, int /*b*/) {
+      return comm.rank() == 1 ? throw std::range_error("picky") : a;
     });
   };
   for (int i = 0; i < 20; ++i) {
