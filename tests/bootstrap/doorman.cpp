@@ -26,7 +26,7 @@ struct house {
       : door(context,
              over_tcp ? doorman::any_port_of("127.0.0.1")
                       : socket_address::abstract(random_secret()[0]),
-             key, rules) {}
+             key, std::move(rules)) {}
 
   template <class Words>
   connection visit(const Words& words) {

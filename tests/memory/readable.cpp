@@ -16,8 +16,8 @@ std::shared_ptr<void> out_of_reach([[maybe_unused]] const rig::member& mine) {
 #else
   constexpr std::size_t range = 2 << 20;
   void* const start = mmap(nullptr, 2 * range, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  const std::shared_ptr<void> whole(start, [](void* pages) { munmap(pages, 2 * range); });
-  return {whole, static_cast<std::byte*>(start) + range};
+  return {static_cast<std::byte*>(start) + range,
+          [start](std::byte* /*middle*/) { munmap(start, 2 * range); }};
 #endif
 }
 

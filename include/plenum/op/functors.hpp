@@ -71,8 +71,10 @@ struct extremum_op {
       return ieee_extremum<Least>(a, b);
     } else if constexpr (std::floating_point<T>) {
       const bool b_wins_tie = (__builtin_signbit(b) != 0) == Least;  // of -0 and +0
-      const bool b_is_beyond = a == b ? b_wins_tie : (Least ? b < a : a < b);
-      return b != b || b_is_beyond ? b : a;  // NOLINT(misc-redundant-expression)
+      const bool b_is_beyond = Least ? b < a : a < b;
+      return b != b || b_is_beyond || (a == b && b_wins_tie)
+                 ? b
+                 : a;  // NOLINT(misc-redundant-expression)
     } else {
       const bool b_is_beyond = Least ? b < a : a < b;
       return b_is_beyond ? b : a;

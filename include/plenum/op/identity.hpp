@@ -74,7 +74,7 @@ inline std::uint64_t function_identity(std::uintptr_t address) {
   const auto visit = [](dl_phdr_info* library, std::size_t /*size*/, void* data) {
     auto& subject = *static_cast<std::uint64_t*>(data);
     const std::uint64_t offset = subject - library->dlpi_addr;
-    for (int i = 0; i < library->dlpi_phnum; ++i) {
+    for (unsigned i = 0; i < library->dlpi_phnum; ++i) {
       const auto& segment = library->dlpi_phdr[i];
       if (segment.p_type != PT_LOAD || offset - segment.p_vaddr >= segment.p_memsz) continue;
       const std::string_view path = library->dlpi_name;

@@ -37,8 +37,9 @@ struct member_copier {
     if constexpr (std::is_array_v<T>) {
       for (const auto& next : member) copy(next);
     } else if constexpr (std::is_class_v<T> || std::is_union_v<T>) {
-      __builtin_dump_struct(&member, *this);
-    } else if (const std::size_t at = address_of(&member) - address_of(whole); at < size) {
+      __builtin_dump_struct(&member, *this);  // NOLINT(readability-redundant-parentheses)
+    } else if (const std::size_t at = reinterpret_cast<std::uintptr_t>(&member) - address_of(whole);
+               at < size) {
       constexpr bool is_x87 = std::is_floating_point_v<T> && std::numeric_limits<T>::digits == 64;
       std::memcpy(to + at, static_cast<const void*>(&member), is_x87 ? 10 : sizeof(T));
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {

@@ -26,6 +26,7 @@ TEST_CASE("each collective takes a config, or none") {
     const block out(ints({-1, -1, -1, -1}));
     const void* const from = in.data();
     void* const to = out.data();
+    const int tens = 10 * me;
     const auto gives = [&](ncclResult_t result, const std::vector<numbers::exact>& expected) {
       SUCCEEDS(result);
       stream.finish();
@@ -43,14 +44,13 @@ TEST_CASE("each collective takes a config, or none") {
     for (const ncclCollConfig_t* config : {&limited, static_cast<ncclCollConfig_t*>(nullptr)}) {
       gives(ncclAllReduceConfig(from, to, 2, ncclInt, ncclMax, comm, stream, config), {3, 13});
       gives(ncclReduceConfig(from, to, 1, ncclInt, ncclSum, 1, comm, stream, config), at_root({6}));
-      gives(ncclReduceScatterConfig(from, to, 1, ncclInt, ncclMin, comm, stream, config),
-            {10 * me});
+      gives(ncclReduceScatterConfig(from, to, 1, ncclInt, ncclMin, comm, stream, config), {tens});
       gives(ncclBroadcastConfig(from, to, 2, ncclInt, 2, comm, stream, config), {2, 12});
       gives(ncclAllGatherConfig(from, to, 1, ncclInt, comm, stream, config), {0, 1, 2, 3});
       gives(ncclGatherConfig(from, to, 1, ncclInt, 1, comm, stream, config), at_root({0, 1, 2, 3}));
-      gives(ncclScatterConfig(from, to, 1, ncclInt, 3, comm, stream, config), {10 * me + 3});
+      gives(ncclScatterConfig(from, to, 1, ncclInt, 3, comm, stream, config), {tens + 3});
       gives(ncclAlltoAllConfig(from, to, 1, ncclInt, comm, stream, config),
-            {10 * me, 10 * me + 1, 10 * me + 2, 10 * me + 3});
+            {tens, tens + 1, tens + 2, tens + 3});
     }
   }));
 }
