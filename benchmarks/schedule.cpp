@@ -2,7 +2,7 @@
 // It prints the name, the rounds, the vectors that a rank sends, and the most peers of any rank.
 // Signatures that need messages of their own count as a round.
 
-#include <plenum/algorithm/schedule.hpp>
+#include <plenum/detail/net/algorithms/schedule.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -121,23 +121,23 @@ function(plenum_add_tests space program)
   endforeach()
 endfunction()
 
-plenum_add_tests(host ranks/algorithm algorithm/lane.cpp algorithm/schedule.cpp algorithm/tuning.cpp
-                 communicator/gpu_choice.cpp communicator/topology.cpp)
-plenum_add_tests(host ranks/basics bootstrap/local_rendezvous.cpp communicator/host_rank.cpp core/error.cpp
+plenum_add_tests(host ranks/algorithm detail/protocol/stripe.cpp detail/net/algorithms/schedule.cpp detail/topology/tuning.cpp
+                 detail/topology/gpu_choice.cpp detail/topology/gpu_topology.cpp)
+plenum_add_tests(host ranks/basics detail/bootstrap/local_rendezvous.cpp detail/host/engine.cpp core/error.cpp
                  communicator/request.cpp interop/mpi_device_support.cpp memory/buffer_traits.cpp
-                 op/host_copy.cpp op/operation.cpp op/sign.cpp transport/concepts.cpp)
-plenum_add_tests(host ranks/sockets algorithm/across.cpp bootstrap/address.cpp bootstrap/named_job.cpp
-                 bootstrap/socket_rendezvous.cpp core/fork.cpp transport/p2p.cpp transport/tcp.cpp)
-plenum_add_tests(host ranks/watch algorithm/tuning_file.cpp bootstrap/doorman.cpp communicator/liaison.cpp
-                 communicator/peer_reader.cpp core/logger.cpp core/timeline.cpp transport/failing.cpp)
+                 detail/util/host_copy.cpp op/operation.cpp detail/enqueue/sign.cpp transport/concepts.cpp)
+plenum_add_tests(host ranks/sockets detail/net/algorithms/between_islands.cpp detail/socket/address.cpp detail/bootstrap/named_job.cpp
+                 detail/bootstrap/socket_rendezvous.cpp detail/util/fork.cpp transport/p2p.cpp transport/tcp.cpp)
+plenum_add_tests(host ranks/watch detail/topology/tuning_file.cpp detail/socket/listener.cpp detail/control/monitor.cpp
+                 detail/host/cma.cpp detail/trace/logger.cpp detail/trace/timeline.cpp transport/failing.cpp)
 
-plenum_add_tests(host types/plan_files plan/reader.cpp plan/verify.cpp)
+plenum_add_tests(host types/plan_files plan/detail/parse/reader.cpp plan/verify.cpp)
 
 # These run on host memory and on device memory.
 foreach(space IN LISTS spaces)
   plenum_add_tests(${space} ranks/calls collective/all_reduce_huge.cpp collective/all_reduce_order.cpp
                    collective/all_reduce_shapes.cpp collective/barrier.cpp communicator/buffer.cpp
-                   communicator/group.cpp communicator/health.cpp communicator/local.cpp)
+                   communicator/group.cpp detail/fault/error_state.cpp communicator/create.cpp)
   plenum_add_tests(${space} types/short_integers collective/all_reduce_int8.cpp collective/all_reduce_int16.cpp)
   plenum_add_tests(${space} types/long_integers collective/all_reduce_int32.cpp collective/all_reduce_int64.cpp)
   plenum_add_tests(${space} types/floats collective/all_reduce_floats.cpp collective/all_reduce_user_types.cpp)
@@ -146,9 +146,9 @@ foreach(space IN LISTS spaces)
                    transport/conformance.cpp)
   plenum_add_tests(${space} ranks/faults communicator/faults.cpp communicator/shrink.cpp)
   plenum_add_tests(${space} ranks/property collective/property.cpp)
-  plenum_add_tests(${space} ranks/moves collective/messages.cpp collective/shapes.cpp
-                   collective/temporaries.cpp memory/readable.cpp)
-  plenum_add_tests(${space} types/hooks collective/decorated.cpp collective/range.cpp)
+  plenum_add_tests(${space} ranks/moves collective/send_recv.cpp collective/shapes.cpp
+                   detail/enqueue/temporaries.cpp detail/util/readable.cpp)
+  plenum_add_tests(${space} types/hooks collective/hooks.cpp collective/range.cpp)
   plenum_add_tests(${space} ranks/interop interop/any_communicator.cpp)
   plenum_add_tests(${space} ranks/channels channel/channel.cpp)
   plenum_add_tests(${space} ranks/plans plan/execute.cpp)
@@ -168,16 +168,16 @@ if(PLENUM_WITH_CUDA)
     plenum_skip_test(device/memcheck "there is no compute-sanitizer")
   endif()
 
-  plenum_add_tests(device ranks/moves collective/dispatch.cu communicator/bundle.cu
-                   communicator/device_post.cu)
+  plenum_add_tests(device ranks/moves collective/all_to_all_v.cu detail/enqueue/fusion.cu
+                   detail/device/message_batches.cu)
   plenum_add_tests(device ranks/channels channel/block_all_reduce.cu)
   # Its kernels differ from those of the rigs.
-  plenum_add_program(device_traced device_traced communicator/kernel_timeline.cu)
+  plenum_add_program(device_traced device_traced detail/device/kernel_timeline.cu)
   target_link_libraries(device_traced PRIVATE test_main)
   plenum_test_program(device/communicator/kernel_timeline device_traced .cu)
-  plenum_add_tests(device ranks/basics communicator/device_graphs.cu communicator/device_launches.cu
-                   communicator/stream_port.cu memory/device_memory.cu op/cccl_functors.cu op/dealer.cu
-                   op/device_move.cu)
+  plenum_add_tests(device ranks/basics detail/device/graphs.cu detail/device/launches.cu
+                   detail/device/stream_order.cu memory/device_memory.cu op/cccl_functors.cu detail/device/kernels/tile_scheduler.cu
+                   detail/device/kernels/copy.cu)
 endif()
 
 set(nccl_tests interop/nccl/calls.cpp interop/nccl/lifetime.cpp interop/nccl/overlap.cpp
@@ -203,7 +203,7 @@ foreach(file IN LISTS files)
 endforeach()
 
 function(plenum_test_launcher space launcher)
-  set(launch ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/bootstrap/launchers.py ${launcher})
+  set(launch ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/detail/bootstrap/launchers.py ${launcher})
   plenum_test_program(${space}/launcher/${launcher} example_${space}_all_reduce .${${space}_extension})
 endfunction()
 

@@ -11,7 +11,7 @@ endfunction()
 
 # Every header compiles alone. The .hpp ones do so without CUDA.
 file(GLOB_RECURSE headers RELATIVE ${include_dir} CONFIGURE_DEPENDS ${include_dir}/*)
-list(FILTER headers EXCLUDE REGEX "interop/mpi(_channel|_transport)?\\.")  # their test includes them first
+list(FILTER headers EXCLUDE REGEX "/mpi(_channel)?\\.")  # their test includes them first
 list(FILTER headers EXCLUDE REGEX "nccl\\.(cuh|h)$|instantiate\\.cuh")  # so do the library, and examples
 list(FILTER headers EXCLUDE REGEX "(/core|/plenum|/plan)\\.(hpp|cuh)$|/channel\\.cuh")  # these only include others
 # One that another of its kind includes before all else has been compiled alone with that.
@@ -50,13 +50,13 @@ if(PLENUM_WITH_CUDA)
   plenum_add_script_test(compile_fail/device compile_fail/check.py
                          ${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/device.cu
                          ${device_compile} --extended-lambda -ptx -o /dev/null)
-  plenum_add_script_test(algorithm/memory_order algorithm/memory_order.py ${device_compile})
+  plenum_add_script_test(detail/device/kernels/memory_order detail/device/kernels/memory_order.py ${device_compile})
 endif()
 
 find_program(clang_compiler NAMES clang++-22 clang++)
 set(compilers ${CMAKE_CXX_COMPILER} ${CMAKE_CUDA_COMPILER} ${clang_compiler})
 list(FILTER compilers EXCLUDE REGEX NOTFOUND)
-plenum_add_script_test(op/identity op/identity.py ${include_dir} ${compilers})
+plenum_add_script_test(detail/enqueue/type_identity detail/enqueue/type_identity.py ${include_dir} ${compilers})
 
 if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
   set(their_nccl ${NCCL_INCLUDE_DIR} ${NCCL_LIBRARY} ${CUDAToolkit_INCLUDE_DIRS})

@@ -2,6 +2,6 @@
 
 // Both halves without any transport but `transport::p2p`, and so without Boost.
 
-#include <plenum/collective/dispatch.cuh>
-#include <plenum/communicator/device_backend.cuh>
+#include <plenum/collective/all_to_all_v.cuh>
 #include <plenum/core.hpp>
+#include <plenum/detail/init/in_process.cuh>

@@ -8,15 +8,15 @@
 #include <plenum/collective/barrier.hpp>
 #include <plenum/collective/broadcast.hpp>
 #include <plenum/collective/gather.hpp>
-#include <plenum/collective/messages.hpp>
 #include <plenum/collective/range.hpp>
 #include <plenum/collective/reduce.hpp>
 #include <plenum/collective/reduce_scatter.hpp>
 #include <plenum/collective/scan.hpp>
 #include <plenum/collective/scatter.hpp>
+#include <plenum/collective/send_recv.hpp>
 #include <plenum/communicator/buffer.hpp>
 #include <plenum/communicator/communicator.hpp>
+#include <plenum/communicator/create.hpp>
 #include <plenum/communicator/group.hpp>
-#include <plenum/communicator/local.hpp>
 #include <plenum/memory/span.hpp>
 #include <plenum/transport/p2p.hpp>

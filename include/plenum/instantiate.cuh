@@ -3,7 +3,7 @@
 // Compiles the kernels of `any_communicator`. One `.cu` file of a program includes it.
 
 #include <plenum/interop/any_communicator.hpp>
-#include <plenum/interop/any_issue.hpp>
+#include <plenum/interop/detail/any_issue.hpp>
 #include <plenum/plenum.cuh>
 
 #include <cuda_bf16.h>

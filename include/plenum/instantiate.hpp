@@ -4,7 +4,7 @@
 // floats are reduced if their headers come first.
 
 #include <plenum/interop/any_communicator.hpp>
-#include <plenum/interop/any_issue.hpp>
+#include <plenum/interop/detail/any_issue.hpp>
 
 namespace plenum::detail {
 template stats run_instantiated(host_communicator&, const any_call&);

@@ -2,7 +2,7 @@
 
 // Communicators and collectives, for both spaces.
 
-#include <plenum/communicator/distant_backend.cuh>
 #include <plenum/core.cuh>
+#include <plenum/detail/init/multi_process.cuh>
 #include <plenum/plenum.hpp>
 #include <plenum/transport/ipc.cuh>

@@ -2,9 +2,9 @@
 
 // Communicators and collectives for host memory. They need no CUDA.
 
-#include <plenum/bootstrap/reunion.hpp>
-#include <plenum/bootstrap/unique_id.hpp>
 #include <plenum/communicator/defaults.hpp>
-#include <plenum/communicator/distant_backend.hpp>
 #include <plenum/communicator/environment.hpp>
+#include <plenum/communicator/unique_id.hpp>
 #include <plenum/core.hpp>
+#include <plenum/detail/bootstrap/child_rendezvous.hpp>
+#include <plenum/detail/init/multi_process.hpp>

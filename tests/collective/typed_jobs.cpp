@@ -175,9 +175,9 @@ void check_wire([[maybe_unused]] const member& mine, [[maybe_unused]] const held
 }
 
 #if defined(__CUDACC__)
-/// Sends blocks of uneven lengths by counts on the device. The output of rank 1 has `spare` more
-/// elements than it needs.
-void check_dispatch(const member& mine, int spare) {
+/// Sends blocks of uneven lengths by counts on the device. The output of rank 1 has `temp_storage`
+/// more elements than it needs.
+void check_dispatch(const member& mine, int temp_storage) {
   const int me = mine.comm.rank();
   const auto length = [](int from, int to) { return (from + 2 * to) % 4 * 30'001; };
   const auto append = [&](std::vector<int>& values, int from, int to) {
@@ -190,7 +190,8 @@ void check_dispatch(const member& mine, int spare) {
       mine, tabulate(3, [&](std::size_t to) { return append(sent, me, static_cast<int>(to)); }));
   const auto expected_counts =
       tabulate(3, [&](std::size_t from) { return append(expected, static_cast<int>(from), me); });
-  expected.resize(static_cast<std::size_t>(std::ssize(expected) + (me == 1 ? spare : 0)), -1);
+  expected.resize(static_cast<std::size_t>(std::ssize(expected) + (me == 1 ? temp_storage : 0)),
+                  -1);
 
   const held in(mine, sent);
   const held out(mine, std::vector(expected.size(), -1));

@@ -1,8 +1,8 @@
 #include "fuzz/target.hpp"
 
-#include <plenum/bootstrap/frame_line.hpp>
-#include <plenum/communicator/heartbeat.hpp>
-#include <plenum/communicator/inquest.hpp>
+#include <plenum/detail/control/monitor_messages.hpp>
+#include <plenum/detail/fault/diagnose.hpp>
+#include <plenum/detail/socket/frame_connection.hpp>
 
 #include <sys/socket.h>
 
@@ -25,21 +25,24 @@ connection replay(std::string_view input) {
 }
 
 /// Reads frames as the ranks' beats in turn, and judges the petitions among them.
-void hold_inquests(frame_line line) {
-  evidence all(4);
+void hold_inquests(frame_connection line) {
+  job_snapshot all(4);
   for (int rank = 0; const std::optional<frame> next = line.next(); rank = (rank + 1) % 4) {
     require(next->data.size() <= frame::most_bytes, "a frame within the limit");
     if (next->type == frame::kind::beat && next->as<heartbeat>().said.is_sound()) {
       const auto beat = next->as<heartbeat>();
-      all[rank] = {beat.said, static_cast<witness::state>(beat.asks % 4)};
-    } else if (next->type == frame::kind::petition) {
-      const plenum::error suspicion = next->as<petition>().suspicion.read();
-      require(stillness_of(chain_of(suspicion, rank, all), all) >= 0, "a time");
+      all[rank] = {beat.said, static_cast<rank_snapshot::state>(beat.asks % 4)};
+    } else if (next->type == frame::kind::diagnosis_request) {
+      const plenum::error local_error = next->as<diagnosis_request>().local_error.read();
+      require(stillness_of(chain_of(local_error, rank, all), all) >= 0, "a time");
       static_cast<void>(disagreement(rank, all).lacks_voices());
-      require(frame::of(with_record(judge(suspicion, rank, all), all)).failure().code().value() > 0,
-              "a failure");
-    } else if (next->type == frame::kind::summons) {
-      require(!next->as<summons>().place.address.or_at("::1").to_string().empty(), "a name");
+      require(
+          frame::of(with_record(diagnose(local_error, rank, all), all)).failure().code().value() >
+              0,
+          "a failure");
+    } else if (next->type == frame::kind::shrink_decision) {
+      require(!next->as<shrink_decision>().place.address.or_at("::1").to_string().empty(),
+              "a name");
     }
   }
 }
@@ -66,6 +69,6 @@ void until_it_ends(const Read& read) {
 }  // namespace
 
 void examine(std::string_view input) {
-  until_it_ends([&] { hold_inquests(frame_line(replay(input))); });
+  until_it_ends([&] { hold_inquests(frame_connection(replay(input))); });
   until_it_ends([&] { hear_rounds(replay(input)); });
 }

@@ -1,6 +1,6 @@
 #include "fuzz/target.hpp"
 
-#include <plenum/bootstrap/doorman.hpp>
+#include <plenum/detail/socket/listener.hpp>
 
 #include <chrono>
 #include <span>
@@ -20,12 +20,12 @@ void examine(std::string_view input) {
 
   static socket_context context;
   const secret key = random_secret();
-  doorman door(context, socket_address::abstract(random_secret()[0]), key, {challenges});
-  connection line = connection::dial(context, door.address());
+  listener acceptor(context, socket_address::abstract(random_secret()[0]), key, {challenges});
+  connection line = connection::dial(context, acceptor.address());
   const deadline limit = after(std::chrono::seconds(5));
-  const greeting hello = greeting::of(key, 3, 4);
+  const auth_hello hello = auth_hello::of(key, 3, 4);
   bool is_in = false;
-  const auto knock = [&] { is_in = door.admit().has_value() || is_in; };
+  const auto knock = [&] { is_in = acceptor.admit().has_value() || is_in; };
 
   if (greets) line.send_all(&hello, sizeof(hello), limit);
   knock();

@@ -1,6 +1,6 @@
 #include "fuzz/target.hpp"
 
-#include <plenum/bootstrap/unique_id.hpp>
+#include <plenum/communicator/unique_id.hpp>
 
 #include <string>
 #include <string_view>

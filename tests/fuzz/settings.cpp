@@ -1,10 +1,10 @@
 #include "fuzz/target.hpp"
 
-#include <plenum/algorithm/tuning_file.hpp>
-#include <plenum/bootstrap/address.hpp>
-#include <plenum/bootstrap/job_key.hpp>
-#include <plenum/bootstrap/launcher.hpp>
-#include <plenum/core/logger.hpp>
+#include <plenum/detail/bootstrap/job_key.hpp>
+#include <plenum/detail/bootstrap/launcher.hpp>
+#include <plenum/detail/socket/address.hpp>
+#include <plenum/detail/topology/tuning_file.hpp>
+#include <plenum/detail/trace/logger.hpp>
 
 #include <unistd.h>
 

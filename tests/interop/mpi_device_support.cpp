@@ -17,11 +17,12 @@ struct situation {
   std::optional<bool> cuda_query = {};
   std::optional<bool> gpu_query = {};
 
-  std::string verdict() const {
+  std::string serialized_error() const {
     const auto read = [this](const char* name) {
       return settings.contains(name) ? std::string_view(settings.at(name)) : std::string_view();
     };
-    const auto found = plenum::detail::judge_device_support({library, cuda_query, gpu_query, read});
+    const auto found =
+        plenum::detail::decide_device_support({library, cuda_query, gpu_query, read});
     return (found.takes_device_pointers ? "yes: " : "no: ") + found.reason;
   }
 };
@@ -58,10 +59,10 @@ TEST_CASE("the override goes before the query, and that before the vendor's swit
       {{mpich}, unsure},
       {{cray, {{"MPIR_CVAR_ENABLE_GPU", "1"}}}, unsure},
       {{open_mpi, {{"MV2_USE_CUDA", "1"}, {"PSP_CUDA", "1"}}}, unsure}};
-  for (const auto& [given, expected] : rows) CHECK(given.verdict() == expected);
+  for (const auto& [given, expected] : rows) CHECK(given.serialized_error() == expected);
 
   const situation typo{open_mpi, {{wish, "maybe"}}};
-  CHECK(rig::outcome::of([&] { typo.verdict(); }) ==
+  CHECK(rig::outcome::of([&] { typo.serialized_error(); }) ==
         rig::refusal("is \"maybe\"; set it to 0 or 1"));
 }
 

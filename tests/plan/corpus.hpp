@@ -1,6 +1,6 @@
 #pragma once
 
-#include <plenum/core/text.hpp>
+#include <plenum/detail/util/text.hpp>
 
 #include <algorithm>
 #include <filesystem>

@@ -220,8 +220,9 @@ TEST_CASE("packets outlive the wrap of their epoch") {
     const plenum::plan plan = own_plans::packet_all_reduce(2, plenum::sum);
     check_plan(mine, plan, {5000});
     // Two small calls take the epoch round, and then it comes to those of these packets again.
-    const plan_job& job =
-        venue_list::of(*access::state(mine.comm)).find({program_of(plan)->digest, 16, 1})->job();
+    const plan_job& job = plan_workspaces::of(*access::state(mine.comm))
+                              .find({program_of(plan)->digest, 16, 1})
+                              ->job();
     const packet epochs[] = {0xffff'fffe, 0xffff'fffe};
     rig::transfer(job.epochs, epochs, sizeof(epochs));
     plenum::barrier(access::host_side(mine.comm));

@@ -16,7 +16,7 @@ using own_plans::block;
 using plenum::plan_fault;
 
 /// A plan for two ranks, each with a block that `body(builder, block, rank, peer)` fills.
-plenum::plan_report judge(
+plenum::plan_report diagnose(
     plenum::plan_options top,
     const std::function<void(builder&, block&, builder::link, int, int)>& body,
     builder::over way = builder::over::memory) {
@@ -43,35 +43,35 @@ TEST_CASE("sound plans are accepted") {
   for (const plenum::plan& plan : plans) {
     check_fault(plenum::verify(plan), plan_fault::none, "it computes " + plan.collective());
   }
-  check_fault(judge({.collective = "mine"}, [](auto&&...) {}), plan_fault::none,
+  check_fault(diagnose({.collective = "mine"}, [](auto&&...) {}), plan_fault::none,
               "its result is not checked");
 }
 
 TEST_CASE("a race names both operations") {
-  check_fault(judge(swap,
-                    [](builder&, block& mine, auto link, int rank, int peer) {
-                      mine.signal(link).copy(builder::input(rank, 0), builder::scratch(peer, 0));
-                      mine.wait(link).copy(builder::scratch(rank, 0), builder::output(rank, 0));
-                    }),
+  check_fault(diagnose(swap,
+                       [](builder&, block& mine, auto link, int rank, int peer) {
+                         mine.signal(link).copy(builder::input(rank, 0), builder::scratch(peer, 0));
+                         mine.wait(link).copy(builder::scratch(rank, 0), builder::output(rank, 0));
+                       }),
               plan_fault::race,
               "gpus[0].threadblocks[0].ops[3] (put) and gpus[1].threadblocks[0].ops[7] (copy) "
               "conflict: the first writes scratch chunk 0 of rank 1");
-  check_fault(judge(swap,
-                    [](builder&, block& mine, auto link, int rank, int peer) {
-                      mine.signal(link).wait(link).copy(builder::input(peer, 0),
-                                                        builder::output(rank, 0));
-                    }),
+  check_fault(diagnose(swap,
+                       [](builder&, block& mine, auto link, int rank, int peer) {
+                         mine.signal(link).wait(link).copy(builder::input(peer, 0),
+                                                           builder::output(rank, 0));
+                       }),
               plan_fault::race, "'s call");
-  check_fault(judge({.collective = "mine", .input_chunks = 3, .output_chunks = 3},
-                    [](builder&, block& mine, auto, int rank, int) {
-                      mine.copy(builder::output(rank, 0, 2), builder::output(rank, 1, 2));
-                    }),
+  check_fault(diagnose({.collective = "mine", .input_chunks = 3, .output_chunks = 3},
+                       [](builder&, block& mine, auto, int rank, int) {
+                         mine.copy(builder::output(rank, 0, 2), builder::output(rank, 1, 2));
+                       }),
               plan_fault::race, "its own operands overlap");
 }
 
 TEST_CASE("a port reads its source until it is flushed") {
   const bool flushes = GENERATE(false, true);
-  check_fault(judge(
+  check_fault(diagnose(
                   swap,
                   [&](builder&, block& mine, auto link, int rank, int peer) {
                     mine.put(link, builder::input(rank, 0), builder::output(peer, 0)).signal(link);
@@ -84,18 +84,18 @@ TEST_CASE("a port reads its source until it is flushed") {
 }
 
 TEST_CASE("a packet shows nothing but itself, and is written once") {
-  check_fault(judge(swap,
-                    [](builder&, block& mine, auto, int rank, int peer) {
-                      mine.copy(builder::input(rank, 0), builder::output(peer, 0));
-                      mine.copy(builder::input(rank, 0), builder::packets(peer, 0));
-                      mine.copy(builder::packets(rank, 0), builder::scratch(rank, 1));
-                    }),
+  check_fault(diagnose(swap,
+                       [](builder&, block& mine, auto, int rank, int peer) {
+                         mine.copy(builder::input(rank, 0), builder::output(peer, 0));
+                         mine.copy(builder::input(rank, 0), builder::packets(peer, 0));
+                         mine.copy(builder::packets(rank, 0), builder::scratch(rank, 1));
+                       }),
               plan_fault::race, "use a signal");
-  check_fault(judge(swap,
-                    [](builder&, block& mine, auto, int rank, int) {
-                      mine.copy(builder::input(rank, 0), builder::packets(rank, 0));
-                      mine.copy(builder::output(rank, 0), builder::packets(rank, 0));
-                    }),
+  check_fault(diagnose(swap,
+                       [](builder&, block& mine, auto, int rank, int) {
+                         mine.copy(builder::input(rank, 0), builder::packets(rank, 0));
+                         mine.copy(builder::output(rank, 0), builder::packets(rank, 0));
+                       }),
               plan_fault::race, "under one flag");
 }
 
@@ -115,16 +115,16 @@ TEST_CASE("pipelines that keep pace with each other only at some sizes are found
 
 TEST_CASE("a sendrecv must give each rank the input of another") {
   check_fault(
-      judge(swap, [](builder&, block& mine, auto, int rank,
-                     int) { mine.copy(builder::input(rank, 0), builder::output(rank, 0)); }),
+      diagnose(swap, [](builder&, block& mine, auto, int rank,
+                        int) { mine.copy(builder::input(rank, 0), builder::output(rank, 0)); }),
       plan_fault::wrong_result, "of rank 0, but sendrecv gives input chunk 0 of rank 1");
 }
 
 TEST_CASE("signals and waits that may swap places are a race, unless that is all one") {
   const int shape = GENERATE(0, 1, 2);
-  const auto report = judge({.collective = "mine", .output_chunks = 2}, [&](builder& made,
-                                                                            block& mine, auto,
-                                                                            int rank, int) {
+  const auto report = diagnose({.collective = "mine", .output_chunks = 2}, [&](builder& made,
+                                                                               block& mine, auto,
+                                                                               int rank, int) {
     const builder::semaphore done = made.add_semaphore(rank);
     for (const int i : {0, 1}) {
       made.add_block(rank).copy(builder::input(rank, 0), builder::scratch(rank, i)).release(done);
@@ -137,29 +137,29 @@ TEST_CASE("signals and waits that may swap places are a race, unless that is all
   check_fault(report, shape == 0 ? plan_fault::none : plan_fault::race,
               shape == 0 ? "no race" : "meant for the other");
 
-  check_fault(judge({.collective = "mine"},
-                    [](builder& made, block&, auto, int rank, int) {
-                      for (int i = 0; i < 4; ++i) made.add_block(rank).barrier(0, 2);
-                    }),
+  check_fault(diagnose({.collective = "mine"},
+                       [](builder& made, block&, auto, int rank, int) {
+                         for (int i = 0; i < 4; ++i) made.add_block(rank).barrier(0, 2);
+                       }),
               plan_fault::race, "either may fill the barrier");
 }
 
 TEST_CASE("a deadlock names the waits") {
-  check_fault(
-      judge(swap, [](builder&, block& mine, auto link, int, int) { mine.wait(link).signal(link); }),
-      plan_fault::deadlock,
-      "gpus[0].threadblocks[0].ops[1] (wait), gpus[1].threadblocks[0].ops[1] (wait)");
-  check_fault(judge(swap, [](builder&, block& mine, auto, int, int) { mine.barrier(0, 2); }),
+  check_fault(diagnose(swap, [](builder&, block& mine, auto link, int,
+                                int) { mine.wait(link).signal(link); }),
+              plan_fault::deadlock,
+              "gpus[0].threadblocks[0].ops[1] (wait), gpus[1].threadblocks[0].ops[1] (wait)");
+  check_fault(diagnose(swap, [](builder&, block& mine, auto, int, int) { mine.barrier(0, 2); }),
               plan_fault::deadlock, "(barrier)");
   check_fault(
-      judge({.collective = "mine"}, [](builder& made, block& mine, auto, int rank,
-                                       int) { mine.acquire(made.add_semaphore(rank, 100)); }),
+      diagnose({.collective = "mine"}, [](builder& made, block& mine, auto, int rank,
+                                          int) { mine.acquire(made.add_semaphore(rank, 100)); }),
       plan_fault::deadlock, "acquired more often");
 }
 
 TEST_CASE("a wrong result names the chunk and its last writer") {
   const auto reduce = [](int terms, builder::operation second) {
-    return judge({}, [=](builder&, block& mine, auto link, int rank, int peer) {
+    return diagnose({}, [=](builder&, block& mine, auto link, int rank, int peer) {
       std::vector from{builder::input(rank, 0)};
       from.resize(static_cast<std::size_t>(terms), builder::input(peer, 0));
       mine.reduce(from, {builder::output(rank, 0)}, rank == 0 ? plenum::sum : second)
@@ -174,10 +174,10 @@ TEST_CASE("a wrong result names the chunk and its last writer") {
               "gpus[1].threadblocks[0].ops[1] (re) wrote it last");
   check_fault(reduce(3, plenum::sum), plan_fault::wrong_result, "no reduction of the inputs");
   check_fault(reduce(2, plenum::minimum), plan_fault::wrong_result, "min(");
-  check_fault(judge({.collective = "broadcast"},
-                    [](builder&, block& mine, auto, int rank, int) {
-                      mine.copy(builder::input(rank, 0), builder::output(rank, 0));
-                    }),
+  check_fault(diagnose({.collective = "broadcast"},
+                       [](builder&, block& mine, auto, int rank, int) {
+                         mine.copy(builder::input(rank, 0), builder::output(rank, 0));
+                       }),
               plan_fault::wrong_result, "but broadcast gives input chunk 0 of rank 0");
 }
 
@@ -191,9 +191,10 @@ TEST_CASE("a plan that is too long to verify is refused") {
 TEST_CASE("a collective is checked however it is spelt") {
   const auto idle = [](auto&&...) {};
   for (const char* name : {"AllReduce", "all_reduce", "ALL-REDUCE", "All Reduce"}) {
-    check_fault(judge({.collective = name}, idle), plan_fault::wrong_result, "but allreduce gives");
+    check_fault(diagnose({.collective = name}, idle), plan_fault::wrong_result,
+                "but allreduce gives");
   }
-  check_fault(judge({.collective = "AllGather"}, idle), plan_fault::wrong_result,
+  check_fault(diagnose({.collective = "AllGather"}, idle), plan_fault::wrong_result,
               "do not suit allgather");
 }
 

@@ -254,14 +254,14 @@ class actor {
     if (std::ranges::count(culprits_, rank_) != 0 && plan_.hits_process()) pause();
     if (end.message == "thrown") return;
     if (plan_.what == kind::kill) shared_.note_delay();
-    const rig::outcome verdict = rig::outcome::of([&] {
+    const rig::outcome serialized_error = rig::outcome::of([&] {
       check(end);
       if (plan_.shrinks && (plan_.what != kind::idle || rank_ != plan_.victim)) go_on();
     });
     if (++done() == plan_.size() - static_cast<int>(culprits_.size()) && plan_.what == kind::stop) {
       kill(stopped_process(), SIGKILL);
     }
-    expect(!verdict.code, verdict.message);
+    expect(!serialized_error.code, serialized_error.message);
   }
 
  private:

@@ -20,9 +20,9 @@ inline plenum::options job_options() {
 /// A port on loopback, which is free again once this is gone.
 struct listener {
   plenum::detail::socket_context context;
-  plenum::detail::doorman door{
+  plenum::detail::listener acceptor{
       context, {boost::asio::ip::address_v4::loopback(), 0}, plenum::detail::random_secret()};
-  std::string port = std::to_string(door.address().ip().port());
+  std::string port = std::to_string(acceptor.address().ip().port());
 };
 
 /// The id of a job, which rank 0 creates.

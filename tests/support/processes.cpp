@@ -1,8 +1,8 @@
 #include "support/catch.hpp"
 #include "support/processes.hpp"
 
-#include <plenum/core/deadline.hpp>
-#include <plenum/core/verdict.hpp>
+#include <plenum/detail/util/deadline.hpp>
+#include <plenum/detail/util/serialized_error.hpp>
 
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -23,11 +23,11 @@
 namespace rig {
 namespace {
 
-using plenum::detail::verdict;
+using plenum::detail::serialized_error;
 
 struct blackboard {
   common shared;
-  verdict ends[64];
+  serialized_error ends[64];
 };
 
 std::chrono::steady_clock::duration slowest{};
@@ -47,7 +47,7 @@ std::array<std::ptrdiff_t, 3> belongings() {
 
 thread_local std::array<std::ptrdiff_t, 3> first_belongings;
 
-void run_rank(const std::function<void()>& body, verdict& end, bool is_alone) {
+void run_rank(const std::function<void()>& body, serialized_error& end, bool is_alone) {
   try {
     if (is_alone) first_belongings = belongings();
     body();
@@ -64,7 +64,7 @@ std::vector<outcome> run_processes(const std::vector<int>& processes,
                                    const std::function<void(int, common&)>& body) {
   void* const pages =
       mmap(nullptr, sizeof(blackboard), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  auto& board = *static_cast<blackboard*>(pages);
+  auto& status_block = *static_cast<blackboard*>(pages);
   std::fflush(nullptr);
   std::map<int, pid_t> children;
   for (const int process : std::set(processes.begin(), processes.end())) {
@@ -82,7 +82,7 @@ std::vector<outcome> run_processes(const std::vector<int>& processes,
     for (int rank = 0; const int home : processes) {
       if (home == process) {
         threads.emplace_back([&, rank] {
-          run_rank([&] { body(rank, board.shared); }, board.ends[rank],
+          run_rank([&] { body(rank, status_block.shared); }, status_block.ends[rank],
                    std::ranges::count(processes, process) == 1);
         });
       }
@@ -96,7 +96,7 @@ std::vector<outcome> run_processes(const std::vector<int>& processes,
   for (const auto& [process, child] : children) waitpid(child, &statuses[process], 0);
   std::vector<outcome> outcomes;
   outcomes.reserve(processes.size());
-  for (const verdict* end = board.ends; const int process : processes) {
+  for (const serialized_error* end = status_block.ends; const int process : processes) {
     outcomes.push_back(outcome::of([&] {
       const int status = statuses[process];
       if (status != 0) {
@@ -108,8 +108,9 @@ std::vector<outcome> run_processes(const std::vector<int>& processes,
     }));
     ++end;
   }
-  if (board.shared.noticed != 0) {
-    slowest = std::max(slowest, decltype(slowest)(board.shared.noticed - board.shared.struck));
+  if (status_block.shared.noticed != 0) {
+    slowest = std::max(slowest,
+                       decltype(slowest)(status_block.shared.noticed - status_block.shared.struck));
   }
   munmap(pages, sizeof(blackboard));
   return outcomes;

@@ -6,10 +6,10 @@
 #include "support/rig.hpp"
 
 #if defined(__CUDACC__)
-#include <plenum/channel/ground.cuh>
+#include <plenum/channel/detail/space_traits.cuh>
 #include <plenum/plenum.cuh>
 #else
-#include <plenum/channel/ground.hpp>
+#include <plenum/channel/detail/space_traits.hpp>
 #endif
 
 #include <functional>
@@ -31,13 +31,14 @@ struct rank_tools {
 
   void finish() const { comm.synchronize(stream); }
 #else
-  void finish() const { plenum::detail::access::state(comm)->health().throw_if_failed(); }
+  void finish() const { plenum::detail::access::state(comm)->error_state().throw_if_failed(); }
 #endif
 
   /// `image` in a `plenum::buffer`, or else in memory that other processes cannot map.
   std::shared_ptr<std::byte> copy_of(const bytes& image, bool in_buffer) const {
     if (!in_buffer) {
-      return plenum::detail::ground<space>::upload(*plenum::detail::access::state(comm), image)
+      return plenum::detail::space_traits<space>::upload(*plenum::detail::access::state(comm),
+                                                         image)
           .memory;
     }
     const auto owner = std::make_shared<plenum::buffer<std::byte, space>>(comm, image.size());

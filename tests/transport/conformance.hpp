@@ -68,7 +68,7 @@ plenum::region plain_memory([[maybe_unused]] const Comm& comm, std::size_t bytes
 #if defined(__CUDACC__)
   return plenum::detail::allocate_device(comm.device(), bytes);
 #else
-  return plenum::detail::allocate_host(bytes, plenum::detail::audience::process);
+  return plenum::detail::allocate_host(bytes, plenum::detail::sharing_scope::process);
 #endif
 }
 

@@ -13,7 +13,7 @@ TEMPLATE_TEST_CASE("a handle within a process is safe to use after its owner has
                    plenum::transport::p2p, plenum::transport::ipc) {
   const auto map = [](const auto& handle) { return TestType().map(handle, {}); };
   const auto allocate = [] {
-    return plenum::detail::allocate_host(64, plenum::detail::audience::process);
+    return plenum::detail::allocate_host(64, plenum::detail::sharing_scope::process);
   };
   typename TestType::handle stale;
   {

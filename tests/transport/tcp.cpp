@@ -1,6 +1,6 @@
 #include "support/catch.hpp"
 
-#include <plenum/core/threads.hpp>
+#include <plenum/detail/util/threads.hpp>
 #include <plenum/transport/tcp.hpp>
 
 #include <algorithm>
@@ -70,7 +70,7 @@ TEST_CASE("bytes arrive in order, from one thread or several, while a stranger k
   pair link(GENERATE(1, 8));
   plenum::detail::socket_context context;
   auto stranger = plenum::detail::connection::dial(context, link.second_address);
-  const auto guess = plenum::detail::greeting::of({12, 35}, 0, 0);
+  const auto guess = plenum::detail::auth_hello::of({12, 35}, 0, 0);
   REQUIRE(stranger.send_all(&guess, sizeof(guess), plenum::detail::after(5s)));
 
   bool right[2] = {};

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <plenum/algorithm/block_team.cuh>
-#include <plenum/algorithm/inbox.hpp>
-#include <plenum/algorithm/lane.hpp>
-#include <plenum/algorithm/packets.hpp>
 #include <plenum/channel/channel.hpp>
-#include <plenum/channel/exposure.hpp>
-#include <plenum/channel/ground.cuh>
-#include <plenum/core/bytes.hpp>
+#include <plenum/channel/detail/space_traits.cuh>
+#include <plenum/channel/detail/window.hpp>
+#include <plenum/detail/device/kernels/team.cuh>
+#include <plenum/detail/protocol/ll_buffer.hpp>
+#include <plenum/detail/protocol/one_shot.hpp>
+#include <plenum/detail/protocol/stripe.hpp>
+#include <plenum/detail/util/bytes.hpp>
 #include <plenum/memory/device_memory.cuh>
 #include <plenum/op/cccl_functors.cuh>
 #include <plenum/op/functors.hpp>
@@ -90,8 +90,8 @@ class block_all_reduce {
 
     const unsigned block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
     const unsigned stride = units * blockDim.x;
-    block_team team(context_, {block, island_.shape.lanes, states_ + block, island_.call});
-    if (block >= island_.shape.lanes || stride * shape.packets > island_.shape.data_packets ||
+    block_team team(context_, {block, island_.shape.stripes, states_ + block, island_.call});
+    if (block >= island_.shape.stripes || stride * shape.packets > island_.shape.data_packets ||
         blockDim.y * blockDim.z != 1) {
       team.report_misuse(misuse::no_room);
       return false;
@@ -99,9 +99,9 @@ class block_all_reduce {
 
     std::uint32_t step = 0;
     bool ok = team.claim(step);
-    lane line(team, island_, step);
+    stripe line(team, island_, step);
     line.advance();
-    const packet_job job{items, items, parts};
+    const one_shot_job job{items, items, parts};
     PLENUM_UNROLL
     for (unsigned i = 0; i < units; ++i) {
       if (ok) packet_unit<block_team, Reduction>(job, i).send(line, place(i), stride);
@@ -120,7 +120,7 @@ class block_all_reduce {
 
   detail::kernel_context context_;
   detail::island_view island_;
-  detail::lane_state* states_ = nullptr;
+  detail::stripe_state* states_ = nullptr;
 };
 
 /// Owns the memory through which `block_all_reduce` works.
@@ -138,35 +138,37 @@ class all_reduce_channel {
     using namespace detail;
     constexpr std::size_t most_bytes = 64 * kibibyte;
     rank_state& rank = *access::state(comm);
-    if (!rank.island().roster().one_island()) {
-      refuse(
+    if (!rank.island().peer_table().one_island()) {
+      throw_invalid_argument(
           "block_all_reduce needs ranks that all map each other; split the communicator by host");
     }
     check_lines("blocks", blocks);
     if (items == 0 || items > most_bytes / sizeof(T)) {
-      refuse("a block reduces from 1 to ", most_bytes / sizeof(T), " of these items, not ", items);
+      throw_invalid_argument("a block reduces from 1 to ", most_bytes / sizeof(T),
+                             " of these items, not ", items);
     }
     // A thread's last unit may hold only one item.
     const std::size_t packets = items * unit_shape::of(sizeof(T)).packets;
-    const inbox_shape shape{static_cast<unsigned>(blocks),
-                            static_cast<unsigned>(round_up(packets, inbox_shape::flag_packets))};
+    const ll_shape shape{static_cast<unsigned>(blocks),
+                         static_cast<unsigned>(round_up(packets, ll_shape::flag_packets))};
     const std::size_t words = shape.bytes(comm.size()) / sizeof(packet);
-    if (words >> 32 != 0) refuse("so many blocks, items and ranks need over 32 GiB; pass fewer");
+    if (words >> 32 != 0)
+      throw_invalid_argument("so many blocks, items and ranks need over 32 GiB; pass fewer");
 
     memory_ = expose(comm, {sign_channel<T>(items, concat(blocks, " blocks")),
                             0,
                             words,
-                            std::vector<packet>(shape.lanes),
+                            std::vector<packet>(shape.stripes),
                             {}});
-    table<packet*> inboxes(comm.size());
-    for (int peer = 0; peer < comm.size(); ++peer) inboxes[peer] = memory_->words_of(peer);
-    inboxes_ =
-        copy_to_device(comm.device(), std::as_bytes(std::span(inboxes.begin(), inboxes.end())));
-    rank.meeting_place().barrier();
-    view_.context_ = ground<device_space>::context_of(rank);
+    table<packet*> ll_buffers(comm.size());
+    for (int peer = 0; peer < comm.size(); ++peer) ll_buffers[peer] = memory_->words_of(peer);
+    ll_buffers_ = copy_to_device(comm.device(),
+                                 std::as_bytes(std::span(ll_buffers.begin(), ll_buffers.end())));
+    rank.barrier().barrier();
+    view_.context_ = space_traits<device_space>::context_of(rank);
     view_.island_ = {comm.rank(), comm.size(), kernel_report::no_call, shape,
-                     start_of<packet*>(inboxes_)};
-    view_.states_ = reinterpret_cast<lane_state*>(memory_->view().own);
+                     start_of<packet*>(ll_buffers_)};
+    view_.states_ = reinterpret_cast<stripe_state*>(memory_->view().own);
   }
 
   /// Leaves `other` empty.
@@ -177,13 +179,14 @@ class all_reduce_channel {
 
   /// What a kernel takes.
   const block_all_reduce<T>& view() const {
-    if (!memory_) detail::refuse("the channel is empty; make one from a communicator");
+    if (!memory_)
+      detail::throw_invalid_argument("the channel is empty; make one from a communicator");
     return view_;
   }
 
  private:
-  std::shared_ptr<const detail::exposure> memory_;
-  region inboxes_;
+  std::shared_ptr<const detail::exposed_window> memory_;
+  region ll_buffers_;
   block_all_reduce<T> view_;
 };
 

@@ -4,4 +4,4 @@
 
 #include <plenum/channel/block_all_reduce.cuh>
 #include <plenum/channel/channel.hpp>
-#include <plenum/channel/ground.cuh>
+#include <plenum/channel/detail/space_traits.cuh>

@@ -1,17 +1,17 @@
 #pragma once
 
-#include <plenum/channel/exposure.hpp>
-#include <plenum/channel/ground.hpp>
+#include <plenum/channel/detail/space_traits.hpp>
+#include <plenum/channel/detail/window.hpp>
 #include <plenum/channel/view.hpp>
-#include <plenum/communicator/call_queue.hpp>
 #include <plenum/communicator/communicator.hpp>
 #include <plenum/core/error.hpp>
-#include <plenum/core/fork.hpp>
-#include <plenum/core/signature.hpp>
-#include <plenum/core/text.hpp>
+#include <plenum/detail/call/signature.hpp>
+#include <plenum/detail/enqueue/group_queue.hpp>
+#include <plenum/detail/enqueue/sign.hpp>
+#include <plenum/detail/util/fork.hpp>
+#include <plenum/detail/util/text.hpp>
 #include <plenum/memory/space.hpp>
 #include <plenum/op/element.hpp>
-#include <plenum/op/sign.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -39,13 +39,13 @@ inline constexpr int most_lines = 65'536;
 inline void check_extent(std::string_view what, std::size_t count, std::size_t element_bytes) {
   constexpr std::size_t most_bytes = std::size_t{1} << 46;
   if (count <= most_bytes / element_bytes) return;
-  refuse("a channel with ", count, " ", what, " of ", element_bytes,
-         " bytes exceeds the address space");
+  throw_invalid_argument("a channel with ", count, " ", what, " of ", element_bytes,
+                         " bytes exceeds the address space");
 }
 
 inline void check_lines(std::string_view what, int count) {
   if (count < 1 || count > most_lines) {
-    refuse("a channel has from 1 to ", most_lines, " ", what, ", not ", count);
+    throw_invalid_argument("a channel has from 1 to ", most_lines, " ", what, ", not ", count);
   }
 }
 
@@ -61,15 +61,15 @@ signature sign_channel(std::size_t count, std::string_view options) {
 
 /// Makes the memory of a channel. It holds the rank, whose workspace its kernels report through.
 template <class Space, class... Transports>
-std::shared_ptr<const exposure> expose(communicator<Space, Transports...>& comm,
-                                       const exposure::terms& asked) {
-  refuse_in_group("making a channel", "give each rank a thread for it");
+std::shared_ptr<const exposed_window> expose(communicator<Space, Transports...>& comm,
+                                             const exposed_window::terms& asked) {
+  require_no_group("making a channel", "give each rank a thread for it");
   const std::shared_ptr<rank_state>& rank = access::state(comm);
   rank_state& host = *access::state(access::host_side(comm));
   host.catch_up();
-  const auto made = std::make_shared<std::pair<std::shared_ptr<rank_state>, exposure>>(
-      rank, exposure(ground<Space>(), *rank, host, asked));
-  return kept_from_children<const exposure>({made, &made->second});
+  const auto made = std::make_shared<std::pair<std::shared_ptr<rank_state>, exposed_window>>(
+      rank, exposed_window(space_traits<Space>(), *rank, host, asked));
+  return kept_from_children<const exposed_window>({made, &made->second});
 }
 
 }  // namespace detail
@@ -101,14 +101,14 @@ class channel {
 
     view_.shape_ = {size, settings.packets, settings.lines};
     const std::size_t counters = view_.shape_.counter(comm.size(), 0);
-    detail::exposure::terms asked{
+    detail::exposed_window::terms asked{
         detail::sign_channel<T>(size, detail::concat(settings.lines, " ", settings.packets)),
         size * sizeof(T), counters + settings.packets * words,
         std::vector<detail::packet>(counters),
         std::vector<int>(static_cast<std::size_t>(comm.size()))};
     std::iota(asked.peers.begin(), asked.peers.end(), 0);
     memory_ = detail::expose(comm, asked);
-    view_.context_ = detail::ground<Space>::context_of(*detail::access::state(comm));
+    view_.context_ = detail::space_traits<Space>::context_of(*detail::access::state(comm));
     view_.memory_ = memory_->view();
     view_.data_ = reinterpret_cast<T*>(memory_->data());
   }
@@ -129,7 +129,8 @@ class channel {
 
   /// What kernels and threads use it through.
   const channel_view<T, Space>& view() const {
-    if (!memory_) detail::refuse("the channel is empty; make one from a communicator");
+    if (!memory_)
+      detail::throw_invalid_argument("the channel is empty; make one from a communicator");
     owner_.require_current("channel");
     return view_;
   }
@@ -141,7 +142,7 @@ class channel {
   std::size_t size() const noexcept { return view_.size(); }
 
  private:
-  std::shared_ptr<const detail::exposure> memory_;
+  std::shared_ptr<const detail::exposed_window> memory_;
   channel_view<T, Space> view_;
   detail::owning_process owner_;
 };

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <plenum/algorithm/alarm.hpp>
-#include <plenum/algorithm/inbox.hpp>
-#include <plenum/channel/ground.hpp>
-#include <plenum/channel/one_sided.hpp>
-#include <plenum/core/bytes.hpp>
+#include <plenum/channel/detail/one_sided.hpp>
+#include <plenum/channel/detail/space_traits.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/detail/protocol/abort_flag.hpp>
+#include <plenum/detail/protocol/ll_buffer.hpp>
+#include <plenum/detail/util/bytes.hpp>
 #include <plenum/memory/space.hpp>
 #include <plenum/op/element.hpp>
 
@@ -32,7 +32,7 @@ struct channel_shape {
   PLENUM_HOST_DEVICE constexpr std::size_t counter(int rank, int line) const {
     return (static_cast<std::size_t>(rank) * static_cast<std::size_t>(lines) +
             static_cast<std::size_t>(line)) *
-           exposure_view::stride;
+           window_view::stride;
   }
 };
 
@@ -65,7 +65,7 @@ class channel_link {
     if (!admits(to, from, count, shape().size, false)) return false;
     if (is_mapped()) return copy(data() + to, view_.data() + from, count);
     return lead([&](const attempts& thread) {
-      return thread.place({detail::gateway_order::kind::data, peer_, to * sizeof(T),
+      return thread.place({detail::work_request::kind::data, peer_, to * sizeof(T),
                            from * sizeof(T), count * sizeof(T)});
     });
   }
@@ -144,7 +144,7 @@ class channel_link {
  private:
   friend channel_view<T, Space>;
 
-  using space = detail::ground<Space>;
+  using space = detail::space_traits<Space>;
   using team = typename space::team;
   using attempts = detail::one_sided<team>;
   using payload = detail::raw_array<T, 1, sizeof(std::uint32_t)>;
@@ -153,7 +153,7 @@ class channel_link {
   PLENUM_HOST_DEVICE channel_link(const channel_view<T, Space>& view, int peer, int line)
       : view_(view), peer_(peer), line_(line) {}
 
-  PLENUM_HOST_DEVICE const detail::exposure_view& memory() const { return view_.memory_; }
+  PLENUM_HOST_DEVICE const detail::window_view& memory() const { return view_.memory_; }
   PLENUM_HOST_DEVICE const detail::channel_shape& shape() const { return view_.shape_; }
   PLENUM_HOST_DEVICE detail::packet* own() const {
     return memory().own + shape().counter(peer_, line_);
@@ -230,7 +230,7 @@ class channel_link {
 /// A rank's end of a `channel`, to pass to a kernel or a host thread by value. It owns nothing.
 template <class T, class Space>
 class channel_view {
-  using space = detail::ground<Space>;
+  using space = detail::space_traits<Space>;
 
  public:
   /// A view of no channel.
@@ -278,7 +278,7 @@ class channel_view {
   friend class channel_link;
 
   typename space::context context_ = {};
-  detail::exposure_view memory_;
+  detail::window_view memory_;
   detail::channel_shape shape_;
   T* data_ = nullptr;
 };

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <plenum/collective/issue.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/detail/enqueue/make_call.hpp>
 #include <plenum/memory/span.hpp>
 
 #include <utility>
@@ -64,7 +64,7 @@ T all_reduce_value(communicator<Space, Transports...>& comm, T value,
                    const Arguments&... arguments) {
   static_assert(!detail::has_async<Arguments...>,
                 "plenum: all_reduce_value returns its result, so it cannot be async");
-  detail::refuse_in_group("all_reduce_value", "call all_reduce");
+  detail::require_no_group("all_reduce_value", "call all_reduce");
   const host_span one(&value, 1);
   detail::issue<detail::collective_code::all_reduce, false, false>(
       detail::access::host_side(comm), detail::same_as_output{}, one, {}, detail::nothing{},

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <plenum/collective/arguments.hpp>
 #include <plenum/communicator/communicator.hpp>
-#include <plenum/communicator/submit.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/detail/enqueue/arguments.hpp>
+#include <plenum/detail/enqueue/submit.hpp>
 #include <plenum/op/reduction.hpp>
 
 namespace plenum {

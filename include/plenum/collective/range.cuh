@@ -7,8 +7,8 @@
 #endif
 
 #include <plenum/collective/range.hpp>
-#include <plenum/communicator/device_backend.cuh>
-#include <plenum/core/cuda.cuh>
+#include <plenum/detail/init/in_process.cuh>
+#include <plenum/detail/util/cuda.cuh>
 
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
@@ -93,7 +93,7 @@ class range_part<device_space, T> {
   part_total<T> read_total() const {
     part_total<T> copy{};
     rank_.synchronize(stream_, false);
-    rank_.health().throw_if_failed();
+    rank_.error_state().throw_if_failed();
     check(cudaMemcpyAsync(&copy, total_.get(), sizeof(copy), cudaMemcpyDefault, stream_),
           "fetch a result");
     rank_.synchronize(stream_, false);

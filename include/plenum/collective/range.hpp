@@ -1,18 +1,18 @@
 #pragma once
 
 #include <plenum/collective/all_reduce.hpp>
-#include <plenum/collective/arguments.hpp>
 #include <plenum/collective/scan.hpp>
-#include <plenum/communicator/call_queue.hpp>
 #include <plenum/communicator/communicator.hpp>
-#include <plenum/core/bytes.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/detail/enqueue/arguments.hpp>
+#include <plenum/detail/enqueue/group_queue.hpp>
+#include <plenum/detail/enqueue/sign.hpp>
+#include <plenum/detail/util/bytes.hpp>
 #include <plenum/memory/span.hpp>
 #include <plenum/op/functors.hpp>
 #include <plenum/op/known_functors.hpp>
 #include <plenum/op/operation.hpp>
 #include <plenum/op/reduction.hpp>
-#include <plenum/op/sign.hpp>
 
 #include <concepts>
 #include <cstddef>
@@ -204,8 +204,8 @@ class range_call {
 
  private:
   static std::size_t checked_count(std::ptrdiff_t count) {
-    if (count < 0) refuse("the range ends ", -count, " elements before it begins");
-    refuse_in_group("a call on a range", "make it outside");
+    if (count < 0) throw_invalid_argument("the range ends ", -count, " elements before it begins");
+    require_no_group("a call on a range", "make it outside");
     return static_cast<std::size_t>(count);
   }
 

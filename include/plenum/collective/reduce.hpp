@@ -1,7 +1,7 @@
 #pragma once
 
-#include <plenum/collective/issue.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/detail/enqueue/make_call.hpp>
 
 #include <utility>
 

@@ -2,7 +2,7 @@
 
 #include <plenum/communicator/communicator.hpp>
 #include <plenum/core/error.hpp>
-#include <plenum/core/fork.hpp>
+#include <plenum/detail/util/fork.hpp>
 #include <plenum/memory/region.hpp>
 #include <plenum/memory/space.hpp>
 #include <plenum/op/element.hpp>
@@ -36,13 +36,13 @@ class buffer {
   template <class... Transports>
   buffer(communicator<Space, Transports...>& comm, std::size_t size) : size_(size) {
     if (size > static_cast<std::size_t>(std::numeric_limits<std::ptrdiff_t>::max()) / sizeof(T)) {
-      detail::refuse("a buffer of ", size, " elements of ", sizeof(T),
-                     " bytes exceeds the address space");
+      detail::throw_invalid_argument("a buffer of ", size, " elements of ", sizeof(T),
+                                     " bytes exceeds the address space");
     }
     detail::rank_state& rank = *detail::access::state(comm);
     rank.catch_up();
     memory_ = rank.allocate(size * sizeof(T));
-    if (std::same_as<Space, device_space> || !rank.island().roster().island_is_one_process()) {
+    if (std::same_as<Space, device_space> || !rank.island().peer_table().island_is_one_process()) {
       memory_.memory = detail::kept_from_children(std::move(memory_.memory));
       owner_.emplace();
     }

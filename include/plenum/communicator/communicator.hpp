@@ -1,23 +1,23 @@
 #pragma once
 
-#include <plenum/bootstrap/rendezvous.hpp>
-#include <plenum/communicator/access.hpp>
-#include <plenum/communicator/description.hpp>
-#include <plenum/communicator/host_backend.hpp>
-#include <plenum/communicator/island.hpp>
-#include <plenum/communicator/party.hpp>
-#include <plenum/communicator/rank_state.hpp>
 #include <plenum/communicator/registration.hpp>
-#include <plenum/communicator/roster.hpp>
-#include <plenum/communicator/split.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/core/error.hpp>
-#include <plenum/core/fork.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/core/stream.hpp>
+#include <plenum/detail/bootstrap/rendezvous.hpp>
+#include <plenum/detail/comm/access.hpp>
+#include <plenum/detail/comm/rank.hpp>
+#include <plenum/detail/fault/membership.hpp>
+#include <plenum/detail/init/in_process.hpp>
+#include <plenum/detail/init/split.hpp>
+#include <plenum/detail/shm/island.hpp>
+#include <plenum/detail/topology/describe.hpp>
+#include <plenum/detail/topology/peer_table.hpp>
+#include <plenum/detail/util/fork.hpp>
 #include <plenum/memory/buffer_traits.hpp>
 #include <plenum/memory/space.hpp>
-#include <plenum/transport/any_transport.hpp>
+#include <plenum/transport/detail/erased.hpp>
 #include <plenum/transport/p2p.hpp>
 
 #include <chrono>
@@ -40,8 +40,8 @@ template <class... Transports>
 inline constexpr bool stays_in_process = (std::derived_from<Transports, transport::p2p> && ...);
 
 template <class Space, class... Transports>
-using backend_for =
-    std::conditional_t<stays_in_process<Transports...>, backend<Space>, distant_backend<Space>>;
+using backend_for = std::conditional_t<stays_in_process<Transports...>, backend<Space>,
+                                       multi_process_backend<Space>>;
 
 template <class Space, class... Transports, class... Extra>
 void access::join(communicator<Space, Transports...>& comm, rendezvous& world,
@@ -50,7 +50,7 @@ void access::join(communicator<Space, Transports...>& comm, rendezvous& world,
   constexpr bool on_device = std::same_as<Space, device_space>;
   const transport_list transports = transports_of<Space, Transports...>;
   const tuning_file tuned = tuning_file::from_environment();
-  roster job(world, rank_card::mine(settings, transports, on_device, tuned), transports, tuned);
+  peer_table job(world, peer_info::mine(settings, transports, on_device, tuned), transports, tuned);
   const std::shared_ptr<island> members = space::settle(world, std::move(job), settings);
   try {
     backend_for<host_space, Transports...>::link_up(*members, world);
@@ -60,11 +60,11 @@ void access::join(communicator<Space, Transports...>& comm, rendezvous& world,
           kept_from_children(backend_for<host_space, Transports...>::join(members, world));
     }
   } catch (const error& cause) {
-    members->health().fail(cause);
+    members->error_state().fail(cause);
     throw;
   }
   world.finish();
-  const logger& log = members->health().log();
+  const logger& log = members->error_state().log();
   if (log.shows(logger::level::setup)) log.write(comm.describe());
 }
 
@@ -101,7 +101,8 @@ class communicator {
   communicator(const Root& root, int rank, int size, const options& settings = {}) {
     detail::validate(settings, size);
     if (rank < 0 || rank >= size) {
-      detail::refuse("rank ", rank, " is none of ", size, " ranks; number them from 0");
+      detail::throw_invalid_argument("rank ", rank, " is none of ", size,
+                                     " ranks; number them from 0");
     }
     detail::bootstrap<Root>::run(root, rank, size, settings, [&](detail::rendezvous& world) {
       detail::access::join(*this, world, settings);
@@ -124,14 +125,14 @@ class communicator {
   int size() const noexcept { return state_ ? state_->size() : 0; }
 
   /// This rank's number among those on its host.
-  int local_rank() const { return joined().island().roster().local_rank(); }
+  int local_rank() const { return joined().island().peer_table().local_rank(); }
 
   /// Lines for people to read: where each rank runs, over what this one reaches it, and why over
   /// nothing faster.
   std::string describe() const {
     const detail::table<int> none;
     detail::island& mine = joined().island();
-    return detail::describe(mine.roster(), on_device ? mine.gpus() : none) +
+    return detail::describe(mine.peer_table(), on_device ? mine.gpus() : none) +
            joined().describe_launch();
   }
 
@@ -154,11 +155,11 @@ class communicator {
   ///
   /// The ranks in `without`, which is the same for all, make no call and are not waited for.
   [[nodiscard]] communicator shrink(const std::vector<int>& without = {}) {
-    detail::refuse_in_group("shrink", "give each rank a thread for it");
+    detail::require_no_group("shrink", "give each rank a thread for it");
     const options settings = inheritance();
     communicator rest;
     detail::backend_for<host_space, Transports...>::shrink(
-        state().island(), detail::guest_list(without, rank(), size()), settings,
+        state().island(), detail::membership(without, rank(), size()), settings,
         [&](detail::rendezvous& world) {
           rest = {};  // of an attempt that another death has spoilt
           detail::access::join(rest, world, settings);
@@ -167,17 +168,17 @@ class communicator {
   }
 
   /// How long this rank waits without progress before it fails.
-  std::chrono::duration<double> timeout() const { return joined().health().timeout(); }
+  std::chrono::duration<double> timeout() const { return joined().error_state().timeout(); }
 
   /// Changes that, also for waits that have begun, graphs that have been captured, and `host()`.
   void set_timeout(std::chrono::duration<double> limit) const {
     detail::validate_timeout("the timeout", limit);
-    state().health().set_timeout(limit);
+    state().error_state().set_timeout(limit);
   }
 
   /// Lines for people to read, with the last calls of all ranks and who waits. It asks the others'
   /// background threads, so they need make no call, and it works after a failure too.
-  std::string flight_record() const { return state().health().flight_record(); }
+  std::string flight_record() const { return state().error_state().flight_record(); }
 
   /// Lets the other processes of this rank's island use `memory` in place. All ranks register, in
   /// one order. It helps device memory from `cudaMalloc`; any other goes through scratch as before.
@@ -185,22 +186,22 @@ class communicator {
   [[nodiscard]] registration register_memory(Buffer&& memory) {
     state().catch_up();
     const auto* const data = reinterpret_cast<const std::byte*>(detail::data_of(memory));
-    return detail::access::make<registration>(detail::kept_from_children(
-        state().enrol(data, std::size(memory) * sizeof(detail::buffer_element_t<Buffer>))));
+    return detail::access::make<registration>(detail::kept_from_children(state().register_memory(
+        data, std::size(memory) * sizeof(detail::buffer_element_t<Buffer>))));
   }
 
   /// Why the communicator has failed, or no error. It does not wait for calls in flight. In a
   /// child of `fork` it is `invalid_usage`.
   std::error_code status() const {
     if (!joined().owner().is_current()) return errc::invalid_usage;
-    const auto failure = state().health().failure();
+    const auto failure = state().error_state().failure();
     return failure ? failure->code() : std::error_code();
   }
 
   /// Fails the communicator on all ranks, which ends their waits and waiting kernels.
   void abort() const noexcept {
     if (!state_ || !state_->owner().is_current()) return;
-    state_->health().fail(error(
+    state_->error_state().fail(error(
         errc::aborted, detail::concat("rank ", rank(), " aborted the communicator"), {rank()}));
   }
 
@@ -255,7 +256,7 @@ class communicator {
   /// For questions that a child of `fork` may ask too.
   detail::rank_state& joined() const {
     if (!state_) [[unlikely]] {
-      detail::refuse(
+      detail::throw_invalid_argument(
           "the communicator is empty; make one with spawn, make_local or from_environment");
     }
     return *state_;
@@ -271,7 +272,7 @@ class communicator {
 
   void finish(detail::stream_handle stream, bool last_call_too) const {
     state().synchronize(stream, last_call_too);
-    state().health().throw_if_failed();
+    state().error_state().throw_if_failed();
   }
 
   std::shared_ptr<detail::rank_state> state_;  // an open group shares it

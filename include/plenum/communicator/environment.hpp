@@ -1,8 +1,8 @@
 #pragma once
 
-#include <plenum/bootstrap/launcher.hpp>
-#include <plenum/bootstrap/named_job.hpp>
 #include <plenum/core/options.hpp>
+#include <plenum/detail/bootstrap/launcher.hpp>
+#include <plenum/detail/bootstrap/named_job.hpp>
 
 namespace plenum {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <plenum/communicator/call_queue.hpp>
-#include <plenum/communicator/grouped_calls.hpp>
+#include <plenum/detail/enqueue/group_queue.hpp>
+#include <plenum/detail/enqueue/group_scheduler.hpp>
 
 #include <concepts>
 #include <cstddef>
@@ -19,11 +19,10 @@ namespace plenum {
 class group_scope {
  public:
   /// Opens a group on this thread.
-  template <class Calls = detail::grouped_calls<>>
   group_scope() {
-    detail::call_queue*& current = detail::call_queue::current();
+    detail::group_queue*& current = detail::group_queue::current();
     if (current == nullptr) {
-      own_ = std::make_unique<Calls>();
+      own_ = std::make_unique<detail::group_scheduler>();
       current = own_.get();
     }
     queue_ = current;
@@ -44,13 +43,13 @@ class group_scope {
   /// Closes the scope early. Scopes close in the reverse of the order they opened.
   void close() {
     if (std::exchange(queue_, nullptr) == nullptr || !own_) return;
-    detail::call_queue::current() = nullptr;
+    detail::group_queue::current() = nullptr;
     own_->run();
   }
 
  private:
-  std::unique_ptr<detail::call_queue> own_;
-  detail::call_queue* queue_;
+  std::unique_ptr<detail::group_queue> own_;
+  detail::group_queue* queue_;
   std::size_t first_call_;
   int exceptions_ = std::uncaught_exceptions();
 };

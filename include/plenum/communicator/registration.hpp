@@ -1,6 +1,6 @@
 #pragma once
 
-#include <plenum/communicator/access.hpp>
+#include <plenum/detail/comm/access.hpp>
 
 #include <cstddef>
 #include <memory>

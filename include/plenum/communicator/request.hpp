@@ -1,9 +1,9 @@
 #pragma once
 
-#include <plenum/communicator/access.hpp>
-#include <plenum/communicator/errand.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/stats.hpp>
+#include <plenum/detail/comm/access.hpp>
+#include <plenum/detail/enqueue/async_worker.hpp>
 
 #include <exception>
 #include <memory>
@@ -34,9 +34,10 @@ class [[nodiscard]] request {
     if (std::uncaught_exceptions() > exceptions_ &&
         !call_->runner->has_ended(*call_->task, false)) {
       const detail::rank_state& owner = call_->task->calls.front().rank();
-      owner.health().fail({errc::aborted,
-                           detail::concat("rank ", owner.rank(), " threw during an async call"),
-                           {owner.rank()}});
+      owner.error_state().fail(
+          {errc::aborted,
+           detail::concat("rank ", owner.rank(), " threw during an async call"),
+           {owner.rank()}});
     }
     call_->runner->has_ended(*call_->task, true);
   }
@@ -50,13 +51,13 @@ class [[nodiscard]] request {
  private:
   friend detail::access;
 
-  explicit request(std::shared_ptr<detail::ticket> call) noexcept : call_(std::move(call)) {}
+  explicit request(std::shared_ptr<detail::request_state> call) noexcept : call_(std::move(call)) {}
 
   bool has_ended(bool waits) const {
     if (!call_) return true;
     call_->owner.require_current("request");
     if (!call_->task) {
-      detail::refuse(
+      detail::throw_invalid_argument(
           "this request's call was made in a group that is still open or was dropped; "
           "wait for it after the group has closed");
     }
@@ -65,7 +66,7 @@ class [[nodiscard]] request {
     return true;
   }
 
-  std::shared_ptr<detail::ticket> call_;
+  std::shared_ptr<detail::request_state> call_;
   int exceptions_ = std::uncaught_exceptions();
 };
 

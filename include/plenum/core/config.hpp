@@ -49,5 +49,11 @@
 #define PLENUM_TRACE_KERNELS 0
 #endif
 
-// Makes a template of what needs no parameter, so that only the files which use it compile it.
-#define PLENUM_ON_DEMAND template <class = void>
+// Marks a function that an .ipp file defines. By default every header includes its .ipp files. With
+// PLENUM_SEPARATE_COMPILATION, only <plenum/implementation.hpp> or <plenum/implementation.cuh>
+// does.
+#if defined(PLENUM_SEPARATE_COMPILATION)
+#define PLENUM_DECL
+#else
+#define PLENUM_DECL inline
+#endif

@@ -146,7 +146,7 @@ inline std::string name_ranks(const std::vector<int>& ranks) {
 }
 
 template <class... Parts>
-[[noreturn]] void refuse(const Parts&... parts) {
+[[noreturn]] void throw_invalid_argument(const Parts&... parts) {
   throw error(errc::invalid_argument, concat(parts...));
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <plenum/collective/arguments.hpp>
-#include <plenum/collective/index_list.hpp>
 #include <plenum/core/algorithm.hpp>
-#include <plenum/core/call_site.hpp>
 #include <plenum/core/config.hpp>
-#include <plenum/core/signature.hpp>
 #include <plenum/core/stats.hpp>
 #include <plenum/core/stream.hpp>
+#include <plenum/detail/call/signature.hpp>
+#include <plenum/detail/enqueue/arguments.hpp>
+#include <plenum/detail/util/call_site.hpp>
+#include <plenum/memory/index_list.hpp>
 
 #include <cstddef>
 #include <optional>

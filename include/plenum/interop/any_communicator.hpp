@@ -2,10 +2,10 @@
 
 // For code that knows its types only at run time, or that nvcc does not compile.
 
-#include <plenum/collective/index_list.hpp>
-#include <plenum/core/signature.hpp>
 #include <plenum/core/stats.hpp>
+#include <plenum/detail/call/signature.hpp>
 #include <plenum/interop/any_call.hpp>
+#include <plenum/memory/index_list.hpp>
 #include <plenum/plenum.hpp>
 
 #include <cstddef>

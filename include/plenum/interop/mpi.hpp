@@ -2,12 +2,12 @@
 
 // For programs that use MPI. Device communicators also need <plenum/plenum.cuh>.
 
-#include <plenum/core/text.hpp>
-#include <plenum/core/verdict.hpp>
-#include <plenum/interop/mpi_channel.hpp>
+#include <plenum/detail/util/serialized_error.hpp>
+#include <plenum/detail/util/text.hpp>
 #include <plenum/interop/mpi_device_support.hpp>
-#include <plenum/interop/mpi_transport.hpp>
 #include <plenum/plenum.hpp>
+#include <plenum/transport/detail/mpi_channel.hpp>
+#include <plenum/transport/mpi.hpp>
 
 #include <mpi.h>
 
@@ -22,12 +22,12 @@ namespace detail {
 
 inline void check_usable(MPI_Comm ranks) {
   if (!mpi_is_running()) {
-    refuse("MPI is not running; call from_mpi between MPI_Init and MPI_Finalize");
+    throw_invalid_argument("MPI is not running; call from_mpi between MPI_Init and MPI_Finalize");
   }
   int is_inter = 0;
   if (ranks != MPI_COMM_NULL) MPI_Comm_test_inter(ranks, &is_inter);
   if (ranks == MPI_COMM_NULL || is_inter != 0) {
-    refuse("from_mpi needs an intra-communicator that this process is a rank of");
+    throw_invalid_argument("from_mpi needs an intra-communicator that this process is a rank of");
   }
 }
 
@@ -35,7 +35,7 @@ inline void check_usable(MPI_Comm ranks) {
 inline unique_id share_id(const mpi_channel& channel, const options& settings) {
   struct {
     unique_id id;
-    verdict failure{};
+    serialized_error failure{};
   } shared;
   try {
     if (channel.rank() == 0) shared.id = unique_id::create(settings);
@@ -52,7 +52,8 @@ inline unique_id share_id(const mpi_channel& channel, const options& settings) {
 /// Finds out whether the running MPI takes device pointers: from `PLENUM_MPI_DEVICE_POINTERS`, or
 /// else by asking it, or else from its vendor's switch.
 inline mpi_device_support detect_mpi_device_support() {
-  if (!detail::mpi_is_running()) detail::refuse("MPI is not running; call MPI_Init first");
+  if (!detail::mpi_is_running())
+    detail::throw_invalid_argument("MPI is not running; call MPI_Init first");
   char library[MPI_MAX_LIBRARY_VERSION_STRING] = {};
   int length = 0;
   MPI_Get_library_version(library, &length);
@@ -63,7 +64,7 @@ inline mpi_device_support detect_mpi_device_support() {
       &MPIX_GPU_query_support != nullptr && MPIX_GPU_query_support(cuda, &answer) == MPI_SUCCESS) {
     clues.gpu_query = answer != 0;
   }
-  return detail::judge_device_support(clues);
+  return detail::decide_device_support(clues);
 }
 
 /// A communicator with the ranks of `ranks`, in their order. All of them call it, on a thread that

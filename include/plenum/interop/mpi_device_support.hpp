@@ -1,7 +1,7 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
-#include <plenum/core/text.hpp>
+#include <plenum/detail/util/text.hpp>
 
 #include <functional>
 #include <optional>
@@ -54,12 +54,12 @@ inline std::optional<mpi_device_support> read_vendors_switch(const mpi_clues& cl
   return std::nullopt;
 }
 
-inline mpi_device_support judge_device_support(const mpi_clues& clues) {
+inline mpi_device_support decide_device_support(const mpi_clues& clues) {
   if (const std::string_view wish = clues.setting("PLENUM_MPI_DEVICE_POINTERS"); !wish.empty()) {
     const std::string reason =
         concat("PLENUM_MPI_DEVICE_POINTERS is \"", wish.substr(0, 100), "\"");
     const std::optional<bool> answer = parse_switch(wish);
-    if (!answer) refuse(reason, "; set it to 0 or 1");
+    if (!answer) throw_invalid_argument(reason, "; set it to 0 or 1");
     return {*answer, reason};
   }
   const auto says = [](const char* query, bool answer) {

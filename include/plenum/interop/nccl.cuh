@@ -10,8 +10,8 @@
 #include <plenum/interop/nccl/repertoire.hpp>
 
 // These expand the macro.
-#include <plenum/core/bytes.hpp>
-#include <plenum/core/cuda.cuh>
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/detail/util/cuda.cuh>
 #include <plenum/instantiate.cuh>
 #include <plenum/interop/nccl/functions.hpp>
 

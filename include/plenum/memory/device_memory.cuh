@@ -1,7 +1,7 @@
 #pragma once
 
-#include <plenum/core/bytes.hpp>
-#include <plenum/core/cuda.cuh>
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/detail/util/cuda.cuh>
 #include <plenum/memory/host_memory.hpp>
 #include <plenum/memory/region.hpp>
 
@@ -27,10 +27,11 @@ void run_aside(const Work& work) {
 }
 
 /// Zeroed memory on a GPU.
-inline region allocate_device(int device, std::size_t size, audience users = audience::process) {
+inline region allocate_device(int device, std::size_t size,
+                              sharing_scope users = sharing_scope::process) {
   if (size == 0) return {};
   // Sharing exposes whole pages, so these must hold nothing else.
-  const std::size_t padded = users == audience::host ? round_up(size, 2 * mebibyte) : size;
+  const std::size_t padded = users == sharing_scope::host ? round_up(size, 2 * mebibyte) : size;
   const device_scope scope(device);
   const relaxed_capture_scope relaxed;
   void* start = nullptr;
@@ -79,9 +80,9 @@ inline region pin(region pages) {
 }
 
 /// Zeroed host memory that every GPU reaches, at the host's own addresses.
-inline region allocate_pinned(std::size_t size, audience users) {
+inline region allocate_pinned(std::size_t size, sharing_scope users) {
   if (size == 0) return {};
-  if (users == audience::host) return pin(allocate_host(size, users));
+  if (users == sharing_scope::host) return pin(allocate_host(size, users));
   const relaxed_capture_scope relaxed;
   void* start = nullptr;
   check(cudaHostAlloc(&start, size, cudaHostAllocPortable | cudaHostAllocMapped),
@@ -101,12 +102,13 @@ inline void require_usable_on(int device, const void* pointer, std::string_view 
   cudaPointerAttributes where{};
   check(cudaPointerGetAttributes(&where, pointer), "look up a pointer");
   if (where.type == cudaMemoryTypeUnregistered) {
-    refuse("the ", role, " of a device call is not device memory; copy it to GPU ", device,
-           ", or make the call on comm.host()");
+    throw_invalid_argument("the ", role, " of a device call is not device memory; copy it to GPU ",
+                           device, ", or make the call on comm.host()");
   }
   if (where.type == cudaMemoryTypeDevice && where.device != device) {
-    refuse("the ", role, " is on GPU ", where.device, ", but this rank runs on GPU ", device,
-           "; call cudaSetDevice(comm.device()) before allocating it");
+    throw_invalid_argument("the ", role, " is on GPU ", where.device,
+                           ", but this rank runs on GPU ", device,
+                           "; call cudaSetDevice(comm.device()) before allocating it");
   }
 }
 

@@ -35,12 +35,12 @@ inline region map_pages(int descriptor, std::size_t size) {
 }
 
 /// Who may come to use host memory.
-enum class audience { process, host };
+enum class sharing_scope { process, host };
 
 /// Zeroed host memory.
-inline region allocate_host(std::size_t size, audience users) {
+inline region allocate_host(std::size_t size, sharing_scope users) {
   if (size == 0) return {};
-  if (users == audience::process) return map_pages(-1, size);
+  if (users == sharing_scope::process) return map_pages(-1, size);
 
   const auto file =
       own_descriptor(memfd_create("plenum", MFD_CLOEXEC | MFD_ALLOW_SEALING), "make shared memory");

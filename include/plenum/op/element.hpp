@@ -1,7 +1,7 @@
 #pragma once
 
-#include <plenum/core/bytes.hpp>
-#include <plenum/core/signature.hpp>
+#include <plenum/detail/call/signature.hpp>
+#include <plenum/detail/util/bytes.hpp>
 
 #include <concepts>
 #include <cstddef>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <plenum/core/bytes.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/detail/util/bytes.hpp>
 #include <plenum/op/reduction.hpp>
 
 #include <cstddef>
@@ -49,7 +49,7 @@ struct hooks {
 inline constexpr int most_fused_ranks = 16;
 
 /// Likewise the copies that pack so many small calls into one.
-inline constexpr std::size_t most_bundled_calls = 64;
+inline constexpr std::size_t most_fused_calls = 64;
 
 /// A reduction with the hooks of all ranks, which its loop applies as it loads and stores.
 template <class Reduction, class Hooks>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <plenum/core/bytes.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/detail/util/bytes.hpp>
 #include <plenum/op/element.hpp>
 #include <plenum/op/functors.hpp>
 

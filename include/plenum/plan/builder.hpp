@@ -3,9 +3,9 @@
 #include <plenum/core/error.hpp>
 #include <plenum/op/functors.hpp>
 #include <plenum/plan/checked_plan.hpp>
-#include <plenum/plan/document.hpp>
-#include <plenum/plan/draft.hpp>
-#include <plenum/plan/instruction.hpp>
+#include <plenum/plan/detail/ir/instruction.hpp>
+#include <plenum/plan/detail/parse/document.hpp>
+#include <plenum/plan/detail/parse/draft.hpp>
 
 #include <nlohmann/json.hpp>
 
@@ -266,7 +266,8 @@ class plan_builder {
   link add_link(int a, int b, over way = over::memory) {
     for (const int rank : {a, b}) draft_.gpu(rank);
     if (a == b) {
-      detail::refuse("a link joins two ranks; for the blocks of rank ", a, " use a semaphore");
+      detail::throw_invalid_argument("a link joins two ranks; for the blocks of rank ", a,
+                                     " use a semaphore");
     }
     link made;
     made.kind_ = way == over::port ? "port" : "memory";

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
-#include <plenum/core/file.hpp>
-#include <plenum/plan/document.hpp>
-#include <plenum/plan/program.hpp>
-#include <plenum/plan/reader.hpp>
+#include <plenum/detail/util/file.hpp>
+#include <plenum/plan/detail/ir/program.hpp>
+#include <plenum/plan/detail/parse/document.hpp>
+#include <plenum/plan/detail/parse/reader.hpp>
 
 #include <unistd.h>
 
@@ -86,7 +86,8 @@ class plan {
 namespace detail {
 
 inline const std::shared_ptr<const plan_program>& program_of(const plan& loaded) {
-  if (!loaded.program_) refuse("the plan is empty; make one with plan::load or a plan_builder");
+  if (!loaded.program_)
+    throw_invalid_argument("the plan is empty; make one with plan::load or a plan_builder");
   return loaded.program_;
 }
 

@@ -1,18 +1,18 @@
 #pragma once
 
-#include <plenum/collective/arguments.hpp>
-#include <plenum/collective/buffers.hpp>
-#include <plenum/collective/temporaries.hpp>
 #include <plenum/communicator/communicator.hpp>
-#include <plenum/communicator/submit.hpp>
 #include <plenum/core/config.hpp>
+#include <plenum/detail/enqueue/arguments.hpp>
+#include <plenum/detail/enqueue/buffer_types.hpp>
+#include <plenum/detail/enqueue/sign.hpp>
+#include <plenum/detail/enqueue/submit.hpp>
+#include <plenum/detail/enqueue/temporaries.hpp>
 #include <plenum/memory/buffer_traits.hpp>
 #include <plenum/op/element.hpp>
-#include <plenum/op/sign.hpp>
 #include <plenum/plan/checked_plan.hpp>
-#include <plenum/plan/moves.hpp>
-#include <plenum/plan/plan_call.hpp>
-#include <plenum/plan/runner.hpp>
+#include <plenum/plan/detail/exec/moves.hpp>
+#include <plenum/plan/detail/exec/plan_call.hpp>
+#include <plenum/plan/detail/exec/runner.hpp>
 
 #include <cstddef>
 #include <iterator>
@@ -64,7 +64,7 @@ auto execute(communicator<Space, Transports...>& comm, const plan& algorithm, In
 
     const plan_call fitted(program_of(algorithm), *made, *rank,
                            access::state(access::host_side(comm)), folder::has,
-                           runner::lends_all(*rank));
+                           runner::always_in_place(*rank));
     runner::check_room(fitted, *made, *rank);
     return submit<parsed::is_async>(rank, made, fitted, owned.owner());
   }

@@ -2,5 +2,5 @@
 
 // Plans on the device too.
 
+#include <plenum/plan/detail/exec/runner.cuh>
 #include <plenum/plan/plan.hpp>
-#include <plenum/plan/runner.cuh>

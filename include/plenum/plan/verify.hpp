@@ -1,11 +1,11 @@
 #pragma once
 
-#include <plenum/core/bytes.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/detail/util/bytes.hpp>
 #include <plenum/plan/checked_plan.hpp>
-#include <plenum/plan/memory_limit.hpp>
-#include <plenum/plan/program.hpp>
-#include <plenum/plan/rehearsal.hpp>
+#include <plenum/plan/detail/ir/program.hpp>
+#include <plenum/plan/detail/verify/memory_limit.hpp>
+#include <plenum/plan/detail/verify/symbolic_execution.hpp>
 #include <plenum/plan/report.hpp>
 
 #include <algorithm>
@@ -67,7 +67,7 @@ inline plan_report verify_within(const plan_program& plan, std::uint64_t budget)
     report.sizes.push_back(chunk * plan.alignment * plan.message_chunks());
     sizes += concat(sizes.empty() ? "" : ", ", report.sizes.back());
     try {
-      rehearsal(plan, chunk, budget).run();
+      symbolic_execution(plan, chunk, budget).run();
     } catch (const plan_finding& found) {
       report.fault = found.fault;
       report.message = concat(plan.source, ": at ", report.sizes.back(), " bytes, ", found.message);

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <plenum/bootstrap/identity.hpp>
-#include <plenum/core/cuda.cuh>
 #include <plenum/core/error.hpp>
-#include <plenum/core/text.hpp>
+#include <plenum/detail/bootstrap/identity.hpp>
+#include <plenum/detail/util/cuda.cuh>
+#include <plenum/detail/util/text.hpp>
 #include <plenum/memory/device_memory.cuh>
 #include <plenum/memory/region.hpp>
+#include <plenum/transport/detail/ipc_cache.hpp>
 #include <plenum/transport/ipc.hpp>
-#include <plenum/transport/mapping_cache.hpp>
 
 #include <cuda.h>
 #include <cuda_runtime.h>

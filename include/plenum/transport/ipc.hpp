@@ -1,15 +1,15 @@
 #pragma once
 
-#include <plenum/bootstrap/address.hpp>
-#include <plenum/bootstrap/identity.hpp>
-#include <plenum/bootstrap/secret.hpp>
-#include <plenum/core/deadline.hpp>
+#include <plenum/detail/bootstrap/identity.hpp>
+#include <plenum/detail/socket/address.hpp>
+#include <plenum/detail/util/deadline.hpp>
+#include <plenum/detail/util/secret.hpp>
 #include <plenum/memory/host_memory.hpp>
 #include <plenum/memory/region.hpp>
 #include <plenum/memory/space.hpp>
 #include <plenum/transport/concepts.hpp>
-#include <plenum/transport/descriptor_passing.hpp>
-#include <plenum/transport/mapping_cache.hpp>
+#include <plenum/transport/detail/fd_passing.hpp>
+#include <plenum/transport/detail/ipc_cache.hpp>
 #include <plenum/transport/p2p.hpp>
 
 #include <chrono>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
-#include <plenum/core/offered.hpp>
+#include <plenum/detail/util/offered.hpp>
 #include <plenum/memory/region.hpp>
 #include <plenum/transport/concepts.hpp>
 

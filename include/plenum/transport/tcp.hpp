@@ -1,15 +1,14 @@
 #pragma once
 
-#include <plenum/bootstrap/address.hpp>
-#include <plenum/bootstrap/asio.hpp>
-#include <plenum/bootstrap/connection.hpp>
-#include <plenum/bootstrap/doorman.hpp>
-#include <plenum/core/bytes.hpp>
-#include <plenum/core/deadline.hpp>
-#include <plenum/core/light_span.hpp>
+#include <plenum/detail/socket/address.hpp>
+#include <plenum/detail/socket/asio.hpp>
+#include <plenum/detail/socket/connection.hpp>
+#include <plenum/detail/socket/listener.hpp>
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/detail/util/deadline.hpp>
 #include <plenum/memory/host_memory.hpp>
 #include <plenum/transport/concepts.hpp>
-#include <plenum/transport/striping.hpp>
+#include <plenum/transport/detail/tcp_substreams.hpp>
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -48,9 +47,9 @@ class tcp {
   address open(const context& job) {
     job_ = job;
     sockets_ =
-        std::make_unique<sockets>(detail::doorman::any_port_of(job.local_host), key_of(job.rank));
+        std::make_unique<sockets>(detail::listener::any_port_of(job.local_host), key_of(job.rank));
     address mine;
-    mine.where_ = sockets_->door.address();
+    mine.where_ = sockets_->acceptor.address();
     return mine;
   }
 
@@ -74,9 +73,9 @@ class tcp {
 
   /// Sleeps until a transfer that was stuck can go on.
   void wait(std::chrono::nanoseconds limit) {
-    std::vector<pollfd> watched{{*sockets_->porters_finished, POLLIN, 0}};
-    sockets_->door.watch(watched);
-    for (stripe* const next : std::exchange(stuck_, {})) {
+    std::vector<pollfd> watched{{*sockets_->helpers_finished, POLLIN, 0}};
+    sockets_->acceptor.watch(watched);
+    for (substream* const next : std::exchange(stuck_, {})) {
       // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
       watched.push_back({next->line->descriptor(), std::exchange(next->awaited, short{0}), 0});
     }
@@ -87,52 +86,52 @@ class tcp {
   }
 
  private:
-  using striping = detail::striping;
+  using substream_layout = detail::substream_layout;
 
-  struct stripe {
+  struct substream {
     std::optional<detail::connection> line;
-    detail::greeting hello;
-    std::size_t greeting_left = 0;
+    detail::auth_hello hello;
+    std::size_t hello_left = 0;
     short awaited = 0;
   };
 
   struct link {
-    stripe stripes[striping::stripes];
+    substream substreams[substream_layout::substreams];
     std::uint64_t sent = 0;
     std::uint64_t received = 0;
   };
 
   struct sockets {
     sockets(const detail::socket_address& where, const detail::secret& key)
-        : door(io, where, key) {}
+        : acceptor(io, where, key) {}
 
     detail::socket_context io;
-    detail::doorman door;
+    detail::listener acceptor;
     std::unordered_map<int, link> links;
-    std::shared_ptr<const int> porters_finished =
+    std::shared_ptr<const int> helpers_finished =
         detail::own_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an event");
-    detail::porters<const std::byte> senders{*porters_finished};
-    detail::porters<std::byte> receivers{*porters_finished};
+    detail::socket_helpers<const std::byte> senders{*helpers_finished};
+    detail::socket_helpers<std::byte> receivers{*helpers_finished};
   };
 
   template <class Byte>
   std::size_t advance(int peer, link& way, std::uint64_t& position, std::span<Byte> data,
-                      detail::porters<Byte>& crew) {
-    const bool worth_threads = data.size() >= 2 * striping::run_bytes &&
-                               std::cmp_greater_equal(job_.cores, striping::stripes);
-    if (worth_threads && crew.peer() < 0) {
-      typename detail::porters<Byte>::lines lines{};
+                      detail::socket_helpers<Byte>& helpers) {
+    const bool worth_threads = data.size() >= 2 * substream_layout::run_bytes &&
+                               std::cmp_greater_equal(job_.cores, substream_layout::substreams);
+    if (worth_threads && helpers.peer() < 0) {
+      typename detail::socket_helpers<Byte>::lines lines{};
       bool all_open = true;
       for (std::size_t i = 0; i < lines.size(); ++i) {
-        stripe& next = way.stripes[i];
-        lines[i] = next.line && next.greeting_left == 0 ? &*next.line : nullptr;
+        substream& next = way.substreams[i];
+        lines[i] = next.line && next.hello_left == 0 ? &*next.line : nullptr;
         all_open = all_open && lines[i] != nullptr;
       }
-      if (all_open) crew.start(peer, lines, position, data);
+      if (all_open) helpers.start(peer, lines, position, data);
     }
     try {
       const std::size_t moved =
-          crew.peer() == peer ? crew.collect() : advance_run(peer, way, position, data);
+          helpers.peer() == peer ? helpers.collect() : advance_run(peer, way, position, data);
       position += moved;
       return moved;
     } catch (const error& cause) {
@@ -145,22 +144,23 @@ class tcp {
 
   template <class Byte>
   std::size_t advance_run(int peer, link& way, std::uint64_t position, std::span<Byte> data) {
-    const std::size_t number = striping::stripe_at(position);
-    stripe& current = way.stripes[number];
+    const std::size_t number = substream_layout::substream_at(position);
+    substream& current = way.substreams[number];
     if (!current.line) establish(peer, current, static_cast<int>(number));
     if (!current.line) return 0;
 
-    if (current.greeting_left != 0) {
-      current.greeting_left -=
-          current.line->send(detail::raw_bytes(&current.hello).last(current.greeting_left));
-      if (current.greeting_left != 0) return stall(current, POLLOUT);
+    if (current.hello_left != 0) {
+      current.hello_left -=
+          current.line->send(detail::raw_bytes(&current.hello).last(current.hello_left));
+      if (current.hello_left != 0) return stall(current, POLLOUT);
     }
     const std::size_t moved = detail::move_bytes(
-        *current.line, data.first(detail::lesser(data.size(), striping::rest_of_run(position))));
+        *current.line,
+        data.first(detail::lesser(data.size(), substream_layout::rest_of_run(position))));
     return moved != 0 ? moved : stall(current, detail::readiness_for<Byte>);
   }
 
-  std::size_t stall(stripe& current, short event) {
+  std::size_t stall(substream& current, short event) {
     if (current.awaited == 0) stuck_.push_back(&current);
     current.awaited = static_cast<short>(current.awaited | event);
     return 0;
@@ -170,22 +170,22 @@ class tcp {
     return detail::derive(job_.secret, detail::concat("tcp ", rank));
   }
 
-  void establish(int peer, stripe& current, int number) {
+  void establish(int peer, substream& current, int number) {
     if (peer < job_.rank) return admit_all();
     current.line.emplace(
         detail::connection::dial(sockets_->io, addresses_[static_cast<std::size_t>(peer)]));
-    current.hello = detail::greeting::of(key_of(peer), job_.rank, number);
-    current.greeting_left = sizeof(detail::greeting);
+    current.hello = detail::auth_hello::of(key_of(peer), job_.rank, number);
+    current.hello_left = sizeof(detail::auth_hello);
   }
 
   void admit_all() {
-    while (std::optional<detail::doorman::guest> next = sockets_->door.admit()) {
+    while (std::optional<detail::listener::accepted> next = sockets_->acceptor.admit()) {
       const auto [peer, number, nonce, proof] = next->said;
       if (peer < 0 || peer >= job_.rank || number < 0 ||
-          std::cmp_greater_equal(number, striping::stripes)) {
+          std::cmp_greater_equal(number, substream_layout::substreams)) {
         continue;
       }
-      std::optional<detail::connection>& line = sockets_->links[peer].stripes[number].line;
+      std::optional<detail::connection>& line = sockets_->links[peer].substreams[number].line;
       if (!line) line.emplace(std::move(next->line));
     }
   }
@@ -193,7 +193,7 @@ class tcp {
   context job_;
   std::vector<detail::socket_address> addresses_;
   std::unique_ptr<sockets> sockets_;
-  std::vector<stripe*> stuck_;
+  std::vector<substream*> stuck_;
 };
 
 }  // namespace plenum::transport

@@ -15,8 +15,8 @@ namespace nccl_call_tests {
 
 using nccl_rig::block;
 using nccl_rig::ints;
-using nccl_rig::lane;
 using nccl_rig::on_all;
+using nccl_rig::stripe;
 using numbers::bytes;
 using numbers::operator+;
 using numbers::exact;
@@ -55,7 +55,7 @@ void check_reductions(ncclComm_t comm, ncclDataType_t type, ncclRedOp_t op, std:
   const std::size_t share = count / ranks;
   const std::size_t first = static_cast<std::size_t>(me) * share;
   const std::string what = concat("type ", int{type}, " under ", int{op});
-  const lane stream;
+  const stripe stream;
   const block in(input);
   const block outs[] = {block(poison(total.size())),
                         block(poison(total.size())),
@@ -115,7 +115,7 @@ TEST_CASE("a graph replays a sum, a sum of multiples and grouped messages") {
       ++shared.counters[0];
       rig::await(shared.counters[0], times * ranks);
     };
-    const lane stream;
+    const stripe stream;
     const block in(poison(16));
     const block outs[] = {block(poison(16)), block(poison(4)), block(poison(16))};
     int factor = me + 1;
@@ -180,7 +180,7 @@ TEST_CASE("each rank's factor scales its own elements, from the host or the devi
 
 TEST_CASE("an operation may be destroyed before its group ends, and is then no more") {
   CHECK(on_all(nccl_rig::layout::processes, [](ncclComm_t comm, int me) {
-    const lane stream;
+    const stripe stream;
     const block x(ints({1, 2}));
     ncclRedOp_t op = ncclSum;
     SUCCEEDS(ncclRedOpCreatePreMulSum(&op, &me, ncclInt, ncclScalarHostImmediate, comm));
@@ -214,7 +214,7 @@ TEST_CASE("data moves as bytes, whatever types the ranks name, also in a window"
     const auto from_all = [&](std::size_t which) {
       return part(0, which) + part(1, which) + part(2, which) + part(3, which);
     };
-    const lane stream;
+    const stripe stream;
     const block both(all.of(me) + poison(ranks * size));
     std::byte* const in = both.data();
     std::byte* const out = in + ranks * size;
@@ -267,7 +267,7 @@ TEST_CASE("data moves as bytes, whatever types the ranks name, also in a window"
 
 TEST_CASE("a refused call drops its group, and a collective of nothing needs no peer") {
   CHECK(on_all(nccl_rig::layout::processes, [](ncclComm_t comm, int me) {
-    const lane stream;
+    const stripe stream;
     const block x(ints({me}));
     void* const p = x.data();
     if (me == 0) {
@@ -304,7 +304,7 @@ TEST_CASE("a refused call drops its group, and a collective of nothing needs no 
 TEST_CASE("ranks that disagree get an error that shows their calls") {
   EACH_LAYOUT();
   CHECK(on_all(where, [](ncclComm_t comm, int me) {
-    const lane stream;
+    const stripe stream;
     const block x(ints({1, 2, 3}));
     ncclAllReduce(x.data(), x.data(), me == 2 ? 2 : 3, ncclInt, ncclSum, comm, stream);
     stream.finish();

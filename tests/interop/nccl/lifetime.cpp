@@ -14,16 +14,16 @@ using namespace std::chrono_literals;
 using nccl_rig::block;
 using nccl_rig::expect_members;
 using nccl_rig::ints;
-using nccl_rig::lane;
 using nccl_rig::layout;
 using nccl_rig::settled;
+using nccl_rig::stripe;
 using rig::expect;
 
 namespace {
 
 /// One thread sums the ranks' numbers.
 void expect_sum(const std::vector<ncclComm_t>& comms, int total) {
-  const std::vector<lane> streams(comms.size());
+  const std::vector<stripe> streams(comms.size());
   std::vector<block> values;
   values.reserve(comms.size());
   for (auto* const comm : comms) values.emplace_back(ints({nccl_rig::rank_of(comm)}));
@@ -156,7 +156,7 @@ TEST_CASE("an abort ends a call that another thread is in") {
       while (settled(comm) == ncclSuccess) std::this_thread::sleep_for(1ms);
       return GIVES(ncclRemoteError, "rank 0 aborted", settled(comm));
     }
-    const lane stream;
+    const stripe stream;
     const block x(ints({1}));
     ncclResult_t aborted = ncclInternalError;
     std::jthread watchdog([&aborted, handle = comm] {

@@ -37,7 +37,7 @@ class arena {
     expect(memory_.read() == nccl_rig::ints(expected), what);
   }
 
-  nccl_rig::lane stream;
+  nccl_rig::stripe stream;
 
  private:
   std::vector<std::vector<exact>> draw() const {

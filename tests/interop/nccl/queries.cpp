@@ -14,14 +14,14 @@ namespace nccl_query_tests {
 
 using nccl_rig::block;
 using nccl_rig::ints;
-using nccl_rig::lane;
 using nccl_rig::layout;
 using nccl_rig::on_all;
+using nccl_rig::stripe;
 using rig::expect;
 
 TEST_CASE("each collective takes a config, or none") {
   CHECK(on_all(layout::threads, [](ncclComm_t comm, int me) {
-    const lane stream;
+    const stripe stream;
     const block in(ints({me, 10 + me, 20 + me, 30 + me}));
     const block out(ints({-1, -1, -1, -1}));
     const void* const from = in.data();
@@ -57,7 +57,7 @@ TEST_CASE("each collective takes a config, or none") {
 
 TEST_CASE("a collective's config is checked, limits its blocks, and has its event recorded") {
   const auto body = [](ncclComm_t comm, int me) {
-    const lane stream;
+    const stripe stream;
     const block x(ints({me}));
     ncclCollConfig_t config{};
     const auto call = [&] {
@@ -118,7 +118,7 @@ TEST_CASE("a communicator tells its properties, its memory and its windows") {
     };
     const std::uint64_t at_first = held(ncclStatGpuMemTotal);
     expect(!rig::on_device || at_first > 64 << 20, "the scratch area");
-    const lane stream;
+    const stripe stream;
     const block x(numbers::poison(4096));
     SUCCEEDS(ncclAlltoAll(x.data(), x.data(), 1024, ncclChar, comm, stream));
     stream.finish();

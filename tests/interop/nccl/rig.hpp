@@ -85,7 +85,7 @@ inline bytes ints(const std::vector<numbers::exact>& values) {
 }
 
 /// A stream of the current GPU.
-class lane {
+class stripe {
  public:
   operator cudaStream_t() const { return stream_.get(); }  // NOLINT(*-explicit-*)
 
@@ -124,7 +124,7 @@ inline void expect_members(ncclComm_t comm, int mine, const std::vector<numbers:
   int size = 0;
   SUCCEEDS(ncclCommCount(comm, &size));
   rig::expect(std::cmp_equal(size, all.size()), "the number of ranks");
-  const lane stream;
+  const stripe stream;
   const block in(ints({mine}));
   const block out(numbers::poison(4 * all.size()));
   SUCCEEDS(ncclAllGather(in.data(), out.data(), 1, ncclInt, comm, stream));

@@ -81,7 +81,7 @@ struct member {
 
   int rank = 0;
   ncclComm_t comm = nullptr;
-  nccl_rig::lane own_stream;
+  nccl_rig::stripe own_stream;
   cudaStream_t stream = own_stream;
   nccl_rig::block input{numbers::poison(2 * room * sizeof(int))};
   nccl_rig::block output{numbers::poison(2 * room * sizeof(int))};

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <plenum/communicator/submit.hpp>
 #include <plenum/core/error.hpp>
-#include <plenum/core/signature.hpp>
+#include <plenum/detail/call/signature.hpp>
+#include <plenum/detail/enqueue/submit.hpp>
+#include <plenum/detail/util/readable.hpp>
 #include <plenum/interop/any_call.hpp>
-#include <plenum/interop/any_issue.hpp>
+#include <plenum/interop/detail/any_issue.hpp>
 #include <plenum/interop/nccl/group.hpp>
 #include <plenum/interop/nccl/member.hpp>
 #include <plenum/interop/nccl/scaling.hpp>
-#include <plenum/memory/readable.hpp>
 
 #include <atomic>
 #include <climits>
@@ -34,7 +34,7 @@ inline data_type type_of(const ncclDataType_t& type) {
                                  float16, float32, float64, bfloat16, fp8_e4m3, fp8_e5m2};
   const int number = number_of(type);
   if (number < 0 || number >= std::ssize(types)) {
-    refuse(number, " is no ncclDataType_t; they are 0 to ", std::size(types) - 1);
+    throw_invalid_argument(number, " is no ncclDataType_t; they are 0 to ", std::size(types) - 1);
   }
   return types[number];
 }
@@ -69,10 +69,12 @@ inline void reduce(const member::caller& user, communicator& comm, any_call requ
   const bool is_built_in = op >= 0 && op < ncclNumOps;
   const std::optional<factor> scale = is_built_in ? std::nullopt : user->factors.find(op);
   if (!is_built_in && !scale) {
-    refuse("operation ", op, " is neither built in nor a live one of this communicator's");
+    throw_invalid_argument("operation ", op,
+                           " is neither built in nor a live one of this communicator's");
   }
   if (scale && type_of(scale->type) != request.type) {
-    refuse("operation ", op, " was created for another type; create one for this call's");
+    throw_invalid_argument("operation ", op,
+                           " was created for another type; create one for this call's");
   }
   const bool divides = op == ncclAvg && request.type <= data_type::uint64;
   if (is_built_in && !divides) request.op = operations[op];
@@ -130,7 +132,7 @@ inline ncclResult_t issue(const passed_call& passed,
 inline ncclRedOp_t create_factor(member& owner, const void* where, const ncclDataType_t& type,
                                  int residence) {
   const std::size_t size = any_element::of(type_of(type)).bytes;
-  if (where == nullptr) refuse("the pointer to the factor is null");
+  if (where == nullptr) throw_invalid_argument("the pointer to the factor is null");
   factor made{type};
   if (residence == ncclScalarHostImmediate) {
     require_readable(where, size, "factor", "pass ncclScalarDevice for one on the GPU");
@@ -138,7 +140,7 @@ inline ncclRedOp_t create_factor(member& owner, const void* where, const ncclDat
   } else if (residence == ncclScalarDevice) {
     made.on_device = where;
   } else {
-    refuse(residence, " is no ncclScalarResidence_t; they are 0 and 1");
+    throw_invalid_argument(residence, " is no ncclScalarResidence_t; they are 0 and 1");
   }
   // No other communicator has the same number, so it refuses this one.
   static std::atomic<unsigned> factors_made = 0;
@@ -149,7 +151,8 @@ inline ncclRedOp_t create_factor(member& owner, const void* where, const ncclDat
 
 inline void destroy_factor(ncclComm_t comm, int op) {
   if (!member::of(comm)->factors.take(op)) {
-    refuse("operation ", op, " is no live one that was created on this communicator");
+    throw_invalid_argument("operation ", op,
+                           " is no live one that was created on this communicator");
   }
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <plenum/communicator/call_queue.hpp>
 #include <plenum/communicator/group.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/detail/enqueue/group_queue.hpp>
 #include <plenum/interop/nccl/member.hpp>
 #include <plenum/interop/nccl/results.hpp>
 
@@ -111,7 +111,7 @@ class group {
 
   void drop_calls() {
     if (!calls_) return;
-    call_queue::current()->drop_from(first_call_);
+    group_queue::current()->drop_from(first_call_);
     issue_calls();
   }
 
@@ -152,7 +152,7 @@ class group {
 
   int depth_ = 0;
   std::unique_ptr<group_scope> calls_ = std::make_unique<group_scope>();
-  std::size_t first_call_ = call_queue::current()->size();
+  std::size_t first_call_ = group_queue::current()->size();
   std::vector<member::caller> callers_;
   std::vector<job> jobs_;
   std::exception_ptr failure_;

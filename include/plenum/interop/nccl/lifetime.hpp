@@ -1,12 +1,12 @@
 #pragma once
 
-#include <plenum/bootstrap/named_job.hpp>
-#include <plenum/bootstrap/unique_id.hpp>
-#include <plenum/collective/buffers.hpp>
-#include <plenum/collective/shapes.hpp>
-#include <plenum/communicator/local.hpp>
+#include <plenum/communicator/create.hpp>
+#include <plenum/communicator/unique_id.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/stream.hpp>
+#include <plenum/detail/bootstrap/named_job.hpp>
+#include <plenum/detail/enqueue/buffer_types.hpp>
+#include <plenum/detail/enqueue/validate.hpp>
 #include <plenum/interop/nccl/group.hpp>
 #include <plenum/interop/nccl/log.hpp>
 #include <plenum/interop/nccl/member.hpp>
@@ -69,17 +69,18 @@ inline ncclResult_t join(ncclComm_t* shown, int ranks, int rank, const ncclUniqu
   validate(settings, ranks);
   check_rank("rank", rank, ranks);
   if (id_count < 1 || id_count > ranks) {
-    refuse("there are ", id_count, " ids for ", ranks, " ranks; pass from 1 to one for each");
+    throw_invalid_argument("there are ", id_count, " ids for ", ranks,
+                           " ranks; pass from 1 to one for each");
   }
   const auto first = std::bit_cast<unique_id>(required(ids, "the ids"));
-  const auto spare = std::bit_cast<unique_id>(ids[rank < id_count ? rank : 0]);
+  const auto temp_storage = std::bit_cast<unique_id>(ids[rank < id_count ? rank : 0]);
   const configuration chosen = configuration::of(config, {});
   const std::string root(setting("NCCL_COMM_ID"));
   if (!root.empty()) host_and_port::parse(root, "NCCL_COMM_ID");
   settings.devices = {current_device()};
   return make(*shown, chosen, nullptr, [=] {
     if (!root.empty()) return communicator(root, rank, ranks, settings);
-    if (spare.to_string() != first.to_string()) dismiss(spare, settings);
+    if (temp_storage.to_string() != first.to_string()) dismiss(temp_storage, settings);
     return communicator(first, rank, ranks, settings);
   });
 }
@@ -123,7 +124,8 @@ inline ncclResult_t split(ncclComm_t comm, int color, int key, ncclComm_t* shown
   if (color == NCCL_SPLIT_NOCOLOR) {
     return work_on(parent, parent->config.blocks, [](communicator& all) { all.split(no_color); });
   }
-  if (color < 0) refuse("the colour is ", color, "; pass NCCL_SPLIT_NOCOLOR, or one from 0 on");
+  if (color < 0)
+    throw_invalid_argument("the colour is ", color, "; pass NCCL_SPLIT_NOCOLOR, or one from 0 on");
   return make(*shown, chosen, parent, [=] { return parent->made().split(color, key); });
 }
 
@@ -132,13 +134,15 @@ inline ncclResult_t shrink(ncclComm_t comm, const int* excluded, int count, nccl
   required(shown, "the new communicator") = nullptr;
   const std::shared_ptr<member> parent = member::of(comm);
   const communicator& all = parent->made();
-  if (count < 1) refuse("the shrink excludes ", count, " ranks; exclude at least one");
+  if (count < 1)
+    throw_invalid_argument("the shrink excludes ", count, " ranks; exclude at least one");
   if (flags != NCCL_SHRINK_DEFAULT && flags != NCCL_SHRINK_ABORT) {
-    refuse("the flags of the shrink are ", flags,
-           "; pass NCCL_SHRINK_DEFAULT or NCCL_SHRINK_ABORT");
+    throw_invalid_argument("the flags of the shrink are ", flags,
+                           "; pass NCCL_SHRINK_DEFAULT or NCCL_SHRINK_ABORT");
   }
   const std::vector<int> without(&required(excluded, "the excluded ranks"), excluded + count);
-  const int ranks = static_cast<int>(guest_list(without, all.rank(), all.size()).party().size);
+  const int ranks =
+      static_cast<int>(membership(without, all.rank(), all.size()).membership_id().size);
   const configuration chosen = configuration::of(config, parent->config);
   if (flags == NCCL_SHRINK_ABORT) all.abort();
   return make(*shown, chosen, parent, [=] {
@@ -158,7 +162,7 @@ inline ncclResult_t finalize(ncclComm_t comm) {
   const std::shared_ptr<member> subject = member::of(comm);
   return work_on(subject, subject->config.blocks, [](communicator& mine) {
     flush(mine);
-    access::state(mine)->health().throw_if_failed();
+    access::state(mine)->error_state().throw_if_failed();
   });
 }
 

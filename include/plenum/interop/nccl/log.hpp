@@ -1,7 +1,7 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
-#include <plenum/core/text.hpp>
+#include <plenum/detail/util/text.hpp>
 
 #include <unistd.h>
 

@@ -77,7 +77,8 @@ class member {
   communicator& made() {
     const outcome making = jobs().first;
     if (!making.valid()) {
-      refuse("the communicator is made when its group ends; call ncclGroupEnd before using it");
+      throw_invalid_argument(
+          "the communicator is made when its group ends; call ncclGroupEnd before using it");
     }
     await(making);
     return comm_;
@@ -92,7 +93,7 @@ class member {
   /// Whether no job is under way. Throws the communicator's failure.
   bool poll() {
     if (!has_ended(jobs().second)) return false;
-    access::state(made())->health().throw_if_failed();
+    access::state(made())->error_state().throw_if_failed();
     return true;
   }
 
@@ -135,7 +136,8 @@ class member {
 
  private:
   static std::shared_ptr<member> known(std::optional<std::shared_ptr<member>> found) {
-    if (!found) refuse("the communicator is null, destroyed, or not from this library");
+    if (!found)
+      throw_invalid_argument("the communicator is null, destroyed, or not from this library");
     return std::move(*found);
   }
 

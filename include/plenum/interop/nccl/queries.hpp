@@ -1,9 +1,9 @@
 #pragma once
 
-#include <plenum/bootstrap/secret.hpp>
-#include <plenum/communicator/rank_state.hpp>
 #include <plenum/core/error.hpp>
-#include <plenum/core/text.hpp>
+#include <plenum/detail/comm/rank.hpp>
+#include <plenum/detail/util/secret.hpp>
+#include <plenum/detail/util/text.hpp>
 #include <plenum/interop/nccl/include/nccl.h>
 #include <plenum/interop/nccl/log.hpp>
 #include <plenum/interop/nccl/member.hpp>
@@ -54,7 +54,7 @@ inline void query_properties(ncclComm_t comm, properties* answer) {
   const properties& given = required(answer, "the properties");
   require_initialised(given, "ncclCommProperties_t", "NCCL_COMM_PROPERTIES_INITIALIZER");
   const rank_state& rank = *access::state(subject->made());
-  const roster& job = rank.island().roster();
+  const peer_table& job = rank.island().peer_table();
   const properties found{.size = given.size,
                          .magic = given.magic,
                          .version = given.version,
@@ -72,12 +72,12 @@ inline std::uint64_t memory_statistic(ncclComm_t comm, int which) {
   const std::size_t held = access::state(subject->made())->held_bytes();
   if (which == ncclStatGpuMemPersist || which == ncclStatGpuMemTotal) return held;
   if (which == ncclStatGpuMemSuspend || which == ncclStatGpuMemSuspended) return 0;
-  refuse(which, " is no ncclCommMemStat_t; they are 0 to 3");
+  throw_invalid_argument(which, " is no ncclCommMemStat_t; they are 0 to 3");
 }
 
 inline void* memory_of(ncclComm_t comm, ncclWindow_t window) {
   const auto found = member::of(comm)->registrations.find(window);
-  if (!found) refuse("the window has ended, or belongs to another communicator");
+  if (!found) throw_invalid_argument("the window has ended, or belongs to another communicator");
   return (*found)->memory;
 }
 
@@ -90,15 +90,15 @@ inline ncclParamHandle_t parameter_named(const char* name) {
   for (const char*& known : parameter_names) {
     if (wanted == known) return reinterpret_cast<ncclParamHandle_t>(&known);
   }
-  refuse("plenum has no parameter \"", wanted.substr(0, 100),
-         "\"; ncclParamGetAllParameterKeys lists those that it has");
+  throw_invalid_argument("plenum has no parameter \"", wanted.substr(0, 100),
+                         "\"; ncclParamGetAllParameterKeys lists those that it has");
 }
 
 inline const char* name_of_parameter(ncclParamHandle_t handle) {
   for (const char*& known : parameter_names) {
     if (handle == reinterpret_cast<ncclParamHandle_t>(&known)) return known;
   }
-  refuse("the handle is not from ncclParamBind");
+  throw_invalid_argument("the handle is not from ncclParamBind");
 }
 
 inline std::string value_of(ncclParamHandle_t handle) {
@@ -109,14 +109,15 @@ inline std::string value_of(ncclParamHandle_t handle) {
 inline int copy_value(ncclParamHandle_t handle, char* to, int room) {
   const std::string value = value_of(handle);
   if (std::cmp_less_equal(room, value.size())) {
-    refuse(name_of_parameter(handle), " needs ", value.size() + 1, " bytes, not ", room);
+    throw_invalid_argument(name_of_parameter(handle), " needs ", value.size() + 1, " bytes, not ",
+                           room);
   }
   std::memcpy(&required(to, "the value"), value.c_str(), value.size() + 1);
   return static_cast<int>(value.size()) + 1;
 }
 
 [[noreturn]] inline void refuse_as_integer(ncclParamHandle_t handle) {
-  refuse(name_of_parameter(handle), " is text; read it with ncclParamGetStr");
+  throw_invalid_argument(name_of_parameter(handle), " is text; read it with ncclParamGetStr");
 }
 
 inline void dump_parameters() {

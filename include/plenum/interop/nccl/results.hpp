@@ -66,7 +66,7 @@ template <class... Parts>
 
 template <class T>
 T& required(T* pointer, const char* role) {
-  if (pointer == nullptr) refuse("the pointer to ", role, " is null");
+  if (pointer == nullptr) throw_invalid_argument("the pointer to ", role, " is null");
   return *pointer;
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <plenum/collective/decorated.hpp>
-#include <plenum/communicator/call.hpp>
-#include <plenum/communicator/rank_state.hpp>
-#include <plenum/core/bytes.hpp>
 #include <plenum/core/config.hpp>
-#include <plenum/interop/any_reduction.hpp>
+#include <plenum/detail/call/call.hpp>
+#include <plenum/detail/comm/rank.hpp>
+#include <plenum/detail/enqueue/hooks.hpp>
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/interop/detail/any_reduction.hpp>
 #include <plenum/op/element.hpp>
 #include <plenum/op/functors.hpp>
 #include <plenum/op/hooks.hpp>
@@ -46,7 +46,7 @@ struct divide {
 
 template <class Space, class T, class Before, class After>
 void add_passes(call& made, any_reduction& reduction, rank_state& rank, hooks<Before, After> own) {
-  using whole = decorated<Space, reduction_t<T, sum_op>, T, T, Before, After>;
+  using whole = hooked_call<Space, reduction_t<T, sum_op>, T, T, Before, After>;
   reduction.hold(whole{{}, own, rank.size()});
   rank.prepare(made);                                                   // with the caller's buffers
   made.passes = whole::template passes_for<collective_code::reduce>();  // which are never fused

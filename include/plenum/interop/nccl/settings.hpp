@@ -1,11 +1,11 @@
 #pragma once
 
-#include <plenum/bootstrap/address.hpp>
-#include <plenum/collective/arguments.hpp>
-#include <plenum/core/bytes.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
-#include <plenum/core/text.hpp>
+#include <plenum/detail/enqueue/arguments.hpp>
+#include <plenum/detail/socket/address.hpp>
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/detail/util/text.hpp>
 #include <plenum/interop/nccl/include/nccl.h>
 
 #include <algorithm>
@@ -42,8 +42,9 @@ inline std::string interface_for(std::string_view list) {
   const interface_choice best(list_interfaces().get(),
                               [&](std::string_view name) { return admits(list, name); });
   if (best.name.empty()) {
-    refuse("NCCL_SOCKET_IFNAME is \"", list.substr(0, 300),
-           "\", which admits no interface that is up; let it admit one of:", best.candidates);
+    throw_invalid_argument(
+        "NCCL_SOCKET_IFNAME is \"", list.substr(0, 300),
+        "\", which admits no interface that is up; let it admit one of:", best.candidates);
   }
   return best.name;
 }
@@ -55,8 +56,8 @@ inline std::chrono::duration<double> timeout_for(std::string_view text) {
   const char* const end = std::to_address(digits.end());
   double seconds = 0;
   if (std::from_chars(std::to_address(digits.begin()), end, seconds).ptr != end || !(seconds > 0)) {
-    refuse("PLENUM_NCCL_TIMEOUT is \"", text.substr(0, 100),
-           "\"; set it to a positive number of seconds, or to inf");
+    throw_invalid_argument("PLENUM_NCCL_TIMEOUT is \"", text.substr(0, 100),
+                           "\"; set it to a positive number of seconds, or to inf");
   }
   return std::min(std::chrono::duration<double>(seconds), std::chrono::duration<double>::max());
 }
@@ -72,7 +73,7 @@ template <class Struct>
 void require_initialised(const Struct& given, const char* type, const char* initializer) {
   constexpr std::size_t header_bytes = sizeof(std::size_t) + 2 * sizeof(unsigned);
   if (given.magic != NCCL_API_MAGIC || given.size < header_bytes) {
-    refuse("the ", type, " is not initialised; start it as ", initializer);
+    throw_invalid_argument("the ", type, " is not initialised; start it as ", initializer);
   }
 }
 
@@ -87,7 +88,8 @@ Config read_config(const Config& given, Config known, const char* type, const ch
 /// A config's `maxCTAs`, or 0 for no limit.
 inline int block_limit(int max_ctas) {
   if (max_ctas == NCCL_CONFIG_UNDEF_INT) return 0;
-  if (max_ctas < 1) refuse("the config's maxCTAs is ", max_ctas, "; set it to at least 1");
+  if (max_ctas < 1)
+    throw_invalid_argument("the config's maxCTAs is ", max_ctas, "; set it to at least 1");
   return max_ctas;
 }
 
@@ -101,7 +103,7 @@ struct configuration {
     const ncclConfig_t known =
         read_config(*given, NCCL_CONFIG_INITIALIZER, "ncclConfig_t", "NCCL_CONFIG_INITIALIZER");
     if (known.blocking != NCCL_CONFIG_UNDEF_INT && known.blocking != 0 && known.blocking != 1) {
-      refuse("the config's blocking is ", known.blocking, "; set it to 0 or 1");
+      throw_invalid_argument("the config's blocking is ", known.blocking, "; set it to 0 or 1");
     }
     return {known.blocking != 0, block_limit(known.maxCTAs)};
   }

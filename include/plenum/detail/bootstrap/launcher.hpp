@@ -1,0 +1,264 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/core/options.hpp>
+#include <plenum/detail/util/text.hpp>
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <climits>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// What a launcher's environment variables say about the job that this process is part of.
+
+namespace plenum::detail {
+
+/// Nothing if `name` is null, or the variable is not set to a whole number.
+inline std::optional<std::int64_t> find_number(const char* name) {
+  const std::string_view text = name == nullptr ? "" : setting(name);
+  std::int64_t value = 0;
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (failure != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+inline std::int64_t number_setting(const char* name, std::int64_t least, std::int64_t most) {
+  const std::optional<std::int64_t> value = find_number(name);
+  if (value && *value >= least && *value <= most) return *value;
+  const std::string_view text = setting(name);
+  throw_invalid_argument(name,
+                         text.empty() ? " is not set" : concat(" is \"", text.substr(0, 100), "\""),
+                         ", but must be a whole number from ", least, " to ", most);
+}
+
+inline bool is_set(const char* name) { return name != nullptr && !setting(name).empty(); }
+
+/// The names of one launcher's variables. Those that it lacks are null.
+struct launcher {
+  using names = const char* [3];
+
+  names markers = {};  ///< Any of these shows that it has started this process.
+  const char* rank = nullptr;
+  names sizes = {};  ///< The first that is set counts.
+  const char* local_rank = nullptr;
+  const char* local_size = nullptr;
+  const char* hosts = nullptr;
+  names id = {};       ///< Equal on all hosts. Without the first of them, the job has no name.
+  names details = {};  ///< These tell jobs apart too, but may differ between the hosts of one.
+  names local_id = {};
+  const char* key = nullptr;  ///< Random, and given to the job's processes alone.
+  bool has_process_manager = false;
+  bool is_scheduler =
+      false;  ///< Whether its one task may be a launcher that comes later in the list.
+
+  const char* size() const {
+    const char* chosen = nullptr;
+    for (const char* name : sizes) {
+      if (name != nullptr && !is_set(chosen)) chosen = name;
+    }
+    return chosen;
+  }
+
+  bool is_present() const {
+    return std::any_of(std::begin(markers), std::end(markers), [](const char* marker) {
+      if (!is_set(marker)) return false;
+      if (std::string_view(marker) != "SLURM_STEP_ID") return true;
+      // Slurm gives a batch script no step, and an interactive shell one of the reserved numbers.
+      constexpr std::int64_t first_reserved = 0xfffffff0;
+      const std::int64_t step = find_number(marker).value_or(0);
+      return step >= 0 && step < first_reserved;
+    });
+  }
+
+  bool shows_several_ranks() const {
+    return find_number(rank).value_or(0) > 0 || find_number(size()).value_or(0) > 1;
+  }
+};
+
+/// Launchers start each other, so the innermost comes first.
+inline constexpr launcher launchers[] = {
+    // torchrun. Each host's agent counts only the restarts that its own workers have caused.
+    {.markers = {"TORCHELASTIC_RUN_ID"},
+     .rank = "RANK",
+     .sizes = {"WORLD_SIZE"},
+     .local_rank = "LOCAL_RANK",
+     .local_size = "LOCAL_WORLD_SIZE",
+     .id = {"MASTER_PORT", "TORCHELASTIC_RUN_ID"},
+     .details = {"MASTER_ADDR", "TORCHELASTIC_RESTART_COUNT"}},
+    // Open MPI.
+    {.markers = {"OMPI_COMM_WORLD_RANK"},
+     .rank = "OMPI_COMM_WORLD_RANK",
+     .sizes = {"OMPI_COMM_WORLD_SIZE"},
+     .local_rank = "OMPI_COMM_WORLD_LOCAL_RANK",
+     .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE",
+     .id = {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"},
+     .local_id = {"PMIX_SERVER_URI2", "PMIX_SERVER_TMPDIR"},
+     .key = "OMPI_MCA_orte_precondition_transports"},
+    // MVAPICH 2.
+    {.markers = {"MV2_COMM_WORLD_RANK"},
+     .rank = "MV2_COMM_WORLD_RANK",
+     .sizes = {"MV2_COMM_WORLD_SIZE"},
+     .local_rank = "MV2_COMM_WORLD_LOCAL_RANK",
+     .local_size = "MV2_COMM_WORLD_LOCAL_SIZE",
+     .id = {"MPIRUN_ID"},
+     .has_process_manager = true},
+    // Hydra, the launcher of MPICH and its relatives.
+    {.markers = {"MPI_LOCALNRANKS"},
+     .rank = "PMI_RANK",
+     .sizes = {"PMI_SIZE"},
+     .local_rank = "MPI_LOCALRANKID",
+     .local_size = "MPI_LOCALNRANKS",
+     .has_process_manager = true},
+    // Flux.
+    {.markers = {"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
+     .rank = "FLUX_TASK_RANK",
+     .sizes = {"FLUX_JOB_SIZE"},
+     .local_rank = "FLUX_TASK_LOCAL_ID",
+     .hosts = "FLUX_JOB_NNODES",
+     .id = {"FLUX_JOB_ID"},
+     .is_scheduler = true},
+    // srun.
+    {.markers = {"SLURM_STEP_ID"},
+     .rank = "SLURM_PROCID",
+     .sizes = {"SLURM_STEP_NUM_TASKS"},
+     .local_rank = "SLURM_LOCALID",
+     .hosts = "SLURM_STEP_NUM_NODES",
+     .id = {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_CLUSTER_NAME"},
+     .details = {"SLURM_RESTART_COUNT"},
+     .is_scheduler = true},
+    // HPE's PALS, which has no variable of its own for the size.
+    {.markers = {"PALS_RANKID"},
+     .rank = "PALS_RANKID",
+     .sizes = {"PMI_SIZE", "WORLD_SIZE"},
+     .local_rank = "PALS_LOCAL_RANKID",
+     .local_size = "PALS_LOCAL_SIZE",
+     .id = {"PALS_APID"}},
+    // Any other that speaks PMI.
+    {.markers = {"PMI_RANK", "PMI_SIZE", "PMI_ID"},
+     .rank = "PMI_RANK",
+     .sizes = {"PMI_SIZE"},
+     .local_rank = "PMI_LOCAL_RANK",
+     .local_size = "PMI_LOCAL_SIZE",
+     .id = {"PMI_JOBID"}},
+    // Any other that speaks PMIx, which has no variable for the size. A process that was started
+    // by hand gets these from Open MPI's `MPI_Init`, along with the first of the sizes.
+    {.markers = {"PMIX_RANK"},
+     .rank = "PMIX_RANK",
+     .sizes = {"OMPI_MCA_orte_ess_num_procs", "WORLD_SIZE"},
+     .id = {"PMIX_NAMESPACE"}},
+};
+
+/// PyTorch's variables without torchrun, as DeepSpeed, Kubernetes operators and scripts set them.
+inline constexpr launcher plain_variables = {.rank = "RANK",
+                                             .sizes = {"WORLD_SIZE"},
+                                             .local_rank = "LOCAL_RANK",
+                                             .local_size = "LOCAL_WORLD_SIZE",
+                                             .id = {"MASTER_PORT"},
+                                             .details = {"MASTER_ADDR", "SLURM_JOB_ID"}};
+
+/// The innermost of `launchers` that is present, or null.
+inline const launcher* find_listed_launcher() {
+  // PMIx shows no size, but one that is not Slurm's own is a launcher within Slurm's step.
+  const bool has_foreign_pmix = is_set("SLURM_STEP_ID") && is_set("PMIX_NAMESPACE") &&
+                                !setting("PMIX_NAMESPACE").starts_with("slurm");
+  const launcher* lone_task = nullptr;
+  for (const launcher& next : launchers) {
+    if (!next.is_present()) continue;
+    const bool is_pmix = std::string_view(next.rank) == "PMIX_RANK";
+    if (next.shows_several_ranks() || (is_pmix && has_foreign_pmix)) return &next;
+    if (lone_task != nullptr) continue;
+    if (!next.is_scheduler) return &next;
+    lone_task = &next;
+  }
+  return lone_task;
+}
+
+/// The one that has started this process, or null.
+inline const launcher* find_launcher() {
+  const launcher* const listed = find_listed_launcher();
+  if (!is_set("RANK") || !is_set("WORLD_SIZE")) {
+    return listed == nullptr && plain_variables.shows_several_ranks() ? &plain_variables : listed;
+  }
+  if (listed == nullptr) return &plain_variables;
+  if (std::string_view(listed->rank) == "RANK") return listed;
+  // If these two show more ranks than it does, each of its processes has started several.
+  const std::int64_t its_size = std::string_view(listed->size()) == "WORLD_SIZE"
+                                    ? 0
+                                    : find_number(listed->size()).value_or(0);
+  return find_number("WORLD_SIZE").value_or(0) > its_size ? &plain_variables : listed;
+}
+
+/// This process's number among those that the launcher has started on this host, or -1.
+inline int launchers_local_rank() {
+  const launcher* const found = find_launcher();
+  const std::int64_t rank = found == nullptr ? -1 : find_number(found->local_rank).value_or(-1);
+  return rank >= 0 && rank < most_ranks ? static_cast<int>(rank) : -1;
+}
+
+/// This process's place in its job, and what tells that job from others.
+struct launched_job {
+  int rank = 0;
+  int size = 1;
+  bool on_one_host = true;  ///< Whether that is certain.
+  std::string id;           ///< The same on all ranks. Empty if the job has no name.
+  std::string details;      ///< The rest of its name.
+  std::string key;          ///< The launcher's own secret, if it has one.
+
+  static launched_job read() {
+    const launcher* const found = find_launcher();
+    if (found == nullptr) return {};
+    const launcher& its = *found;
+    if (!is_set(its.size()) && is_set(its.rank)) {
+      throw_invalid_argument(its.rank, " shows that this process is one rank of a job, but ",
+                             its.size(), " is not set; set it to the number of ranks");
+    }
+    launched_job job;
+    job.size = static_cast<int>(number_setting(its.size(), 1, most_ranks));
+    job.rank = static_cast<int>(number_setting(its.rank, 0, job.size - 1));
+    job.on_one_host = is_on_one_host(its, job.size);
+    if (is_set(its.id[0])) job.id = join(its.id);
+    job.details = concat(join(its.details), "user ", geteuid());
+    if (is_set(its.key)) job.key = setting(its.key);
+    if (job.on_one_host && its.has_process_manager) job.id += process_manager();
+    if (job.on_one_host && !job.id.empty()) job.id += join(its.local_id) + job.details;
+    return job;
+  }
+
+ private:
+  static bool is_on_one_host(const launcher& its, int size) {
+    if (is_set(its.hosts)) return number_setting(its.hosts, 1, INT_MAX) == 1;
+    if (is_set(its.local_size)) return number_setting(its.local_size, 1, size) == size;
+    const std::string_view master = &its == &plain_variables ? setting("MASTER_ADDR") : "";
+    return master == "localhost" || master == "::1" || master.starts_with("127.");
+  }
+
+  static std::string join(const launcher::names& names) {
+    std::string text;
+    for (const char* name : names) {
+      if (name != nullptr) text += concat(name, "=", setting(name), "\n");
+    }
+    return text;
+  }
+
+  /// MPICH gives a job no name, but its ranks on a host share the process behind `PMI_FD`.
+  static std::string process_manager() {
+    if (!is_set("PMI_FD")) {
+      return is_set("PMI_PORT") ? std::string(setting("PMI_PORT")) : concat(getppid());
+    }
+    ucred manager{};
+    socklen_t size = sizeof(manager);
+    const auto descriptor = static_cast<int>(number_setting("PMI_FD", 0, INT_MAX));
+    const bool known =
+        getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &manager, &size) == 0 && manager.pid > 0;
+    return concat(known ? manager.pid : getppid());
+  }
+};
+
+}  // namespace plenum::detail

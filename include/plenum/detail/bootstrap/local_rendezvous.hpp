@@ -1,0 +1,81 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/detail/bootstrap/rendezvous.hpp>
+#include <plenum/detail/util/threads.hpp>
+
+#include <condition_variable>
+#include <cstddef>
+#include <cstring>
+#include <mutex>
+#include <string>
+
+namespace plenum::detail {
+
+/// The rendezvous of threads in one process.
+class local_rendezvous final : public rendezvous {
+ public:
+  struct shared_state {
+    std::mutex mutex;
+    std::condition_variable changed;
+    std::string rounds[2];  // a fast rank fills one while a slow rank reads the other
+    std::size_t round = 0;
+    int arrived = 0;
+    bool broken = false;
+    bool has_new_threads = false;
+  };
+
+  /// Runs `join` once for each of `size` ranks, all at once, on new threads.
+  static void run(int size, const join_function& join) {
+    shared_state shared;
+    shared.has_new_threads = true;
+    run_on_threads(
+        size, [&](int rank) { attend(shared, rank, size, join); },
+        [&](int /*rank*/) { give_up(shared); });
+  }
+
+  /// The same for one rank, whose peers have threads of their own.
+  static void attend(shared_state& shared, int rank, int size, const join_function& join) {
+    local_rendezvous mine(shared, rank, size);
+    join(mine);
+  }
+
+  /// The same for the only rank.
+  static void attend_alone(const join_function& join) {
+    shared_state own;
+    attend(own, 0, 1, join);
+  }
+
+  /// Ends the waits of all ranks, after one has failed.
+  static void give_up(shared_state& shared) {
+    const std::scoped_lock lock(shared.mutex);
+    shared.broken = true;
+    shared.changed.notify_all();
+  }
+
+  bool is_on_callers_thread() const override { return !shared_.has_new_threads; }
+
+ private:
+  local_rendezvous(shared_state& shared, int rank, int size)
+      : rendezvous(rank, size), shared_(shared) {}
+
+  void all_gather_bytes(const void* mine, std::size_t bytes, void* all) override {
+    std::unique_lock lock(shared_.mutex);
+    const std::size_t round = shared_.round;
+    std::string& gathered = shared_.rounds[round % 2];
+    gathered.resize(bytes * static_cast<std::size_t>(size()));
+    std::memcpy(gathered.data() + bytes * static_cast<std::size_t>(rank()), mine, bytes);
+    if (++shared_.arrived == size()) {
+      shared_.arrived = 0;
+      ++shared_.round;
+      shared_.changed.notify_all();
+    }
+    shared_.changed.wait(lock, [&] { return shared_.round != round || shared_.broken; });
+    if (shared_.round == round) throw error(errc::aborted, "another rank failed while joining");
+    std::memcpy(all, gathered.data(), gathered.size());
+  }
+
+  shared_state& shared_;
+};
+
+}  // namespace plenum::detail

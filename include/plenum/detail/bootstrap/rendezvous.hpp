@@ -1,0 +1,83 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/detail/util/secret.hpp>
+#include <plenum/detail/util/table.hpp>
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <type_traits>
+
+namespace plenum::detail {
+
+/// How ranks talk while they make a communicator. All make the same calls in the same order.
+class rendezvous {
+ public:
+  /// The most that a rank gives to one `all_gather`.
+  static constexpr std::size_t most_bytes = 256;
+
+  /// IP addresses as this rank sees them.
+  struct addresses {
+    std::string local = "127.0.0.1";  ///< Its own; empty if it must listen on all.
+    std::string root = "127.0.0.1";   ///< That of the rendezvous.
+  };
+
+  rendezvous(int rank, int size) : rank_(rank), size_(size) {}
+  rendezvous(const rendezvous&) = delete;
+  rendezvous& operator=(const rendezvous&) = delete;
+  virtual ~rendezvous() = default;
+
+  int rank() const noexcept { return rank_; }
+  int size() const noexcept { return size_; }
+  virtual addresses hosts() const { return {}; }
+
+  /// What the ranks have proved that they know. It is empty if what they say stays in the process.
+  virtual secret key() const { return {}; }
+
+  /// False if plenum has started the thread on which this rank joins.
+  virtual bool is_on_callers_thread() const { return true; }
+
+  /// Every rank's `mine`, in rank order.
+  template <class T>
+    requires std::is_trivially_copyable_v<T> && (sizeof(T) <= most_bytes)
+  table<T> all_gather(const T& mine) {
+    table<T> all(size_);
+    all_gather_bytes(static_cast<const void*>(&mine), sizeof(T), static_cast<void*>(all.begin()));
+    return all;
+  }
+
+  /// Whether every rank passed `true`.
+  bool all_agree(bool mine) {
+    bool all = true;
+    for (const char vote : all_gather(static_cast<char>(mine))) all = all && vote != 0;
+    return all;
+  }
+
+  void barrier() { all_agree(true); }
+
+  /// The last call to a job's rendezvous, once this rank has joined.
+  virtual void finish() {}
+
+ private:
+  virtual void all_gather_bytes(const void* mine, std::size_t bytes, void* all) = 0;
+
+  int rank_;
+  int size_;
+};
+
+using join_function = std::function<void(rendezvous&)>;
+
+/// How some ranks of a communicator meet again, if they may be in several processes.
+template <bool MultiProcess>
+struct child_rendezvous;
+
+/// How ranks meet at a `Root`: `run(root, rank, size, options, join)`.
+template <class Root>
+struct bootstrap {
+  static_assert(sizeof(Root) == 0,
+                "plenum: ranks meet at a unique_id or at \"host:port\", and for that need "
+                "<plenum/plenum.hpp>");
+};
+
+}  // namespace plenum::detail

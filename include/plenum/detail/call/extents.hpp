@@ -1,0 +1,130 @@
+#pragma once
+
+#include <plenum/core/config.hpp>
+#include <plenum/detail/call/signature.hpp>
+#include <plenum/detail/util/bytes.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace plenum::detail {
+
+/// Stands where a rank is expected and there is none.
+inline constexpr int nobody = -1;
+
+struct rank_buffers {
+  const std::byte* input = nullptr;
+  std::byte* output = nullptr;
+};
+
+/// Elements in a row, within a buffer. A call that only moves data counts in bytes.
+struct segment {
+  std::size_t offset = 0;
+  std::size_t length = 0;
+
+  /// Up to `most` of its elements, from its `first` on.
+  PLENUM_HOST_DEVICE constexpr segment window(std::size_t first, std::size_t most) const {
+    return first < length ? segment{offset + first, lesser(most, length - first)} : segment{};
+  }
+};
+
+/// What a rank has to do with one peer.
+struct peer_extents {
+  segment given;  ///< Of its input.
+  segment taken;  ///< Of its output.
+};
+
+/// What a call carries from each rank to each other.
+class call_extents {
+ public:
+  /// Blocks of `length` elements, one after another.
+  call_extents(const signature& call, int ranks, std::size_t length)
+      : pattern_(call.pattern()),
+        ranks_(ranks),
+        root_(pattern_.has_root() ? call.root : 0),
+        longest_(length) {}
+
+  /// Blocks as a table has them, with the routes of rank r from `extents + r * row` on.
+  call_extents(const signature& call, int ranks, std::size_t longest, const peer_extents* extents,
+               std::size_t row)
+      : call_extents(call, ranks, longest) {
+    extents_ = extents;
+    row_ = row;
+  }
+
+  const detail::pattern& pattern() const { return pattern_; }
+  int ranks() const { return ranks_; }
+  int root() const { return root_; }
+  std::size_t longest() const { return lesser(most_, longest_ - first_); }
+
+  bool has_input(int rank) const { return !pattern_.from_root || rank == root_; }
+  bool has_output(int rank) const { return !pattern_.to_root || rank == root_; }
+  bool connects(int from, int to) const {
+    return has_input(from) && has_output(to) && (!pattern_.is_scan || from <= to);
+  }
+
+  /// Where in the input of `from` lies what goes to `to`.
+  segment sent(int from, int to) const {
+    if (!connects(from, to)) return {};
+    return place(pattern_.splits_input ? to : 0,
+                 extents_ != nullptr ? &at(from, to).given : nullptr);
+  }
+
+  /// Where in the output of `to` belongs what comes from `from`.
+  segment received(int to, int from) const {
+    if (!connects(from, to)) return {};
+    return place(pattern_.splits_output ? from : 0,
+                 extents_ != nullptr ? &at(to, from).taken : nullptr);
+  }
+
+  /// Block `index` of a rank's input or output, whoever it is for or from.
+  segment input_block(int rank, int index) const {
+    const int any = pattern_.to_root ? root_ : rank;
+    return sent(rank, pattern_.splits_input ? index : any);
+  }
+  segment output_block(int rank, int index) const {
+    const int any = pattern_.from_root ? root_ : rank;
+    return received(rank, pattern_.splits_output ? index : any);
+  }
+  int input_blocks() const { return pattern_.splits_input ? ranks_ : 1; }
+  int output_blocks() const { return pattern_.splits_output ? ranks_ : 1; }
+
+  /// The same for `most` elements of each block from its `first` on.
+  call_extents window(std::size_t first, std::size_t most) const {
+    call_extents part = *this;
+    part.first_ = first;
+    part.most_ = most;
+    return part;
+  }
+
+  /// A window whose blocks are packed `most` apart.
+  call_extents packed(std::size_t first, std::size_t most) const {
+    call_extents part = window(first, most);
+    part.is_packed_ = true;
+    return part;
+  }
+
+ private:
+  const peer_extents& at(int rank, int peer) const {
+    return extents_[static_cast<std::size_t>(rank) * row_ + static_cast<std::size_t>(peer)];
+  }
+
+  segment place(int block, const segment* listed) const {
+    const auto index = static_cast<std::size_t>(block);
+    const segment whole = listed != nullptr ? *listed : segment{index * longest_, longest_};
+    const segment part = whole.window(first_, most_);
+    return {is_packed_ ? index * most_ : whole.offset + first_, part.length};
+  }
+
+  detail::pattern pattern_;
+  int ranks_;
+  int root_;
+  std::size_t longest_;
+  const peer_extents* extents_ = nullptr;
+  std::size_t row_ = 0;
+  std::size_t first_ = 0;
+  std::size_t most_ = SIZE_MAX;
+  bool is_packed_ = false;
+};
+
+}  // namespace plenum::detail

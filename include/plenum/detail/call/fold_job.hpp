@@ -1,0 +1,54 @@
+#pragma once
+
+#include <plenum/core/config.hpp>
+#include <plenum/detail/util/bytes.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+// A part of a reduction: several vectors folded into one, where either side may hold accumulators.
+
+namespace plenum::detail {
+
+enum class holding { elements, accumulators };
+
+/// The vectors that a fold reads, in its order.
+struct operands {
+  const std::uintptr_t* table = nullptr;  ///< If there is one, `first` is an offset to its entries.
+  std::uintptr_t first = 0;
+  std::uintptr_t stride = 0;
+  int count = 1;
+
+  static operands row(const std::byte* first, std::size_t stride, int count) {
+    return {nullptr, address_of(first), stride, count};
+  }
+  static operands pair(const std::byte* left, const std::byte* right) {
+    return row(left, address_of(right) - address_of(left), 2);
+  }
+
+  /// None, which stands for the initial value of an exclusive scan.
+  static operands seed() { return row(nullptr, 0, 0); }
+
+  PLENUM_HOST_DEVICE const std::byte* operator[](int i) const {
+    const std::uintptr_t start =
+        table != nullptr ? table[i] : static_cast<std::uintptr_t>(i) * stride;
+    return reinterpret_cast<const std::byte*>(start + first);  // NOLINT(performance-no-int-to-ptr)
+  }
+};
+
+struct fold_job {
+  operands from;
+  holding from_holds = holding::elements;
+  std::byte* to = nullptr;  ///< It may be an operand that holds the same.
+  holding to_holds = holding::elements;
+  std::size_t count = 0;
+  int ranks = 0;  ///< All that take part in the call, by which a mean divides.
+
+  int sources() const { return from.count; }
+  int terms() const { return ranks; }
+  static int destinations() { return 1; }
+  const std::byte* source(int i) const { return from[i]; }
+  std::byte* destination(int /*i*/) const { return to; }
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,180 @@
+#pragma once
+
+#include <plenum/detail/bootstrap/child_rendezvous.hpp>
+#include <plenum/detail/bootstrap/rendezvous.hpp>
+#include <plenum/detail/control/control_network.hpp>
+#include <plenum/detail/control/monitor_messages.hpp>
+#include <plenum/detail/fault/membership.hpp>
+#include <plenum/detail/socket/frame.hpp>
+#include <plenum/detail/util/deadline.hpp>
+#include <plenum/detail/util/secret.hpp>
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <utility>
+#include <vector>
+
+namespace plenum::detail {
+
+/// The hub's part in a `shrink`. It invites all that ask to a rendezvous, and lets them keep the
+/// new communicator once all that live have built it; otherwise it invites them again.
+///
+/// That depends only on what the ranks say, so if the hub dies halfway, the next one decides alike.
+class shrink_coordinator {
+ public:
+  using sender = std::function<void(int, const frame&)>;
+
+  shrink_coordinator(const control_network& links, const secret& key, rendezvous::addresses hosts)
+      : network_(links), key_(key), hosts_(std::move(hosts)) {}
+
+  void note(int rank, const shrink_vote& latest) {
+    if (latest.reached != shrink_vote::stage::none || votes_.contains(rank))
+      votes_[rank].latest = latest;
+  }
+
+  /// It waits for a rank that neither asks nor is gone for the shortest timeout of those that ask.
+  void sit(const sender& send) {
+    const auto has_dropped_out = [this](int rank) {
+      return network_.is_gone(rank) || (is_waiting(rank) && !has_built(rank, invitation_));
+    };
+    if (std::any_of(invited_.begin(), invited_.end(), has_dropped_out)) standing_.reset();
+
+    membership_id_ = next_membership();
+    std::vector<int> members;
+    std::uint64_t lost = 0;
+    control_network::seconds timeout = control_network::seconds::max();
+    for (const auto& [rank, theirs] : votes_) {
+      if (theirs.is_left_out && theirs.latest.waits()) send(rank, dismissal());
+      if (!is_member(rank)) continue;
+      members.push_back(rank);
+      lost = std::max(lost, theirs.latest.lost);
+      timeout = std::min(timeout, control_network::seconds(theirs.latest.timeout_seconds));
+    }
+    if (members.empty()) since_ = deadline::max();
+    if (members.empty()) return;
+    since_ = std::min(since_, after({}));
+
+    const std::vector<int> absent = absentees(members, lost);
+    const auto is_overdue = [&](int rank) {
+      return (network_.is_silent(rank) && network_.silence_of(rank) > timeout) ||
+             has_passed(since_ + timeout);
+    };
+    if (!std::all_of(absent.begin(), absent.end(), is_overdue)) return;
+
+    const shrink_decision answer = decide(members);
+    for (const int rank : absent) {
+      votes_[rank].is_left_out = true;
+      send(rank, dismissal());
+    }
+    summon(members, answer, send);
+  }
+
+ private:
+  struct entry {
+    shrink_vote latest;
+    std::uint32_t answered_turn = 0;
+    bool is_left_out = false;
+  };
+
+  static frame dismissal() {
+    return frame::of(frame::kind::shrink_decision,
+                     shrink_decision{shrink_decision::order::stay_out});
+  }
+
+  entry entry_of(int rank) const {
+    const auto found = votes_.find(rank);
+    return found == votes_.end() ? entry() : found->second;
+  }
+
+  bool is_left_out(int rank) const {
+    const entry theirs = entry_of(rank);
+    return theirs.is_left_out || theirs.latest.is_out();
+  }
+
+  bool is_waiting(int rank) const {
+    const entry theirs = entry_of(rank);
+    return theirs.latest.waits() && !theirs.is_left_out &&
+           theirs.latest.turn > theirs.answered_turn;
+  }
+
+  bool is_member(int rank) const {
+    return is_waiting(rank) && !network_.is_gone(rank) &&
+           entry_of(rank).latest.membership_id == membership_id_;
+  }
+
+  /// The hub knows a party only by its name, so until that is complete any rank may belong to it.
+  std::vector<int> absentees(const std::vector<int>& members, std::uint64_t lost) const {
+    std::vector<int> absent;
+    std::uint64_t known = members.size() + lost;
+    for (int rank = 0; rank < network_.size(); ++rank) {
+      if (network_.is_gone(rank) || is_member(rank) || is_left_out(rank)) continue;
+      const shrink_vote theirs = entry_of(rank).latest;
+      const bool is_ahead = theirs.reached == shrink_vote::stage::kept &&
+                            has_built(members.front(), theirs.invitation);
+      is_ahead ? static_cast<void>(++known) : absent.push_back(rank);
+    }
+    return known >= membership_id_.size ? std::vector<int>() : absent;
+  }
+
+  /// The one that has been invited, or else one that is complete, or else any that waits.
+  membership_id next_membership() const {
+    const auto is_in = [this](int rank) { return !network_.is_gone(rank) && !is_left_out(rank); };
+    if (std::any_of(invited_.begin(), invited_.end(), is_in)) return membership_id_;
+    std::map<std::uint32_t, std::uint64_t> present;
+    membership_id any;
+    for (const auto& [rank, theirs] : votes_) {
+      if (!is_waiting(rank) || !is_in(rank)) continue;
+      any = theirs.latest.membership_id;
+      if (++present[any.digest] + theirs.latest.lost >= any.size) break;
+    }
+    return any;
+  }
+
+  bool has_built(int rank, std::uint64_t invitation) const {
+    const shrink_vote theirs = entry_of(rank).latest;
+    return theirs.reached == shrink_vote::stage::built && theirs.invitation == invitation;
+  }
+
+  shrink_decision decide(const std::vector<int>& members) {
+    const std::uint64_t common = entry_of(members.front()).latest.invitation;
+    const bool all_have_built = std::all_of(members.begin(), members.end(),
+                                            [&](int rank) { return has_built(rank, common); });
+    // Only the hub that has invited them knows that none has been told to keep it.
+    if (all_have_built && (common != invitation_ || members == invited_)) {
+      invited_.clear();
+      return {shrink_decision::order::keep};
+    }
+    standing_ = std::make_shared<bool>();
+    const auto place = members.size() == 1 ? child_rendezvous<true>()
+                                           : child_rendezvous<true>::open(key_, hosts_, standing_);
+    invited_ = members;
+    invitation_ = random_secret()[0];
+    return {.size = static_cast<int>(members.size()), .invitation = invitation_, .place = place};
+  }
+
+  void summon(const std::vector<int>& members, shrink_decision answer, const sender& send) {
+    for (const int rank : members) {
+      entry& theirs = votes_[rank];
+      answer.turn = theirs.answered_turn = theirs.latest.turn;
+      send(rank, frame::of(frame::kind::shrink_decision, answer));
+      ++answer.rank;
+    }
+    since_ = deadline::max();
+  }
+
+  const control_network& network_;
+  secret key_;
+  rendezvous::addresses hosts_;
+  std::map<int, entry> votes_;
+  deadline since_ = deadline::max();
+
+  membership_id membership_id_;
+  std::uint64_t invitation_ = 0;
+  std::vector<int> invited_;
+  std::shared_ptr<const void> standing_;  ///< The rendezvous waits only while this is held.
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <plenum/detail/device/kernels/params.cuh>
+#include <plenum/detail/device/kernels/reduce_copy.cuh>
+#include <plenum/detail/device/kernels/team.cuh>
+#include <plenum/detail/protocol/one_shot.hpp>
+#include <plenum/detail/protocol/stripe.hpp>
+#include <plenum/detail/protocol/two_shot.hpp>
+#include <plenum/detail/protocol/uniform_partition.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace plenum::detail {
+
+// Waiting kernels must all be resident at once. This bound lets the host count on a block a
+// multiprocessor, whatever a functor needs.
+inline constexpr unsigned most_stripe_threads = 512;
+inline constexpr unsigned single_launch_threads = 128;
+
+/// A kernel that was launched early has time to fetch its parameters. Far entries must wait.
+template <class Table>
+__device__ const rank_buffers* copy_and_wait_for_prior_kernel(const Table& entries, int ranks) {
+  if (ranks > Table::inline_entries) wait_for_prior_kernel();
+  const rank_buffers* const copy = shared_tables::copy(entries, ranks);
+  wait_for_prior_kernel();
+  return copy;
+}
+
+/// Claims a block's lane, runs `protocol(stripe)` in it, and leaves it for the next kernel.
+template <class Protocol>
+__device__ void run_stripe(block_team team, island_view island, const Protocol& protocol) {
+  island.ll_buffers = shared_tables::copy(island.ll_buffers, island.ranks);
+  std::uint32_t step = 0;
+  const bool claimed = team.claim(step);
+  stripe line(team, island, step);
+  const bool ok = claimed && protocol(line);
+  team.release(ok, line.step());
+}
+
+template <class Protocol>
+__device__ void run_stripe(const kernel_context& context, const Protocol& protocol) {
+  run_stripe(block_team(context), context.island, protocol);
+}
+
+template <class Reduction>
+__global__ __launch_bounds__(most_stripe_threads,
+                             1) void one_shot_kernel(const __grid_constant__ kernel_context context,
+                                                     const __grid_constant__ one_shot_job job,
+                                                     const Reduction reduction) {
+  wait_for_prior_kernel();
+
+  const auto read_ahead = first_packet_unit<Reduction>(block_team(context), job);
+  run_stripe(context, [&](stripe<block_team>& line) {
+    return one_shot_all_reduce(line, flag_entry_barrier<block_team>{line, job.count == 0}, job,
+                               reduction, read_ahead);
+  });
+}
+
+template <class Reduction>
+__global__ __launch_bounds__(most_stripe_threads,
+                             1) void two_shot_kernel(const __grid_constant__ kernel_context context,
+                                                     uniform_job job,
+                                                     const __grid_constant__ Reduction reduction,
+                                                     const __grid_constant__ rank_table buffers) {
+  job.buffers = copy_and_wait_for_prior_kernel(buffers, context.island.ranks);
+  run_stripe(context,
+             [&](stripe<block_team>& line) { return run_two_shot(line, job, reduction, false); });
+}
+
+struct single_launch_context {
+  int ranks = 0;
+  const unsigned* skip_flag =
+      nullptr;         ///< If there is one and it is set, some rank is not in the call.
+  int first_rank = 0;  ///< Whose list comes first, if the kernel has lists.
+  kernel_log* log = nullptr;
+
+  /// Begins a kernel that waits for no peer. False if it is to do nothing.
+  __device__ bool begin() const {
+    wait_for_prior_kernel();
+    allow_next_kernel();
+    return skip_flag == nullptr || *skip_flag == 0;
+  }
+};
+
+/// The work of all ranks in one launch. Streams order it, so it waits for no peer.
+template <class Reduction>
+__global__ __launch_bounds__(single_launch_threads) void single_launch_kernel(
+    const single_launch_context context, uniform_job job,
+    const __grid_constant__ Reduction reduction, const __grid_constant__ rank_table buffers) {
+  if (!context.begin()) return;
+  const int ranks = context.ranks;
+  job.buffers = shared_tables::copy(buffers, ranks);
+  __syncthreads();
+  const logged step(context.log, activity::reduce);
+  device_reduce_copy(reduction, slice_pointers{job.buffers, ranks, job.coaligned}, job.count,
+                     {blockIdx.x, gridDim.x});
+}
+
+/// The kernels of one reduction, for code that does not know its type.
+struct kernel_set {
+  const void* packets = nullptr;
+  const void* direct = nullptr;
+  const void* fused = nullptr;
+  std::size_t tile_bytes = 0;  ///< What a warp moves at a time.
+
+  /// Elements too large for packets still need that kernel for calls that have none of them.
+  template <class Reduction>
+  using by_packets = std::conditional_t<unit_shape::of(sizeof(typename Reduction::element)).fits(),
+                                        Reduction, idle_reduction>;
+
+  template <class Reduction>
+  static constexpr std::size_t tile_of() {
+    using shape = tile_shape<Reduction>;
+    if (std::is_same_v<Reduction, byte_copy>) return move_tile_bytes;
+    return (shape::vectorised ? shape::tile : warp_threads) * shape::element_bytes;
+  }
+
+  /// Those of an all-reduce.
+  template <class Reduction>
+  static kernel_set of() {
+    return {reinterpret_cast<const void*>(&one_shot_kernel<by_packets<Reduction>>),
+            reinterpret_cast<const void*>(&two_shot_kernel<Reduction>),
+            reinterpret_cast<const void*>(&single_launch_kernel<Reduction>), tile_of<Reduction>()};
+  }
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,157 @@
+#pragma once
+
+#include <plenum/core/config.hpp>
+#include <plenum/detail/device/kernels/vector_io.cuh>
+#include <plenum/detail/util/bytes.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+// `Copies` is like `Pointers`, but its sources are copied and not combined, and each has a length.
+
+namespace plenum::detail {
+
+/// What a warp moves at a time.
+using move_vectors = warp_vectors<4>;
+inline constexpr unsigned move_tile_bytes = move_vectors::most * vector_bytes;
+
+/// Calls `store(address)` for `at` bytes into each destination of `which` that is not its source.
+template <class Copies, class Store>
+__device__ void for_each_destination(const Copies& copies, int which, std::size_t at,
+                                     const Store& store) {
+  PLENUM_NO_UNROLL
+  for (int next = which; next < which + copies.destinations(); ++next) {
+    std::byte* const to = copies.destination(next);
+    if (to != copies.source(which)) store(to + at);
+  }
+}
+
+/// A thread's share of a tile as words, which move without shifting between all addresses of words.
+struct move_words {
+  static constexpr unsigned row_bytes = warp_threads * sizeof(unsigned);
+  static constexpr unsigned each = move_tile_bytes / row_bytes;
+
+  unsigned at[each];
+
+  __device__ static unsigned offset(unsigned i) {
+    return i * row_bytes + warp_lane() * unsigned{sizeof(unsigned)};
+  }
+
+  __device__ static move_words load(const std::byte* from, unsigned count) {
+    move_words mine{};
+    PLENUM_UNROLL
+    for (unsigned i = 0; i < each; ++i) {
+      if (offset(i) < count * vector_bytes) mine.at[i] = read_element<unsigned>(from + offset(i));
+    }
+    return mine;
+  }
+
+  __device__ void store(std::byte* to, unsigned count) const {
+    PLENUM_UNROLL
+    for (unsigned i = 0; i < each; ++i) {
+      if (offset(i) < count * vector_bytes) write_element(to + offset(i), at[i]);
+    }
+  }
+};
+
+/// How far the addresses of a leg are from whole vectors, as the union of their low bits.
+template <class Copies>
+__device__ unsigned skews_of(const Copies& copies, int which) {
+  std::uintptr_t bits = address_of(copies.source(which)) | address_of(copies.destination(which));
+  if (copies.destinations() != 1 && !copies.coaligned()) {
+    for_each_destination(copies, which, 0, [&](std::byte* to) { bits |= address_of(to); });
+  }
+  return static_cast<unsigned>(bits % vector_bytes);
+}
+
+/// Moves up to a tile with one warp. All of it is loaded before any is stored.
+template <class Copies>
+__device__ void move_tile(const Copies& copies, int which, std::size_t at, unsigned bytes,
+                          unsigned skews) {
+  using skewed = skewed_span<move_vectors>;
+  const std::byte* const from = copies.source(which) + at;
+  const unsigned count = bytes / vector_bytes;
+  const unsigned odd_place = count * vector_bytes + warp_lane();
+  const std::byte odd = odd_place < bytes ? from[odd_place] : std::byte{};
+  const auto spread = [&](const auto& store) {
+    for_each_destination(copies, which, at, [&](std::byte* to) {
+      store(to);
+      if (odd_place < bytes) to[odd_place] = odd;
+    });
+  };
+  if (skews == 0 || count == 0) {
+    const auto mine = move_vectors::load(from, count);
+    spread([&](std::byte* to) { mine.store(to, count); });
+  } else if (skews % sizeof(unsigned) == 0) {
+    const auto mine = move_words::load(from, count);
+    spread([&](std::byte* to) { mine.store(to, count); });
+  } else {
+    const auto mine = skewed(from, count).vectors(count);
+    spread([&](std::byte* to) { skewed::store(to, mine, count); });
+  }
+}
+
+/// Copies `length(which)` bytes of each source to `destinations()` destinations from number `which`
+/// on. The warps of `blocks` thread blocks take tiles in turn, and this is number `block` of them.
+template <class Copies>
+__device__ void device_move(const Copies& copies, unsigned block, unsigned blocks) {
+  const unsigned block_warps = blockDim.x / warp_threads;
+  const std::size_t stride = std::size_t{blocks} * block_warps * move_tile_bytes;
+  std::size_t at =
+      (std::size_t{block} * block_warps + threadIdx.x / warp_threads) * move_tile_bytes;
+  int which = copies.first_copy();
+  PLENUM_NO_UNROLL
+  for (int turn = 0; turn < copies.sources(); ++turn) {
+    which = which + 1 == copies.sources() ? 0 : which + 1;
+    const bool stays =
+        copies.destinations() == 1 && copies.source(which) == copies.destination(which);
+    const std::size_t bytes = stays ? 0 : copies.length(which);
+    const unsigned skews = at < bytes ? skews_of(copies, which) : 0;
+    PLENUM_NO_UNROLL
+    for (; at < bytes; at += stride) {
+      move_tile(copies, which, at, static_cast<unsigned>(lesser(move_tile_bytes, bytes - at)),
+                skews);
+    }
+    at -= round_up(bytes, move_tile_bytes);
+  }
+}
+
+/// Copies bytes with one thread block. It leaves more registers to the loops around it than a move.
+__device__ inline void device_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+  using skewed_vectors = warp_vectors<2>;
+  using skewed = skewed_span<skewed_vectors>;
+
+  const bool aligned = (address_of(to) | address_of(from)) % vector_bytes == 0;
+  const unsigned each = aligned ? move_vectors::each : skewed_vectors::each;
+  const std::size_t vectors = bytes / vector_bytes;
+  PLENUM_NO_UNROLL
+  for (std::size_t i = std::size_t{threadIdx.x - warp_lane()} * each; i < vectors;
+       i += std::size_t{blockDim.x} * each) {
+    const auto count = static_cast<unsigned>(lesser(std::size_t{warp_threads} * each, vectors - i));
+    const std::size_t at = i * vector_bytes;
+    if (aligned) {
+      move_vectors::load(from + at, count).store(to + at, count);
+    } else {
+      skewed::store(to + at, skewed(from + at, count).vectors(count), count);
+    }
+  }
+  const std::size_t odd_place = vectors * vector_bytes + (blockDim.x - 1 - threadIdx.x);
+  if (odd_place < bytes) to[odd_place] = from[odd_place];
+}
+
+/// The `Copies` of one copy.
+struct single_copy {
+  std::byte* to;
+  const std::byte* from;
+  std::size_t bytes;
+
+  __device__ static int sources() { return 1; }
+  __device__ static int destinations() { return 1; }
+  __device__ static int first_copy() { return 0; }
+  __device__ static bool coaligned() { return false; }
+  __device__ const std::byte* source(int /*which*/) const { return from; }
+  __device__ std::byte* destination(int /*which*/) const { return to; }
+  __device__ std::size_t length(int /*which*/) const { return bytes; }
+};
+
+}  // namespace plenum::detail

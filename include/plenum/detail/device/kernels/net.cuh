@@ -1,0 +1,106 @@
+#pragma once
+
+#include <plenum/detail/call/fold_job.hpp>
+#include <plenum/detail/device/kernels/copy.cuh>
+#include <plenum/detail/device/kernels/reduce_copy.cuh>
+#include <plenum/detail/device/kernels/team.cuh>
+#include <plenum/detail/protocol/abort_flag.hpp>
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/op/reduction.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+// Kernels that stand behind a stream's wait on a word. A failure releases such a wait with nothing
+// to show for it, so they look at the alarms first. That acquires what the wait was for, too.
+
+namespace plenum::detail {
+
+struct abort_flag_view {
+  const abort_word* words = nullptr;
+  int count = 0;
+
+  /// For a whole block.
+  __device__ bool raised() const {
+    abort_word any = 0;
+    for (int i = static_cast<int>(threadIdx.x); i < count; i += static_cast<int>(blockDim.x)) {
+      any |= block_team::load<true>(words + i);
+    }
+    return !block_team::all(any == 0);
+  }
+};
+
+inline constexpr unsigned guarded_threads = 256;
+
+template <class T>
+__device__ T read_at(const std::byte* vector, std::size_t index) {
+  return read_element<T>(vector + index * sizeof(T));
+}
+
+/// An element at a time, which is ample for what a network delivers.
+template <class Reduction>
+__global__ __launch_bounds__(guarded_threads) void fold_kernel(const abort_flag_view abort_flags,
+                                                               const fold_job job,
+                                                               const Reduction reduction) {
+  using element = typename Reduction::element;
+  using accumulator = typename Reduction::accumulator;
+  if (abort_flags.raised()) return;
+
+  const auto term = [&](int source, std::size_t i) {
+    const bool lifted = !is_plain<Reduction> && job.from_holds == holding::accumulators;
+    return lifted ? read_at<accumulator>(job.from[source], i)
+                  : Reduction::lift(read_at<element>(job.from[source], i));
+  };
+  PLENUM_NO_UNROLL
+  for (std::size_t i = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x; i < job.count;
+       i += std::size_t{gridDim.x} * blockDim.x) {
+    raw_array<accumulator, 1> total;
+    if constexpr (seeded<Reduction>) total.set(0, reduction.seed());
+    if (!seeded<Reduction> || job.from.count != 0) total.set(0, term(0, i));
+    PLENUM_NO_UNROLL
+    for (int source = 1; source < job.from.count; ++source) {
+      total.set(0, device_combine(reduction.op, total.get(0), term(source, i)));
+    }
+    if (!is_plain<Reduction> && job.to_holds == holding::accumulators) {
+      write_element(job.to + i * sizeof(accumulator), total.get(0));
+    } else {
+      write_element(job.to + i * sizeof(element), Reduction::finish(total.get(0), job.ranks));
+    }
+  }
+}
+
+/// Copies bytes, and leaves a `Note` if there is a place for one. A copy engine would serve all
+/// streams in one order, and so could make one rank's copy wait behind another's.
+template <class Note>
+__global__ __launch_bounds__(guarded_threads) void copy_kernel(const abort_flag_view abort_flags,
+                                                               std::byte* to, const std::byte* from,
+                                                               std::size_t bytes, Note* place,
+                                                               const Note note) {
+  if (place != nullptr && blockIdx.x + threadIdx.x == 0) *place = note;
+  if (abort_flags.raised()) return;
+  device_move(single_copy{to, from, bytes}, blockIdx.x, gridDim.x);
+}
+
+/// Sets `*skip_flag` unless all is well, and the words `Slot::arrived` of all ranks show this call.
+template <class Slot>
+__global__ void admit_kernel(const __grid_constant__ kernel_context context, const Slot* slots,
+                             unsigned* skip_flag) {
+  allow_next_kernel();
+  const int ranks = context.island.ranks;
+  int stranger = nobody;
+  for (int island_rank = static_cast<int>(threadIdx.x); island_rank < ranks;
+       island_rank += static_cast<int>(blockDim.x)) {
+    std::uint32_t call = 0;  // NOLINT(misc-const-correctness): the assembly writes it.
+    asm volatile("ld.acquire.sys.global.u32 %0, [%1];"
+                 : "=r"(call)
+                 : "l"(&slots[island_rank].arrived)
+                 : "memory");
+    if (call != context.island.call) stranger = island_rank;
+  }
+  const bool failed = abort_flag_view{context.abort_flags, 1 + ranks}.raised();
+  if (!failed && stranger != nobody) block_team(context).report_mismatch(stranger);
+  const bool all_here = block_team::all(stranger == nobody);
+  if (threadIdx.x == 0) *skip_flag = failed || !all_here ? 1 : 0;
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <plenum/core/config.hpp>
+#include <plenum/detail/call/extents.hpp>
+#include <plenum/detail/protocol/ll_buffer.hpp>
+#include <plenum/detail/protocol/table_partition.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace plenum::detail {
+
+/// Entries on their way to a kernel. The first `Inline` travel in its parameters, where reading
+/// them costs no trip to memory.
+template <class T, int Inline>
+struct param_table {
+  static constexpr int inline_entries = Inline;
+
+  T inlined[std::size_t{Inline}] = {};
+  const T* overflow = nullptr;  ///< The rest.
+
+  __device__ T operator[](int index) const {
+    return index < Inline ? inlined[index] : overflow[index - Inline];
+  }
+};
+
+inline constexpr int inline_ranks = 16;
+
+using rank_table = param_table<rank_buffers, inline_ranks>;
+using work_table = param_table<work_item, inline_ranks>;
+
+/// The lists of several ranks, one after another.
+using all_ranks_work_table = param_table<work_item, 64>;
+
+struct table_chunk {
+  static constexpr unsigned most_words = 256;
+  std::uint64_t words[most_words];
+};
+
+/// Writes a few far entries. A copy from the host would not replay in a graph.
+template <class Chunk>
+__global__ void fill_table_kernel(std::uint64_t* to, const __grid_constant__ Chunk part) {
+  to[threadIdx.x] = part.words[threadIdx.x];
+}
+
+/// A block's copy of what it needs of every rank, in dynamic shared memory. The loops over ranks
+/// then find each address in one short read, without a branch.
+struct shared_tables {
+  static constexpr std::size_t bytes(int ranks, bool with_list = false) {
+    return static_cast<std::size_t>(ranks) *
+           (sizeof(rank_buffers) + sizeof(packet*) + (with_list ? sizeof(work_item) : 0));
+  }
+
+  /// Room for a kernel that makes its own list.
+  __device__ static work_item* list(int ranks) {
+    return reinterpret_cast<work_item*>(reinterpret_cast<packet**>(start() + ranks) + ranks);
+  }
+
+  /// The copies are complete after the block's next barrier.
+  template <class Table>
+  __device__ static rank_buffers* copy(const Table& entries, int ranks) {
+    return fill(start(), ranks, [&](int rank) { return pointers_of(entries[rank]); });
+  }
+  __device__ static packet* const* copy(packet* const* ll_buffers, int ranks) {
+    return fill(reinterpret_cast<packet**>(start() + ranks), ranks,
+                [&](int rank) { return ll_buffers[rank]; });
+  }
+
+ private:
+  __device__ static rank_buffers pointers_of(const rank_buffers& entry) { return entry; }
+  __device__ static rank_buffers pointers_of(const work_item& entry) { return entry.ends; }
+
+  __device__ static rank_buffers* start() {
+    extern __shared__ uint4 plenum_shared_tables[];
+    return reinterpret_cast<rank_buffers*>(plenum_shared_tables);
+  }
+
+  template <class T, class Get>
+  __device__ static T* fill(T* to, int ranks, const Get& get) {
+    const int threads = static_cast<int>(blockDim.x);
+    PLENUM_NO_UNROLL
+    for (int rank = threads - 1 - static_cast<int>(threadIdx.x); rank < ranks; rank += threads) {
+      to[rank] = get(rank);
+    }
+    return to;
+  }
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,330 @@
+#pragma once
+
+#include <plenum/core/stats.hpp>
+#include <plenum/detail/call/call.hpp>
+#include <plenum/detail/comm/message_end.hpp>
+#include <plenum/detail/device/engine.cuh>
+#include <plenum/detail/device/kernels/send_recv.cuh>
+#include <plenum/detail/device/launch.cuh>
+#include <plenum/detail/device/stream_order.cuh>
+#include <plenum/detail/util/cuda.cuh>
+#include <plenum/detail/util/table.hpp>
+#include <plenum/memory/device_memory.cuh>
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace plenum::detail {
+
+/// One end of a message in device memory.
+struct device_message : message_end {
+  enum class phase {
+    held,
+    posted,
+    matched,
+    awaits_copy,  ///< Its receiver is to copy it, in the order of events.
+    launched,     ///< Its other end, in this process, is still to be enqueued.
+    done,
+  };
+
+  using message_end::message_end;
+
+  bool is_open() const noexcept { return *this && state != phase::done; }
+
+  phase state = phase::held;
+};
+
+/// One rank's messages on their way onto its stream.
+///
+/// They go in waves, most often one. A message that has been matched waits a moment for the rest,
+/// but no longer, since they may depend on it. Waves follow the order of the matches on all ranks,
+/// so no wave waits for one that stands behind it.
+class message_batch {
+ public:
+  message_batch(std::span<const issued_call> messages, std::span<device_message> ends,
+                bool shares_thread)
+      : rank_(static_cast<device_rank&>(*messages.front().rank)),
+        port_(rank_.port()),
+        messages_(messages),
+        ends_(ends),
+        shares_thread_(shares_thread),
+        done_{algorithm::direct, rank_.island().transport_name()} {}
+
+  device_rank& rank() const noexcept { return rank_; }
+
+  void open() {
+    port_.open(messages_);
+    port_.follow_previous(port_.stream());
+    pair_own_messages(messages_, [&](rank_state& /*rank*/, const call& send, const call& receive) {
+      copy(receive, send);
+    });
+    bool has_neighbour = rank_.has_colocated_peers();
+    for (std::size_t i = 0; const issued_call& message : messages_) {
+      device_message& next = ends_[i++];
+      if (message.call->peer == rank_.rank()) continue;
+      next = {rank_, *message.call, message.call->peer};
+      has_neighbour = has_neighbour || next.is_same_process();
+      at_once_ += next.mine().finished.load() + 1 == next.number() ? 1U : 0U;
+      done_.bytes += message.call->signature.bytes();
+      done_.steps = 1;
+    }
+    // Before any peer can know of these messages, and so put a wait for them on a shared stream.
+    if (has_neighbour) record(port_.posted(), port_.stream());
+    port_.mark_launched();
+  }
+
+  bool advance() {
+    bool moved = false;
+    while (sweep()) moved = true;
+    const auto any = [&](phase state) {
+      return std::any_of(ends_.begin(), ends_.end(),
+                         [&](const device_message& next) { return next && next.state == state; });
+    };
+    if (moved) last_move_ = clock::now();
+    if (!any(phase::matched) || any(phase::launched)) return moved;
+    if (any(phase::posted) && clock::now() - last_move_ < patience) return moved;
+    launch_matched();
+    return true;
+  }
+
+  stats finish() {
+    port_.finish(messages_);
+    return done_;
+  }
+
+ private:
+  using phase = device_message::phase;
+  using clock = std::chrono::steady_clock;
+
+  static constexpr std::chrono::milliseconds patience{1};
+
+  bool sweep() {
+    bool moved = false;
+    for (device_message& next : ends_) {
+      if (!next) continue;
+      const phase before = next.state;
+      next.state = successor(next);
+      moved = moved || next.state != before;
+    }
+    return moved;
+  }
+
+  phase successor(device_message& next) {
+    switch (next.state) {
+      case phase::held:
+        if (!next.is_due() ||
+            (next.is_same_process() && next.theirs().finished.load() + 1 < next.number())) {
+          break;
+        }
+        next.post({offer(next.request().signature), rank_.export_buffers(next.request()), &next});
+        return phase::posted;
+      case phase::posted:
+        if (!next.is_matched()) break;
+        return next.request().sends && goes_by_events(next) ? phase::awaits_copy : phase::matched;
+      case phase::awaits_copy:
+        if (!next.peer_has_finished()) break;
+        rank_.error_state().throw_if_failed();
+        wait_for(port_.stream(), other_port(next).copied());
+        next.finish();
+        return phase::done;
+      case phase::launched:
+        if (next.peer_has_finished()) return phase::done;
+        break;
+      default: break;
+    }
+    return next.state;
+  }
+
+  /// The signature, with this end's share of the rank's lanes for a limit.
+  signature offer(signature message) const {
+    const layout& chosen = rank_.workspace().chosen_layout();
+    unsigned stripes = chosen.shape.stripes;
+    if (message.max_blocks != 0)
+      stripes = std::min(stripes, static_cast<unsigned>(message.max_blocks));
+    message.max_blocks = static_cast<int>(
+        std::clamp(stripes / std::max(at_once_, 1U), 1U, chosen.pair_shape.stripes));
+    return message;
+  }
+
+  /// The other end of a matched message in this process.
+  static const message_end& other_end(const message_end& next) {
+    return *static_cast<const device_message*>(next.theirs().of(next.number()).handle);
+  }
+  static stream_order& other_port(const message_end& next) {
+    return static_cast<device_rank&>(other_end(next).rank()).port();
+  }
+
+  static bool shares_capture(const message_end& next) {
+    return next.is_same_process() &&
+           other_end(next).request().stream_id == next.request().stream_id;
+  }
+
+  /// Whether events can order a plain copy. Within a process that is the rule, because a third rank
+  /// that frees memory or loads a kernel would hold up one end's launch until the other's kernel
+  /// has ended. Both ends arrive at the same answer.
+  bool goes_by_events(const message_end& next) const {
+    if (!next.request().signature.captured) return next.is_same_process();
+    return shares_capture(next) && rank_.island().settings().launch == launch::automatic &&
+           next.request().reachable && other_end(next).request().reachable;
+  }
+
+  void copy(const call& receive, const call& send) const {
+    copy_between_gpus(receive.buffers.output, send.buffers.input, send.input_bytes, port_.stream(),
+                      receive.reachable && send.reachable);
+  }
+
+  void launch_matched() {
+    bool copied = false;
+    for (const device_message& next : ends_) {
+      if (next.state != phase::matched || !goes_by_events(next)) continue;
+      wait_for(port_.stream(), other_port(next).posted());
+      copy(next.request(), other_end(next).request());
+      copied = true;
+    }
+    if (copied) record(port_.copied(), port_.stream());
+
+    std::vector<message_job> jobs;
+    for (const device_message& next : ends_) {
+      if (next.state != phase::matched || goes_by_events(next)) continue;
+      jobs.push_back(plan(next));
+      // A crew may share a stream, where its kernels would wait behind each other.
+      const bool may_share = !next.request().signature.captured || shares_capture(next);
+      if (rank_.has_colocated_peers() && may_share) port_.use_side_stream(port_.posted());
+    }
+    if (!jobs.empty()) launch(jobs);
+    for (device_message& next : ends_) {
+      if (next.state != phase::matched) continue;
+      next.finish();
+      next.state = next.is_same_process() ? phase::launched : phase::done;
+    }
+  }
+
+  message_job plan(const message_end& next) {
+    const device_workspace& memory = rank_.workspace();
+    const layout& chosen = memory.chosen_layout();
+    const call& request = next.request();
+    const auto most =
+        static_cast<unsigned>(std::min(next.mine().of(next.number()).call.max_blocks,
+                                       next.theirs().of(next.number()).call.max_blocks));
+    message_job job;
+    job.buffers = request.buffers;
+    job.slice = job.bytes = request.signature.bytes();
+    job.ll_buffers[message_job::receiver] = memory.pair_ll_buffer(next.to(), next.from(), false);
+    job.ll_buffers[message_job::sender] = memory.pair_ll_buffer(next.from(), next.to(), true);
+    job.states = memory.pair_states(next.peer(), request.sends);
+    job.number = static_cast<std::uint32_t>(next.number()) & island_view::call_mask;
+    job.partner = next.peer();
+    job.me = request.sends ? message_job::sender : message_job::receiver;
+
+    const std::size_t words = ceil_div(job.bytes, sizeof(std::uint32_t));
+    const algorithm asked = request.signature.algorithm;
+    job.by_packets = words == 0 || asked == algorithm::packets ||
+                     (asked != algorithm::direct &&
+                      words <= std::size_t{most} * chosen.pair_shape.data_packets &&
+                      job.bytes <= chosen.tuned.packet_limit * 4);
+    if (job.by_packets) {
+      job.stripes =
+          grid::stripes_for(job.bytes,
+                            lesser(chosen.tuned.packet_lane_bytes,
+                                   chosen.pair_shape.data_packets * sizeof(std::uint32_t)),
+                            most);
+      job.stripe_units = ceil_div(words, job.stripes);
+      note(algorithm::packets,
+           std::max<std::size_t>(ceil_div(job.stripe_units, chosen.pair_shape.data_packets), 1),
+           grid::packet_threads(2 * job.stripe_units));
+      return job;
+    }
+
+    job.stripes = grid::stripes_for(job.bytes, 2 * chosen.tuned.direct_lane_bytes, most);
+    if (std::byte* const other = next.resolve()) {
+      job.buffers = request.sends ? rank_buffers{request.buffers.input, other}
+                                  : rank_buffers{other, request.buffers.output};
+      job.slice = round_up(ceil_div(job.bytes, 2), move_tile_bytes);
+    } else {
+      const region& scratch = memory.scratch(next.from());
+      const std::size_t share = scratch.size / static_cast<std::size_t>(rank_.island_size()) /
+                                vector_bytes * vector_bytes;
+      std::byte* const area = scratch.memory.get() + static_cast<std::size_t>(next.to()) * share;
+      job.stripes = job.stage(area, share, 1, job.stripes, 1, move_tile_bytes);
+      if (!request.sends) job.buffers.input = area;
+    }
+    note(algorithm::direct, 2 * job.rounds(job.stripes),
+         grid::direct_threads(job.slice, move_tile_bytes, job.stripes));
+    return job;
+  }
+
+  void note(algorithm used, std::size_t steps, unsigned threads) {
+    done_.algorithm = used;
+    done_.steps = std::max(done_.steps, steps);
+    threads_ = std::max(threads_, threads);
+  }
+
+  void launch(std::vector<message_job>& jobs) {
+    rank_.require_concurrency(shares_thread_);
+    const device_workspace& memory = rank_.workspace();
+    unsigned blocks = 0;
+    for (message_job& job : jobs) job.first_block = std::exchange(blocks, blocks + job.stripes);
+    // Small blocks stay resident even where there are more than the rank's share.
+    const bool crowded = blocks > memory.chosen_layout().shape.stripes;
+    const call& request = port_.request();
+    message_launch wave{memory.chosen_layout().pair_shape, static_cast<int>(jobs.size())};
+    message_table entries;
+    done_.launches += 1 + memory.fill(entries, jobs.data(), wave.messages, port_.stream());
+    void* arguments[] = {const_cast<kernel_context*>(&memory.context()), &wave, &entries};
+    grid{launch_plan::kernels_of(request).direct, blocks, crowded ? 2 * warp_threads : threads_}
+        .launch(arguments, shared_tables::bytes(2), request.may_start_early, port_.stream());
+  }
+
+  device_rank& rank_;
+  stream_order& port_;
+  std::span<const issued_call> messages_;
+  std::span<device_message> ends_;
+  bool shares_thread_;
+
+  unsigned at_once_ = 0;
+  unsigned threads_ = 0;
+  clock::time_point last_move_;
+  stats done_;
+};
+
+/// Carries the messages of any ranks of one island at once, from the calling thread.
+inline stats carry_on_device(std::span<const issued_call> messages) {
+  rank_state& first = *messages.front().rank;
+  first.error_state().throw_if_failed();
+  check_own_messages(messages);
+
+  std::vector<device_message> ends(messages.size());
+  std::vector<message_batch> ranks;
+  for (std::size_t done = 0; done < messages.size();) {
+    const std::span mine = first_ranks_calls(messages.subspan(done));
+    ranks.emplace_back(mine, std::span(&ends[done], mine.size()), mine.size() != messages.size());
+    done += mine.size();
+  }
+  const auto each = [&](const auto& work) {
+    for (message_batch& next : ranks) next.rank().on_device([&] { work(next); });
+  };
+
+  stats done;
+  const auto finish = [&] { each([&](message_batch& next) { done = next.finish(); }); };
+  each([](message_batch& next) { next.open(); });
+  try {
+    attend(first, std::span<device_message>(ends), [&] {
+      bool moved = false;
+      each([&](message_batch& next) { moved = next.advance() || moved; });
+      return moved;
+    });
+  } catch (const error&) {
+    finish();
+    throw;
+  }
+  finish();
+  return done;
+}
+
+}  // namespace plenum::detail

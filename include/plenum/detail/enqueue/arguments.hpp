@@ -1,0 +1,216 @@
+#pragma once
+
+#include <plenum/core/algorithm.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/core/stream.hpp>
+#include <plenum/detail/call/signature.hpp>
+#include <plenum/detail/comm/rank.hpp>
+#include <plenum/detail/util/call_site.hpp>
+#include <plenum/memory/offsets.hpp>
+#include <plenum/memory/space.hpp>
+#include <plenum/op/functors.hpp>
+#include <plenum/op/hooks.hpp>
+
+#include <algorithm>
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+namespace plenum {
+namespace detail {
+struct reproducible_tag {};
+struct async_tag {};
+
+/// How a call on a range makes its ranks compare their `init`.
+struct init_digest {
+  std::int32_t value;
+};
+}  // namespace detail
+
+/// Asks for the left fold in rank order, whatever the size, transport or placement.
+inline constexpr detail::reproducible_tag reproducible;
+
+/// Makes a host call return a `request` at once, and run on a thread of its rank's own.
+inline constexpr detail::async_tag async;
+
+/// Marks a message. Both ends pass the same, which is checked: messages keep their order.
+struct tag {
+  /// Any number; 0 if there is no tag.
+  int value;
+};
+
+/// Limits a device call to so many thread blocks for each rank. All ranks pass the same.
+struct max_blocks {
+  /// At least 1.
+  int value;
+};
+
+namespace detail {
+
+enum class argument_kind {
+  operation,
+  stream,
+  reproducible,
+  algorithm,
+  max_blocks,
+  tag,
+  offsets,
+  async,
+  before,
+  after,
+  wire,
+  site,
+  init_digest
+};
+
+template <class Argument, template <class> class Template>
+inline constexpr bool is_a = false;
+
+template <class T, template <class> class Template>
+inline constexpr bool is_a<Template<T>, Template> = true;
+
+/// Whatever is nothing else is taken for the operation, and checked as one.
+template <class Argument>
+consteval argument_kind kind_of() {
+  if (stream_like<Argument>) return argument_kind::stream;
+  if (std::same_as<Argument, reproducible_tag>) return argument_kind::reproducible;
+  if (std::same_as<Argument, algorithm>) return argument_kind::algorithm;
+  if (std::same_as<Argument, max_blocks>) return argument_kind::max_blocks;
+  if (std::same_as<Argument, tag>) return argument_kind::tag;
+  if (std::same_as<Argument, offsets>) return argument_kind::offsets;
+  if (std::same_as<Argument, async_tag>) return argument_kind::async;
+  if (is_a<Argument, before_hook>) return argument_kind::before;
+  if (is_a<Argument, after_hook>) return argument_kind::after;
+  if (is_a<Argument, wire_format>) return argument_kind::wire;
+  if (source_position<Argument>) return argument_kind::site;
+  if (std::same_as<Argument, init_digest>) return argument_kind::init_digest;
+  return argument_kind::operation;
+}
+
+inline constexpr sum_op default_operation;
+
+template <class... Arguments>
+inline constexpr bool has_async = (std::same_as<Arguments, async_tag> || ...);
+
+/// The tighter of a call's limit and its communicator's, where 0 is none.
+inline int limit_blocks(int asked, int communicators) {
+  const auto [least, most] = std::minmax(asked, communicators);
+  return least == 0 ? most : least;
+}
+
+/// What the arguments after a collective's buffers say, in whatever order they come.
+template <collective_code Code, bool Irregular, class Space, class... Arguments>
+struct arguments {
+  template <argument_kind Kind>
+  static constexpr int count = (0 + ... + (kind_of<Arguments>() == Kind ? 1 : 0));
+
+  static_assert(!(std::is_arithmetic_v<Arguments> || ...),
+                "plenum: a bare number is no option. For the default stream pass nothing, or "
+                "cudaStream_t{}; a tag is tag{n}; a single value as a buffer is "
+                "host_span(&value, 1); and a count belongs in the buffer, as in device_span(p, n)");
+  static_assert(count<argument_kind::operation> <= 1,
+                "plenum: a call takes at most one operation; every argument that is no stream or "
+                "option counts as one");
+  static_assert(count<argument_kind::stream> <= 1, "plenum: a call takes at most one stream");
+  static_assert(count<argument_kind::reproducible> <= 1 && count<argument_kind::algorithm> <= 1 &&
+                    count<argument_kind::max_blocks> <= 1 && count<argument_kind::tag> <= 1 &&
+                    count<argument_kind::offsets> <= 1 && count<argument_kind::async> <= 1 &&
+                    count<argument_kind::before> <= 1 && count<argument_kind::after> <= 1 &&
+                    count<argument_kind::wire> <= 1 && count<argument_kind::site> <= 1,
+                "plenum: an option is repeated; pass each at most once");
+  static_assert(std::same_as<Space, device_space> ||
+                    count<argument_kind::stream> + count<argument_kind::max_blocks> == 0,
+                "plenum: a host call takes neither a stream nor max_blocks");
+
+  static_assert(std::same_as<Space, host_space> || count<argument_kind::async> == 0,
+                "plenum: a device call takes no async; its stream orders it");
+  static_assert(Code != collective_code::barrier || count<argument_kind::stream> +
+                                                            count<argument_kind::async> +
+                                                            count<argument_kind::site> ==
+                                                        sizeof...(Arguments),
+                "plenum: barrier takes no argument but a stream, async or a source_location");
+  static_assert(pattern_of(Code).folds ||
+                    count<argument_kind::operation> + count<argument_kind::reproducible> == 0,
+                "plenum: this call only moves data, and takes neither an operation nor "
+                "reproducible; every argument that is no stream or option counts as an operation");
+  static_assert(Code == collective_code::message || count<argument_kind::tag> == 0,
+                "plenum: only send, recv and send_recv take a tag");
+  static_assert(Irregular || count<argument_kind::offsets> == 0,
+                "plenum: only the _v calls take offsets");
+
+  static constexpr bool is_async = has_async<Arguments...>;
+  static constexpr bool has_hooks =
+      count<argument_kind::before> + count<argument_kind::after> + count<argument_kind::wire> != 0;
+
+  static_assert(!has_hooks || Code >= collective_code::all_reduce,
+                "plenum: messages, barriers, plans and calls with device counts take no before, "
+                "after or wire");
+
+  /// The argument of one kind, or `fallback`.
+  template <argument_kind Kind, class Fallback>
+  static constexpr const Fallback& find(const Fallback& fallback) {
+    return fallback;  // NOLINT(bugprone-return-const-ref-from-parameter)
+  }
+
+  template <argument_kind Kind, class Fallback, class First, class... Rest>
+  static constexpr const auto& find(const Fallback& fallback, const First& first,
+                                    const Rest&... rest) {
+    if constexpr (kind_of<First>() == Kind) {
+      return first;  // NOLINT(bugprone-return-const-ref-from-parameter)
+    } else {
+      return find<Kind>(fallback, rest...);
+    }
+  }
+
+  static constexpr decltype(auto) operation(const Arguments&... given) {
+    return find<argument_kind::operation>(default_operation, given...);
+  }
+
+  using operation_type = std::decay_t<decltype(operation(std::declval<const Arguments&>()...))>;
+
+  static auto hooks_of(const Arguments&... given) {
+    const before_hook<unchanged> no_before{};
+    const after_hook<unchanged> no_after{};
+    const auto& first = find<argument_kind::before>(no_before, given...);
+    const auto& second = find<argument_kind::after>(no_after, given...);
+    return hooks<decltype(first.function), decltype(second.function)>{first.function,
+                                                                      second.function};
+  }
+
+  /// What an element of `T` travels as.
+  template <class T>
+  using carried = typename std::remove_cvref_t<decltype(find<argument_kind::wire>(
+      wire<T>, std::declval<const Arguments&>()...))>::type;
+
+  static const offsets* offsets_of([[maybe_unused]] const Arguments&... given) {
+    if constexpr (count<argument_kind::offsets> != 0) {
+      return &find<argument_kind::offsets>(0, given...);
+    }
+    return nullptr;
+  }
+
+  /// Notes the rest in `request`.
+  template <bool PerThread>
+  static void apply(call& request, const options& settings, const Arguments&... given) {
+    request.signature.collective = Code;
+    request.signature.irregular = Irregular;
+    request.is_async = is_async;
+    request.site = call_site(find<argument_kind::site>(request.site, given...));
+    const init_digest otherwise{find<argument_kind::tag>(tag{0}, given...).value};
+    request.signature.root = find<argument_kind::init_digest>(otherwise, given...).value;
+    request.signature.reproducible = count<argument_kind::reproducible> != 0;
+    request.signature.algorithm = find<argument_kind::algorithm>(algorithm::automatic, given...);
+    if constexpr (std::same_as<Space, device_space>) {
+      request.stream = resolve_stream<PerThread>(find<argument_kind::stream>(nullptr, given...));
+      const int blocks = find<argument_kind::max_blocks>(max_blocks{0}, given...).value;
+      if (count<argument_kind::max_blocks> != 0 && blocks < 1) {
+        throw_invalid_argument("max_blocks is ", blocks, "; pass at least 1");
+      }
+      request.signature.max_blocks = limit_blocks(blocks, settings.max_blocks);
+    }
+  }
+};
+
+}  // namespace detail
+}  // namespace plenum

@@ -1,0 +1,162 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/core/stats.hpp>
+#include <plenum/detail/call/call.hpp>
+#include <plenum/detail/comm/rank.hpp>
+#include <plenum/detail/enqueue/batch.hpp>
+#include <plenum/detail/enqueue/deferred_call.hpp>
+#include <plenum/detail/util/exit_hook.hpp>
+#include <plenum/detail/util/fork.hpp>
+
+#include <atomic>
+#include <condition_variable>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace plenum::detail {
+
+/// One `async` call, or several messages that travel at once, and how they have ended.
+struct async_task {
+  std::vector<deferred_call> calls;
+  stats done = {};
+  std::exception_ptr failure = {};
+  bool has_ended = false;
+  async_task* next = nullptr;
+};
+
+/// Lets `exit` end the process's `async` calls before it destroys any static, which may be a
+/// buffer.
+///
+/// `exit` destroys its thread's thread-locals first, and that is the one moment at which the exit
+/// hooks can get ahead of all statics. So the main thread, and each that starts a call, has one.
+class async_calls {
+ public:
+  static void note_start() noexcept {
+    watch_this_thread();
+    ++unfinished;
+  }
+  static void note_end() noexcept { --unfinished; }
+
+ private:
+  struct exit_watch {
+    ~exit_watch() {
+      if (unfinished != 0) exit_hook::precede_all_statics();
+    }
+  };
+
+  static bool watch_this_thread() noexcept {
+    [[maybe_unused]] static thread_local const exit_watch watch;
+    return true;
+  }
+
+  static inline std::atomic<int> unfinished = 0;
+  static inline const bool watches_main_thread = watch_this_thread();
+};
+
+/// Runs one rank's errands in their order, on a thread of its own.
+class async_worker final : public worker_queue {
+ public:
+  explicit async_worker(const rank_state& rank) : rank_(rank) {}
+  async_worker(const async_worker&) = delete;
+  async_worker& operator=(const async_worker&) = delete;
+
+  ~async_worker() override {
+    push(end_);
+    thread_.join();
+  }
+
+  /// The errand must live until it has ended.
+  void push(async_task& task) {
+    if (&task != &end_) async_calls::note_start();
+    const std::scoped_lock lock(mutex_);
+    (first_ == nullptr ? first_ : last_->next) = &task;
+    last_ = &task;
+    changed_.notify_all();
+  }
+
+  bool has_ended(const async_task& task, bool waits) override {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return task.has_ended || !waits; });
+    return task.has_ended;
+  }
+
+  void drain() override {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return is_idle(); });
+  }
+
+ private:
+  /// Ends the calls under way before `exit` frees their buffers.
+  void cancel() {
+    if (const std::scoped_lock lock(mutex_); is_idle()) return;
+    rank_.error_state().fail({errc::aborted,
+                              concat("rank ", rank_.rank(), " called exit during an async call"),
+                              {rank_.rank()}});
+    if (std::this_thread::get_id() != thread_id_) drain();  // `on_error` may have called it
+  }
+
+  bool is_idle() const { return first_ == nullptr || first_ == &end_; }
+
+  void serve() {
+    std::unique_lock lock(mutex_);
+    for (;;) {
+      changed_.wait(lock, [this] { return first_ != nullptr; });
+      async_task& task = *first_;
+      if (&task == &end_) return;
+      lock.unlock();
+      run(task);
+      async_calls::note_end();
+      lock.lock();
+      task.has_ended = true;
+      first_ = task.next;
+      changed_.notify_all();
+    }
+  }
+
+  static void run(async_task& task) noexcept {
+    try {
+      std::vector<issued_call> issued;
+      issued.reserve(task.calls.size());
+      for (const deferred_call& each : task.calls) issued.push_back(each.issued());
+      task.done = run_batch(issued);
+    } catch (...) {
+      task.failure = std::current_exception();
+    }
+  }
+
+  const rank_state& rank_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  async_task* first_ = nullptr;
+  async_task* last_ = nullptr;
+  async_task end_;
+  std::thread thread_{[this] { serve(); }};
+  std::thread::id thread_id_ = thread_.get_id();
+  exit_hook at_exit_{[this] { cancel(); }};
+};
+
+/// Hands an errand to the thread of its rank.
+inline void start_task(async_task& task) {
+  rank_state& rank = task.calls.front().rank();
+  std::unique_ptr<worker_queue>& runner = rank.background();
+  if (!runner) runner = std::make_unique<async_worker>(rank);
+  static_cast<async_worker&>(*runner).push(task);
+}
+
+/// What a `request` knows of its call. In a group, that has no errand until the group closes.
+struct request_state {
+  std::shared_ptr<async_task> task;
+  worker_queue* runner = nullptr;  ///< Null if the group has run the call itself.
+  owning_process owner;
+
+  void follow(const std::shared_ptr<async_task>& started) {
+    task = started;
+    runner = task->calls.front().rank().background().get();
+  }
+};
+
+}  // namespace plenum::detail

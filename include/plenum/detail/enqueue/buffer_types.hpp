@@ -1,0 +1,76 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/memory/buffer_traits.hpp>
+#include <plenum/op/element.hpp>
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <string_view>
+#include <type_traits>
+
+namespace plenum::detail {
+
+/// Meant as a buffer, whether or not it is a valid one.
+template <class T>
+concept sized = requires(T& candidate) { std::size(candidate); };
+
+template <class T>
+concept lone_number =
+    std::is_arithmetic_v<std::remove_cvref_t<T>> || std::is_enum_v<std::remove_cvref_t<T>>;
+
+/// Explains at compile time why `In` and `Out` do not suit a call in `Space`. Callers go on only if
+/// it returns true, so that one mistake gives one message.
+template <class Space, class In, class Out, bool Writes = true>
+consteval bool check_buffer_types() {
+  constexpr bool contiguous = contiguous_buffer<In> && contiguous_buffer<Out>;
+  constexpr bool has_scalar = lone_number<In> || lone_number<Out>;
+  static_assert(!has_scalar,
+                "plenum: a single value is no buffer; pass host_span(&value, 1), or call "
+                "all_reduce_value(comm, value), which returns the result");
+  static_assert(
+      contiguous || has_scalar,
+      "plenum: a buffer needs data() and size() over contiguous elements; std::vector<bool> and "
+      "strided views have none. For a pointer, pass host_span(p, n) or device_span(p, n), and for "
+      "a single value host_span(&value, 1)");
+  if constexpr (contiguous) {
+    using in_element = std::remove_const_t<buffer_element_t<In>>;
+    using out_element = buffer_element_t<Out>;
+    constexpr bool writable = !Writes || !std::is_const_v<out_element>;
+    constexpr bool alike = std::same_as<in_element, std::remove_const_t<out_element>>;
+    constexpr bool in_space = buffer_in<In, Space> && buffer_in<Out, Space>;
+    static_assert(writable, "plenum: the output buffer is const");
+    static_assert(alike, "plenum: input and output must have the same element type");
+    static_assert(
+        in_space,
+        "plenum: the buffer is in the other memory space; a device communicator takes device "
+        "memory, and its host() takes host memory");
+    static_assert(
+        element<in_element>,
+        "plenum: an element must be trivially copyable, or opt in through plenum::enable_element");
+    return writable && alike && in_space && element<in_element>;
+  }
+  return false;
+}
+
+/// Refuses a buffer whose address cannot be that of `count` elements.
+inline void check_address(std::string_view role, const void* data, std::size_t count,
+                          std::size_t size, std::size_t alignment) {
+  if (count == 0) return;
+  if (data == nullptr)
+    throw_invalid_argument("the ", role, " has ", count, " elements at a null address");
+  if ((address_of(data) & (alignment - 1)) != 0) {
+    throw_invalid_argument("the ", role, " is not aligned to the ", alignment,
+                           " bytes that its elements need");
+  }
+  std::ptrdiff_t bytes = 0;
+  if (__builtin_mul_overflow(count, size, &bytes)) {
+    throw_invalid_argument("the ", role, " of ", count,
+                           " elements exceeds the address space; was a negative count passed?");
+  }
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,153 @@
+#pragma once
+
+#include <plenum/communicator/communicator.hpp>
+#include <plenum/core/stats.hpp>
+#include <plenum/detail/call/signature.hpp>
+#include <plenum/detail/enqueue/arguments.hpp>
+#include <plenum/detail/enqueue/buffer_types.hpp>
+#include <plenum/detail/enqueue/hooks.hpp>
+#include <plenum/detail/enqueue/sign.hpp>
+#include <plenum/detail/enqueue/submit.hpp>
+#include <plenum/detail/enqueue/temporaries.hpp>
+#include <plenum/detail/enqueue/validate.hpp>
+#include <plenum/detail/enqueue/validate_v.hpp>
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/op/operation.hpp>
+#include <plenum/op/reduction.hpp>
+
+#include <concepts>
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+
+namespace plenum::detail {
+
+/// The reduction that a collective runs on elements of `T` for a canonical operation. Only an
+/// exclusive scan has an `initial`.
+template <collective_code Code, class T, class Op, class Initial>
+auto reduction_for(const Op& op, [[maybe_unused]] const Initial& initial) {
+  if constexpr (!pattern_of(Code).folds) {
+    return byte_copy{};
+  } else {
+    using whole = decltype(reduction_of<T>(op));
+    if constexpr (Code == collective_code::inclusive_scan) {
+      return inclusive_prefix<whole>{reduction_of<T>(op)};
+    } else if constexpr (Code != collective_code::exclusive_scan) {
+      return reduction_of<T>(op);
+    } else if constexpr (sizeof(typename whole::element) == sizeof(T)) {
+      exclusive_prefix<whole> scan{reduction_of<T>(op), {}};
+      store_as(scan.initial.bytes(), initial);
+      return scan;
+    } else {
+      exclusive_prefix<paired_reduction<whole>> scan{};
+      store_as(scan.initial.bytes(), initial);
+      return scan;
+    }
+  }
+}
+
+/// Gives a call the entry points for its reduction.
+template <collective_code Code, class Reduction, class Space, class... Transports>
+void compile(call& request) {
+  request.shape = reduction_shape::of<Reduction>();
+  if constexpr (Code == collective_code::all_reduce) {
+    request.program = backend<Space>::template program<Reduction>();
+  } else {
+    request.program = backend<Space>::template table_program<Reduction>();
+  }
+  if constexpr (stays_in_process<Transports...> || !pattern_of(Code).folds) {
+    return;
+  } else if constexpr (Code == collective_code::inclusive_scan) {
+    request.fold = multi_process_backend<Space>::template fold<base_of<Reduction>>();
+  } else {
+    request.fold = multi_process_backend<Space>::template fold<Reduction>();
+  }
+}
+
+template <collective_code Code, class Space, class Op, class T, class Carried>
+consteval bool check_operation() {
+  if constexpr (!std::same_as<T, Carried>) {
+    constexpr bool fits = std::same_as<T, float> && one_of<Carried, __half, __nv_bfloat16> &&
+                          built_in_operation<canonical_t<T, Op>> &&
+                          Code != collective_code::exclusive_scan;
+    static_assert(fits,
+                  "plenum: wire<T> sends floats as __nv_bfloat16 or __half, under a built-in "
+                  "operation, and not in exclusive_scan");
+    if (!fits) return false;
+  }
+  if constexpr (pattern_of(Code).folds) {
+    constexpr bool fits = backend<Space>::template can_run<Op, T>();
+    static_assert(
+        fits,
+        "plenum: the operation does not fit the element type; a functor must be copyable, take "
+        "two const elements in a const call, and return one");
+    return fits;
+  }
+  return true;
+}
+
+/// What every collective with buffers does: checks its arguments, erases its types, and submits it.
+template <collective_code Code, bool Irregular, bool PerThread, class Space, class... Transports,
+          class In, class Out, class Initial, class... Arguments>
+auto issue(communicator<Space, Transports...>& comm, In&& in, Out&& out, extents shape,
+           const Initial& initial, const Arguments&... given) {
+  using parsed = arguments<Code, Irregular, Space, Arguments...>;
+  using result = std::conditional_t<has_async<Arguments...>, request, stats>;
+  // The buffers are judged first: a second one that is none would pass for a wrong option.
+  // NOLINTNEXTLINE(bugprone-branch-clone)
+  if constexpr (!check_buffer_types<Space, input_type<In, Out>, Out>()) {
+    return result();
+  } else if constexpr (!check_operation<
+                           Code, Space, typename parsed::operation_type, buffer_element_t<Out>,
+                           typename parsed::template carried<buffer_element_t<Out>>>()) {
+    return result();
+  } else {
+    using value = buffer_element_t<Out>;
+    const auto& rank = access::state(comm);
+    using carried = typename parsed::template carried<value>;
+    const typename parsed::operation_type& given_op = parsed::operation(given...);
+    auto reduction = reduction_for<Code, carried>(canonical<value>(given_op), initial);
+    temporaries owned(parsed::is_async);
+    const auto [input, output] = owned.elements_of(std::forward<In>(in), std::forward<Out>(out));
+
+    call made[1];
+    made->site = shape.site;
+    sign_types<value>(made->signature, given_op);
+    made->buffers = {reinterpret_cast<const std::byte*>(input.data()),
+                     reinterpret_cast<std::byte*>(output.data())};
+    compile<Code, decltype(reduction), Space, Transports...>(*made);
+    parsed::template apply<PerThread>(*made, rank->island().settings(), given...);
+    if constexpr (Code == collective_code::exclusive_scan) {
+      made->signature.root = sign_init(initial);
+    }
+
+    if (pattern_of(Code).folds && !std::same_as<value, carried>) {
+      made->shape.element_bytes = sizeof(value);
+    }
+    shape.offsets = parsed::offsets_of(given...);
+    shape.input = input.size();
+    shape.output = output.size();
+    shape.alignment = alignof(value);
+    if constexpr (Irregular) {
+      shape_irregular(*made, shape, *rank);
+    } else {
+      shape_regular(*made, shape, rank->rank(), rank->size());
+    }
+    if constexpr (!parsed::has_hooks) {
+      return submit<parsed::is_async>(rank, made, reduction, owned.owner());
+    } else {
+      const auto own = parsed::hooks_of(given...);
+      using whole = hooked_call<Space, decltype(reduction), value, carried, decltype(own.before),
+                                decltype(own.after)>;
+      rank->prepare(*made);  // with the caller's buffers
+      if constexpr (whole::narrows) narrow_call(*made, element_code_of<carried>(), *rank);
+      made->shape = reduction_shape::of<decltype(reduction)>();
+      made->passes = whole::template passes_for<Code>();
+      redirect(*made, *rank, whole::effects);
+      return submit<parsed::is_async>(rank, made, whole{reduction, own, rank->size()},
+                                      owned.owner());
+    }
+  }
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/detail/util/text.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+// A digest of an element that is equal wherever the value is. Its bytes alone will not do, since
+// padding holds whatever was there before.
+
+namespace plenum::detail {
+
+#if __has_builtin(__builtin_clear_padding)
+
+template <class T>
+void copy_without_padding(std::byte* to, const T& value) {
+  T copy = value;
+  __builtin_clear_padding(&copy);
+  store_as(to, copy);
+}
+
+#elif __has_builtin(__builtin_dump_struct) && !defined(__NVCC__)
+
+/// clang cannot clear padding, but it can call a function for each member of a class.
+struct member_copier {
+  const void* whole;
+  std::size_t size;
+  std::byte* to;
+
+  template <class T>
+  void copy(const T& member) const {
+    if constexpr (std::is_array_v<T>) {
+      for (const auto& next : member) copy(next);
+    } else if constexpr (std::is_class_v<T> || std::is_union_v<T>) {
+      __builtin_dump_struct(&member, *this);  // NOLINT(readability-redundant-parentheses)
+    } else if (const std::size_t at = reinterpret_cast<std::uintptr_t>(&member) - address_of(whole);
+               at < size) {
+      constexpr bool is_x87 = std::is_floating_point_v<T> && std::numeric_limits<T>::digits == 64;
+      std::memcpy(to + at, static_cast<const void*>(&member), is_x87 ? 10 : sizeof(T));
+    } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+      // A bit-field arrives as a temporary, so its place is unknown.
+      *to = static_cast<std::byte>(31 * static_cast<std::uint64_t>(*to) +
+                                   digest({reinterpret_cast<const char*>(&member), sizeof(T)}));
+    }
+  }
+
+  // The arguments are those of `printf`. A member comes last, or else a pointer to it.
+  template <class Member>
+  void operator()(const char* /*format*/, const char* /*indent*/, const char* /*type*/,
+                  const char* /*name*/, Member&& member) const {
+    if constexpr (std::is_pointer_v<Member>) {
+      copy(*member);
+    } else {
+      copy(member);
+    }
+  }
+  template <class Bits>
+  void operator()(const char* /*format*/, const char* /*indent*/, const char* /*type*/,
+                  const char* /*name*/, std::size_t /*width*/, const Bits& bit_field) const {
+    copy(bit_field);
+  }
+  void operator()(const char* /*format*/, const char* /*indent*/ = nullptr,
+                  const char* /*type*/ = nullptr, const char* /*name*/ = nullptr) const {}
+};
+
+template <class T>
+void copy_without_padding(std::byte* to, const T& value) {
+  member_copier{&value, sizeof(T), to}.copy(value);
+}
+
+#else
+
+template <class T>
+void copy_without_padding(std::byte* to, const T& value) {
+  if constexpr (std::has_unique_object_representations_v<T> || sizeof(T) == alignof(T)) {
+    store_as(to, value);
+  }
+}
+
+#endif
+
+template <class T>
+std::uint64_t value_digest(const T& value) {
+  // The bytes of an absent alternative are as arbitrary as padding.
+  if constexpr (requires(T& other) { other.has_value(), other.reset(), *other; }) {
+    return value.has_value() ? value_digest(*value) + 1 : 0;
+  } else if constexpr (requires { value.valueless_by_exception(); }) {
+    return visit([](const auto& held) { return value_digest(held); }, value) + value.index();
+  } else if constexpr (requires { requires std::is_same_v<T, decltype(std::pair(value))>; }) {
+    return value_digest(value.first) * 31 + value_digest(value.second);
+  } else {
+    std::byte bytes[sizeof(T)] = {};
+    copy_without_padding(bytes, value);
+    return digest({reinterpret_cast<const char*>(bytes), sizeof(T)});
+  }
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <plenum/detail/call/signature.hpp>
+#include <plenum/detail/protocol/stripe.hpp>
+#include <plenum/detail/util/bytes.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+namespace plenum::detail {
+
+/// What a rank says of itself, as plain bytes.
+struct call_history {
+  static constexpr std::uint32_t most_calls = 8;
+
+  enum class role : std::uint16_t { collective, sender, receiver };
+
+  /// One of its calls.
+  struct entry {
+    signature call;
+    std::uint64_t number;  ///< Of a collective among those of its space; of a message, the peer.
+    std::int32_t line;
+    role part;
+    std::uint16_t on_device;
+  };
+
+  entry calls[most_calls];       ///< The newest first.
+  char files[most_calls][32];    ///< Where they stand, without folders.
+  std::uint64_t collectives[2];  ///< How many it has made on the host, and on the device.
+  std::uint32_t count;
+  std::int32_t awaited;  ///< The rank that it has been waiting for, or `nobody`.
+  double still_seconds;  ///< Since it last made progress.
+
+  /// For one that has come over a network.
+  bool is_sound() const noexcept {
+    for (std::uint32_t i = 0; i < count && i < most_calls; ++i) {
+      if (!calls[i].call.is_sound() || calls[i].part > role::receiver || calls[i].on_device > 1 ||
+          files[i][sizeof(files[i]) - 1] != '\0') {
+        return false;
+      }
+    }
+    return count <= most_calls && still_seconds >= 0;
+  }
+};
+
+/// A rank's last calls, which any thread of its island may read meanwhile. It starts as zero bytes.
+class flight_recorder {
+ public:
+  /// A collective's entry gets its number here.
+  void note(call_history::entry made, const char* file) noexcept {
+    if (made.part == call_history::role::collective) {
+      std::atomic<std::uint64_t>& collectives = collectives_[made.on_device];
+      made.number = collectives.load(std::memory_order_relaxed) + 1;
+      collectives.store(made.number, std::memory_order_relaxed);
+    }
+    // A device communicator and its `host()` may be used at once.
+    const std::uint64_t stamp = noted_.fetch_add(1, std::memory_order_relaxed) + 1;
+    slot& next = slots_[stamp % call_history::most_calls];
+    std::uint64_t words[entry_words];
+    std::memcpy(words, &made, sizeof(made));
+    next.stamp.store(0, std::memory_order_relaxed);
+    for (std::size_t i = 0; i < entry_words; ++i) {
+      next.words[i].store(words[i], std::memory_order_release);
+    }
+    next.file.store(file, std::memory_order_release);
+    next.stamp.store(stamp, std::memory_order_release);
+  }
+
+  /// Only the rank's own process can follow the pointers to file names.
+  call_history read(bool in_its_process) const noexcept {
+    call_history said{};
+    said.awaited = nobody;
+    said.collectives[0] = collectives_[0];
+    said.collectives[1] = collectives_[1];
+    const std::uint64_t newest = noted_;
+    for (std::uint64_t stamp = newest; stamp != 0 && newest - stamp < call_history::most_calls;
+         --stamp) {
+      const slot& next = slots_[stamp % call_history::most_calls];
+      if (next.stamp != stamp) continue;
+      std::uint64_t words[entry_words];
+      for (std::size_t i = 0; i < entry_words; ++i) words[i] = next.words[i];
+      const char* const file = next.file;
+      if (next.stamp != stamp) continue;
+      if (in_its_process && file != nullptr) {
+        const std::string_view path = file;
+        path.substr(path.rfind('/') + 1).copy(said.files[said.count], sizeof(said.files[0]) - 1);
+      }
+      said.calls[said.count++] = load_as<call_history::entry>(words);
+    }
+    return said;
+  }
+
+ private:
+  static constexpr std::size_t entry_words = sizeof(call_history::entry) / sizeof(std::uint64_t);
+
+  struct alignas(cache_line) slot {
+    std::atomic<std::uint64_t> stamp;  ///< Zero while it is written.
+    std::atomic<const char*> file;
+    std::atomic<std::uint64_t> words[entry_words];
+  };
+
+  slot slots_[call_history::most_calls];
+  std::atomic<std::uint64_t> noted_;
+  std::atomic<std::uint64_t> collectives_[2];
+};
+
+}  // namespace plenum::detail

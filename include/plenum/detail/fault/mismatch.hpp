@@ -1,0 +1,85 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/detail/call/signature.hpp>
+#include <plenum/detail/util/table.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace plenum::detail {
+
+/// The error for a block or a message that is not what its receiver expects.
+inline error describe_misdelivery(int from, const signature& sent, int to,
+                                  const signature& expected) {
+  const auto describe = [](const signature& block) {
+    const bool is_message = block.collective == collective_code::message;
+    return concat(block.count, " x ", name_element(block),
+                  is_message ? concat(" with tag{", block.root, "}")
+                             : " in " + std::string(block.pattern().name),
+                  block.irregular ? "_v" : "", block.captured ? " in a graph capture" : "",
+                  block.algorithm == algorithm::automatic
+                      ? ""
+                      : concat(" by algorithm::", plenum::to_string(block.algorithm)));
+  };
+  return {errc::mismatch,
+          concat("rank ", from, " sends ", describe(sent), " to rank ", to, ", which expects ",
+                 describe(expected)),
+          {std::min(from, to), std::max(from, to)}};
+}
+
+/// Sets the calls of `ranks` side by side, and blames those outside the largest camp. `sites` says
+/// where they stand, as far as that is known.
+inline error describe_mismatch(std::uint64_t number, const std::vector<int>& ranks,
+                               const table<signature>& calls,
+                               const table<std::string>& sites = {}) {
+  const auto count = static_cast<int>(ranks.size());
+  const auto rank_of = [&](int index) { return ranks[static_cast<std::size_t>(index)]; };
+  // A camp is the ranks that made one call, and goes by the first of them.
+  table<std::vector<int>> camps(count);
+  int largest = 0;
+  for (int i = 0; i < count; ++i) {
+    int first = 0;
+    while (calls[first] != calls[i]) ++first;
+    camps[first].push_back(rank_of(i));
+    if (camps[first].size() > camps[largest].size()) largest = first;
+  }
+
+  std::string places;
+  const auto describe = [&](int camp) {
+    if (camp < sites.size() && !sites[camp].empty()) {
+      places += concat(places.empty() ? "; rank " : ", rank ", rank_of(camp), " at ", sites[camp]);
+    }
+    return concat(name_ranks(camps[camp]), " called ", to_string(calls[camp]));
+  };
+  std::string message = concat("call ", number, ": ");
+  bool tied = false;
+  for (int camp = 0; camp < count; ++camp) {
+    if (camp == largest || camps[camp].empty()) continue;
+    message += concat(describe(camp), ", ");
+    tied = tied || camps[camp].size() == camps[largest].size();
+  }
+
+  std::vector<int> blamed;
+  for (int i = 0; i < count; ++i) {
+    if (tied || calls[i] != calls[largest]) blamed.push_back(rank_of(i));
+  }
+  message += describe(largest);
+  message += places;
+  const auto has_other_functor = [&](const signature& other) {
+    return !other.is_built_in() && !calls[largest].is_built_in() &&
+           other.user_types != calls[largest].user_types;
+  };
+  if (std::any_of(calls.begin(), calls.end(), has_other_functor)) {
+    message +=
+        "; all ranks must pass the same functor, and one of a named type if different compilers "
+        "build them";
+  }
+  return {errc::mismatch, message, std::move(blamed)};
+}
+
+}  // namespace plenum::detail

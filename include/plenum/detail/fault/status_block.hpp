@@ -1,0 +1,104 @@
+#pragma once
+
+#include <plenum/detail/fault/event_count.hpp>
+#include <plenum/detail/fault/flight_recorder.hpp>
+#include <plenum/detail/fault/membership.hpp>
+#include <plenum/detail/protocol/abort_flag.hpp>
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/detail/util/serialized_error.hpp>
+#include <plenum/memory/region.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+namespace plenum::detail {
+
+/// How a rank is doing, for those who wait for it.
+struct alignas(cache_line) rank_status {
+  detail::event_count event_count;
+  std::atomic<bool> left;
+  std::atomic<std::uint64_t> progress;
+  std::atomic<std::uint64_t> proxy_activity;  ///< Rises while its network thread moves or waits.
+  std::atomic<int> awaited_plus_one;          ///< Set only by a wait that has lasted.
+
+  // For `shrink` within a process.
+  detail::membership_id membership_id;  ///< While it asks.
+  std::atomic<int> standing;
+  std::atomic<bool> is_deciding;  ///< The first seat's counts for all.
+  void* invitation;
+
+  flight_recorder recorder;
+
+  /// The rank of the job that it waits for, or `nobody`.
+  int awaited() const noexcept { return awaited_plus_one.load(std::memory_order_relaxed) - 1; }
+};
+
+/// Shows whom a rank waits for, until the wait ends.
+class wait_scope {
+ public:
+  explicit wait_scope(rank_status& mine) noexcept : shown_(mine.awaited_plus_one) {}
+  wait_scope(const wait_scope&) = delete;
+  wait_scope& operator=(const wait_scope&) = delete;
+
+  ~wait_scope() {
+    if (has_shown_) shown_.store(0, std::memory_order_relaxed);
+  }
+
+  void await(int rank) noexcept {
+    shown_.store(rank + 1, std::memory_order_relaxed);
+    has_shown_ = true;
+  }
+
+ private:
+  std::atomic<int>& shown_;
+  bool has_shown_ = false;
+};
+
+/// The host memory in which the ranks of an island show each other their state. It starts zeroed.
+class status_block {
+ public:
+  static std::size_t bytes(int ranks) {
+    return abort_flag_bytes(ranks) +
+           static_cast<std::size_t>(ranks) * (sizeof(rank_status) + sizeof(serialized_error));
+  }
+
+  status_block(region memory, int ranks)
+      : memory_(std::move(memory)),
+        ranks_(ranks),
+        statuses_(reinterpret_cast<rank_status*>(memory_.memory.get() + abort_flag_bytes(ranks))),
+        errors_(reinterpret_cast<serialized_error*>(statuses_ + ranks)) {}
+
+  const region& memory() const noexcept { return memory_; }
+  abort_word* abort_flags() const noexcept { return start_of<abort_word>(memory_); }
+
+  /// Zero, or one more than the rank whose verdict stands for all.
+  std::atomic_ref<abort_word> host_abort_flag() const noexcept {
+    return std::atomic_ref(abort_flags()[0]);
+  }
+  std::atomic_ref<abort_word> kernel_abort_flag(int rank) const noexcept {
+    return std::atomic_ref(abort_flags()[1 + rank]);
+  }
+
+  /// A word for each rank, which is set once it runs no more kernels.
+  abort_word* departures() const noexcept { return abort_flags() + 1 + ranks_; }
+
+  /// A word for each rank, with the timeout of its kernels.
+  abort_word* timeouts_ns() const noexcept { return departures() + ranks_; }
+
+  rank_status& status_of(int rank) const noexcept { return statuses_[rank]; }
+  serialized_error& error_of(int rank) const noexcept { return errors_[rank]; }
+
+ private:
+  static std::size_t abort_flag_bytes(int ranks) {
+    return round_up((1 + 3 * static_cast<std::size_t>(ranks)) * sizeof(abort_word), cache_line);
+  }
+
+  region memory_;
+  int ranks_;
+  rank_status* statuses_;
+  serialized_error* errors_;
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/detail/bootstrap/rendezvous.hpp>
+#include <plenum/detail/shm/island.hpp>
+#include <plenum/detail/trace/timeline.hpp>
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/detail/util/deadline.hpp>
+#include <plenum/detail/util/secret.hpp>
+#include <plenum/detail/util/table.hpp>
+
+#include <sys/prctl.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <system_error>
+
+namespace plenum::detail {
+
+/// Has the kernel copy out of a peer's private memory, which saves the copy into a scratch area.
+/// That takes a debugger's rights, so many systems refuse it. It never writes to a peer.
+class cma_reader {
+ public:
+  /// The island's `ranks` try it, and agree on whether it works.
+  cma_reader(island& members, rendezvous& ranks)
+      : island_(members), peers_(ranks.all_gather(process{token_, &token_, getpid()})) {
+    // A seccomp filter could kill the process for trying.
+    bool works = members.settings().peer_access && prctl(PR_GET_SECCOMP) == 0;
+    for (int island_rank = 0; works && island_rank < peers_.size(); ++island_rank) {
+      works = read(island_rank, nullptr, nullptr, 0) == 0;
+    }
+    works_ = ranks.all_agree(works);
+    members.error_state().log().write(works_
+                                          ? "large host data is read from peers by process_vm_readv"
+                                          : "host data outside buffers goes through scratch areas");
+  }
+
+  cma_reader(const cma_reader&) = delete;
+  cma_reader& operator=(const cma_reader&) = delete;
+  ~cma_reader() = default;
+
+  /// A shorter block is sooner copied twice than fetched by a system call.
+  bool suits(std::size_t block_bytes) const noexcept {
+    return works_ && block_bytes >= 64 * kibibyte;
+  }
+
+  /// Whether peers can read this rank's memory at `data`. What a driver has mapped, they may not.
+  bool reaches(const std::byte* data) const noexcept {
+    std::byte first{};
+    return read(island_.island_rank(), &first, data, 1) == 0;
+  }
+
+  /// Copies from an address of the peer's. Throws the communicator's failure.
+  void fetch(int island_rank, std::byte* to, const std::byte* from, std::size_t bytes) const {
+    constexpr std::size_t stint = 16 * mebibyte;
+    for (std::size_t at = 0; at < bytes; at += stint) {
+      const std::size_t length = lesser(stint, bytes - at);
+      const traced step(island_.error_state().timeline(), activity::copy, length);
+      if (const int refusal = read(island_rank, to + at, from + at, length))
+        report(island_rank, refusal);
+      // A peer that has failed may have put its memory to another use.
+      island_.error_state().throw_if_failed();
+      island_.backoff_wait().show_progress();
+    }
+  }
+
+ private:
+  /// Its id may be of another namespace, or have been given out again, so each read checks a token.
+  struct process {
+    std::uint64_t token;
+    const std::uint64_t* token_address;
+    pid_t id;
+  };
+
+  /// Returns 0 or an `errno`.
+  int read(int island_rank, std::byte* to, const std::byte* from,
+           std::size_t bytes) const noexcept {
+    const process& peer = peers_[island_rank];
+    std::uint64_t token = 0;
+    const iovec local[] = {{&token, sizeof(token)}, {to, bytes}};
+    const iovec remote[] = {{const_cast<std::uint64_t*>(peer.token_address), sizeof(token)},
+                            {const_cast<std::byte*>(from), bytes}};
+    const ssize_t copied = process_vm_readv(peer.id, local, 2, remote, 2, 0);
+    if (copied < 0) return errno;
+    if (token != peer.token) return ESRCH;
+    // Below 2 GiB it stops short only at a page that it cannot copy.
+    return static_cast<std::size_t>(copied) == sizeof(token) + bytes ? 0 : EFAULT;
+  }
+
+  /// Most likely the peer has died or failed, which is known in a moment and is the better report.
+  [[gnu::cold]] void report(int island_rank, int refusal) const {
+    error_state& state = island_.error_state();
+    nap_until(after(std::chrono::seconds(2)), [&] { return state.failed(); });
+    const int peer = island_.peer_table().member(island_rank);
+    state.fail({errc::system,
+                concat("rank ", island_.peer_table().rank(), " cannot read the memory of rank ",
+                       peer, " (", std::system_category().message(refusal),
+                       "); with options.peer_access off it does not try"),
+                {peer}});
+  }
+
+  island& island_;
+  std::uint64_t token_ = random_secret()[0];
+  table<process> peers_;
+  bool works_ = false;
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,153 @@
+#pragma once
+
+#include <plenum/detail/call/fold_job.hpp>
+#include <plenum/detail/net/algorithms/context.hpp>
+#include <plenum/detail/net/algorithms/schedule.hpp>
+#include <plenum/detail/net/algorithms/scheduled_reduce.hpp>
+#include <plenum/detail/util/bytes.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <functional>
+
+// The collectives with blocks across islands, for small messages. They take a logarithmic number of
+// rounds, and for that pass blocks through third ranks.
+
+namespace plenum::detail {
+
+class doubling {
+ public:
+  explicit doubling(net_context& call) : call_(call) {}
+
+  /// Whether it was asked for or is the cheaper, and all blocks fit the scratch area.
+  bool suits() const {
+    const signature& what = call_.call;
+    const auto ranks = static_cast<std::size_t>(ranks_);
+    const std::size_t whole = ranks * call_.flow.longest() * call_.shape.accumulator_bytes;
+    if (what.irregular || what.reproducible || whole > call_.scratch.area_bytes()) return false;
+    if (what.algorithm != algorithm::automatic) {
+      return what.algorithm == doubling_for(what.pattern());
+    }
+
+    const bool on_rails = !what.pattern().has_root() &&
+                          what.collective != collective_code::all_to_all && !call_.is_flat();
+    const auto direct_rounds =
+        static_cast<std::size_t>(on_rails ? call_.job.count() - 1 : ranks_ - call_.job.smallest);
+    const auto rounds = static_cast<std::size_t>(std::bit_width(ranks - 1)) + 1;
+    return rounds * (call_.round_bytes + whole) < direct_rounds * call_.round_bytes;
+  }
+
+  void run() {
+    call_.done.algorithm = doubling_for(call_.call.pattern());
+    switch (call_.call.collective) {
+      case collective_code::all_gather: return all_gather();
+      case collective_code::gather: return gather();
+      case collective_code::scatter: return scatter();
+      case collective_code::all_to_all: return all_to_all();
+      default: return reduce_scatter();
+    }
+  }
+
+ private:
+  std::size_t bytes(int blocks) const { return static_cast<std::size_t>(blocks) * block_; }
+  std::byte* area(island_scratch::area which) const {
+    return call_.scratch.of(call_.job.island_rank, which);
+  }
+  std::byte* slot(int index) const { return area(island_scratch::work) + bytes(index); }
+  int wrap(int rank) const { return (rank + ranks_) % ranks_; }
+
+  /// Copies all blocks, of which number `first` comes first.
+  void rotate(std::byte* to, const std::byte* from, int first) const {
+    call_.space.copy(to, from + bytes(first), bytes(ranks_ - first));
+    call_.space.copy(to + bytes(ranks_ - first), from, bytes(first));
+  }
+
+  /// Bruck's: slot i comes to hold the block of the rank i places ahead.
+  void all_gather() {
+    call_.space.copy(slot(0), call_.buffers.input, block_);
+    for (int distance = 1; distance < ranks_; distance *= 2) {
+      const std::size_t length = bytes(std::min(distance, ranks_ - distance));
+      call_.exchange(
+          {wrap(me_ - distance), slot(0), length, wrap(me_ + distance), slot(distance), length});
+    }
+    rotate(call_.buffers.output, slot(0), wrap(-me_));
+  }
+
+  /// Bruck's: a block that has i places to go takes a step for each bit of i.
+  void all_to_all() {
+    std::byte* const out = area(island_scratch::staging);
+    std::byte* const in = area(island_scratch::waiting);
+    rotate(slot(0), call_.buffers.input, me_);
+    for (int distance = 1; distance < ranks_; distance *= 2) {
+      const auto for_each_run = [&](const auto& visit) {
+        std::size_t packed = 0;
+        for (int first = distance; first < ranks_; first += 2 * distance) {
+          const std::size_t length = bytes(std::min(distance, ranks_ - first));
+          visit(slot(first), packed, length);
+          packed += length;
+        }
+        return packed;
+      };
+      const std::size_t total =
+          for_each_run([&](std::byte* run, std::size_t at, std::size_t length) {
+            call_.space.copy(out + at, run, length);
+          });
+      call_.exchange({wrap(me_ + distance), out, total, wrap(me_ - distance), in, total});
+      for_each_run([&](std::byte* run, std::size_t at, std::size_t length) {
+        call_.space.copy(run, in + at, length);
+      });
+    }
+    for (int i = 0; i < ranks_; ++i) {
+      call_.space.copy(call_.buffers.output + bytes(wrap(me_ - i)), slot(i), block_);
+    }
+  }
+
+  /// One round of a binomial tree, whose ranks count from the root and hold their subtrees' blocks.
+  void pass_subtree(int distance, bool upward) {
+    const int place = wrap(me_ - call_.flow.root());
+    const bool is_child = place % (2 * distance) == distance;
+    const int child = is_child ? place : place + distance;
+    if (place % distance != 0 || child >= ranks_) return;
+    const int peer = wrap(is_child ? me_ - distance : me_ + distance);
+    std::byte* const blocks = slot(is_child ? 0 : distance);
+    const std::size_t length = bytes(std::min(distance, ranks_ - child));
+    const bool sends = is_child == upward;
+    call_.exchange({sends ? peer : nobody, blocks, length, sends ? nobody : peer, blocks, length});
+  }
+
+  void gather() {
+    call_.space.copy(slot(0), call_.buffers.input, block_);
+    for (int distance = 1; distance < ranks_; distance *= 2) pass_subtree(distance, true);
+    if (call_.flow.has_output(me_)) rotate(call_.buffers.output, slot(0), wrap(-me_));
+  }
+
+  void scatter() {
+    if (call_.flow.has_input(me_)) rotate(slot(0), call_.buffers.input, me_);
+    for (unsigned distance = std::bit_floor(static_cast<unsigned>(ranks_ - 1)); distance != 0;
+         distance /= 2) {
+      pass_subtree(static_cast<int>(distance), false);
+    }
+    call_.space.copy(call_.buffers.output, slot(0), block_);
+  }
+
+  /// An all-reduce, of which each rank keeps its block.
+  void reduce_scatter() {
+    const std::size_t count = static_cast<std::size_t>(ranks_) * call_.flow.longest();
+    std::byte* const totals = area(island_scratch::work);
+    std::byte* const results = call_.shape.is_plain ? totals : area(island_scratch::staging);
+    call_.space.fold({operands::row(call_.buffers.input, 0, 1), holding::elements, totals,
+                      holding::accumulators, count});
+    scheduled_reduce::run(call_,
+                          {{algorithm::recursive_doubling, ranks_}, me_, std::identity(), nobody},
+                          {totals, holding::accumulators, totals, nullptr, results, count});
+    call_.space.copy(call_.buffers.output, results + bytes(me_), block_);
+  }
+
+  net_context& call_;
+  int me_ = call_.rank();
+  int ranks_ = call_.job.ranks;
+  std::size_t block_ = call_.flow.longest() * call_.size();
+};
+
+}  // namespace plenum::detail

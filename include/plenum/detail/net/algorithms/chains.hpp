@@ -1,0 +1,165 @@
+#pragma once
+
+#include <plenum/detail/call/fold_job.hpp>
+#include <plenum/detail/net/algorithms/context.hpp>
+#include <plenum/detail/net/algorithms/schedule.hpp>
+#include <plenum/detail/util/bytes.hpp>
+
+#include <cstddef>
+
+// The collectives across islands in which ranks pass on what they have received.
+
+namespace plenum::detail {
+
+/// Long enough to hide a link's latency, and short enough for a chain to fill quickly.
+inline constexpr std::size_t chain_piece_bytes = 512 * kibibyte;
+
+/// One rank of each island, its speaker, receives the data, and its mates fetch it.
+class chain_broadcast {
+ public:
+  explicit chain_broadcast(net_context& call)
+      : call_(call),
+        job_(call.job),
+        home_(job_.island_of(call.flow.root())),
+        membership_id_((job_.island + job_.count() - home_) % job_.count()),
+        leader_(job_.island_rank_of(rank_of(membership_id_))) {}
+
+  void run() {
+    const segment whole{0, call_.flow.longest()};
+    const algorithm asked = call_.call.algorithm;
+    const bool by_chain =
+        asked == algorithm::ring ||
+        (asked != algorithm::tree && job_.count() > 2 && whole.length > chain_piece_bytes);
+    const std::size_t room =
+        lesser(call_.scratch.area_bytes(), chain_piece_bytes * (by_chain ? 1 : 4));
+    call_.done.algorithm = by_chain ? algorithm::ring : algorithm::tree;
+    std::size_t first = 0;
+    do {
+      part_ = whole.window(first, room);
+      if (job_.island_rank != leader_) {
+        pass(nobody, nobody);
+      } else {
+        by_chain ? follow_chain() : follow_tree();
+      }
+      call_.keep_own_block(first, room);
+      spread();
+      first += room;
+    } while (first < whole.length);
+  }
+
+ private:
+  /// The root's island is party 0.
+  int rank_of(int membership_id) const {
+    if (membership_id == nobody || membership_id == job_.count()) return nobody;
+    return membership_id == 0 ? call_.flow.root()
+                              : job_.rank_at((membership_id + home_) % job_.count(), 0);
+  }
+
+  const std::byte* data() const {
+    return membership_id_ == 0 ? call_.input(part_) : call_.output(part_);
+  }
+
+  void pass(int to, int from) {
+    call_.exchange(
+        {rank_of(to), data(), part_.length, rank_of(from), call_.output(part_), part_.length});
+  }
+
+  void follow_chain() {
+    if (membership_id_ != 0) pass(nobody, membership_id_ - 1);
+    pass(membership_id_ + 1, nobody);
+  }
+
+  void follow_tree() {
+    const schedule tree(algorithm::tree, job_.count());
+    for (int round = tree.reducing_rounds(); round < tree.rounds(); ++round) {
+      const step next = tree.at(membership_id_, round);
+      pass(next.send.peer, next.receive.peer);
+    }
+  }
+
+  void spread() {
+    if (call_.island_size() == 1) return;
+    std::byte* const shared = call_.scratch.of(leader_);
+    if (job_.island_rank == leader_) call_.space.copy(shared, data(), part_.length);
+    call_.meet_island();
+    if (job_.island_rank != leader_)
+      call_.fetch(call_.output(part_), leader_, shared, part_.length);
+    call_.meet_island();
+  }
+
+  net_context& call_;
+  const island_map& job_;
+  int home_;
+  int membership_id_;
+  int leader_;
+  segment part_;
+};
+
+/// A running total goes from each rank to the next, which is the left fold. A short one goes at
+/// doubling distances instead.
+class chain_scan {
+ public:
+  explicit chain_scan(net_context& call) : call_(call) {}
+
+  void run() {
+    const segment whole{0, call_.flow.longest()};
+    const algorithm asked = call_.call.algorithm;
+    const bool doubles = asked == algorithm::recursive_doubling ||
+                         (asked != algorithm::ring && !call_.call.reproducible && ranks_ > 3 &&
+                          whole.length * unit_ <= 64 * kibibyte);
+    const std::size_t room =
+        lesser(call_.scratch.room_for(unit_), ceil_div(chain_piece_bytes, unit_));
+    call_.done.algorithm = doubles ? algorithm::recursive_doubling : algorithm::ring;
+    std::size_t first = 0;
+    do {
+      part_ = whole.window(first, room);
+      fold(operands::row(call_.input(part_), 0, 1), holding::elements, total_);
+      if (exclusive_ && me_ == 0) {
+        fold(operands::seed(), holding::elements, carry_);
+        add_carry();
+      }
+      doubles ? double_distances() : follow_chain();
+      call_.space.fold({operands::row(exclusive_ ? carry_ : total_, 0, 1), holding::accumulators,
+                        call_.output(part_), holding::elements, part_.length, me_ + 1});
+      first += room;
+    } while (first < whole.length);
+  }
+
+ private:
+  void fold(const operands& from, holding holds, std::byte* to) {
+    call_.space.fold({from, holds, to, holding::accumulators, part_.length});
+  }
+  void add_carry() { fold(operands::pair(carry_, total_), holding::accumulators, total_); }
+
+  /// Ranks out of range are nobody.
+  void pass(int to, int from) {
+    call_.exchange({to < ranks_ ? to : nobody, total_, part_.length * unit_,
+                    from >= 0 ? from : nobody, carry_, part_.length * unit_});
+  }
+
+  void follow_chain() {
+    pass(nobody, me_ - 1);
+    if (me_ != 0) add_carry();
+    pass(me_ + 1, nobody);
+  }
+
+  void double_distances() {
+    for (int distance = 1; distance < ranks_; distance *= 2) {
+      pass(me_ + distance, me_ - distance);
+      if (me_ >= distance) add_carry();
+    }
+    if (exclusive_) pass(me_ + 1, me_ - 1);
+  }
+
+  net_context& call_;
+  int me_ = call_.rank();
+  int ranks_ = call_.job.ranks;
+  std::size_t unit_ = call_.shape.accumulator_bytes;
+  bool exclusive_ = call_.call.collective == collective_code::exclusive_scan;
+  std::byte* total_ = call_.scratch.of(call_.job.island_rank, island_scratch::work);
+  std::byte* carry_ =
+      call_.scratch.of(call_.job.island_rank, island_scratch::waiting);  ///< Of the ranks before.
+  segment part_;
+};
+
+}  // namespace plenum::detail

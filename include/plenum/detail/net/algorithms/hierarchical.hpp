@@ -1,0 +1,125 @@
+#pragma once
+
+#include <plenum/detail/call/fold_job.hpp>
+#include <plenum/detail/net/algorithms/context.hpp>
+#include <plenum/detail/net/algorithms/schedule.hpp>
+#include <plenum/detail/net/algorithms/scheduled_reduce.hpp>
+#include <plenum/detail/util/bytes.hpp>
+
+#include <algorithm>
+#include <cstddef>
+
+// All-reduce and reduce across islands, chunk by chunk. Each island reduces into the first few of
+// its ranks, a slice for each. Those of one seat on all islands form a rail, and run a schedule.
+// Then the ranks that are to have the result fetch the slices.
+
+namespace plenum::detail {
+
+class hierarchical_reduce {
+ public:
+  explicit hierarchical_reduce(net_context& call)
+      : call_(call), job_(call.job), shape_(call.shape), flat_(call.is_flat()) {
+    const std::size_t count = call.flow.longest();
+    const int parties = flat_ ? job_.ranks : job_.count();
+    // Blocks are of one length, so together they may exceed their chunk by an element each.
+    chunk_ = call.scratch.room_for(shape_.accumulator_bytes, static_cast<std::size_t>(parties));
+
+    const std::size_t bytes = lesser(count, chunk_) * shape_.accumulator_bytes;
+    rails_ = flat_ ? 1
+                   : static_cast<int>(std::clamp<std::size_t>(
+                         bytes / least_rail_bytes, 1, static_cast<std::size_t>(job_.smallest)));
+    plan_ = schedule::is_kind(call.call.algorithm)
+                ? schedule(call.call.algorithm, parties)
+                : cheapest_schedule(parties, bytes / static_cast<std::size_t>(rails_),
+                                    order_of(call.call), call.round_bytes);
+    if (!call.flow.pattern().to_root) {
+      if (flat_ && shape_.is_plain && !plan_.folds_left()) chunk_ = count;  // it needs no scratch
+      return;
+    }
+    root_ = flat_ ? call.flow.root() : job_.island_of(call.flow.root());
+    if (plan_.kind() == algorithm::recursive_doubling) plan_ = schedule(algorithm::tree, parties);
+  }
+
+  void run() {
+    call_.done.algorithm = plan_.kind();
+    const segment whole{0, call_.flow.longest()};
+    std::size_t first = 0;
+    do {
+      const segment part = whole.window(first, chunk_);
+      flat_ || call_.island_size() == 1 ? run_alone(part) : run_in_island(part);
+      first += part.length;
+    } while (first < whole.length);
+  }
+
+ private:
+  static constexpr std::size_t least_rail_bytes = 64 * kibibyte;
+
+  using enum island_scratch::area;
+
+  std::byte* own(island_scratch::area which) const {
+    return call_.scratch.of(job_.island_rank, which);
+  }
+  bool gets_result() const { return call_.flow.has_output(call_.rank()); }
+
+  void run_alone(segment part) {
+    // Mates may still be fetching the last call's slices from `result`.
+    std::byte* const results = gets_result() ? call_.output(part) : own(staging);
+    std::byte* const totals = shape_.is_plain ? results : own(work);
+    if (shape_.is_plain || (flat_ && plan_.folds_left())) {
+      return run_schedule(call_.input(part), holding::elements, totals, results, part.length);
+    }
+    call_.space.fold({operands::row(call_.input(part), 0, 1), holding::elements, totals,
+                      holding::accumulators, part.length});
+    run_schedule(totals, holding::accumulators, totals, results, part.length);
+  }
+
+  void run_in_island(segment part) {
+    const std::size_t size = shape_.element_bytes;
+    const std::size_t slice = ceil_div(part.length, static_cast<std::size_t>(rails_));
+    const auto slice_of = [&](int rail) {
+      return segment{0, part.length}.window(static_cast<std::size_t>(rail) * slice, slice);
+    };
+
+    call_.space.copy(own(staging), call_.input(part), part.length * size);
+    call_.meet_island();
+    if (job_.island_rank < rails_) {
+      const segment mine = slice_of(job_.island_rank);
+      std::byte* const totals = shape_.is_plain ? own(result) : own(work);
+      call_.space.fold(
+          {{call_.scratch.starts_for_folds, mine.offset * size, 0, call_.island_size()},
+           holding::elements,
+           totals,
+           holding::accumulators,
+           mine.length});
+      call_.done.bytes += static_cast<std::size_t>(call_.island_size() - 1) * mine.length * size;
+      run_schedule(totals, holding::accumulators, totals, own(result), mine.length);
+    } else {
+      call_.exchange({});
+    }
+    call_.meet_island();
+    for (int rail = 0; rail < rails_ && gets_result(); ++rail) {
+      call_.fetch(call_.output(part) + slice_of(rail).offset * size, rail,
+                  call_.scratch.of(rail, result), slice_of(rail).length * size);
+    }
+  }
+
+  void run_schedule(const std::byte* operand, holding holds, std::byte* totals, std::byte* results,
+                    std::size_t count) {
+    const auto rank_of = [this](int membership_id) {
+      return flat_ ? membership_id : job_.rank_at(membership_id, job_.island_rank);
+    };
+    scheduled_reduce::run(call_, {plan_, flat_ ? call_.rank() : job_.island, rank_of, root_},
+                          {operand, holds, totals, own(waiting), results, count});
+  }
+
+  net_context& call_;
+  const island_map& job_;
+  const reduction_shape& shape_;
+  bool flat_;
+  int rails_ = 1;
+  int root_ = nobody;  ///< As a party to the schedule.
+  std::size_t chunk_ = 0;
+  schedule plan_{algorithm::pairwise, 1};
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/detail/shm/island.hpp>
+
+#include <exception>
+
+namespace plenum::detail {
+
+/// Fails the communicator for what the message transport to `peer` has thrown.
+inline void blame_link(island& members, int peer, const std::exception& cause) {
+  const peer_table& job = members.peer_table();
+  const auto* const ours = dynamic_cast<const error*>(&cause);
+  if (ours != nullptr && (ours->code() == errc::system || ours->code() == errc::invalid_usage)) {
+    return members.error_state().fail({static_cast<errc>(ours->code().value()),
+                                       concat("rank ", job.rank(), ": ", cause.what()),
+                                       {job.rank()}});
+  }
+  // The peer may have hung up because of a third rank.
+  const error local_error(
+      errc::peer_lost,
+      concat("rank ", job.rank(), " lost rank ", peer, " over ",
+             job.transport(job.message_transport_index(peer)).name, ": ", cause.what()),
+      {peer});
+  members.error_state().suspect(local_error);
+  members.error_state().fail(local_error);
+}
+
+}  // namespace plenum::detail

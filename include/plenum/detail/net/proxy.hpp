@@ -1,0 +1,121 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/detail/bootstrap/rendezvous.hpp>
+#include <plenum/detail/call/signature.hpp>
+#include <plenum/detail/net/algorithms/executor.hpp>
+#include <plenum/detail/net/bounce_buffer.hpp>
+#include <plenum/detail/net/framing.hpp>
+#include <plenum/detail/shm/island.hpp>
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/detail/util/deadline.hpp>
+#include <plenum/memory/region.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <new>
+#include <string_view>
+#include <thread>
+#include <utility>
+
+namespace plenum::detail {
+
+/// A device rank's network thread. The rank's stream fills a slot in pinned memory, leaves an order
+/// and rings; the thread exchanges the slot's bytes and marks it done. It knows nothing else of
+/// the call, so graphs can replay it, and makes no CUDA call, so the driver cannot hold it up.
+class proxy {
+ public:
+  /// The stream works on one while the thread works on the other.
+  static constexpr std::size_t slots = 2;
+
+  struct order {
+    exchange_job::piece piece;
+    signature call;
+    detail::message_labels message_labels;
+    bounce_buffer::step bounce_step;
+    bool opens_call;
+    bool ends_exchange;  ///< The next begins in the first slot.
+  };
+
+  /// Each word is set by one side and reset by the other.
+  struct alignas(2 * cache_line) fifo_slot {  // NOLINT(clang-analyzer-optin.performance.Padding)
+    std::atomic<std::uint32_t> doorbell;
+    alignas(cache_line) std::atomic<std::uint32_t> done;
+    alignas(cache_line) order placed;
+  };
+
+  /// The pinned memory that it needs, of which `room` is for data.
+  static std::size_t bytes(std::size_t room) { return slots * sizeof(fifo_slot) + room; }
+
+  proxy(rendezvous& world, std::shared_ptr<island> members, region pinned)
+      : island_(std::move(members)),
+        memory_(std::move(pinned)),
+        slot_bytes_((memory_.size - bytes(0)) / (2 * slots) / kibibyte * kibibyte),
+        framing_(world, *island_, &island_->error_state().mine().proxy_activity),
+        thread_([this] { serve(); }) {}
+
+  proxy(const proxy&) = delete;
+  proxy& operator=(const proxy&) = delete;
+
+  ~proxy() {
+    closing_ = true;
+    thread_.join();
+  }
+
+  std::string_view transport_name() const noexcept { return framing_.transport_name(); }
+  std::size_t slot_bytes() const noexcept { return slot_bytes_; }
+  fifo_slot& slot_of(std::size_t slot) const noexcept { return start_of<fifo_slot>(memory_)[slot]; }
+  std::byte* outbound(std::size_t slot) const noexcept {
+    return memory_.memory.get() + bytes(2 * slot * slot_bytes_);
+  }
+  std::byte* inbound(std::size_t slot) const noexcept { return outbound(slot) + slot_bytes_; }
+
+ private:
+  void carry_out(const order& placed, std::size_t slot) {
+    if (placed.bounce_step != bounce_buffer::step::none) {
+      return bounce_.serve(placed.bounce_step, placed.piece, placed.message_labels, framing_,
+                           outbound(slot), inbound(slot));
+    }
+    if (placed.opens_call) framing_.begin(placed.call);
+    framing_.exchange(placed.piece.to, {outbound(slot), placed.piece.send_bytes}, placed.piece.from,
+                      {inbound(slot), placed.piece.receive_bytes}, placed.message_labels);
+  }
+
+  void serve() noexcept {
+    for (std::size_t slot = 0; await_ring(slot_of(slot));) {
+      const order placed = slot_of(slot).placed;
+      slot_of(slot).doorbell = 0;
+      try {
+        if (!island_->error_state().failed()) carry_out(placed, slot);
+      } catch (const error&) {  // NOLINT(bugprone-empty-catch)
+        // The alarm is up, and the stream drains.
+      } catch (const std::bad_alloc&) {
+        island_->error_state().fail({errc::system,
+                                     "no host memory is left for the messages of a group",
+                                     {island_->peer_table().rank()}});
+      }
+      if (island_->error_state().failed()) framing_.hang_up();
+      slot_of(slot).done = 1;
+      slot = placed.ends_exchange ? 0 : (slot + 1) % slots;
+    }
+  }
+
+  bool await_ring(const fifo_slot& next) const {
+    for (const deadline began = after({}); next.doorbell.load() == 0; rest_since(began)) {
+      if (closing_) return false;
+    }
+    return true;
+  }
+
+  std::shared_ptr<island> island_;
+  region memory_;
+  std::size_t slot_bytes_;
+  framing_layer framing_;
+  bounce_buffer bounce_;
+  std::atomic<bool> closing_ = false;
+  std::thread thread_;
+};
+
+}  // namespace plenum::detail

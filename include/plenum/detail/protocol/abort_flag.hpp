@@ -1,0 +1,58 @@
+#pragma once
+
+#include <plenum/core/config.hpp>
+#include <plenum/core/error.hpp>
+
+#include <cstdint>
+#include <string_view>
+
+namespace plenum::detail {
+
+/// A word in host memory that is zero while all is well. An island has one that its hosts raise,
+/// and after it one for the kernels of each rank.
+using abort_word = std::uint64_t;
+
+/// Bad arguments that only running code can find.
+enum class misuse {
+  send_counts,
+  receive_counts,
+  no_such_link,
+  past_the_end,
+  unmapped,
+  no_room,
+  zero_flag
+};
+
+constexpr std::string_view describe(misuse fault) {
+  constexpr std::string_view texts[] = {
+      "has send counts that exceed its input",
+      "is sent more than its output holds; pass a larger one",
+      "names a peer or a line that its channel lacks",
+      "reaches past the end of a channel's elements or packets",
+      "gets from, or sends packets to, a peer that it does not map; ask is_mapped(), and use put",
+      "has more blocks or items than its all_reduce_channel was made for",
+      "gives packets the flag 0, which they bear before any is sent; count flags from 1"};
+  return texts[static_cast<int>(fault)];
+}
+
+/// Why a kernel gave up.
+struct kernel_report {
+  /// Stands for the number of a call in a kernel of the user's.
+  static constexpr std::uint32_t no_call = ~std::uint32_t{0};
+
+  errc code;
+  int peer;  ///< Or with `invalid_argument`, the `misuse`.
+  std::uint32_t call;
+
+  PLENUM_HOST_DEVICE constexpr abort_word encode() const {
+    return abort_word{call} << 32 | static_cast<abort_word>(peer) << 8 |
+           static_cast<abort_word>(code);
+  }
+
+  static constexpr kernel_report decode(abort_word word) {
+    return {static_cast<errc>(word & 0xffU), static_cast<int>((word >> 8) & 0xffffffU),
+            static_cast<std::uint32_t>(word >> 32)};
+  }
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <plenum/detail/shm/host_barrier.hpp>
+#include <plenum/detail/util/bytes.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace plenum::detail {
+
+/// What one end of the messages from one rank to another shows the other end. Messages are numbered
+/// from 1, and only the end's own rank writes here.
+struct mailbox_end {
+  /// A rank posts its next message while the other may still read this one.
+  host_barrier::descriptor_slot slots[2];
+
+  /// The last for which it needs nothing of the other's.
+  alignas(cache_line) std::atomic<std::uint64_t> finished;
+  std::atomic<std::uint64_t> staged;  ///< The bytes of all messages that it has put in, or taken.
+  alignas(cache_line) std::uint64_t issued;
+
+  void post(std::uint64_t number, const call_descriptor& mine) noexcept {
+    slots[number % 2].posted = mine;
+    slots[number % 2].number.store(static_cast<std::uint32_t>(number));
+  }
+  bool has_posted(std::uint64_t number) const noexcept {
+    return slots[number % 2].number.load() == static_cast<std::uint32_t>(number);
+  }
+  const call_descriptor& of(std::uint64_t number) const noexcept {
+    return slots[number % 2].posted;
+  }
+};
+
+/// A mailbox for each ordered pair of an island's ranks. Its pages cost nothing until it is used.
+class mailboxes {
+ public:
+  static std::size_t bytes(int island_size) {
+    const auto count = static_cast<std::size_t>(island_size);
+    return count * count * box_bytes(island_size);
+  }
+
+  mailboxes(std::byte* shared, int island_size) : start_(shared), island_size_(island_size) {}
+
+  mailbox_end& end(int from, int to, bool senders) const noexcept {
+    return reinterpret_cast<mailbox_end*>(box(from, to))[senders ? 1 : 0];
+  }
+
+  /// A message this short is left in the mailbox itself.
+  std::size_t slot_bytes() const noexcept { return slot_bytes(island_size_); }
+  std::byte* slot(int from, int to, std::uint64_t number) const noexcept {
+    return box(from, to) + 2 * sizeof(mailbox_end) + number % 2 * slot_bytes();
+  }
+
+ private:
+  static std::size_t slot_bytes(int island_size) { return island_size <= 128 ? 2 * kibibyte : 0; }
+  static std::size_t box_bytes(int island_size) {
+    return 2 * (sizeof(mailbox_end) + slot_bytes(island_size));
+  }
+
+  std::byte* box(int from, int to) const noexcept {
+    return start_ + static_cast<std::size_t>(from * island_size_ + to) * box_bytes(island_size_);
+  }
+
+  std::byte* start_;
+  int island_size_;
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,197 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/core/options.hpp>
+#include <plenum/detail/socket/asio.hpp>
+#include <plenum/detail/util/text.hpp>
+#include <plenum/memory/host_memory.hpp>
+
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace plenum::detail {
+
+/// Where a socket listens, as plain bytes: at an IP address and port, or under an abstract name.
+class socket_address {
+ public:
+  using native = asio::generic::stream_protocol::endpoint;
+
+  socket_address() = default;
+
+  explicit socket_address(const native& where)
+      : length_(static_cast<std::uint32_t>(lesser(where.size(), sizeof(bytes_)))) {
+    std::memcpy(bytes_, where.data(), length_);
+  }
+
+  socket_address(const asio::ip::address& host, std::uint16_t port)
+      : socket_address(asio::ip::tcp::endpoint(host, port)) {}
+
+  /// A Unix socket that leaves nothing in the file system.
+  static socket_address abstract(std::uint64_t number) {
+    sockaddr_un where{AF_UNIX, {}};
+    const std::size_t length =
+        concat("plenum-", number).copy(where.sun_path + 1, sizeof(where.sun_path) - 1);
+    return socket_address(native(&where, offsetof(sockaddr_un, sun_path) + 1 + length));
+  }
+
+  native to_native() const { return {bytes_, lesser(length_, sizeof(bytes_))}; }
+  int family() const { return to_native().protocol().family(); }
+  bool is_ip() const { return family() == AF_INET || family() == AF_INET6; }
+
+  asio::ip::tcp::endpoint ip() const {
+    asio::ip::tcp::endpoint where;
+    std::memcpy(where.data(), bytes_, lesser(length_, where.capacity()));
+    return where;
+  }
+
+  /// For a listener on all addresses, the same port of `host`.
+  socket_address or_at(const std::string& host) const {
+    if (!is_ip() || !ip().address().is_unspecified()) return *this;
+    return {asio::ip::make_address(host), ip().port()};
+  }
+
+  std::string to_string() const {
+    if (!is_ip()) return "a Unix socket";
+    const std::string host = ip().address().to_string();
+    return concat(family() == AF_INET6 ? concat("[", host, "]") : host, ":", ip().port());
+  }
+
+ private:
+  std::uint32_t length_ = 0;
+  char bytes_[44] = {};
+};
+
+/// `host:port` as a user types it; an IPv6 address stands in brackets.
+struct host_and_port {
+  std::string host;
+  std::uint16_t port = 0;
+
+  /// `source` names where the text came from.
+  static host_and_port parse(std::string_view text, std::string_view source) {
+    text = trim(text);
+    const std::size_t colon = text.rfind(':');
+    std::string_view host = text.substr(0, colon);
+    const bool bracketed = host.starts_with('[') && host.ends_with(']');
+    if (bracketed) host = host.substr(1, host.size() - 2);
+
+    const std::string_view digits = colon == std::string_view::npos ? "" : text.substr(colon + 1);
+    std::uint16_t port = 0;
+    const char* const end = std::to_address(digits.end());
+    const bool has_port =
+        std::from_chars(std::to_address(digits.begin()), end, port).ptr == end && port != 0;
+    if (!has_port || host.empty() ||
+        host.find_first_of(bracketed ? " /" : " /:[]") != std::string_view::npos) {
+      throw_invalid_argument(
+          source, " is \"", text.substr(0, 300),
+          "\"; write host:port or [IPv6 address]:port, with a port from 1 to 65535");
+    }
+    return {std::string(host), port};
+  }
+
+  /// The address, if the host is written as one rather than as a name.
+  std::optional<asio::ip::address> literal() const {
+    boost::system::error_code failure;
+    const asio::ip::address address = asio::ip::make_address(host, failure);
+    return failure ? std::nullopt : std::optional(address);
+  }
+
+  std::vector<socket_address> resolve() const {
+    asio::io_context context;
+    boost::system::error_code failure;
+    std::vector<socket_address> found;
+    errno = 0;
+    for (const auto& entry : asio::ip::tcp::resolver(context).resolve(
+             host, std::to_string(port), asio::ip::tcp::resolver::numeric_service, failure)) {
+      found.emplace_back(entry.endpoint());
+    }
+    if (found.empty() && errno == EMFILE) throw_no_descriptor(concat("look up \"", host, "\""));
+    if (found.empty()) {
+      throw error(errc::unreachable,
+                  concat("cannot find the host \"", host, "\": ", failure.message()));
+    }
+    return found;
+  }
+};
+
+/// The interface that the user has chosen, or nothing.
+inline std::string_view chosen_interface(const options& settings) {
+  return settings.network_interface.empty() ? setting("PLENUM_INTERFACE")
+                                            : trim(settings.network_interface);
+}
+
+/// How likely other hosts are to reach an interface. Containers' bridges are often listed first.
+inline int reach_of(const ifaddrs& entry) {
+  const std::string_view name = entry.ifa_name;
+  if ((entry.ifa_flags & IFF_LOOPBACK) != 0) return 1;
+  for (const std::string_view prefix :
+       {"docker", "br-", "virbr", "veth", "cni", "podman", "lxcbr", "lxdbr"}) {
+    if (name.starts_with(prefix)) return 2;
+  }
+  return (entry.ifa_flags & IFF_RUNNING) != 0 ? 4 : 3;
+}
+
+/// The likeliest interface of those whose names are wanted.
+struct interface_choice {
+  std::string name;  ///< Empty if there is none.
+  asio::ip::address address;
+  std::string candidates;  ///< All that are up, for people to read.
+
+  interface_choice(const ifaddrs* entries, const std::function<bool(std::string_view)>& is_wanted) {
+    int best_score = 0;
+    for (const ifaddrs* entry = entries; entry != nullptr; entry = entry->ifa_next) {
+      const int family = entry->ifa_addr == nullptr ? AF_UNSPEC : entry->ifa_addr->sa_family;
+      if ((family != AF_INET && family != AF_INET6) || (entry->ifa_flags & IFF_UP) == 0) continue;
+      const std::size_t size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+      const asio::ip::address own =
+          socket_address(socket_address::native(entry->ifa_addr, size)).ip().address();
+      if (own.is_v6() && own.to_v6().is_link_local()) continue;  // means nothing elsewhere
+
+      candidates += concat(" ", entry->ifa_name, " (", own.to_string(), ")");
+      const int score = 2 * reach_of(*entry) + (own.is_v4() ? 1 : 0);
+      if (score > best_score && is_wanted(entry->ifa_name)) {
+        name = entry->ifa_name;
+        address = own;
+        best_score = score;
+      }
+    }
+  }
+};
+
+inline std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list_interfaces() {
+  ifaddrs* entries = nullptr;
+  if (getifaddrs(&entries) != 0) throw_no_descriptor("list the network interfaces");
+  return {entries, freeifaddrs};
+}
+
+/// The address of the interface of exactly this name, or of the likeliest one if it is empty.
+inline asio::ip::address interface_address(const ifaddrs* entries, std::string_view name) {
+  const interface_choice best(entries,
+                              [&](std::string_view next) { return name.empty() || name == next; });
+  if (best.name.empty()) {
+    throw_invalid_argument(
+        "no network interface \"", name,
+        "\" is up with an address; set options.network_interface or PLENUM_INTERFACE to one of:",
+        best.candidates);
+  }
+  return best.address;
+}
+
+inline asio::ip::address interface_address(std::string_view name) {
+  return interface_address(list_interfaces().get(), name);
+}
+
+}  // namespace plenum::detail

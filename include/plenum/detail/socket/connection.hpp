@@ -1,0 +1,147 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/detail/socket/address.hpp>
+#include <plenum/detail/socket/asio.hpp>
+#include <plenum/detail/socket/fork_guard.hpp>
+#include <plenum/detail/util/deadline.hpp>
+#include <plenum/memory/host_memory.hpp>
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstddef>
+#include <span>
+#include <string>
+
+// Sockets are opened and accepted by hand, because Asio would let child processes inherit them.
+
+namespace plenum::detail {
+
+/// Sleeps until a socket is ready, `limit` passes or a signal arrives.
+inline void await_sockets(std::span<pollfd> sockets, deadline limit) {
+  const std::chrono::duration<double, std::milli> left = limit - std::chrono::steady_clock::now();
+  poll(sockets.data(), sockets.size(), static_cast<int>(std::clamp(left.count() + 1, 0.0, 1000.0)));
+}
+
+inline constexpr int socket_flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
+
+/// What sockets belong to. Asio opens descriptors of its own with the first socket; here it does so
+/// at once, so that a shortage is an `error` like any other.
+class socket_context : public asio::io_context {
+ public:
+  socket_context() {
+    try {
+      const asio::generic::stream_protocol::socket first(*this);
+    } catch (const boost::system::system_error& failure) {
+      errno = failure.code().value();
+      throw_no_descriptor("watch sockets");
+    }
+  }
+};
+
+/// The `peer_lost` of a connection.
+class broken_line : public error {
+ public:
+  explicit broken_line(const std::string& reason, bool is_refusal = false)
+      : error(errc::peer_lost, reason), is_refusal_(is_refusal) {}
+
+  /// Whether no program of this user's listens there.
+  bool is_refusal() const noexcept { return is_refusal_; }
+
+ private:
+  bool is_refusal_;
+};
+
+/// A stream socket that never blocks. Once it has broken or closed, its calls throw `broken_line`.
+class connection {
+ public:
+  /// Takes ownership of `descriptor`.
+  connection(socket_context& context, int family, int descriptor)
+      : socket_(context, {family, 0}, descriptor), guard_(descriptor) {
+    socket_.non_blocking(true);
+    if (family != AF_UNIX) socket_.set_option(asio::ip::tcp::no_delay(true));
+  }
+
+  /// Starts to connect. Sends move nothing until that has succeeded.
+  static connection dial(socket_context& context, const socket_address& peer) {
+    const int descriptor = socket(peer.family(), SOCK_STREAM | socket_flags, 0);
+    if (descriptor < 0 && errno == EAFNOSUPPORT) {
+      throw broken_line("this host lacks that protocol");
+    }
+    if (descriptor < 0) throw_no_descriptor("open a socket");
+    connection line(context, peer.family(), descriptor);
+    const socket_address::native where = peer.to_native();
+    if (connect(descriptor, where.data(), static_cast<socklen_t>(where.size())) != 0 &&
+        errno != EINPROGRESS) {
+      throw broken_line(std::generic_category().message(errno), errno == ECONNREFUSED);
+    }
+    if (!line.is_with_my_user()) {
+      throw broken_line("another user's process listens there", true);
+    }
+    return line;
+  }
+
+  int descriptor() { return socket_.native_handle(); }
+  socket_address local_address() const { return socket_address(socket_.local_endpoint()); }
+
+  /// Abstract Unix sockets have no permissions. Of other sockets nothing is known.
+  bool is_with_my_user() {
+    ucred peer{};
+    socklen_t size = sizeof(peer);
+    return local_address().is_ip() ||
+           (getsockopt(descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+            peer.uid == geteuid());
+  }
+
+  /// Both return how many bytes they could move at once.
+  std::size_t send(std::span<const std::byte> data) {
+    boost::system::error_code result;
+    const std::size_t moved = socket_.write_some(asio::buffer(data.data(), data.size()), result);
+    return unless_broken(moved, result);
+  }
+  std::size_t receive(std::span<std::byte> data) {
+    boost::system::error_code result;
+    const std::size_t moved = socket_.read_some(asio::buffer(data.data(), data.size()), result);
+    return unless_broken(moved, result);
+  }
+
+  /// Both return false if `limit` passes first.
+  bool send_all(const void* data, std::size_t size, deadline limit) {
+    std::span rest(static_cast<const std::byte*>(data), size);
+    return repeat(POLLOUT, limit, [&] { return (rest = rest.subspan(send(rest))).empty(); });
+  }
+  bool receive_all(void* data, std::size_t size, deadline limit) {
+    std::span rest(static_cast<std::byte*>(data), size);
+    return repeat(POLLIN, limit, [&] { return (rest = rest.subspan(receive(rest))).empty(); });
+  }
+
+  /// Calls `finished()` whenever the socket may be ready for `event`.
+  template <class Finished>
+  bool repeat(short event, deadline limit, const Finished& finished) {
+    while (!finished()) {
+      if (has_passed(limit)) return false;
+      pollfd interest{descriptor(), event, 0};
+      await_sockets({&interest, 1}, limit);
+    }
+    return true;
+  }
+
+ private:
+  static std::size_t unless_broken(std::size_t moved, const boost::system::error_code& result) {
+    if (!result || result == asio::error::would_block || result == asio::error::interrupted) {
+      return moved;
+    }
+    throw broken_line(result == asio::error::eof ? "the connection was closed" : result.message(),
+                      result == asio::error::connection_refused);
+  }
+
+  asio::generic::stream_protocol::socket socket_;
+  fork_guard guard_;
+};
+
+}  // namespace plenum::detail

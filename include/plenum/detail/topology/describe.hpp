@@ -1,0 +1,43 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/detail/topology/peer_table.hpp>
+#include <plenum/detail/util/table.hpp>
+
+#include <string>
+#include <vector>
+
+namespace plenum::detail {
+
+/// "over tcp (not p2p: another process; not ipc: ...)"
+inline std::string describe_transport(const peer_table& job, int peer) {
+  const int transport_index =
+      job.in_my_island(peer) ? job.transport_index(peer) : job.message_transport_index(peer);
+  std::string passed_over;
+  for (int faster = 0; faster < transport_index; ++faster) {
+    const any_transport& other = job.transport(faster);
+    const bool reaches = other.reaches(job.info(job.rank()).where, job.info(peer).where);
+    passed_over += concat(faster == 0 ? " (not " : "; not ", other.name, ": ",
+                          reaches ? "another island" : other.obstacle);
+  }
+  return concat("over ", job.transport(transport_index).name, passed_over,
+                transport_index == 0 ? "" : ")");
+}
+
+/// A line for each rank, by island. `gpus` is empty for host ranks.
+inline std::string describe(const peer_table& job, const table<int>& gpus) {
+  std::string text = concat("rank ", job.rank(), " of ", job.size(), "\n");
+  for (int number = 0; const std::vector<int>& members : job.places().islands) {
+    text += concat("island ", number, "\n");
+    for (const int rank : members) {
+      const peer_info& info = job.info(rank);
+      text += concat("  rank ", rank, ": host ", info.host_name(), ", process ", info.pid,
+                     gpus.size() == 0 ? "" : concat(", GPU ", gpus[rank]), ", ",
+                     rank == job.rank() ? "this rank" : describe_transport(job, rank), "\n");
+    }
+    ++number;
+  }
+  return text;
+}
+
+}  // namespace plenum::detail

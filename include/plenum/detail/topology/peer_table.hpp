@@ -1,0 +1,243 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/core/options.hpp>
+#include <plenum/detail/bootstrap/identity.hpp>
+#include <plenum/detail/bootstrap/rendezvous.hpp>
+#include <plenum/detail/topology/island_map.hpp>
+#include <plenum/detail/topology/tuning_file.hpp>
+#include <plenum/detail/trace/timeline.hpp>
+#include <plenum/detail/util/secret.hpp>
+#include <plenum/detail/util/table.hpp>
+#include <plenum/detail/util/text.hpp>
+#include <plenum/transport/concepts.hpp>
+#include <plenum/transport/detail/erased.hpp>
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace plenum::detail {
+
+using transport_list = std::span<const any_transport>;
+
+/// What a rank tells all others as it joins.
+struct peer_info {
+  transport::endpoint where;
+  std::uint64_t machine = 0;  ///< The real host, whatever its `host_id`.
+  std::uint64_t core_set = 0;
+  std::uint64_t config_hash = 0;  ///< A digest of all that ranks must set alike.
+  std::uint64_t tuning = 0;
+  secret nonce = {};
+  std::int32_t cores = 0;
+  std::int32_t pid = 0;
+  std::uint8_t traces = 0;
+  char host[39] = {};
+
+  /// It has come over a network, so it may lack its end.
+  std::string_view host_name() const {
+    const std::string_view text(host, sizeof(host));
+    return text.substr(0, text.find('\0'));
+  }
+
+  static peer_info mine(const options& settings, transport_list transports, bool on_device,
+                        const tuning_file& tuned) {
+    const std::string_view id =
+        settings.host_id.empty() ? setting("PLENUM_HOST_ID") : trim(settings.host_id);
+    cpu_set_t allowed{};
+    sched_getaffinity(0, sizeof(allowed), &allowed);
+    std::string config_hash =
+        concat(on_device, " ", settings.scratch_bytes, " ", static_cast<int>(settings.launch));
+    for (const any_transport& next : transports) config_hash += concat(" ", next.name);
+
+    peer_info info;
+    info.machine = machine_identity();
+    info.where = {digest(concat(info.machine, " ", id)), process_identity(), network_identity()};
+    info.core_set = digest({reinterpret_cast<const char*>(&allowed), sizeof(allowed)});
+    info.config_hash = digest(config_hash);
+    info.tuning = tuned.fingerprint();
+    info.nonce = random_secret();
+    info.cores = CPU_COUNT(&allowed);
+    info.pid = getpid();
+    info.traces = trace_settings::from_environment().path.empty() ? 0 : 1;
+    (id.empty() ? detail::host_name() : std::string(id)).copy(info.host, sizeof(info.host) - 1);
+    return info;
+  }
+};
+
+/// Who is where, and over what each pair of ranks talks. All ranks arrive at the same answers.
+class peer_table {
+ public:
+  /// All ranks of `world` make it together.
+  peer_table(rendezvous& world, const peer_info& mine, transport_list transports, tuning_file tuned)
+      : infos_(world.all_gather(mine)),
+        key_(derive(world.key(), infos_[0].nonce)),
+        rank_(world.rank()),
+        transports_(transports),
+        tuned_(std::move(tuned)),
+        places_(form_islands(), rank_) {
+    require_same_config();
+    for (int peer = 0; peer < size(); ++peer) {
+      if (!in_my_island(peer) && message_transport_index(peer) < 0) {
+        throw error(errc::unreachable,
+                    concat("no transport of this communicator connects ranks ", rank_, " and ",
+                           peer, " (", name_obstacles(peer),
+                           "); add one that does to its list, such as transport::tcp"),
+                    {peer});
+      }
+      one_process_ = one_process_ && (!in_my_island(peer) || in_my_process(peer));
+      if (peer < rank_ && info(peer).where.host == info(rank_).where.host) ++local_rank_;
+    }
+  }
+
+  int rank() const noexcept { return rank_; }
+  int size() const noexcept { return infos_.size(); }
+  int local_rank() const noexcept { return local_rank_; }
+  const peer_info& info(int rank) const noexcept { return infos_[rank]; }
+  transport_list transports() const noexcept { return transports_; }
+  const tuning_file& tuned() const noexcept { return tuned_; }
+  std::size_t round_bytes() const noexcept { return round_bytes_; }
+
+  /// New for every communicator, and known to its ranks alone. It never crosses a connection.
+  const secret& key() const noexcept { return key_; }
+
+  const island_map& places() const noexcept { return places_; }
+  bool one_island() const noexcept { return places_.count() == 1; }
+
+  /// The ranks of this one's island, by seat.
+  const std::vector<int>& members() const noexcept { return places_.members(); }
+  int island_size() const noexcept { return static_cast<int>(members().size()); }
+  int member(int island_rank) const noexcept {
+    return members()[static_cast<std::size_t>(island_rank)];
+  }
+
+  /// Waits name a mate by its seat, and any other rank by a number past the seats.
+  int wait_name(int peer) const {
+    return in_my_island(peer) ? places_.island_rank_of(peer) : island_size() + peer;
+  }
+  int rank_named(int name) const noexcept {
+    return name < island_size() ? member(name) : name - island_size();
+  }
+
+  bool in_my_island(int peer) const {
+    return std::binary_search(members().begin(), members().end(), peer);
+  }
+  bool in_my_process(int peer) const noexcept {
+    return info(peer).where.process == info(rank_).where.process;
+  }
+  bool island_is_one_process() const noexcept { return one_process_; }
+
+  /// Whether all ranks see the same abstract Unix sockets.
+  bool one_host() const noexcept {
+    return std::all_of(infos_.begin(), infos_.end(), [this](const peer_info& next) {
+      return next.where.host == info(0).where.host && next.where.network == info(0).where.network;
+    });
+  }
+
+  /// The first transport that connects this rank and `peer`, or -1.
+  int transport_index(int peer) const { return first_transport(rank_, peer, false); }
+  int message_transport_index(int peer) const { return first_transport(rank_, peer, true); }
+  const any_transport& transport(int transport_index) const {
+    return transports_[static_cast<std::size_t>(transport_index)];
+  }
+
+  bool any_traces() const noexcept {
+    return std::any_of(infos_.begin(), infos_.end(),
+                       [](const peer_info& next) { return next.traces != 0; });
+  }
+
+  /// This rank's share of its machine's cores; 0 if they are outnumbered.
+  int cores() const {
+    int ranks = 0;
+    int total = 0;
+    for (int rank = 0; rank < size(); ++rank) {
+      if (info(rank).machine != info(rank_).machine) continue;
+      ++ranks;
+      const auto same_cores = [&](const peer_info& other) {
+        return other.machine == info(rank).machine && other.core_set == info(rank).core_set;
+      };
+      if (std::none_of(infos_.begin(), &info(rank), same_cores)) total += info(rank).cores;
+    }
+    return std::min(total / std::max(ranks, 1), info(rank_).cores);
+  }
+
+ private:
+  int first_transport(int a, int b, bool by_message) const {
+    for (int transport_index = 0; const any_transport& next : transports_) {
+      if ((!by_message || next.open != nullptr) && next.reaches(info(a).where, info(b).where)) {
+        return transport_index;
+      }
+      ++transport_index;
+    }
+    return -1;
+  }
+
+  std::string name_obstacles(int peer) const {
+    std::string text;
+    for (const any_transport& next : transports_) {
+      const bool reaches = next.reaches(info(rank_).where, info(peer).where);
+      text += concat(text.empty() ? "" : "; ", next.name, ": ",
+                     reaches ? "another island" : next.obstacle);
+    }
+    return text;
+  }
+
+  bool maps(int a, int b) const {
+    const int transport_index = first_transport(a, b, false);
+    return transport_index >= 0 && transport(transport_index).exchange != nullptr;
+  }
+
+  /// Each rank joins the first island all of whose ranks it maps.
+  std::vector<std::vector<int>> form_islands() const {
+    std::vector<std::vector<int>> islands;
+    for (int rank = 0; rank < size(); ++rank) {
+      const auto admits = [&](const std::vector<int>& local_peers) {
+        if (local_peers.size() == most_island_ranks || !maps(rank, local_peers.back()))
+          return false;
+        return info(rank).where == info(local_peers.back()).where ||
+               std::all_of(local_peers.begin(), local_peers.end(),
+                           [&](int local_peer) { return maps(rank, local_peer); });
+      };
+      auto home = std::find_if(islands.begin(), islands.end(), admits);
+      (home == islands.end() ? islands.emplace_back() : *home).push_back(rank);
+    }
+    return islands;
+  }
+
+  void require_same_config() const {
+    for (int rank = 1; rank < size(); ++rank) {
+      if (info(rank).tuning != info(0).tuning) {
+        throw error(errc::mismatch,
+                    concat("ranks 0 and ", rank,
+                           " differ in their tuning; set PLENUM_TUNING to the same file on all"),
+                    {rank});
+      }
+      if (info(rank).config_hash == info(0).config_hash) continue;
+      throw error(errc::mismatch,
+                  concat("ranks 0 and ", rank,
+                         " differ in their communicator's type, options.scratch_bytes or "
+                         "options.launch; pass the same on all"),
+                  {rank});
+    }
+  }
+
+  table<peer_info> infos_;
+  secret key_;
+  int rank_;
+  transport_list transports_;
+  tuning_file tuned_;
+  std::size_t round_bytes_ = tuned_.round_bytes();
+  island_map places_;
+  int local_rank_ = 0;
+  bool one_process_ = true;
+};
+
+}  // namespace plenum::detail

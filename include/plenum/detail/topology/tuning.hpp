@@ -1,0 +1,77 @@
+#pragma once
+
+#include <plenum/core/algorithm.hpp>
+#include <plenum/detail/call/signature.hpp>
+#include <plenum/detail/protocol/one_shot.hpp>
+#include <plenum/detail/util/bytes.hpp>
+
+#include <algorithm>
+#include <climits>
+#include <cstddef>
+
+namespace plenum::detail {
+
+/// What lies between the ranks of an island.
+enum class fabric {
+  host,        ///< The caches of one machine.
+  shared_gpu,  ///< The L2 cache of one GPU.
+  gpu_links,   ///< NVLink or PCIe.
+};
+
+struct tuning {
+  fabric between;
+  int most_ranks;
+  std::size_t packet_limit;       ///< The largest message that goes as packets.
+  std::size_t packet_lane_bytes;  ///< Of the message, before another lane joins in.
+  std::size_t direct_lane_bytes;  ///< Of a rank's slice, likewise.
+
+  friend constexpr bool operator==(const tuning&, const tuning&) = default;
+};
+
+// clang-format off
+inline constexpr tuning tuning_table[] = {
+    {fabric::host,       INT_MAX,             16,     INT_MAX,      INT_MAX},
+
+    {fabric::shared_gpu,       2, 256 * kibibyte, 1 * kibibyte, 4 * kibibyte},
+    {fabric::shared_gpu,       4,  64 * kibibyte, 1 * kibibyte, 4 * kibibyte},
+    {fabric::shared_gpu,       8,  16 * kibibyte, 1 * kibibyte, 4 * kibibyte},
+    {fabric::shared_gpu, INT_MAX,   8 * kibibyte, 1 * kibibyte, 4 * kibibyte},
+
+    // Derived, not measured: packets put 2 x (ranks - 1) times the message on a rank's link, and
+    // pay while that takes less than the two fenced exchanges they save, about 400 KiB's worth.
+    {fabric::gpu_links,        2, 128 * kibibyte, 1 * kibibyte, 8 * kibibyte},
+    {fabric::gpu_links,        4,  64 * kibibyte, 1 * kibibyte, 8 * kibibyte},
+    {fabric::gpu_links,        8,  32 * kibibyte, 1 * kibibyte, 8 * kibibyte},
+    {fabric::gpu_links,  INT_MAX,   4 * kibibyte, 1 * kibibyte, 8 * kibibyte},
+};
+// clang-format on
+
+/// The bytes that a network could move in the time of a round, as in 20 us at 25 Gbit/s.
+inline constexpr std::size_t usual_round_bytes = 64 * kibibyte;
+
+/// Under `max_blocks`, a block that would have more to send as packets is quicker with flags.
+inline constexpr std::size_t block_packet_limit = 4 * kibibyte;
+
+constexpr tuning tuning_for(fabric between, int ranks) {
+  return *std::find_if(std::begin(tuning_table), std::end(tuning_table), [&](const tuning& row) {
+    return row.between == between && ranks <= row.most_ranks;
+  });
+}
+
+/// The algorithm for a call whose longest block has `parts` parts. Ranks that agree choose alike.
+constexpr algorithm choose_algorithm(const signature& call, const tuning& tuned, std::size_t parts,
+                                     std::size_t part_bytes) {
+  if (parts == 0) return algorithm::packets;
+  if (call.algorithm == algorithm::packets || call.algorithm == algorithm::direct) {
+    return call.algorithm;
+  }
+  // Only an all-reduce reads a word once for all its peers.
+  const std::size_t weight = call.collective == collective_code::all_reduce ? 1 : 2;
+  const std::size_t bytes = weight * parts * part_bytes;
+  const auto blocks = static_cast<std::size_t>(call.max_blocks);
+  const bool small =
+      bytes <= tuned.packet_limit && (blocks == 0 || bytes <= blocks * block_packet_limit);
+  return small && unit_shape::of(part_bytes).fits() ? algorithm::packets : algorithm::direct;
+}
+
+}  // namespace plenum::detail

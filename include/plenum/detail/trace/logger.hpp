@@ -1,0 +1,45 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/detail/util/text.hpp>
+
+#include <cstdio>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace plenum::detail {
+
+/// What one rank writes to standard error, if `PLENUM_LOG` asks for it.
+class logger {
+ public:
+  enum class level { off, setup, calls };
+
+  static level parse(std::string_view text) {
+    if (const std::optional<bool> is_on = parse_switch(text)) {
+      return *is_on ? level::setup : level::off;
+    }
+    const std::string word = lower_case(text.substr(0, 20));
+    if (word == "setup" || word == "info") return level::setup;
+    if (word == "2" || word == "calls" || word == "debug") return level::calls;
+    throw_invalid_argument("PLENUM_LOG is \"", text.substr(0, 100),
+                           "\"; set it to off, setup or calls");
+  }
+
+  explicit logger(int rank) : rank_(rank), level_(parse(setting("PLENUM_LOG"))) {}
+
+  bool shows(level least) const noexcept { return level_ >= least; }
+
+  /// All lines go out in one piece, so that ranks do not mix them.
+  [[gnu::cold]] void write(std::string_view text) const {
+    if (!shows(level::setup)) return;
+    const std::string lines = prefix_lines(concat("plenum[", rank_, "] "), text);
+    std::fwrite(lines.data(), 1, lines.size(), stderr);
+  }
+
+ private:
+  int rank_;
+  level level_;
+};
+
+}  // namespace plenum::detail

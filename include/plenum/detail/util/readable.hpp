@@ -1,0 +1,43 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/detail/util/bytes.hpp>
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace plenum::detail {
+
+/// Whether the CPU can read at `address`. It cannot in GPU memory, which a span's type does not
+/// show. This needs no CUDA.
+inline bool is_readable(const void* address) {
+  // CUDA reserves addresses in aligned ranges of 2 MiB or more, so one answer holds for a range.
+  constexpr std::size_t remembered = 16;
+  static thread_local std::uintptr_t readable_ranges[remembered] = {};
+  const std::uintptr_t range = address_of(address) / (2 * mebibyte) + 1;
+  if (readable_ranges[range % remembered] == range) return true;
+
+  // The kernel reads the signal mask before it rejects the request, and so changes nothing.
+  constexpr std::size_t mask_bytes = 8;
+  constexpr int no_such_request = -1;
+  syscall(SYS_rt_sigprocmask, no_such_request, address_of(address) / mask_bytes * mask_bytes,
+          nullptr, mask_bytes);
+  if (errno == EFAULT) return false;
+  readable_ranges[range % remembered] = range;
+  return true;
+}
+
+/// Refuses `count` things at `data`, unless the CPU can read them.
+inline void require_readable(const void* data, std::size_t count, std::string_view role,
+                             std::string_view way_out) {
+  if (count != 0 && !is_readable(data)) [[unlikely]] {
+    throw_invalid_argument("the ", role, " is not in host memory; ", way_out);
+  }
+}
+
+}  // namespace plenum::detail

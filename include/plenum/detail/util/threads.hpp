@@ -1,0 +1,70 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/detail/util/table.hpp>
+
+#include <cstddef>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+namespace plenum::detail {
+
+/// How near an exception is to the cause. A thread's own arrives only once its stack has unwound,
+/// and by then others may have found it absent or gone.
+enum class relevance { none, abort, absence, cause };
+
+inline relevance relevance_of_current_exception() {
+  try {
+    throw;
+  } catch (const error& failure) {
+    if (failure.code() == errc::aborted) return relevance::abort;
+    const bool misses = failure.code() == errc::timeout || failure.code() == errc::peer_lost;
+    return misses ? relevance::absence : relevance::cause;
+  } catch (...) {
+    return relevance::cause;
+  }
+}
+
+/// Runs `work(i)` for every i below `count` at once, each on a thread of its own, and rethrows the
+/// first of the most relevant exceptions. `give_up(i)` follows a throw, and must end whatever the
+/// others wait for.
+inline void run_on_threads(int count, const std::function<void(int)>& work,
+                           const std::function<void(int)>& give_up) {
+  std::mutex mutex;
+  std::exception_ptr first;
+  relevance best = relevance::none;
+  const auto failed = [&](int i) {
+    {
+      const std::scoped_lock lock(mutex);
+      if (const relevance mine = relevance_of_current_exception(); mine > best) {
+        first = std::current_exception();
+        best = mine;
+      }
+    }
+    give_up(i);
+  };
+
+  table<std::thread> threads(count);
+  for (int i = 0; i < count; ++i) {
+    try {
+      threads[i] = std::thread([&, i] {
+        try {
+          work(i);
+        } catch (...) {
+          failed(i);
+        }
+      });
+    } catch (...) {
+      failed(i);
+      break;
+    }
+  }
+  for (std::thread& thread : threads) {
+    if (thread.joinable()) thread.join();
+  }
+  if (first) std::rethrow_exception(first);
+}
+
+}  // namespace plenum::detail

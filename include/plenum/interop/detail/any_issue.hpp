@@ -1,0 +1,138 @@
+#pragma once
+
+#include <plenum/collective/barrier.hpp>
+#include <plenum/collective/send_recv.hpp>
+#include <plenum/communicator/communicator.hpp>
+#include <plenum/core/error.hpp>
+#include <plenum/detail/call/call.hpp>
+#include <plenum/detail/call/extents.hpp>
+#include <plenum/detail/enqueue/arguments.hpp>
+#include <plenum/detail/enqueue/submit.hpp>
+#include <plenum/detail/enqueue/validate.hpp>
+#include <plenum/detail/enqueue/validate_v.hpp>
+#include <plenum/interop/any_call.hpp>
+#include <plenum/interop/detail/any_reduction.hpp>
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace plenum::detail {
+
+/// The elements that a buffer must have, or more than any has.
+inline std::size_t extent_of(const any_buffer& buffer, int blocks,
+                             std::span<const std::size_t> starts) {
+  std::size_t most = 0;
+  if (buffer.counts == nullptr) {
+    return __builtin_mul_overflow(buffer.count, blocks, &most) ? SIZE_MAX : most;
+  }
+  std::size_t end = 0;
+  for (std::size_t rank = 0; const std::size_t count : buffer.counts->get()) {
+    const std::size_t start = rank < starts.size() ? starts[rank++] : end;
+    if (__builtin_add_overflow(start, count, &end)) return SIZE_MAX;
+    if (count != 0) most = std::max(most, end);
+  }
+  return most;
+}
+
+/// What `issue` does for a typed call, for an `any_call`.
+template <class Space, class... Transports>
+class any_issue {
+ public:
+  any_issue(communicator<Space, Transports...>& comm, const any_call& request)
+      : rank_(access::state(comm)), request_(request), element_(any_element::of(request.type)) {}
+
+  /// A collective that is checked, and ready for `submit`.
+  call collective(any_reduction& reduction) const {
+    const any_buffer in = request_.input.value_or(any_buffer());
+    const any_buffer out = request_.output.value_or(any_buffer());
+    call made = begin();
+    signature& what = made.signature;
+    what.irregular = in.counts != nullptr || out.counts != nullptr;
+    what.reproducible = request_.options.reproducible && what.pattern().folds;
+    what.root = what.pattern().has_root() ? request_.root : 0;
+    made.buffers = {static_cast<const std::byte*>(in.data),
+                    static_cast<std::byte*>(const_cast<void*>(out.data))};
+    reduction.compile<Space, Transports...>(made, request_);
+
+    extents shape{.root = request_.root, .alignment = element_.alignment};
+    if (in.counts != nullptr) shape.send_counts = in.counts->get();
+    if (out.counts != nullptr) shape.receive_counts = out.counts->get();
+    if (what.irregular && request_.options.offsets) shape.offsets = &*request_.options.offsets;
+    const block_starts starts = block_starts::of(what, shape.offsets, rank_->size());
+    const call_extents ends(what, rank_->size(), 0);
+    if (ends.has_input(rank_->rank())) {
+      shape.input = extent_of(in, ends.input_blocks(), starts.input);
+    }
+    if (ends.has_output(rank_->rank())) {
+      shape.output = extent_of(out, ends.output_blocks(), starts.output);
+    }
+    what.irregular ? shape_irregular(made, shape, *rank_)
+                   : shape_regular(made, shape, rank_->rank(), rank_->size());
+    return made;
+  }
+
+  stats run() const {
+    if (request_.collective == collective_code::message) return run_messages();
+    any_reduction reduction;
+    call made[] = {collective(reduction)};
+    return submit<false>(rank_, made, reduction);
+  }
+
+ private:
+  call begin() const {
+    call made;
+    made.site = request_.stream.site;
+    made.accepts_overlap = request_.accepts_overlap;
+    made.signature.collective = request_.collective;
+    made.signature.algorithm = request_.options.algorithm;
+    element_.sign(made.signature);
+    if constexpr (std::same_as<Space, device_space>) {
+      const int blocks = request_.options.max_blocks;
+      if (blocks < 0)
+        throw_invalid_argument("max_blocks is ", blocks, "; pass a positive limit, or 0 for none");
+      made.stream = request_.stream.handle;
+      made.signature.max_blocks = limit_blocks(blocks, rank_->island().settings().max_blocks);
+    }
+    return made;
+  }
+
+  call message(const any_buffer& buffer, bool sends) const {
+    call made = begin();
+    made.signature.root = request_.options.tag;
+    made.signature.count = buffer.count;
+    address_message<Space, Transports...>(made, *rank_, buffer.data, element_.alignment,
+                                          buffer.peer, sends);
+    return made;
+  }
+
+  stats run_messages() const {
+    if (request_.input && request_.output) {
+      call both[] = {message(*request_.input, true), message(*request_.output, false)};
+      check_apart(both);
+      return submit<false>(rank_, both, byte_copy{});
+    }
+    call one[] = {request_.input ? message(*request_.input, true)
+                                 : message(request_.output.value_or(any_buffer()), false)};
+    return submit<false>(rank_, one, byte_copy{});
+  }
+
+  const std::shared_ptr<rank_state>& rank_;
+  const any_call& request_;
+  any_element element_;
+};
+
+template <class Comm>
+stats run_instantiated(Comm& comm, const any_call& request) {
+  if (request.collective != collective_code::barrier) return any_issue(comm, request).run();
+  if constexpr (std::same_as<typename Comm::space_type, device_space>) {
+    return barrier(comm, request.stream.handle, request.stream.site);
+  } else {
+    return barrier(comm, request.stream.site);
+  }
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,153 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/detail/call/call.hpp>
+#include <plenum/detail/call/signature.hpp>
+#include <plenum/detail/enqueue/make_call.hpp>
+#include <plenum/detail/enqueue/sign.hpp>
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/detail/util/readable.hpp>
+#include <plenum/interop/any_call.hpp>
+#include <plenum/op/element.hpp>
+#include <plenum/op/functors.hpp>
+#include <plenum/op/operation.hpp>
+
+#include <complex>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <new>
+#include <type_traits>
+#include <utility>
+
+/// Which reductions <plenum/instantiate.cuh> and <plenum/instantiate.hpp> compile: a constant
+/// expression of a `data_type`, a `reduce_op`, and whether the call is a scan. Define it before
+/// them.
+#if !defined(PLENUM_INSTANTIATE_IF)
+#define PLENUM_INSTANTIATE_IF(type, op, is_scan) true
+#endif
+
+namespace plenum::detail {
+
+/// The types that the values of `Code` stand for, in their order.
+template <class Code, class... Types>
+struct code_table {
+  static constexpr int size = sizeof...(Types);
+
+  /// Calls `visitor.operator()<Type, code>()`.
+  template <class Visitor>
+  static void visit(Code code, const char* name, const Visitor& visitor) {
+    const auto find = [&]<int... Index>(std::integer_sequence<int, Index...>) {
+      return ((code == Code{Index} && (visitor.template operator()<Types, Code{Index}>(), true)) ||
+              ...);
+    };
+    if (!find(std::make_integer_sequence<int, size>())) {
+      throw_invalid_argument(static_cast<int>(code), " is no ", name, "; they are 0 to ", size - 1);
+    }
+  }
+};
+
+using any_elements = code_table<data_type, bool, std::byte, std::int8_t, std::uint8_t, std::int16_t,
+                                std::uint16_t, std::int32_t, std::uint32_t, std::int64_t,
+                                std::uint64_t, __nv_fp8_e4m3, __nv_fp8_e5m2, __half, __nv_bfloat16,
+                                float, double, std::complex<float>, std::complex<double>>;
+
+using any_operations = code_table<reduce_op, sum_op, product_op, minimum_op, maximum_op, mean_op,
+                                  bit_and_op, bit_or_op, bit_xor_op, logical_and_op, logical_or_op>;
+
+/// CUDA's small floats are only declared, unless their headers have been included.
+template <class T>
+concept complete = requires { sizeof(T); };
+
+/// What a call that only moves them needs to know of its elements.
+struct any_element {
+  element_code code = element_code::user;
+  std::uint32_t bytes = 0;
+  std::size_t alignment = 0;
+
+  static any_element of(data_type type) {
+    any_element found;
+    any_elements::visit(type, "data_type", [&]<class T, data_type>() {
+      if constexpr (small_float<T>) {
+        found.bytes = one_of<T, __half, __nv_bfloat16> ? 2 : 1;
+        found = {element_code_of<T>(), found.bytes, found.bytes};
+      } else {
+        found = {element_code_of<T>(), sizeof(T), alignof(T)};
+      }
+    });
+    return found;
+  }
+
+  void sign(signature& what) const noexcept {
+    what.element = code;
+    what.element_bytes = bytes;
+    what.operation = operation_code::sum;  // as a typed call has it
+  }
+};
+
+/// Holds the reduction of a call, of whichever built-in kind.
+class any_reduction {
+ public:
+  template <class Reduction>
+  void hold(const Reduction& reduction) noexcept {
+    static_assert(sizeof(Reduction) <= sizeof(bytes_) && std::is_trivially_copyable_v<Reduction>);
+    new (bytes_) Reduction(reduction);
+  }
+
+  /// Gives `made` the entry points for `request`.
+  template <class Space, class... Transports>
+  void compile(call& made, const any_call& request) {
+    const auto bind = [&]<collective_code Code>() {
+      any_elements::visit(request.type, "data_type", [&]<class T, data_type Type>() {
+        any_operations::visit(request.op, "reduce_op", [&]<class Op, reduce_op Name>() {
+          made.signature.operation = Op::code;
+          choose<Code, T, Op, PLENUM_INSTANTIATE_IF(Type, Name, pattern_of(Code).is_scan), Space,
+                 Transports...>(made, request.initial);
+        });
+      });
+    };
+    using enum collective_code;
+    switch (request.collective) {
+      case all_reduce: return bind.template operator()<all_reduce>();
+      case reduce:
+      case reduce_scatter: return bind.template operator()<reduce>();
+      case inclusive_scan: return bind.template operator()<inclusive_scan>();
+      case exclusive_scan: return bind.template operator()<exclusive_scan>();
+      default: return detail::compile<broadcast, byte_copy, Space, Transports...>(made);
+    }
+  }
+
+ private:
+  template <collective_code Code, class T, class Op, bool IsWanted, class Space,
+            class... Transports>
+  void choose(call& made, [[maybe_unused]] const void* initial) {
+    if constexpr (!IsWanted) {
+      explain(made, "was left out; let PLENUM_INSTANTIATE_IF admit it");
+    } else if constexpr (!complete<T>) {
+      explain(made, "was left out; include CUDA's header for it before <plenum/instantiate.hpp>");
+    } else if constexpr (std::same_as<decltype(reduction_of<T>(Op())), no_reduction>) {
+      explain(made, "is not defined; pass an operation that fits the type");
+    } else {
+      constexpr bool is_seeded = Code == collective_code::exclusive_scan;
+      if (is_seeded && initial == nullptr)
+        throw_invalid_argument("exclusive_scan needs an initial value");
+      if constexpr (is_seeded) {
+        require_readable(initial, 1, "initial value", "pass a pointer to a host variable");
+        made.signature.root = sign_init(load_as<T>(initial));
+      }
+      const auto reduction = reduction_for<Code, T>(Op(), is_seeded ? load_as<T>(initial) : T());
+      hold(reduction);
+      detail::compile<Code, std::remove_const_t<decltype(reduction)>, Space, Transports...>(made);
+    }
+  }
+
+  [[noreturn]] static void explain(const call& made, const char* trouble) {
+    const signature& what = made.signature;
+    throw_invalid_argument(what.pattern().name, " of ", name_element(what), " under ",
+                           name_operation(what), " ", trouble);
+  }
+
+  alignas(std::max_align_t) std::byte bytes_[48] = {};
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/detail/socket/address.hpp>
+#include <plenum/detail/socket/asio.hpp>
+#include <plenum/detail/socket/connection.hpp>
+#include <plenum/detail/socket/listener.hpp>
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/detail/util/deadline.hpp>
+#include <plenum/detail/util/secret.hpp>
+#include <plenum/memory/host_memory.hpp>
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <cstring>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <thread>
+#include <vector>
+
+namespace plenum::detail {
+
+/// A message of one byte, with room for a descriptor.
+struct descriptor_message {
+  char byte = 0;
+  iovec data{&byte, 1};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+  msghdr header{nullptr, 0, &data, 1, control, sizeof(control), 0};
+
+  static void send(connection& line, int descriptor) {
+    descriptor_message message;
+    const cmsghdr rights{CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    std::memcpy(message.control, &rights, sizeof(rights));
+    std::memcpy(message.control + CMSG_LEN(0), &descriptor, sizeof(int));
+    sendmsg(line.descriptor(), &message.header,
+            MSG_NOSIGNAL);  // a failure is the receiver's to report
+  }
+
+  static std::shared_ptr<const int> receive(connection& line, deadline limit) {
+    descriptor_message message;
+    const auto arrived = [&] {
+      return recvmsg(line.descriptor(), &message.header, MSG_CMSG_CLOEXEC) >= 0 ||
+             (errno != EAGAIN && errno != EINTR);
+    };
+    if (!line.repeat(POLLIN, limit, arrived)) throw error(errc::timeout, "it does not answer");
+    if ((message.header.msg_flags & MSG_CTRUNC) != 0) {
+      throw error(errc::system,
+                  "this process has no descriptor left (raise the limit with ulimit -n)");
+    }
+    if (load_as<cmsghdr>(message.control).cmsg_type != SCM_RIGHTS) {
+      throw error(errc::peer_lost, "it hung up");
+    }
+    return own_descriptor(load_as<int>(message.control + CMSG_LEN(0)), "receive a descriptor");
+  }
+};
+
+/// Hands a descriptor to all who know the secret, from a thread of its own, for as long as it
+/// lives.
+class descriptor_server {
+ public:
+  descriptor_server(const socket_address& where, const secret& key, int descriptor)
+      : listener_(std::make_unique<listener>(io_, where, key)),
+        stop_(own_descriptor(eventfd(0, EFD_CLOEXEC), "make an event")),
+        thread_([this, descriptor] { serve(descriptor); }) {}
+
+  descriptor_server(const descriptor_server&) = delete;
+  descriptor_server& operator=(const descriptor_server&) = delete;
+
+  ~descriptor_server() {
+    eventfd_write(*stop_, 1);
+    thread_.join();
+  }
+
+ private:
+  void serve(int descriptor) noexcept {
+    try {
+      for (std::vector<pollfd> sockets{{}}; sockets.front().revents == 0;) {
+        while (std::optional<listener::accepted> next = listener_->admit()) {
+          descriptor_message::send(next->line, descriptor);
+        }
+        sockets = {{*stop_, POLLIN, 0}};
+        listener_->watch(sockets);
+        await_sockets(sockets, deadline::max());
+      }
+    } catch (const std::exception&) {
+      listener_.reset();  // so that the peers are refused at once
+    }
+  }
+
+  socket_context io_;
+  std::unique_ptr<listener> listener_;
+  std::shared_ptr<const int> stop_;
+  std::thread thread_;
+};
+
+/// Gets the descriptor that a `descriptor_server` hands out.
+inline std::shared_ptr<const int> fetch_descriptor(const socket_address& where, const secret& key,
+                                                   deadline limit) {
+  socket_context io;
+  try {
+    connection line = connection::dial(io, where);
+    const auth_hello hello = auth_hello::of(key, 0, 0);
+    line.send_all(&hello, sizeof(hello), limit);
+    return descriptor_message::receive(line, limit);
+  } catch (const error& cause) {
+    if (cause.code() != errc::peer_lost) throw;
+    throw error(errc::peer_lost,
+                concat("a peer has ended, or has no descriptor left (raise the limit with ulimit "
+                       "-n): ",
+                       cause.what()));
+  }
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,163 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/detail/socket/connection.hpp>
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/detail/util/deadline.hpp>
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+#include <span>
+#include <thread>
+#include <type_traits>
+#include <utility>
+
+// One flow seldom fills a fast link, so the bytes for a peer take turns on several sockets.
+
+namespace plenum::detail {
+
+struct substream_layout {
+  static constexpr std::size_t substreams = 4;
+
+  /// A run fits a socket's buffer, which drains while the next is written.
+  static constexpr std::size_t run_bytes = 512 * kibibyte;
+
+  static constexpr std::size_t substream_at(std::uint64_t position) {
+    return position / run_bytes % substreams;
+  }
+  static constexpr std::size_t rest_of_run(std::uint64_t position) {
+    return run_bytes - position % run_bytes;
+  }
+};
+
+/// Sends bytes that are `const`, and receives into others.
+template <class Byte>
+std::size_t move_bytes(connection& line, std::span<Byte> data) {
+  if constexpr (std::is_const_v<Byte>) {
+    return line.send(data);
+  } else {
+    return line.receive(data);
+  }
+}
+
+template <class Byte>
+inline constexpr short readiness_for = std::is_const_v<Byte> ? POLLOUT : POLLIN;
+
+/// A thread for each stripe of one direction. Nor does one core fill a fast link.
+template <class Byte>
+class socket_helpers {
+ public:
+  using lines = std::array<connection*, substream_layout::substreams>;
+
+  /// They write to the eventfd `finished` when they have done.
+  explicit socket_helpers(int finished) : finished_(finished) {}
+  socket_helpers(const socket_helpers&) = delete;
+  socket_helpers& operator=(const socket_helpers&) = delete;
+
+  ~socket_helpers() {
+    {
+      const std::scoped_lock lock(mutex_);
+      stopping_ = true;
+    }
+    assigned_.notify_all();
+    for (std::thread& thread : threads_) {
+      if (thread.joinable()) thread.join();
+    }
+  }
+
+  /// The peer whose bytes they are moving, or -1.
+  int peer() const noexcept { return reported_ < load_.data.size() ? peer_ : -1; }
+
+  /// Starts on `data`, which stands at `position` in the stream.
+  void start(int peer, const lines& sockets, std::uint64_t position, std::span<Byte> data) {
+    for (std::size_t substream = 0; substream < threads_.size(); ++substream) {
+      if (!threads_[substream].joinable()) {
+        threads_[substream] = std::thread([this, substream] { serve(substream); });
+      }
+      reached_[substream] = 0;
+    }
+    {
+      const std::scoped_lock lock(mutex_);
+      load_ = {sockets, position, data, load_.number + 1};
+    }
+    assigned_.notify_all();
+    peer_ = peer;
+    reported_ = 0;
+  }
+
+  /// How many more bytes from the front have been moved.
+  std::size_t collect() {
+    std::size_t front = load_.data.size();
+    for (const std::atomic<std::size_t>& reached : reached_) {
+      front = std::min(front, reached.load());
+    }
+    if (front == reported_) {
+      const std::scoped_lock lock(mutex_);
+      if (failure_) std::rethrow_exception(failure_);
+    }
+    return front - std::exchange(reported_, front);
+  }
+
+ private:
+  struct load {
+    lines sockets = {};
+    std::uint64_t position = 0;
+    std::span<Byte> data;
+    std::uint64_t number = 0;
+  };
+
+  void serve(std::size_t substream) noexcept {
+    std::unique_lock lock(mutex_);
+    for (load mine;;) {
+      assigned_.wait(lock, [&] { return stopping_ || load_.number != mine.number; });
+      if (stopping_) return;
+      mine = load_;
+      lock.unlock();
+      try {
+        carry(substream, mine);
+        lock.lock();
+      } catch (...) {
+        lock.lock();
+        if (!failure_) failure_ = std::current_exception();  // the owner may be reading the first
+      }
+      eventfd_write(finished_, 1);
+    }
+  }
+
+  void carry(std::size_t substream, const load& mine) {
+    connection& line = *mine.sockets[substream];
+    for (std::size_t at = 0; at < mine.data.size() && !stopping_; reached_[substream] = at) {
+      const std::size_t run =
+          lesser(substream_layout::rest_of_run(mine.position + at), mine.data.size() - at);
+      const bool is_mine = substream_layout::substream_at(mine.position + at) == substream;
+      const std::size_t passed = is_mine ? move_bytes(line, mine.data.subspan(at, run)) : run;
+      pollfd interest{line.descriptor(), readiness_for<Byte>, 0};
+      if (passed == 0) await_sockets({&interest, 1}, after(std::chrono::milliseconds(10)));
+      at += passed;
+    }
+  }
+
+  int finished_;
+  int peer_ = -1;
+  std::size_t reported_ = 0;
+  std::atomic<std::size_t> reached_[substream_layout::substreams] = {};
+
+  std::mutex mutex_;
+  std::condition_variable assigned_;
+  load load_;
+  std::exception_ptr failure_;
+  std::atomic<bool> stopping_ = false;
+  std::array<std::thread, substream_layout::substreams> threads_;
+};
+
+}  // namespace plenum::detail

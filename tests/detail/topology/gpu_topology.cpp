@@ -1,0 +1,74 @@
+#include "support/catch.hpp"
+
+#include <plenum/detail/topology/gpu_topology.hpp>
+
+#include <cstddef>
+#include <numeric>
+#include <vector>
+
+namespace topology_tests {
+
+using namespace plenum::detail;
+
+namespace {
+
+topology separate_gpus(std::size_t count) {
+  topology machine{std::vector<int>(count), 132};
+  std::iota(machine.gpus.begin(), machine.gpus.end(), 0);
+  return machine;
+}
+
+}  // namespace
+
+TEST_CASE("the waiting blocks of all ranks on a GPU fit it together") {
+  const std::vector<int> gpus =
+      GENERATE(std::vector{0}, std::vector(7, 0), std::vector(16, 0), std::vector{0, 1, 0, 1, 0});
+  const topology machine{gpus, GENERATE(16U, 40U, 132U)};
+  const layout chosen = layout::of(machine);
+  CHECK(chosen.shape.stripes >= 1);
+  CHECK(chosen.shape.stripes * machine.crowd() <= machine.resident_stripes);
+}
+
+TEST_CASE("processes take turns only if each is one rank, and all are on one GPU without MPS") {
+  const auto machine = [](std::vector<int> gpus, std::vector<int> processes, bool mps = false) {
+    return topology{.gpus = std::move(gpus),
+                    .resident_stripes = 132,
+                    .processes = std::move(processes),
+                    .mps = mps};
+  };
+  CHECK(machine({0, 0, 0}, {0, 1, 2}).time_sliced());
+  CHECK(!machine({0, 0, 0}, {0, 1, 2}, true).time_sliced());
+  CHECK(!machine({0, 0, 0}, {0, 1, 0}).time_sliced());
+  CHECK(!machine({0, 1, 2}, {0, 1, 2}).time_sliced());
+
+  CHECK(machine({0, 1, 2}, {0, 1, 2}).slowdown_reason().empty());
+  CHECK(machine({0, 1, 0}, {0, 1, 2}).slowdown_reason().ends_with("each step costs a time slice"));
+  CHECK(machine({0, 0, 0}, {0, 1, 0}).ranks_beside(2) == std::vector{0, 2});
+  CHECK(layout::of(machine({0, 0}, {0, 1})).scratch == memory_kind::device);
+}
+
+TEST_CASE("an inbox and the default scratch area stay within 32 MiB") {
+  const std::size_t ranks = GENERATE(1U, 2U, 8U, 16U, 72U, 256U);
+  for (const topology& machine : {separate_gpus(ranks), topology{std::vector<int>(ranks), 148}}) {
+    CHECK(layout::of(machine).shape.bytes(static_cast<int>(ranks)) <= 12 * mebibyte);
+  }
+}
+
+TEST_CASE("what GPUs cannot do together decides where shared memory lives") {
+  topology machine = separate_gpus(8);
+  CHECK(layout::of(machine).ll_buffer == memory_kind::device);
+  CHECK(layout::of(machine).scratch == memory_kind::device);
+  CHECK(layout::of(machine).tuned.between == fabric::gpu_links);
+
+  machine.peer_atomics = false;
+  CHECK(layout::of(machine).ll_buffer == memory_kind::pinned_host);
+  CHECK(layout::of(machine).in_place);
+
+  machine.peer_access = false;
+  CHECK(layout::of(machine).scratch == memory_kind::pinned_host);
+  CHECK(!layout::of(machine).in_place);
+
+  CHECK(layout::of({{0, 0}, 132}).scratch == memory_kind::nowhere);
+}
+
+}  // namespace topology_tests
