@@ -4,4 +4,5 @@
 
 #include <plenum/collective/all_to_all_v.cuh>
 #include <plenum/core.hpp>
+#include <plenum/detail/device/entry_points.cuh>
 #include <plenum/detail/init/in_process.cuh>

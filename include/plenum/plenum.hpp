@@ -6,5 +6,4 @@
 #include <plenum/communicator/environment.hpp>
 #include <plenum/communicator/unique_id.hpp>
 #include <plenum/core.hpp>
-#include <plenum/detail/bootstrap/child_rendezvous.hpp>
 #include <plenum/detail/init/multi_process.hpp>

@@ -57,7 +57,7 @@ template <class T, class Op>
 void check(rig::rank_tools& mine, Op op, int launched_blocks = blocks) {
   const plenum::all_reduce_channel<T> channel(mine.comm, blocks, std::size_t{threads} * items);
   plenum::buffer<T, plenum::device_space> values(mine.comm, count);
-  plenum::detail::kernel_loader::loaded(reinterpret_cast<const void*>(&kernel<T, Op>));
+  plenum::detail::kernel_loader::load_one(reinterpret_cast<const void*>(&kernel<T, Op>));
   std::vector<T> expected = values_of<T>(0);
   for (int rank = 1; rank < mine.comm.size(); ++rank) {
     std::ranges::transform(expected, values_of<T>(rank), expected.begin(),
@@ -102,7 +102,7 @@ TEST_CASE("a kernel may name a built-in operation") {
     plenum::buffer<int, plenum::device_space> values(mine.comm, 4);
     std::vector found(4, mine.comm.rank() + 5);
     rig::transfer(values.data(), found.data(), 4 * sizeof(int));
-    plenum::detail::kernel_loader::loaded(reinterpret_cast<const void*>(&extremes));
+    plenum::detail::kernel_loader::load_one(reinterpret_cast<const void*>(&extremes));
     const plenum::all_reduce_channel<int> channel(mine.comm, 1, 1);
     extremes<<<1, 1, 0, mine.stream.get()>>>(channel.view(), values.data());
     mine.finish();

@@ -5,6 +5,8 @@
 #include "support/catch.hpp"
 #include "support/outcome.hpp"
 
+#include <plenum/detail/comm/rank.hpp>
+
 #if defined(__CUDACC__)
 #include <plenum/core.cuh>
 #else
@@ -103,7 +105,7 @@ class team {
         static_cast<int>(size()),
         [&](int rank) {
           member& mine = members_[static_cast<std::size_t>(rank)];
-          plenum::detail::access::state(mine.comm)->adopt_thread();
+          plenum::detail::access::state(mine.comm)->local().select_device();
           body(mine);
           if (mine.comm) mine.finish();
         },
@@ -117,7 +119,7 @@ class team {
         static_cast<int>(size()),
         [&](int rank) {
           member& mine = members_[static_cast<std::size_t>(rank)];
-          plenum::detail::access::state(mine.comm)->adopt_thread();
+          plenum::detail::access::state(mine.comm)->local().select_device();
           all[static_cast<std::size_t>(rank)] = outcome::of([&] { body(mine); });
         },
         [](int /*rank*/) {});

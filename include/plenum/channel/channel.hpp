@@ -34,6 +34,10 @@ struct channel_options {
 
 namespace detail {
 
+inline constexpr collective channel_collective{
+    .name = "channel", .work = island_work::none, .digested = "options"};
+inline const collective_name<channel_collective> channel_name;
+
 inline constexpr int most_lines = 65'536;
 
 inline void check_extent(std::string_view what, std::size_t count, std::size_t element_bytes) {
@@ -54,7 +58,7 @@ template <class T>
 signature sign_channel(std::size_t count, std::string_view options) {
   signature subject{.count = count,
                     .root = static_cast<std::int32_t>(digest(options)),
-                    .collective = collective_code::channel};
+                    .collective = id_of<channel_collective>};
   sign_types<T>(subject);
   return subject;
 }
@@ -66,7 +70,7 @@ std::shared_ptr<const exposed_window> expose(communicator<Space, Transports...>&
   require_no_group("making a channel", "give each rank a thread for it");
   const std::shared_ptr<rank_state>& rank = access::state(comm);
   rank_state& host = *access::state(access::host_side(comm));
-  host.catch_up();
+  host.await_async_calls();
   const auto made = std::make_shared<std::pair<std::shared_ptr<rank_state>, exposed_window>>(
       rank, exposed_window(space_traits<Space>(), *rank, host, asked));
   return kept_from_children<const exposed_window>({made, &made->second});

@@ -1,11 +1,22 @@
 #pragma once
 
+#include <plenum/communicator/communicator.hpp>
+#include <plenum/communicator/request.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/detail/enqueue/make_call.hpp>
+#include <plenum/detail/net/algorithms/select.hpp>
 
 #include <utility>
 
 namespace plenum {
+namespace detail {
+
+inline constexpr collective all_gather_collective{.name = "all_gather",
+                                                  .pattern = {.splits_output = true},
+                                                  .between_islands = all_gather_between_islands};
+inline const collective_name<all_gather_collective> all_gather_name;
+
+}  // namespace detail
 
 /// Lays every rank's `in` side by side, in rank order, in every rank's `out`. `in` may be this
 /// rank's own block of `out`.
@@ -14,7 +25,7 @@ template <class Space, class... Transports, class In, class Out, class... Argume
   requires(sizeof...(Arguments) != 0)
 auto all_gather(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                 const Arguments&... arguments) {
-  return detail::issue<detail::collective_code::all_gather, false, PerThread>(
+  return detail::make_call<detail::all_gather_collective, false, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
 }
 
@@ -23,7 +34,7 @@ template <class Space, class... Transports, class In, class Out,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto all_gather(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                 detail::call_site site = detail::call_site::here()) {
-  return detail::issue<detail::collective_code::all_gather, false, PerThread>(
+  return detail::make_call<detail::all_gather_collective, false, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
 }
 
@@ -32,7 +43,7 @@ template <class Space, class... Transports, class In, class Out, class... Argume
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto all_gather_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                   const detail::index_list& counts, const Arguments&... arguments) {
-  return detail::issue<detail::collective_code::all_gather, true, PerThread>(
+  return detail::make_call<detail::all_gather_collective, true, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out),
       {.site = counts.site(), .receive_counts = counts.get()}, detail::nothing{}, arguments...);
 }

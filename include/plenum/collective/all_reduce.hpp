@@ -1,12 +1,24 @@
 #pragma once
 
+#include <plenum/communicator/communicator.hpp>
+#include <plenum/communicator/request.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/detail/enqueue/make_call.hpp>
+#include <plenum/detail/net/algorithms/select.hpp>
 #include <plenum/memory/span.hpp>
 
 #include <utility>
 
 namespace plenum {
+namespace detail {
+
+inline constexpr collective all_reduce_collective{.name = "all_reduce",
+                                                  .pattern = {.folds = true},
+                                                  .work = island_work::uniform,
+                                                  .between_islands = reduce_between_islands};
+inline const collective_name<all_reduce_collective> all_reduce_name;
+
+}  // namespace detail
 
 /// Reduces `in` over all ranks, element by element, into every rank's `out`. All get the same bits.
 ///
@@ -24,7 +36,7 @@ template <class Space, class... Transports, class In, detail::sized Out, class..
   requires(sizeof...(Arguments) != 0)
 auto all_reduce(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                 const Arguments&... arguments) {
-  return detail::issue<detail::collective_code::all_reduce, false, PerThread>(
+  return detail::make_call<detail::all_reduce_collective, false, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
 }
 
@@ -33,7 +45,7 @@ template <class Space, class... Transports, class In, detail::sized Out,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto all_reduce(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                 detail::call_site site = detail::call_site::here()) {
-  return detail::issue<detail::collective_code::all_reduce, false, PerThread>(
+  return detail::make_call<detail::all_reduce_collective, false, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
 }
 
@@ -43,7 +55,7 @@ template <class Space, class... Transports, class InOut, class... Arguments,
   requires(sizeof...(Arguments) != 0 && (!detail::sized<Arguments> && ...))
 auto all_reduce(communicator<Space, Transports...>& comm, InOut&& inout,
                 const Arguments&... arguments) {
-  return detail::issue<detail::collective_code::all_reduce, false, PerThread>(
+  return detail::make_call<detail::all_reduce_collective, false, PerThread>(
       comm, detail::same_as_output{}, std::forward<InOut>(inout), {}, detail::nothing{},
       arguments...);
 }
@@ -52,7 +64,7 @@ auto all_reduce(communicator<Space, Transports...>& comm, InOut&& inout,
 template <class Space, class... Transports, class InOut, bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto all_reduce(communicator<Space, Transports...>& comm, InOut&& inout,
                 detail::call_site site = detail::call_site::here()) {
-  return detail::issue<detail::collective_code::all_reduce, false, PerThread>(
+  return detail::make_call<detail::all_reduce_collective, false, PerThread>(
       comm, detail::same_as_output{}, std::forward<InOut>(inout), {.site = site},
       detail::nothing{});
 }
@@ -66,9 +78,9 @@ T all_reduce_value(communicator<Space, Transports...>& comm, T value,
                 "plenum: all_reduce_value returns its result, so it cannot be async");
   detail::require_no_group("all_reduce_value", "call all_reduce");
   const host_span one(&value, 1);
-  detail::issue<detail::collective_code::all_reduce, false, false>(
-      detail::access::host_side(comm), detail::same_as_output{}, one, {}, detail::nothing{},
-      arguments...);
+  detail::make_call<detail::all_reduce_collective, false, false>(detail::access::host_side(comm),
+                                                                 detail::same_as_output{}, one, {},
+                                                                 detail::nothing{}, arguments...);
   return value;
 }
 

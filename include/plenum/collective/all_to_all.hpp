@@ -1,11 +1,23 @@
 #pragma once
 
+#include <plenum/communicator/communicator.hpp>
+#include <plenum/communicator/request.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/detail/enqueue/make_call.hpp>
+#include <plenum/detail/net/algorithms/select.hpp>
 
 #include <utility>
 
 namespace plenum {
+namespace detail {
+
+inline constexpr collective all_to_all_collective{
+    .name = "all_to_all",
+    .pattern = {.splits_input = true, .splits_output = true},
+    .between_islands = all_to_all_between_islands};
+inline const collective_name<all_to_all_collective> all_to_all_name;
+
+}  // namespace detail
 
 /// Copies block r of this rank's `in` to this rank's block of the `out` of rank r. The two do not
 /// overlap.
@@ -14,7 +26,7 @@ template <class Space, class... Transports, class In, class Out, class... Argume
   requires(sizeof...(Arguments) != 0)
 auto all_to_all(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                 const Arguments&... arguments) {
-  return detail::issue<detail::collective_code::all_to_all, false, PerThread>(
+  return detail::make_call<detail::all_to_all_collective, false, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
 }
 
@@ -23,7 +35,7 @@ template <class Space, class... Transports, class In, class Out,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto all_to_all(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                 detail::call_site site = detail::call_site::here()) {
-  return detail::issue<detail::collective_code::all_to_all, false, PerThread>(
+  return detail::make_call<detail::all_to_all_collective, false, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
 }
 
@@ -34,7 +46,7 @@ template <class Space, class... Transports, class In, class Out, class... Argume
 auto all_to_all_v(communicator<Space, Transports...>& comm, In&& in,
                   const detail::index_list& send_counts, Out&& out,
                   const detail::index_list& recv_counts, const Arguments&... arguments) {
-  return detail::issue<detail::collective_code::all_to_all, true, PerThread>(
+  return detail::make_call<detail::all_to_all_collective, true, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out),
       {.site = send_counts.site(),
        .send_counts = send_counts.get(),

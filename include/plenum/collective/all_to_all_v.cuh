@@ -1,9 +1,9 @@
 #pragma once
 
 #include <plenum/collective/all_to_all.hpp>
+#include <plenum/detail/device/entry_points.cuh>
 #include <plenum/detail/device/kernels/all_to_all_v.cuh>
 #include <plenum/detail/enqueue/make_call.hpp>
-#include <plenum/detail/init/in_process.cuh>
 #include <plenum/detail/util/cuda.cuh>
 #include <plenum/memory/device_memory.cuh>
 
@@ -20,8 +20,14 @@ namespace plenum {
 
 namespace detail {
 
+inline constexpr collective device_counts_collective{
+    .name = "all_to_all_v with device counts",
+    .pattern = {.splits_input = true, .splits_output = true},
+    .work = island_work::device_counts};
+inline const collective_name<device_counts_collective> device_counts_name;
+
 template <class Counts>
-void check_device_counts(std::string_view role, Counts& counts, const rank_state& rank) {
+void check_device_counts(std::string_view role, Counts& counts, const rank_handle& rank) {
   static_assert(integer<std::remove_const_t<buffer_element_t<Counts>>>,
                 "plenum: counts are integers");
   if (std::size(counts) != static_cast<std::size_t>(rank.size())) {
@@ -37,7 +43,7 @@ template <bool PerThread, class Comm, class In, class Out, class SendCount, clas
 stats all_to_all_v_by_host(Comm& comm, In& in, Out& out,
                            const device_counts<SendCount, ReceiveCount>& counts, call& request,
                            const Arguments&... given) {
-  rank_state& rank = *access::state(comm);
+  const rank_handle& rank = access::handle(comm);
   rank.prepare(request);
   if (request.signature.captured || group_queue::current() != nullptr) {
     throw_invalid_argument(
@@ -58,13 +64,12 @@ stats all_to_all_v_by_host(Comm& comm, In& in, Out& out,
   const std::vector<ReceiveCount> results(received.begin(), received.end());
   copy(counts.received, results.data(), ranks * sizeof(ReceiveCount));
   try {
-    return issue<collective_code::all_to_all, true, PerThread>(
+    return make_call<all_to_all_collective, true, PerThread>(
         comm, in, out, {.send_counts = sent, .receive_counts = received}, nothing{}, given...);
   } catch (const error& cause) {
     // The peers have already been told these counts.
-    rank.error_state().fail(
+    rank.fail(
         {errc::invalid_usage, concat("rank ", rank.rank(), ": ", cause.what()), {rank.rank()}});
-    rank.error_state().throw_failure();
   }
 }
 
@@ -87,12 +92,11 @@ stats all_to_all_v(communicator<device_space, Transports...>& comm, In&& in,
     using value = buffer_element_t<Out>;
     using counts_type = device_counts<std::remove_const_t<buffer_element_t<SendCounts>>,
                                       buffer_element_t<ReceiveCounts>>;
-    static const kernel_set kernels{
-        nullptr, reinterpret_cast<const void*>(&all_to_all_v_kernel<counts_type>)};
-    const auto& rank = access::state(comm);
-    check_device_counts("list of send counts", send_counts, *rank);
-    check_device_counts("list of receive counts", recv_counts, *rank);
-    if (rank->island_size() > most_device_count_ranks) {
+    const rank_handle& rank = access::handle(comm);
+    rank.state();  // throws for an empty communicator, before its size is used
+    check_device_counts("list of send counts", send_counts, rank);
+    check_device_counts("list of receive counts", recv_counts, rank);
+    if (rank.island_size() > most_device_count_ranks) {
       throw_invalid_argument("device counts serve up to ", most_device_count_ranks,
                              " ranks an island; pass host counts");
     }
@@ -106,13 +110,12 @@ stats all_to_all_v(communicator<device_space, Transports...>& comm, In&& in,
     sign_types<value>(made->signature);
     made->buffers = {reinterpret_cast<const std::byte*>(input.data()),
                      reinterpret_cast<std::byte*>(output.data())};
-    made->program = &kernels;
-    detail::arguments<collective_code::dispatch, false, device_space,
-                      Arguments...>::template apply<PerThread>(*made, rank->island().settings(),
-                                                               arguments...);
+    entry_points<device_space>::bind<island_work::device_counts, counts_type>(*made);
+    detail::arguments<device_counts_collective, false, device_space,
+                      Arguments...>::template apply<PerThread>(*made, rank, arguments...);
     check_buffers(*made,
                   {.input = input.size(), .output = output.size(), .alignment = alignof(value)},
-                  rank->size());
+                  rank.size());
     const counts_type counts{sent.data(), received.data(), sizeof(value), made->input_bytes,
                              made->output_bytes};
     const auto meet = [](const auto& a, const auto& b) {
@@ -123,8 +126,8 @@ stats all_to_all_v(communicator<device_space, Transports...>& comm, In&& in,
       throw_invalid_argument(
           "the buffers or the counts of all_to_all_v overlap; pass four that lie apart");
     }
-    if constexpr (!stays_in_process<Transports...>) {
-      if (!rank->island().peer_table().one_island()) {
+    if constexpr (is_multi_process<Transports...>) {
+      if (rank.island_size() != rank.size()) {
         return all_to_all_v_by_host<PerThread>(comm, input, output, counts, *made, arguments...);
       }
     }

@@ -1,21 +1,28 @@
 #pragma once
 
 #include <plenum/communicator/communicator.hpp>
+#include <plenum/communicator/request.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/detail/enqueue/arguments.hpp>
 #include <plenum/detail/enqueue/submit.hpp>
+#include <plenum/detail/host/entry_points.hpp>
+#include <plenum/detail/net/algorithms/select.hpp>
 #include <plenum/op/reduction.hpp>
 
 namespace plenum {
 namespace detail {
 
+inline constexpr collective barrier_collective{
+    .name = "barrier", .work = island_work::none, .between_islands = reduce_between_islands};
+inline const collective_name<barrier_collective> barrier_name;
+
 template <bool PerThread, class Space, class... Transports, class... Arguments>
-auto issue_barrier(communicator<Space, Transports...>& comm, const Arguments&... given) {
-  using parsed = arguments<collective_code::barrier, false, Space, Arguments...>;
-  const auto& rank = access::state(comm);
+auto make_barrier(communicator<Space, Transports...>& comm, const Arguments&... given) {
+  using parsed = arguments<barrier_collective, false, Space, Arguments...>;
+  const rank_handle& rank = access::handle(comm);
   call request[1];
-  request->program = backend<Space>::template barrier_program<idle_reduction>();
-  parsed::template apply<PerThread>(*request, rank->island().settings(), given...);
+  entry_points<Space>::template bind<island_work::none, idle_reduction>(*request);
+  parsed::template apply<PerThread>(*request, rank, given...);
   return submit<parsed::is_async>(rank, request, idle_reduction{});
 }
 
@@ -28,14 +35,14 @@ template <class Space, class... Transports, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
   requires(sizeof...(Arguments) != 0)
 auto barrier(communicator<Space, Transports...>& comm, const Arguments&... arguments) {
-  return detail::issue_barrier<PerThread>(comm, arguments...);
+  return detail::make_barrier<PerThread>(comm, arguments...);
 }
 
 /// The same without options, which notes its file and line by itself.
 template <class Space, class... Transports, bool PerThread = PLENUM_PER_THREAD_STREAM>
 stats barrier(communicator<Space, Transports...>& comm,
               detail::call_site site = detail::call_site::here()) {
-  return detail::issue_barrier<PerThread>(comm, site);
+  return detail::make_barrier<PerThread>(comm, site);
 }
 
 }  // namespace plenum

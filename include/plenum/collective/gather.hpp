@@ -1,11 +1,22 @@
 #pragma once
 
+#include <plenum/communicator/communicator.hpp>
+#include <plenum/communicator/request.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/detail/enqueue/make_call.hpp>
+#include <plenum/detail/net/algorithms/select.hpp>
 
 #include <utility>
 
 namespace plenum {
+namespace detail {
+
+inline constexpr collective gather_collective{.name = "gather",
+                                              .pattern = {.to_root = true, .splits_output = true},
+                                              .between_islands = gather_between_islands};
+inline const collective_name<gather_collective> gather_name;
+
+}  // namespace detail
 
 /// Lays every rank's `in` side by side, in rank order, in the `out` of `root`, whose `in` may be
 /// its own block of that. The other ranks' `out` is left alone, and may be empty.
@@ -13,7 +24,7 @@ template <class Space, class... Transports, class In, class Out, class... Argume
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto gather(communicator<Space, Transports...>& comm, In&& in, Out&& out, detail::rank_number root,
             const Arguments&... arguments) {
-  return detail::issue<detail::collective_code::gather, false, PerThread>(
+  return detail::make_call<detail::gather_collective, false, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out), {root.value, root.site},
       detail::nothing{}, arguments...);
 }
@@ -25,7 +36,7 @@ template <class Space, class... Transports, class In, class Out, class... Argume
 auto gather_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,
               const detail::index_list& counts, detail::rank_number root,
               const Arguments&... arguments) {
-  return detail::issue<detail::collective_code::gather, true, PerThread>(
+  return detail::make_call<detail::gather_collective, true, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out),
       {.root = root.value, .site = root.site, .receive_counts = counts.get()}, detail::nothing{},
       arguments...);

@@ -80,7 +80,7 @@ struct rounder {
 template <class T>
 class range_part<device_space, T> {
  public:
-  range_part(rank_state& rank, cudaStream_t stream)
+  range_part(const rank_handle& rank, cudaStream_t stream)
       : rank_(rank),
         scope_(rank.device()),
         stream_(stream),
@@ -93,7 +93,7 @@ class range_part<device_space, T> {
   part_total<T> read_total() const {
     part_total<T> copy{};
     rank_.synchronize(stream_, false);
-    rank_.error_state().throw_if_failed();
+
     check(cudaMemcpyAsync(&copy, total_.get(), sizeof(copy), cudaMemcpyDefault, stream_),
           "fetch a result");
     rank_.synchronize(stream_, false);
@@ -161,7 +161,7 @@ class range_part<device_space, T> {
     check(algorithm(allocate(bytes).get(), bytes), "pass over a range");
   }
 
-  rank_state& rank_;
+  const rank_handle& rank_;
   device_scope scope_;
   cudaStream_t stream_;
   std::shared_ptr<void> total_;

@@ -119,7 +119,7 @@ class range_part {
                 "plenum: ranges in device memory need <plenum/collective/range.cuh>");
 
  public:
-  range_part(rank_state& /*rank*/, stream_handle /*stream*/) {}
+  range_part(const rank_handle& /*rank*/, stream_handle /*stream*/) {}
 
   host_span<part_total<T>> total() { return {&total_, 1}; }
   part_total<T> read_total() const { return total_; }
@@ -148,7 +148,7 @@ class range_part {
 template <class T, bool PerThread, class Comm, class Iterator, class... Arguments>
 class range_call {
   using space = typename Comm::space_type;
-  using parsed = arguments<collective_code::all_reduce, false, space, Arguments...>;
+  using parsed = arguments<all_reduce_collective, false, space, Arguments...>;
   using given_op = typename parsed::operation_type;
   using op_type = canonical_t<T, given_op>;
   using accumulator = range_accumulator<T, op_type>;
@@ -182,7 +182,7 @@ class range_call {
         init_{as_operand<op_type>(widen<accumulator>(init.value)), init.exists},
         stream_(resolve_stream<PerThread>(
             parsed::template find<argument_kind::stream>(nullptr, given...))),
-        part_(*access::state(comm), stream_) {}
+        part_(access::handle(comm), stream_) {}
 
   part_total<T> reduce() {
     part_.template reduce<commutes>(read_, count_, op_, comm_.rank() == 0 ? init_ : total{});

@@ -1,11 +1,22 @@
 #pragma once
 
+#include <plenum/communicator/communicator.hpp>
+#include <plenum/communicator/request.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/detail/enqueue/make_call.hpp>
+#include <plenum/detail/net/algorithms/select.hpp>
 
 #include <utility>
 
 namespace plenum {
+namespace detail {
+
+inline constexpr collective reduce_collective{.name = "reduce",
+                                              .pattern = {.folds = true, .to_root = true},
+                                              .between_islands = reduce_between_islands};
+inline const collective_name<reduce_collective> reduce_name;
+
+}  // namespace detail
 
 /// Reduces `in` over all ranks into the `out` of `root`, where it may be `in`. The other ranks'
 /// `out` is left alone, and may be empty.
@@ -13,7 +24,7 @@ template <class Space, class... Transports, class In, class Out, class... Argume
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto reduce(communicator<Space, Transports...>& comm, In&& in, Out&& out, detail::rank_number root,
             const Arguments&... arguments) {
-  return detail::issue<detail::collective_code::reduce, false, PerThread>(
+  return detail::make_call<detail::reduce_collective, false, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out), {root.value, root.site},
       detail::nothing{}, arguments...);
 }

@@ -1,11 +1,23 @@
 #pragma once
 
+#include <plenum/communicator/communicator.hpp>
+#include <plenum/communicator/request.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/detail/enqueue/make_call.hpp>
+#include <plenum/detail/net/algorithms/select.hpp>
 
 #include <utility>
 
 namespace plenum {
+namespace detail {
+
+inline constexpr collective reduce_scatter_collective{
+    .name = "reduce_scatter",
+    .pattern = {.folds = true, .splits_input = true},
+    .between_islands = reduce_scatter_between_islands};
+inline const collective_name<reduce_scatter_collective> reduce_scatter_name;
+
+}  // namespace detail
 
 /// Reduces block r of `in` over all ranks into the `out` of rank r. `out` may be this rank's own
 /// block of `in`.
@@ -14,7 +26,7 @@ template <class Space, class... Transports, class In, class Out, class... Argume
   requires(sizeof...(Arguments) != 0)
 auto reduce_scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                     const Arguments&... arguments) {
-  return detail::issue<detail::collective_code::reduce_scatter, false, PerThread>(
+  return detail::make_call<detail::reduce_scatter_collective, false, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
 }
 
@@ -23,7 +35,7 @@ template <class Space, class... Transports, class In, class Out,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto reduce_scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                     detail::call_site site = detail::call_site::here()) {
-  return detail::issue<detail::collective_code::reduce_scatter, false, PerThread>(
+  return detail::make_call<detail::reduce_scatter_collective, false, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
 }
 
@@ -32,7 +44,7 @@ template <class Space, class... Transports, class In, class Out, class... Argume
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto reduce_scatter_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                       const detail::index_list& counts, const Arguments&... arguments) {
-  return detail::issue<detail::collective_code::reduce_scatter, true, PerThread>(
+  return detail::make_call<detail::reduce_scatter_collective, true, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out),
       {.site = counts.site(), .send_counts = counts.get()}, detail::nothing{}, arguments...);
 }

@@ -1,11 +1,22 @@
 #pragma once
 
+#include <plenum/communicator/communicator.hpp>
+#include <plenum/communicator/request.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/detail/enqueue/make_call.hpp>
+#include <plenum/detail/net/algorithms/select.hpp>
 
 #include <utility>
 
 namespace plenum {
+namespace detail {
+
+inline constexpr collective scatter_collective{.name = "scatter",
+                                               .pattern = {.from_root = true, .splits_input = true},
+                                               .between_islands = scatter_between_islands};
+inline const collective_name<scatter_collective> scatter_name;
+
+}  // namespace detail
 
 /// Copies block r of the `in` of `root` to the `out` of rank r. The root's `out` may be its own
 /// block of `in`. The other ranks' `in` may be empty.
@@ -13,7 +24,7 @@ template <class Space, class... Transports, class In, class Out, class... Argume
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out, detail::rank_number root,
              const Arguments&... arguments) {
-  return detail::issue<detail::collective_code::scatter, false, PerThread>(
+  return detail::make_call<detail::scatter_collective, false, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out), {root.value, root.site},
       detail::nothing{}, arguments...);
 }
@@ -25,7 +36,7 @@ template <class Space, class... Transports, class In, class Out, class... Argume
 auto scatter_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,
                const detail::index_list& counts, detail::rank_number root,
                const Arguments&... arguments) {
-  return detail::issue<detail::collective_code::scatter, true, PerThread>(
+  return detail::make_call<detail::scatter_collective, true, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out),
       {.root = root.value, .site = root.site, .send_counts = counts.get()}, detail::nothing{},
       arguments...);

@@ -39,10 +39,9 @@ class buffer {
       detail::throw_invalid_argument("a buffer of ", size, " elements of ", sizeof(T),
                                      " bytes exceeds the address space");
     }
-    detail::rank_state& rank = *detail::access::state(comm);
-    rank.catch_up();
+    const detail::rank_handle& rank = detail::access::handle(comm);
     memory_ = rank.allocate(size * sizeof(T));
-    if (std::same_as<Space, device_space> || !rank.island().peer_table().island_is_one_process()) {
+    if (std::same_as<Space, device_space> || !rank.island_is_one_process()) {
       memory_.memory = detail::kept_from_children(std::move(memory_.memory));
       owner_.emplace();
     }

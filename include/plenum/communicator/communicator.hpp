@@ -7,14 +7,8 @@
 #include <plenum/core/stream.hpp>
 #include <plenum/detail/bootstrap/rendezvous.hpp>
 #include <plenum/detail/comm/access.hpp>
-#include <plenum/detail/comm/rank.hpp>
-#include <plenum/detail/fault/membership.hpp>
+#include <plenum/detail/comm/handle.hpp>
 #include <plenum/detail/init/in_process.hpp>
-#include <plenum/detail/init/split.hpp>
-#include <plenum/detail/shm/island.hpp>
-#include <plenum/detail/topology/describe.hpp>
-#include <plenum/detail/topology/peer_table.hpp>
-#include <plenum/detail/util/fork.hpp>
 #include <plenum/memory/buffer_traits.hpp>
 #include <plenum/memory/space.hpp>
 #include <plenum/transport/detail/erased.hpp>
@@ -35,37 +29,13 @@ namespace plenum {
 namespace detail {
 struct nothing {};
 
-/// Whether a communicator's ranks are sure to be in one process. Its calls then compile faster.
-template <class... Transports>
-inline constexpr bool stays_in_process = (std::derived_from<Transports, transport::p2p> && ...);
-
-template <class Space, class... Transports>
-using backend_for = std::conditional_t<stays_in_process<Transports...>, backend<Space>,
-                                       multi_process_backend<Space>>;
-
 template <class Space, class... Transports, class... Extra>
 void access::join(communicator<Space, Transports...>& comm, rendezvous& world,
                   const options& settings, const Extra&... extra) {
-  using space = backend_for<Space, Transports...>;
-  constexpr bool on_device = std::same_as<Space, device_space>;
-  const transport_list transports = transports_of<Space, Transports...>;
-  const tuning_file tuned = tuning_file::from_environment();
-  peer_table job(world, peer_info::mine(settings, transports, on_device, tuned), transports, tuned);
-  const std::shared_ptr<island> members = space::settle(world, std::move(job), settings);
-  try {
-    backend_for<host_space, Transports...>::link_up(*members, world);
-    comm.state_ = kept_from_children(space::join(members, world, extra...));
-    if constexpr (on_device) {
-      comm.host_.state_ =
-          kept_from_children(backend_for<host_space, Transports...>::join(members, world));
-    }
-  } catch (const error& cause) {
-    members->error_state().fail(cause);
-    throw;
-  }
-  world.finish();
-  const logger& log = members->error_state().log();
-  if (log.shows(logger::level::setup)) log.write(comm.describe());
+  joined_rank made = initializer<Space, is_multi_process<Transports...>>::join(
+      world, settings, transports_of<Space, Transports...>, extra...);
+  comm.rank_ = std::move(made.rank);
+  if constexpr (std::same_as<Space, device_space>) comm.host_.rank_ = std::move(made.host_side);
 }
 
 }  // namespace detail
@@ -116,36 +86,30 @@ class communicator {
   communicator& operator=(communicator&& other) noexcept = default;
 
   /// Whether this communicator has ranks.
-  explicit operator bool() const noexcept { return state_ != nullptr; }
+  explicit operator bool() const noexcept { return static_cast<bool>(rank_); }
 
   /// This rank's number, from 0.
-  int rank() const { return joined().rank(); }
+  int rank() const { return rank_.rank(); }
 
   /// The number of ranks; 0 if the communicator is empty.
-  int size() const noexcept { return state_ ? state_->size() : 0; }
+  int size() const noexcept { return rank_.size(); }
 
   /// This rank's number among those on its host.
-  int local_rank() const { return joined().island().peer_table().local_rank(); }
+  int local_rank() const { return rank_.local_rank(); }
 
   /// Lines for people to read: where each rank runs, over what this one reaches it, and why over
   /// nothing faster.
-  std::string describe() const {
-    const detail::table<int> none;
-    detail::island& mine = joined().island();
-    return detail::describe(mine.peer_table(), on_device ? mine.gpus() : none) +
-           joined().describe_launch();
-  }
+  std::string describe() const { return rank_.describe(); }
 
   /// Makes a communicator of the ranks that pass the same `color`, ordered by `key` and then by
   /// their ranks here, with this one's options. All ranks call it. Those that pass `no_color`, or
   /// any negative one, get an empty communicator.
   communicator split(int color, int key = 0) {
-    const options settings = inheritance();
+    const options settings = rank_.inherited_options();
     communicator part;
-    detail::splitting<!detail::stays_in_process<Transports...>>(
-        *detail::access::state(detail::access::host_side(*this)), color, key)
-        .join(settings,
-              [&](detail::rendezvous& world) { detail::access::join(part, world, settings); });
+    host_initializer::split(
+        *detail::access::state(detail::access::host_side(*this)), color, key, settings,
+        [&](detail::rendezvous& world) { detail::access::join(part, world, settings); });
     return part;
   }
 
@@ -155,61 +119,46 @@ class communicator {
   ///
   /// The ranks in `without`, which is the same for all, make no call and are not waited for.
   [[nodiscard]] communicator shrink(const std::vector<int>& without = {}) {
-    detail::require_no_group("shrink", "give each rank a thread for it");
-    const options settings = inheritance();
+    const options settings = rank_.inherited_options();
     communicator rest;
-    detail::backend_for<host_space, Transports...>::shrink(
-        state().island(), detail::membership(without, rank(), size()), settings,
-        [&](detail::rendezvous& world) {
-          rest = {};  // of an attempt that another death has spoilt
-          detail::access::join(rest, world, settings);
-        });
+    host_initializer::shrink(*rank_.state(), without, settings, [&](detail::rendezvous& world) {
+      rest = {};  // an earlier attempt may have been spoilt by another rank's death
+      detail::access::join(rest, world, settings);
+    });
     return rest;
   }
 
   /// How long this rank waits without progress before it fails.
-  std::chrono::duration<double> timeout() const { return joined().error_state().timeout(); }
+  std::chrono::duration<double> timeout() const { return rank_.timeout(); }
 
   /// Changes that, also for waits that have begun, graphs that have been captured, and `host()`.
-  void set_timeout(std::chrono::duration<double> limit) const {
-    detail::validate_timeout("the timeout", limit);
-    state().error_state().set_timeout(limit);
-  }
+  void set_timeout(std::chrono::duration<double> limit) const { rank_.set_timeout(limit); }
 
   /// Lines for people to read, with the last calls of all ranks and who waits. It asks the others'
   /// background threads, so they need make no call, and it works after a failure too.
-  std::string flight_record() const { return state().error_state().flight_record(); }
+  std::string flight_record() const { return rank_.flight_record(); }
 
   /// Lets the other processes of this rank's island use `memory` in place. All ranks register, in
   /// one order. It helps device memory from `cudaMalloc`; any other goes through scratch as before.
   template <buffer_in<Space> Buffer>
   [[nodiscard]] registration register_memory(Buffer&& memory) {
-    state().catch_up();
-    const auto* const data = reinterpret_cast<const std::byte*>(detail::data_of(memory));
-    return detail::access::make<registration>(detail::kept_from_children(state().register_memory(
-        data, std::size(memory) * sizeof(detail::buffer_element_t<Buffer>))));
+    return detail::access::make<registration>(
+        rank_.register_memory(reinterpret_cast<const std::byte*>(detail::data_of(memory)),
+                              std::size(memory) * sizeof(detail::buffer_element_t<Buffer>)));
   }
 
   /// Why the communicator has failed, or no error. It does not wait for calls in flight. In a
   /// child of `fork` it is `invalid_usage`.
-  std::error_code status() const {
-    if (!joined().owner().is_current()) return errc::invalid_usage;
-    const auto failure = state().error_state().failure();
-    return failure ? failure->code() : std::error_code();
-  }
+  std::error_code status() const { return rank_.status(); }
 
   /// Fails the communicator on all ranks, which ends their waits and waiting kernels.
-  void abort() const noexcept {
-    if (!state_ || !state_->owner().is_current()) return;
-    state_->error_state().fail(error(
-        errc::aborted, detail::concat("rank ", rank(), " aborted the communicator"), {rank()}));
-  }
+  void abort() const noexcept { rank_.abort(); }
 
   /// This rank's GPU.
   int device() const
     requires on_device
   {
-    return joined().device();
+    return rank_.device();
   }
 
   /// Waits for `stream`, then throws if the communicator has failed.
@@ -217,7 +166,7 @@ class communicator {
   void synchronize(const Stream& stream) const
     requires on_device
   {
-    finish(detail::resolve_stream<PerThread>(stream), false);
+    rank_.synchronize(detail::resolve_stream<PerThread>(stream), false);
   }
 
   /// The same where the stream is written as `0`.
@@ -225,7 +174,7 @@ class communicator {
   void synchronize(detail::stream_handle stream) const
     requires on_device
   {
-    finish(detail::resolve_stream<PerThread>(stream), false);
+    rank_.synchronize(detail::resolve_stream<PerThread>(stream), false);
   }
 
   /// Waits for the default stream and for this rank's calls outside graphs, whatever their
@@ -234,7 +183,7 @@ class communicator {
   void synchronize() const
     requires on_device
   {
-    finish(detail::resolve_stream<PerThread>(nullptr), true);
+    rank_.synchronize(detail::resolve_stream<PerThread>(nullptr), true);
   }
 
   /// The host communicator of the same ranks. It has its own order of calls, and fails with this
@@ -248,34 +197,9 @@ class communicator {
  private:
   friend detail::access;
 
-  detail::rank_state& state() const {
-    joined().owner().require_current("communicator");
-    return *state_;
-  }
+  using host_initializer = detail::initializer<host_space, detail::is_multi_process<Transports...>>;
 
-  /// For questions that a child of `fork` may ask too.
-  detail::rank_state& joined() const {
-    if (!state_) [[unlikely]] {
-      detail::throw_invalid_argument(
-          "the communicator is empty; make one with spawn, make_local or from_environment");
-    }
-    return *state_;
-  }
-
-  /// The options of a communicator that is made from this one.
-  options inheritance() const {
-    options settings = state().island().settings();
-    settings.timeout = timeout();
-    if (on_device) settings.devices = {state().device()};
-    return settings;
-  }
-
-  void finish(detail::stream_handle stream, bool last_call_too) const {
-    state().synchronize(stream, last_call_too);
-    state().error_state().throw_if_failed();
-  }
-
-  std::shared_ptr<detail::rank_state> state_;  // an open group shares it
+  detail::rank_handle rank_;
   [[no_unique_address]] std::conditional_t<on_device, communicator<host_space, Transports...>,
                                            detail::nothing> host_;
 };

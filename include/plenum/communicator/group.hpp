@@ -1,7 +1,7 @@
 #pragma once
 
 #include <plenum/detail/enqueue/group_queue.hpp>
-#include <plenum/detail/enqueue/group_scheduler.hpp>
+#include <plenum/detail/enqueue/submit.hpp>
 
 #include <concepts>
 #include <cstddef>
@@ -22,7 +22,7 @@ class group_scope {
   group_scope() {
     detail::group_queue*& current = detail::group_queue::current();
     if (current == nullptr) {
-      own_ = std::make_unique<detail::group_scheduler>();
+      own_ = detail::make_group_queue();
       current = own_.get();
     }
     queue_ = current;

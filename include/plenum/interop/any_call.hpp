@@ -106,7 +106,7 @@ struct any_buffer {
 
 /// A call as `any_communicator` takes it.
 struct any_call {
-  collective_code collective;
+  const detail::collective& collective;
   std::optional<any_buffer> input;
   std::optional<any_buffer> output;
   data_type type;

@@ -22,8 +22,6 @@ extern template void access::join(device_communicator&, rendezvous&, const optio
 /// is read where only the root has a buffer, and on the host no stream is.
 template <class Comm>
 class with_any_calls : public Comm {
-  using code = collective_code;
-
  public:
   using Comm::Comm;
 
@@ -45,27 +43,27 @@ class with_any_calls : public Comm {
   stats all_reduce(const void* in, void* out, std::size_t count, data_type type,
                    reduce_op op = reduce_op::sum, any_stream stream = {},
                    const call_options& with = {}) {
-    return run({code::all_reduce, {{in, count}}, {{out, count}}, type, stream, with, op});
+    return run({all_reduce_collective, {{in, count}}, {{out, count}}, type, stream, with, op});
   }
 
   /// Reduces `in` over all ranks into the `out` of `root`.
   stats reduce(const void* in, void* out, std::size_t count, data_type type, reduce_op op, int root,
                any_stream stream = {}, const call_options& with = {}) {
-    return run({code::reduce, {{in, count}}, {{out, count}}, type, stream, with, op, root});
+    return run({reduce_collective, {{in, count}}, {{out, count}}, type, stream, with, op, root});
   }
 
   /// Gives rank r the reduction of block r of all ranks' `in`.
   stats reduce_scatter(const void* in, void* out, std::size_t count, data_type type,
                        reduce_op op = reduce_op::sum, any_stream stream = {},
                        const call_options& with = {}) {
-    return run({code::reduce_scatter, {{in, count}}, {{out, count}}, type, stream, with, op});
+    return run({reduce_scatter_collective, {{in, count}}, {{out, count}}, type, stream, with, op});
   }
 
   /// Gives rank r the reduction of `in` over ranks 0 to r.
   stats inclusive_scan(const void* in, void* out, std::size_t count, data_type type,
                        reduce_op op = reduce_op::sum, any_stream stream = {},
                        const call_options& with = {}) {
-    return run({code::inclusive_scan, {{in, count}}, {{out, count}}, type, stream, with, op});
+    return run({inclusive_scan_collective, {{in, count}}, {{out, count}}, type, stream, with, op});
   }
 
   /// Gives rank r the reduction of `init`, one element in host memory, and the `in` of the ranks
@@ -73,84 +71,103 @@ class with_any_calls : public Comm {
   stats exclusive_scan(const void* in, void* out, std::size_t count, data_type type,
                        const void* init, reduce_op op = reduce_op::sum, any_stream stream = {},
                        const call_options& with = {}) {
-    return run(
-        {code::exclusive_scan, {{in, count}}, {{out, count}}, type, stream, with, op, 0, init});
+    return run({exclusive_scan_collective,
+                {{in, count}},
+                {{out, count}},
+                type,
+                stream,
+                with,
+                op,
+                0,
+                init});
   }
 
   /// Copies the `in` of `root` to every rank's `out`.
   stats broadcast(const void* in, void* out, std::size_t count, data_type type, int root,
                   any_stream stream = {}, const call_options& with = {}) {
-    return run({code::broadcast, {{in, count}}, {{out, count}}, type, stream, with, {}, root});
+    return run({broadcast_collective, {{in, count}}, {{out, count}}, type, stream, with, {}, root});
   }
 
   /// Lays every rank's `in` side by side in every rank's `out`.
   stats all_gather(const void* in, void* out, std::size_t count, data_type type,
                    any_stream stream = {}, const call_options& with = {}) {
-    return run({code::all_gather, {{in, count}}, {{out, count}}, type, stream, with});
+    return run({all_gather_collective, {{in, count}}, {{out, count}}, type, stream, with});
   }
 
   /// Lays every rank's `in` side by side in the `out` of `root`.
   stats gather(const void* in, void* out, std::size_t count, data_type type, int root,
                any_stream stream = {}, const call_options& with = {}) {
-    return run({code::gather, {{in, count}}, {{out, count}}, type, stream, with, {}, root});
+    return run({gather_collective, {{in, count}}, {{out, count}}, type, stream, with, {}, root});
   }
 
   /// Gives rank r block r of the `in` of `root`.
   stats scatter(const void* in, void* out, std::size_t count, data_type type, int root,
                 any_stream stream = {}, const call_options& with = {}) {
-    return run({code::scatter, {{in, count}}, {{out, count}}, type, stream, with, {}, root});
+    return run({scatter_collective, {{in, count}}, {{out, count}}, type, stream, with, {}, root});
   }
 
   /// Copies block r of `in` to this rank's block of the `out` of rank r.
   stats all_to_all(const void* in, void* out, std::size_t count, data_type type,
                    any_stream stream = {}, const call_options& with = {}) {
-    return run({code::all_to_all, {{in, count}}, {{out, count}}, type, stream, with});
+    return run({all_to_all_collective, {{in, count}}, {{out, count}}, type, stream, with});
   }
 
   /// `reduce_scatter` where block r has `counts[r]` elements.
   stats reduce_scatter_v(const void* in, void* out, const index_list& counts, data_type type,
                          reduce_op op = reduce_op::sum, any_stream stream = {},
                          const call_options& with = {}) {
-    return run(
-        {code::reduce_scatter, {{in, 0, &counts}}, {{out, own(counts)}}, type, stream, with, op});
+    return run({reduce_scatter_collective,
+                {{in, 0, &counts}},
+                {{out, own(counts)}},
+                type,
+                stream,
+                with,
+                op});
   }
 
   /// `all_gather` where rank r gives `counts[r]` elements.
   stats all_gather_v(const void* in, void* out, const index_list& counts, data_type type,
                      any_stream stream = {}, const call_options& with = {}) {
-    return run({code::all_gather, {{in, own(counts)}}, {{out, 0, &counts}}, type, stream, with});
+    return run(
+        {all_gather_collective, {{in, own(counts)}}, {{out, 0, &counts}}, type, stream, with});
   }
 
   /// `gather` where this rank gives `count` elements, and the root expects `counts`.
   stats gather_v(const void* in, std::size_t count, void* out, const index_list& counts,
                  data_type type, int root, any_stream stream = {}, const call_options& with = {}) {
-    return run({code::gather, {{in, count}}, {{out, 0, &counts}}, type, stream, with, {}, root});
+    return run(
+        {gather_collective, {{in, count}}, {{out, 0, &counts}}, type, stream, with, {}, root});
   }
 
   /// `scatter` where the root gives `counts`, and this rank expects `count` elements.
   stats scatter_v(const void* in, const index_list& counts, void* out, std::size_t count,
                   data_type type, int root, any_stream stream = {}, const call_options& with = {}) {
-    return run({code::scatter, {{in, 0, &counts}}, {{out, count}}, type, stream, with, {}, root});
+    return run(
+        {scatter_collective, {{in, 0, &counts}}, {{out, count}}, type, stream, with, {}, root});
   }
 
   /// `all_to_all` where each pair of ranks has a count of its own.
   stats all_to_all_v(const void* in, const index_list& send_counts, void* out,
                      const index_list& recv_counts, data_type type, any_stream stream = {},
                      const call_options& with = {}) {
-    return run(
-        {code::all_to_all, {{in, 0, &send_counts}}, {{out, 0, &recv_counts}}, type, stream, with});
+    return run({all_to_all_collective,
+                {{in, 0, &send_counts}},
+                {{out, 0, &recv_counts}},
+                type,
+                stream,
+                with});
   }
 
   /// Sends `in` to `peer`.
   stats send(const void* in, std::size_t count, data_type type, int peer, any_stream stream = {},
              const call_options& with = {}) {
-    return run({code::message, {{in, count, nullptr, peer}}, {}, type, stream, with});
+    return run({message_collective, {{in, count, nullptr, peer}}, {}, type, stream, with});
   }
 
   /// Receives into `out` the next message from `peer`.
   stats recv(void* out, std::size_t count, data_type type, int peer, any_stream stream = {},
              const call_options& with = {}) {
-    return run({code::message, {}, {{out, count, nullptr, peer}}, type, stream, with});
+    return run({message_collective, {}, {{out, count, nullptr, peer}}, type, stream, with});
   }
 
   /// Sends `in` to `to` while it receives `out` from `from`.
@@ -158,12 +175,12 @@ class with_any_calls : public Comm {
                   int from, data_type type, any_stream stream = {}, const call_options& with = {}) {
     const any_buffer sent{in, send_count, nullptr, to};
     const any_buffer received{out, recv_count, nullptr, from};
-    return run({code::message, sent, received, type, stream, with});
+    return run({message_collective, sent, received, type, stream, with});
   }
 
   /// Holds every rank, or on the device its stream, until all have arrived.
   stats barrier(any_stream stream = {}) {
-    return run({code::barrier, {}, {}, data_type::byte, stream, {}});
+    return run({barrier_collective, {}, {}, data_type::byte, stream, {}});
   }
 
  private:

@@ -7,6 +7,7 @@
 #define PLENUM_INSTANTIATE_IF(type, op, is_scan) ::plenum::detail::nccl::needs(type, op, is_scan)
 #endif
 
+#include <plenum/detail/device/stream_order.cuh>
 #include <plenum/interop/nccl/repertoire.hpp>
 
 // These expand the macro.

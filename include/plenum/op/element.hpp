@@ -1,7 +1,7 @@
 #pragma once
 
-#include <plenum/detail/call/signature.hpp>
 #include <plenum/detail/util/bytes.hpp>
+#include <plenum/op/codes.hpp>
 
 #include <concepts>
 #include <cstddef>

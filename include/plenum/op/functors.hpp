@@ -1,8 +1,8 @@
 #pragma once
 
 #include <plenum/core/config.hpp>
-#include <plenum/detail/call/signature.hpp>
 #include <plenum/detail/util/bytes.hpp>
+#include <plenum/op/codes.hpp>
 #include <plenum/op/element.hpp>
 
 #include <concepts>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/communicator/communicator.hpp>
+#include <plenum/communicator/request.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/detail/enqueue/arguments.hpp>
 #include <plenum/detail/enqueue/buffer_types.hpp>
@@ -20,6 +21,13 @@
 #include <utility>
 
 namespace plenum {
+namespace detail {
+
+inline constexpr collective plan_collective{
+    .name = "execute", .work = island_work::own_algorithm, .digested = "a plan"};
+inline const collective_name<plan_collective> plan_name;
+
+}  // namespace detail
 
 /// Runs `algorithm` on all ranks of `comm`, which pass the same plan, type and lengths.
 ///
@@ -35,16 +43,17 @@ template <class Space, class... Transports, class In, detail::sized Out, class..
 auto execute(communicator<Space, Transports...>& comm, const plan& algorithm, In&& in, Out&& out,
              const Arguments&... arguments) {
   using namespace detail;
-  using parsed = detail::arguments<collective_code::plan, false, Space, Arguments...>;
+  using parsed = detail::arguments<plan_collective, false, Space, Arguments...>;
   static_assert(parsed::template count<argument_kind::algorithm> == 0,
                 "plenum: execute takes no algorithm; the plan is one");
   if constexpr (!check_buffer_types<Space, input_type<In, Out>, Out>()) {
-    return std::conditional_t<parsed::is_async, request, stats>();
+    return result_of_call<parsed::is_async>();
   } else {
     using value = buffer_element_t<Out>;
     using folder = plan_folder_for<value>;
     using runner = plan_runner<Space>;
-    static constexpr own_algorithm entry_points{plan_call::set_up<Space>, runner::perform};
+    static constexpr own_algorithm steps{plan_call::set_up<Space>,
+                                         runner::template perform<folder>};
 
     const auto& rank = access::state(comm);
     temporaries owned(parsed::is_async);
@@ -54,19 +63,19 @@ auto execute(communicator<Space, Transports...>& comm, const plan& algorithm, In
     call made[1];
     sign_types<value>(made->signature);
     made->signature.count = input.size();
-    parsed::template apply<PerThread>(*made, rank->island().settings(), arguments...);
+    parsed::template apply<PerThread>(*made, access::handle(comm), arguments...);
     made->buffers = {reinterpret_cast<const std::byte*>(input.data()),
                      reinterpret_cast<std::byte*>(output.data())};
     made->input_bytes = input.size_bytes();
     made->output_bytes = output.size_bytes();
-    made->own_algorithm = &entry_points;
-    made->program = runner::template program<folder>();
+    made->own_algorithm = &steps;
+    runner::template bind<folder>(*made);
 
     const plan_call fitted(program_of(algorithm), *made, *rank,
                            access::state(access::host_side(comm)), folder::has,
                            runner::always_in_place(*rank));
     runner::check_room(fitted, *made, *rank);
-    return submit<parsed::is_async>(rank, made, fitted, owned.owner());
+    return submit<parsed::is_async>(access::handle(comm), made, fitted, owned.owner());
   }
 }
 

@@ -75,11 +75,10 @@ TEST_CASE("made-up machines get the right result") {
   const bool atomics = GENERATE(true, false);
   const auto gpus = GENERATE(std::vector{0, 1, 2, 3}, std::vector{0, 1, 0, 1, 0});
   CAPTURE(atomics, gpus);
-  const auto revise = [&](topology machine) {
+  const auto revise = [&](topology& machine) {
     machine.gpus = gpus;
     machine.resident_stripes /= 4;  // the made-up GPUs share a real one
     machine.peer_atomics = atomics;
-    return machine;
   };
   const plenum::options options{
       .timeout = 15s, .scratch_bytes = 1 << 18, .devices = std::vector<int>(gpus.size(), 0)};

@@ -1,6 +1,7 @@
 #include "support/rig.hpp"
 
 #include <plenum/channel/channel.hpp>
+#include <plenum/collective/all_reduce.hpp>
 
 #include <array>
 #include <complex>
@@ -47,7 +48,7 @@ float by_reference(const float& a, const float& b) noexcept {
 
 template <class T, class Op>
 signature signed_as(const Op& op) {
-  signature call{.count = 3, .collective = plenum::detail::collective_code::all_reduce};
+  signature call{.count = 3, .collective = plenum::detail::all_reduce_collective.id()};
   plenum::detail::sign_types<T>(call, op);
   return call;
 }

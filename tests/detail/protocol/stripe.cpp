@@ -4,6 +4,7 @@
 
 #include "support/catch.hpp"
 
+#include <plenum/collective/scan.hpp>
 #include <plenum/detail/host/reduce_copy.hpp>
 #include <plenum/detail/protocol/one_shot.hpp>
 #include <plenum/detail/protocol/stripe.hpp>
@@ -156,8 +157,7 @@ class mock_gpus {
         one_shot_job::plan(own, own, next.count, sizeof(word), lane_count, shape);
     uniform_job direct =
         uniform_job::plan(buffers.data(), rank_count, next.count, sizeof(word), 16);
-    const call_extents flow({.collective = collective_code::inclusive_scan}, rank_count,
-                            next.count);
+    const call_extents flow({.collective = inclusive_scan_collective.id()}, rank_count, next.count);
     work_item list[rank_count];
     rank_buffers ends[rank_count];
     table_job<const work_item*> listed{

@@ -2,7 +2,7 @@
 
 #include <plenum/channel/detail/space_traits.hpp>
 #include <plenum/core/config.hpp>
-#include <plenum/detail/device/engine.cuh>
+#include <plenum/detail/device/gpu_context.cuh>
 #include <plenum/detail/device/kernels/team.cuh>
 #include <plenum/detail/device/kernels/vector_io.cuh>
 #include <plenum/detail/device/workspace.cuh>
@@ -36,10 +36,6 @@ struct cuda_warp_scope {
   }
 };
 
-inline device_rank& device_rank_of(rank_state& rank) {
-  return static_cast<device_rank&>(rank.within_island());
-}
-
 template <>
 struct space_traits<device_space> {
   using team = block_team;
@@ -48,7 +44,7 @@ struct space_traits<device_space> {
   using context = kernel_context;
 
   static context context_of(rank_state& rank) {
-    context mine = device_rank_of(rank).workspace().context();
+    context mine = rank.gpu().workspace().context();
     mine.island.call = kernel_report::no_call;
     return mine;
   }
@@ -62,7 +58,7 @@ struct space_traits<device_space> {
 
   /// A gateway reaches only host memory, and words need peer atomics to be on a GPU.
   static table<region> share(rank_state& rank, std::size_t bytes, bool are_words) {
-    const layout& chosen = device_rank_of(rank).workspace().chosen_layout();
+    const layout& chosen = rank.gpu().workspace().chosen_layout();
     const bool on_gpu = rank.island().peer_table().one_island() &&
                         (are_words ? chosen.ll_buffer == memory_kind::device : chosen.in_place);
     const device_scope scope(rank.device());

@@ -2,6 +2,7 @@
 
 #include <plenum/core/stats.hpp>
 #include <plenum/core/stream.hpp>
+#include <plenum/detail/call/collective.hpp>
 #include <plenum/detail/call/extents.hpp>
 #include <plenum/detail/call/signature.hpp>
 #include <plenum/detail/util/bytes.hpp>
@@ -16,6 +17,8 @@ namespace plenum::detail {
 
 class rank_state;
 struct call;
+struct host_program;
+struct kernel_table;
 
 /// A call, and the rank that made it.
 struct issued_call {
@@ -23,91 +26,120 @@ struct issued_call {
   const detail::call* call;
 };
 
-/// The calls of the first rank among `calls`, which stand together.
-inline std::span<const issued_call> first_ranks_calls(std::span<const issued_call> calls) {
+/// Calls that run together: one collective on each of some ranks of a communicator, or any number
+/// of their messages. The calls of one rank are adjacent.
+using batch = std::span<const issued_call>;
+
+/// The calls of the first rank in a batch.
+inline batch first_ranks_calls(batch calls) {
   std::size_t count = 0;
   while (count < calls.size() && calls[count].rank == calls.front().rank) ++count;
   return calls.first(count);
 }
 
-enum class pass { before, after };
+/// Calls `visit` with the calls of each rank in turn.
+template <class Visit>
+void for_each_rank(batch calls, const Visit& visit) {
+  while (!calls.empty()) {
+    const batch mine = first_ranks_calls(calls);
+    visit(mine);
+    calls = calls.subspan(mine.size());
+  }
+}
 
-/// What a rank does on its own, before and after its part in a call.
+enum class pass { prologue, epilogue };
+
+/// Elementwise steps that a rank runs on its own memory before and after its part in a call: the
+/// user's `before`, `after` and `wire`, or the packing of several small calls into one.
 struct passes {
-  /// Returns the launches that it took.
+  /// Returns how many kernels it has launched.
   std::size_t (*run)(const call&, pass, stream_handle) = nullptr;
-  const void* program = nullptr;
+  const kernel_table* kernels = nullptr;
 
-  /// If not null, does both within an all-reduce, once `enlist` has entered every rank's hooks in
-  /// the reduction that it takes.
-  const void* fused_program = nullptr;
-  void (*enlist)(std::byte* reduction, int rank, const call&) = nullptr;
+  /// An all-reduce that applies all ranks' hooks itself, or null. Its reduction must first be given
+  /// each rank's hooks by `add_hooks`.
+  const kernel_table* fused_kernels = nullptr;
+  void (*add_hooks)(std::byte* reduction, int island_rank, const call&) = nullptr;
 
+  /// The largest such reduction, which must fit a kernel's parameters.
   static constexpr std::size_t most_fused_bytes = 3 * kibibyte;
 };
 
-/// How a call runs that brings its own algorithm.
+/// The code of a call with `island_work::own_algorithm`.
 struct own_algorithm {
-  /// Comes first, and may make calls of its own.
-  void (*set_up)(std::span<const issued_call>) = nullptr;
+  /// Runs before the call, and may make calls of its own.
+  void (*set_up)(batch) = nullptr;
 
-  /// Runs or enqueues it once the island has agreed. `exported` has all ranks' buffers, or is null.
-  stats (*perform)(const issued_call&, const rank_buffers* exported, stream_handle) = nullptr;
+  /// Runs or enqueues the call once the island has agreed on it. `in_place` has the buffers of all
+  /// ranks of the island, or is null if this rank cannot reach them all.
+  stats (*perform)(const issued_call&, const rank_buffers* in_place, stream_handle) = nullptr;
 };
 
-/// A call with its types erased. All that depends on them is behind `program`.
+/// A call with its types erased. The code that depends on them is behind `program` or `kernels`.
 struct call {
+  const detail::collective* collective = nullptr;
   detail::signature signature;
   rank_buffers buffers;
   call_site site;
   std::size_t input_bytes = 0;
   std::size_t output_bytes = 0;
   std::size_t used_input_bytes = 0;       ///< Up to the end of the last block that is sent.
-  const peer_extents* extents = nullptr;  ///< One for each rank, if the call is irregular.
+  const peer_extents* extents = nullptr;  ///< In a `_v` call, an entry for each rank.
+
+  reduction_shape shape;
+  const void* reduction = nullptr;        ///< The object that the entry points take.
+  const host_program* program = nullptr;  ///< The entry points of a host call.
+  const kernel_table* kernels = nullptr;  ///< The entry points of a device call.
+  const detail::own_algorithm* own_algorithm = nullptr;
 
   const detail::passes* passes = nullptr;
-  rank_buffers callers;  ///< If there are passes, the buffers as they were passed.
-  std::span<const issued_call> fused_from;  ///< The calls that this one stands for.
-  std::uint32_t offer = 0;  ///< A digest of the calls that could be bundled with it.
+  rank_buffers callers;  ///< The buffers as the user passed them, if `passes` replace them.
+  batch fused_from;      ///< The small calls that have been packed into this one.
+  std::uint32_t fusion_digest = 0;  ///< Of the calls that this rank could pack with this one.
 
-  int peer = nobody;  ///< Of a message.
+  int peer = nobody;  ///< The other end of a message.
   bool sends = false;
   bool is_async = false;
   bool accepts_overlap = false;   ///< Whether buffers may overlap in any way, as under NCCL.
-  bool needs_input_copy = false;  ///< Whether its input would be overwritten while it is read.
+  bool needs_input_copy = false;  ///< Whether the input would be overwritten while it is read.
 
-  /// Carries messages at once. It is named here so that only programs with messages compile it.
-  stats (*carry)(std::span<const issued_call>) = nullptr;
-
-  const detail::own_algorithm* own_algorithm = nullptr;
-
-  reduction_shape shape;
-  const void* reduction = nullptr;
-  const void* program = nullptr;  ///< The space's entry points for that reduction.
-  const void* fold = nullptr;     ///< One more, if the communicator may leave the process.
   stream_handle stream = nullptr;
-  std::uint64_t stream_id = 0;   ///< Of the capture, if the call is captured.
-  bool reachable = true;         ///< Whether peers can use the buffers in place.
-  bool may_start_early = false;  ///< Whether its kernels wait for their predecessors themselves.
+  std::uint64_t stream_id = 0;   ///< CUDA's id of the stream, or of the capture if there is one.
+  bool reachable = true;         ///< Whether peers could use the buffers in place.
+  bool may_start_early = false;  ///< Whether the kernels support programmatic dependent launch.
 
-  /// A part is an element of the reduction, such as half a complex number.
+  template <const detail::collective& Collective>
+  void set_collective() {
+    collective = &Collective;
+    signature.collective = id_of<Collective>;
+  }
+
+  /// A part is what the reduction takes as one element, such as half of a complex number. A call
+  /// that only moves data has parts of one byte.
   std::size_t part_bytes() const { return shape.element_bytes; }
   std::size_t parts() const { return signature.bytes() / part_bytes(); }
 
-  std::size_t run_pass(pass when, stream_handle where = nullptr) const {
-    return passes == nullptr ? 0 : passes->run(*this, when, where);
-  }
+  island_work work() const { return signature.collective.work; }
+  bool is_message() const { return work() == island_work::message; }
+  bool is_table_driven() const { return work() == island_work::table; }
 
-  /// Whether no other rank's kernel can do its work.
+  /// Whether it is impossible for one kernel to do the work of several ranks.
   bool needs_own_kernel() const {
-    return signature.algorithm == algorithm::packets ||
-           signature.collective == collective_code::dispatch || own_algorithm != nullptr;
+    return signature.algorithm == algorithm::packets || work() == island_work::device_counts ||
+           work() == island_work::own_algorithm;
   }
 
-  bool is_message() const { return signature.collective == collective_code::message; }
+  std::size_t run_pass(pass which, stream_handle where = nullptr) const {
+    return passes == nullptr ? 0 : passes->run(*this, which, where);
+  }
+};
 
-  /// Whether its slices come as a list, and not by an all-reduce's formula.
-  bool is_table_driven() const { return signature.collective > collective_code::all_reduce; }
+/// How a memory space turns the types of a call into its entry points.
+template <class Space>
+struct entry_points {
+  static_assert(sizeof(Space) == 0,
+                "plenum: device communicators are made and called from files that nvcc compiles; "
+                "include <plenum/plenum.cuh>");
 };
 
 }  // namespace plenum::detail

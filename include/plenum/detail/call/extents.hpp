@@ -17,6 +17,21 @@ struct rank_buffers {
   std::byte* output = nullptr;
 };
 
+/// One contiguous copy, in the form in which a team's `move` takes a list of them.
+struct single_copy {
+  std::byte* to;
+  const std::byte* from;
+  std::size_t bytes;
+
+  PLENUM_HOST_DEVICE static int sources() { return 1; }
+  PLENUM_HOST_DEVICE static int destinations() { return 1; }
+  PLENUM_HOST_DEVICE static int first_copy() { return 0; }
+  PLENUM_HOST_DEVICE static bool coaligned() { return false; }
+  PLENUM_HOST_DEVICE const std::byte* source(int /*which*/) const { return from; }
+  PLENUM_HOST_DEVICE std::byte* destination(int /*which*/) const { return to; }
+  PLENUM_HOST_DEVICE std::size_t length(int /*which*/) const { return bytes; }
+};
+
 /// Elements in a row, within a buffer. A call that only moves data counts in bytes.
 struct segment {
   std::size_t offset = 0;

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <plenum/detail/comm/handle.hpp>
+
+#include <concepts>
 #include <memory>
 #include <utility>
 
@@ -7,14 +10,20 @@ namespace plenum {
 
 template <class Space, class... Transports>
 class communicator;
-struct options;
+
+namespace transport {
+struct p2p;
+}  // namespace transport
 
 namespace detail {
 
-class rank_state;
 class rendezvous;
 
-/// The library's way into its public classes.
+/// Whether a communicator's ranks may be in several processes. If not, its calls compile faster.
+template <class... Transports>
+inline constexpr bool is_multi_process = !(std::derived_from<Transports, transport::p2p> && ...);
+
+/// The library's way to the private members of its public classes.
 struct access {
   /// Calls a private constructor.
   template <class Handle, class Held>
@@ -23,9 +32,13 @@ struct access {
   }
 
   template <class Comm>
+  static const rank_handle& handle(const Comm& comm) noexcept {
+    return comm.rank_;
+  }
+
+  template <class Comm>
   static const std::shared_ptr<rank_state>& state(const Comm& comm) {
-    comm.state();
-    return comm.state_;
+    return comm.rank_.state();
   }
 
   /// The host communicator of the same ranks.
@@ -38,8 +51,8 @@ struct access {
     }
   }
 
-  /// Makes `comm` one of the ranks that meet at `world`. It is not inline, so that one file can
-  /// compile it for all.
+  /// Makes `comm` one of the ranks that meet at `world`. It is not inline, so that one `.cu` file
+  /// can instantiate it for files that nvcc does not compile.
   template <class Space, class... Transports, class... Extra>
   static void join(communicator<Space, Transports...>& comm, rendezvous& world,
                    const options& settings, const Extra&... extra);

@@ -3,6 +3,8 @@
 #include <plenum/core/options.hpp>
 #include <plenum/detail/bootstrap/launcher.hpp>
 #include <plenum/detail/bootstrap/rendezvous.hpp>
+#include <plenum/detail/device/kernel.cuh>
+#include <plenum/detail/device/kernel_loader.cuh>
 #include <plenum/detail/shm/ipc_lifetime.hpp>
 #include <plenum/detail/shm/island.hpp>
 #include <plenum/detail/topology/gpu_choice.hpp>
@@ -176,15 +178,11 @@ inline bool peer_access_works(rendezvous& ranks, const island& members) {
     check(
         cudaMemcpyAsync(to_send, rows.begin(), words * sizeof(unsigned), cudaMemcpyDefault, stream),
         "test peer access");
-    const auto copy = [&](unsigned* to,
-                          const unsigned* from) {  // NOLINT(readability-non-const-parameter)
-      void* arguments[] = {static_cast<void*>(&to), static_cast<void*>(&from)};
-      check(cudaLaunchKernel(&copy_words_kernel<unsigned>, 1, words, arguments, 0, stream),
-            "launch a kernel; is the program built for this GPU?");
-    };
+    const kernel copy(&copy_words_kernel<unsigned>);
+    kernel_loader::load_one(copy.address());
     for (int peer = 0; peer < size; ++peer) {
-      copy(row(peer, rank), to_send);
-      copy(row(rank, size + peer), row(peer, rank));
+      copy.launch({1, words, stream}, row(peer, rank), to_send);
+      copy.launch({1, words, stream}, row(rank, size + peer), row(peer, rank));
     }
   });
   ranks.barrier();

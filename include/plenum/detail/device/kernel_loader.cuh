@@ -1,57 +1,60 @@
 #pragma once
 
-#include <plenum/detail/device/kernels/collective.cuh>
-#include <plenum/detail/device/kernels/send_recv.cuh>
+#include <plenum/detail/device/entry_points.cuh>
 #include <plenum/detail/device/workspace.cuh>
 #include <plenum/detail/util/cuda.cuh>
 
 #include <cuda_runtime.h>
 
-#include <initializer_list>
 #include <iterator>
 
 namespace plenum::detail {
 
-/// Loading a kernel waits for those that are running, so it must not fall between the launches of
-/// two ranks. This loads a call's kernels beforehand, and remembers the latest that it has loaded.
+/// Loads a call's kernels before any rank launches one. CUDA loads lazily, and loading waits for
+/// running kernels, so a rank that loaded at its launch would deadlock with a peer's waiting
+/// kernel.
 class kernel_loader {
  public:
-  /// Loads onto the current GPU. Returns whether the code was built with `wait_for_prior_kernel`.
-  bool load(const kernel_set& kernels, int ranks) {
+  kernel_loader(int island_size, bool needs_fold)
+      : island_size_(island_size), needs_fold_(needs_fold) {}
+
+  /// Loads onto the current GPU. Returns whether the kernels support programmatic dependent launch.
+  bool load(const kernel_table& kernels) {
     for (const entry& known : latest_) {
-      if (known.kernels == &kernels) return known.awaits;
+      if (known.kernels == &kernels) return known.may_start_early;
     }
-    const relaxed_capture_scope relaxed;
-    if (ranks > message_table::inline_entries / 2)
-      architecture_of(device_workspace::table_filler());
-    bool awaits = true;
-    for (const void* kernel : {kernels.packets, kernels.direct, kernels.fused}) {
-      if (kernel != nullptr && architecture_of(kernel) < 90) awaits = false;
+    if (island_size_ > message_table::inline_entries / 2)
+      load_one(device_workspace::table_filler().address());
+    if (needs_fold_ && kernels.fold.address() != nullptr) load_one(kernels.fold.address());
+    bool may_start_early = true;
+    for (const void* const next :
+         {kernels.one_shot.address(), kernels.two_shot.address(), kernels.single_launch.address(),
+          kernels.table_one_shot.address(), kernels.table_two_shot.address(),
+          kernels.table_single_launch.address(), kernels.device_counts.address(),
+          kernels.messages.address(), kernels.others[0], kernels.others[1]}) {
+      if (next != nullptr && load_one(next) < 90) may_start_early = false;
     }
-    latest_[loads_++ % std::size(latest_)] = {&kernels, awaits};
-    return awaits;
+    latest_[loads_++ % std::size(latest_)] = {&kernels, may_start_early};
+    return may_start_early;
   }
 
-  /// Loads one kernel onto the current GPU, and returns it.
-  static const void* loaded(const void* kernel) {
+  /// Loads one kernel onto the current GPU, and returns the architecture that it was compiled for.
+  static int load_one(const void* address) {
     const relaxed_capture_scope relaxed;
-    architecture_of(kernel);
-    return kernel;
-  }
-
- private:
-  struct entry {
-    const kernel_set* kernels;
-    bool awaits;
-  };
-
-  static int architecture_of(const void* kernel) {
     cudaFuncAttributes attributes{};
-    check(cudaFuncGetAttributes(&attributes, kernel),
+    check(cudaFuncGetAttributes(&attributes, address),
           "load a kernel; is the program built for this GPU?");
     return attributes.ptxVersion;
   }
 
+ private:
+  struct entry {
+    const kernel_table* kernels;
+    bool may_start_early;
+  };
+
+  int island_size_;
+  bool needs_fold_;
   entry latest_[64] = {};
   unsigned loads_ = 0;
 };

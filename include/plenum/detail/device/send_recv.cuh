@@ -3,9 +3,10 @@
 #include <plenum/core/stats.hpp>
 #include <plenum/detail/call/call.hpp>
 #include <plenum/detail/comm/message_end.hpp>
-#include <plenum/detail/device/engine.cuh>
+#include <plenum/detail/device/entry_points.cuh>
+#include <plenum/detail/device/gpu_context.cuh>
 #include <plenum/detail/device/kernels/send_recv.cuh>
-#include <plenum/detail/device/launch.cuh>
+#include <plenum/detail/device/launch_plan.hpp>
 #include <plenum/detail/device/stream_order.cuh>
 #include <plenum/detail/util/cuda.cuh>
 #include <plenum/detail/util/table.hpp>
@@ -49,22 +50,22 @@ class message_batch {
  public:
   message_batch(std::span<const issued_call> messages, std::span<device_message> ends,
                 bool shares_thread)
-      : rank_(static_cast<device_rank&>(*messages.front().rank)),
-        port_(rank_.port()),
+      : rank_(*messages.front().rank),
+        order_(rank_.gpu().order()),
         messages_(messages),
         ends_(ends),
         shares_thread_(shares_thread),
         done_{algorithm::direct, rank_.island().transport_name()} {}
 
-  device_rank& rank() const noexcept { return rank_; }
+  rank_state& rank() const noexcept { return rank_; }
 
   void open() {
-    port_.open(messages_);
-    port_.follow_previous(port_.stream());
+    order_.open(messages_);
+    order_.follow_previous(order_.stream());
     pair_own_messages(messages_, [&](rank_state& /*rank*/, const call& send, const call& receive) {
       copy(receive, send);
     });
-    bool has_neighbour = rank_.has_colocated_peers();
+    bool has_neighbour = rank_.gpu().launcher().has_colocated_peers();
     for (std::size_t i = 0; const issued_call& message : messages_) {
       device_message& next = ends_[i++];
       if (message.call->peer == rank_.rank()) continue;
@@ -75,8 +76,8 @@ class message_batch {
       done_.steps = 1;
     }
     // Before any peer can know of these messages, and so put a wait for them on a shared stream.
-    if (has_neighbour) record(port_.posted(), port_.stream());
-    port_.mark_launched();
+    if (has_neighbour) record(order_.posted(), order_.stream());
+    order_.mark_launched();
   }
 
   bool advance() {
@@ -94,7 +95,7 @@ class message_batch {
   }
 
   stats finish() {
-    port_.finish(messages_);
+    order_.finish(messages_);
     return done_;
   }
 
@@ -130,7 +131,7 @@ class message_batch {
       case phase::awaits_copy:
         if (!next.peer_has_finished()) break;
         rank_.error_state().throw_if_failed();
-        wait_for(port_.stream(), other_port(next).copied());
+        wait_for(order_.stream(), other_order(next).copied());
         next.finish();
         return phase::done;
       case phase::launched:
@@ -143,7 +144,7 @@ class message_batch {
 
   /// The signature, with this end's share of the rank's lanes for a limit.
   signature offer(signature message) const {
-    const layout& chosen = rank_.workspace().chosen_layout();
+    const layout& chosen = rank_.gpu().workspace().chosen_layout();
     unsigned stripes = chosen.shape.stripes;
     if (message.max_blocks != 0)
       stripes = std::min(stripes, static_cast<unsigned>(message.max_blocks));
@@ -156,8 +157,8 @@ class message_batch {
   static const message_end& other_end(const message_end& next) {
     return *static_cast<const device_message*>(next.theirs().of(next.number()).handle);
   }
-  static stream_order& other_port(const message_end& next) {
-    return static_cast<device_rank&>(other_end(next).rank()).port();
+  static stream_order& other_order(const message_end& next) {
+    return other_end(next).rank().gpu().order();
   }
 
   static bool shares_capture(const message_end& next) {
@@ -175,7 +176,7 @@ class message_batch {
   }
 
   void copy(const call& receive, const call& send) const {
-    copy_between_gpus(receive.buffers.output, send.buffers.input, send.input_bytes, port_.stream(),
+    copy_between_gpus(receive.buffers.output, send.buffers.input, send.input_bytes, order_.stream(),
                       receive.reachable && send.reachable);
   }
 
@@ -183,11 +184,11 @@ class message_batch {
     bool copied = false;
     for (const device_message& next : ends_) {
       if (next.state != phase::matched || !goes_by_events(next)) continue;
-      wait_for(port_.stream(), other_port(next).posted());
+      wait_for(order_.stream(), other_order(next).posted());
       copy(next.request(), other_end(next).request());
       copied = true;
     }
-    if (copied) record(port_.copied(), port_.stream());
+    if (copied) record(order_.copied(), order_.stream());
 
     std::vector<message_job> jobs;
     for (const device_message& next : ends_) {
@@ -195,7 +196,8 @@ class message_batch {
       jobs.push_back(plan(next));
       // A crew may share a stream, where its kernels would wait behind each other.
       const bool may_share = !next.request().signature.captured || shares_capture(next);
-      if (rank_.has_colocated_peers() && may_share) port_.use_side_stream(port_.posted());
+      if (rank_.gpu().launcher().has_colocated_peers() && may_share)
+        order_.use_side_stream(order_.posted());
     }
     if (!jobs.empty()) launch(jobs);
     for (device_message& next : ends_) {
@@ -206,7 +208,7 @@ class message_batch {
   }
 
   message_job plan(const message_end& next) {
-    const device_workspace& memory = rank_.workspace();
+    const device_workspace& memory = rank_.gpu().workspace();
     const layout& chosen = memory.chosen_layout();
     const call& request = next.request();
     const auto most =
@@ -229,19 +231,18 @@ class message_batch {
                       words <= std::size_t{most} * chosen.pair_shape.data_packets &&
                       job.bytes <= chosen.tuned.packet_limit * 4);
     if (job.by_packets) {
-      job.stripes =
-          grid::stripes_for(job.bytes,
-                            lesser(chosen.tuned.packet_lane_bytes,
-                                   chosen.pair_shape.data_packets * sizeof(std::uint32_t)),
-                            most);
+      job.stripes = stripes_for(job.bytes,
+                                lesser(chosen.tuned.packet_lane_bytes,
+                                       chosen.pair_shape.data_packets * sizeof(std::uint32_t)),
+                                most);
       job.stripe_units = ceil_div(words, job.stripes);
       note(algorithm::packets,
            std::max<std::size_t>(ceil_div(job.stripe_units, chosen.pair_shape.data_packets), 1),
-           grid::packet_threads(2 * job.stripe_units));
+           one_shot_threads(2 * job.stripe_units));
       return job;
     }
 
-    job.stripes = grid::stripes_for(job.bytes, 2 * chosen.tuned.direct_lane_bytes, most);
+    job.stripes = stripes_for(job.bytes, 2 * chosen.tuned.direct_lane_bytes, most);
     if (std::byte* const other = next.resolve()) {
       job.buffers = request.sends ? rank_buffers{request.buffers.input, other}
                                   : rank_buffers{other, request.buffers.output};
@@ -255,7 +256,7 @@ class message_batch {
       if (!request.sends) job.buffers.input = area;
     }
     note(algorithm::direct, 2 * job.rounds(job.stripes),
-         grid::direct_threads(job.slice, move_tile_bytes, job.stripes));
+         two_shot_threads(job.slice, move_tile_bytes, job.stripes));
     return job;
   }
 
@@ -266,23 +267,24 @@ class message_batch {
   }
 
   void launch(std::vector<message_job>& jobs) {
-    rank_.require_concurrency(shares_thread_);
-    const device_workspace& memory = rank_.workspace();
+    rank_.gpu().launcher().require_concurrency(shares_thread_);
+    const device_workspace& memory = rank_.gpu().workspace();
     unsigned blocks = 0;
     for (message_job& job : jobs) job.first_block = std::exchange(blocks, blocks + job.stripes);
     // Small blocks stay resident even where there are more than the rank's share.
     const bool crowded = blocks > memory.chosen_layout().shape.stripes;
-    const call& request = port_.request();
+    const call& request = order_.request();
     message_launch wave{memory.chosen_layout().pair_shape, static_cast<int>(jobs.size())};
     message_table entries;
-    done_.launches += 1 + memory.fill(entries, jobs.data(), wave.messages, port_.stream());
-    void* arguments[] = {const_cast<kernel_context*>(&memory.context()), &wave, &entries};
-    grid{launch_plan::kernels_of(request).direct, blocks, crowded ? 2 * warp_threads : threads_}
-        .launch(arguments, shared_tables::bytes(2), request.may_start_early, port_.stream());
+    done_.launches += 1 + memory.fill(entries, jobs.data(), wave.messages, order_.stream());
+    request.kernels->messages.launch(
+        {blocks, crowded ? 2 * warp_threads : threads_, order_.stream(), shared_tables::bytes(2),
+         request.may_start_early},
+        memory.context(), wave, entries);
   }
 
-  device_rank& rank_;
-  stream_order& port_;
+  rank_state& rank_;
+  stream_order& order_;
   std::span<const issued_call> messages_;
   std::span<device_message> ends_;
   bool shares_thread_;
@@ -294,9 +296,8 @@ class message_batch {
 };
 
 /// Carries the messages of any ranks of one island at once, from the calling thread.
-inline stats carry_on_device(std::span<const issued_call> messages) {
+inline stats send_recv_on_device(std::span<const issued_call> messages) {
   rank_state& first = *messages.front().rank;
-  first.error_state().throw_if_failed();
   check_own_messages(messages);
 
   std::vector<device_message> ends(messages.size());
@@ -307,7 +308,7 @@ inline stats carry_on_device(std::span<const issued_call> messages) {
     done += mine.size();
   }
   const auto each = [&](const auto& work) {
-    for (message_batch& next : ranks) next.rank().on_device([&] { work(next); });
+    for (message_batch& next : ranks) next.rank().gpu().on_device([&] { work(next); });
   };
 
   stats done;

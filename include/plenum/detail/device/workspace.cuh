@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/detail/bootstrap/rendezvous.hpp>
+#include <plenum/detail/device/kernel.cuh>
 #include <plenum/detail/device/kernel_timeline.cuh>
 #include <plenum/detail/device/kernels/params.cuh>
 #include <plenum/detail/device/kernels/send_recv.cuh>
@@ -77,6 +78,13 @@ class device_workspace {
 
   const region& scratch(int island_rank) const noexcept { return scratches_[island_rank]; }
   const kernel_context& context() const noexcept { return context_; }
+  /// The context for the kernel of the call with this number at the host barrier.
+  kernel_context context_of_call(std::uint64_t number) const noexcept {
+    kernel_context numbered = context_;
+    numbered.island.call = static_cast<std::uint32_t>(number) & island_view::call_mask;
+    return numbered;
+  }
+
   unsigned* tickets() const noexcept { return tickets_; }
   const layout& chosen_layout() const noexcept { return layout_; }
 
@@ -110,8 +118,8 @@ class device_workspace {
                          stream);
   }
 
-  static const void* table_filler() {
-    return reinterpret_cast<const void*>(&fill_table_kernel<table_chunk>);
+  static kernel<std::uint64_t*, table_chunk> table_filler() {
+    return &fill_table_kernel<table_chunk>;
   }
 
  private:
@@ -124,12 +132,8 @@ class device_workspace {
       const std::size_t length = lesser(sizeof(table_chunk), bytes - done);
       table_chunk part{};
       std::memcpy(&part, static_cast<const std::byte*>(entries) + done, length);
-      std::byte* to = overflow_entries_ + done;
-      void* arguments[] = {static_cast<void*>(&to), &part};
-      check(
-          cudaLaunchKernel(table_filler(), 1, static_cast<unsigned>(length / sizeof(std::uint64_t)),
-                           arguments, 0, stream),
-          "launch a kernel");
+      table_filler().launch({1, static_cast<unsigned>(length / sizeof(std::uint64_t)), stream},
+                            reinterpret_cast<std::uint64_t*>(overflow_entries_ + done), part);
     }
     return ceil_div(bytes, sizeof(table_chunk));
   }

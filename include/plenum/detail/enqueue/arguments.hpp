@@ -3,8 +3,9 @@
 #include <plenum/core/algorithm.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/stream.hpp>
+#include <plenum/detail/call/call.hpp>
 #include <plenum/detail/call/signature.hpp>
-#include <plenum/detail/comm/rank.hpp>
+#include <plenum/detail/comm/handle.hpp>
 #include <plenum/detail/util/call_site.hpp>
 #include <plenum/memory/offsets.hpp>
 #include <plenum/memory/space.hpp>
@@ -100,7 +101,7 @@ inline int limit_blocks(int asked, int communicators) {
 }
 
 /// What the arguments after a collective's buffers say, in whatever order they come.
-template <collective_code Code, bool Irregular, class Space, class... Arguments>
+template <const collective& Collective, bool Irregular, class Space, class... Arguments>
 struct arguments {
   template <argument_kind Kind>
   static constexpr int count = (0 + ... + (kind_of<Arguments>() == Kind ? 1 : 0));
@@ -125,16 +126,16 @@ struct arguments {
 
   static_assert(std::same_as<Space, host_space> || count<argument_kind::async> == 0,
                 "plenum: a device call takes no async; its stream orders it");
-  static_assert(Code != collective_code::barrier || count<argument_kind::stream> +
-                                                            count<argument_kind::async> +
-                                                            count<argument_kind::site> ==
-                                                        sizeof...(Arguments),
+  static_assert(Collective.work != island_work::none || count<argument_kind::stream> +
+                                                                count<argument_kind::async> +
+                                                                count<argument_kind::site> ==
+                                                            sizeof...(Arguments),
                 "plenum: barrier takes no argument but a stream, async or a source_location");
-  static_assert(pattern_of(Code).folds ||
+  static_assert(Collective.pattern.folds ||
                     count<argument_kind::operation> + count<argument_kind::reproducible> == 0,
                 "plenum: this call only moves data, and takes neither an operation nor "
                 "reproducible; every argument that is no stream or option counts as an operation");
-  static_assert(Code == collective_code::message || count<argument_kind::tag> == 0,
+  static_assert(Collective.work == island_work::message || count<argument_kind::tag> == 0,
                 "plenum: only send, recv and send_recv take a tag");
   static_assert(Irregular || count<argument_kind::offsets> == 0,
                 "plenum: only the _v calls take offsets");
@@ -143,7 +144,7 @@ struct arguments {
   static constexpr bool has_hooks =
       count<argument_kind::before> + count<argument_kind::after> + count<argument_kind::wire> != 0;
 
-  static_assert(!has_hooks || Code >= collective_code::all_reduce,
+  static_assert(!has_hooks || Collective.follows_pattern(),
                 "plenum: messages, barriers, plans and calls with device counts take no before, "
                 "after or wire");
 
@@ -192,8 +193,8 @@ struct arguments {
 
   /// Notes the rest in `request`.
   template <bool PerThread>
-  static void apply(call& request, const options& settings, const Arguments&... given) {
-    request.signature.collective = Code;
+  static void apply(call& request, const rank_handle& rank, const Arguments&... given) {
+    request.set_collective<Collective>();
     request.signature.irregular = Irregular;
     request.is_async = is_async;
     request.site = call_site(find<argument_kind::site>(request.site, given...));
@@ -207,7 +208,7 @@ struct arguments {
       if (count<argument_kind::max_blocks> != 0 && blocks < 1) {
         throw_invalid_argument("max_blocks is ", blocks, "; pass at least 1");
       }
-      request.signature.max_blocks = limit_blocks(blocks, settings.max_blocks);
+      request.signature.max_blocks = limit_blocks(blocks, rank.max_blocks());
     }
   }
 };

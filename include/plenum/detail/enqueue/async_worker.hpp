@@ -58,13 +58,13 @@ class async_calls {
 };
 
 /// Runs one rank's errands in their order, on a thread of its own.
-class async_worker final : public worker_queue {
+class async_worker {
  public:
   explicit async_worker(const rank_state& rank) : rank_(rank) {}
   async_worker(const async_worker&) = delete;
   async_worker& operator=(const async_worker&) = delete;
 
-  ~async_worker() override {
+  ~async_worker() {
     push(end_);
     thread_.join();
   }
@@ -78,13 +78,13 @@ class async_worker final : public worker_queue {
     changed_.notify_all();
   }
 
-  bool has_ended(const async_task& task, bool waits) override {
+  bool has_ended(const async_task& task, bool waits) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return task.has_ended || !waits; });
     return task.has_ended;
   }
 
-  void drain() override {
+  void drain() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [this] { return is_idle(); });
   }
@@ -139,23 +139,37 @@ class async_worker final : public worker_queue {
   exit_hook at_exit_{[this] { cancel(); }};
 };
 
-/// Hands an errand to the thread of its rank.
+/// Hands a task to the worker of its rank.
 inline void start_task(async_task& task) {
   rank_state& rank = task.calls.front().rank();
-  std::unique_ptr<worker_queue>& runner = rank.background();
-  if (!runner) runner = std::make_unique<async_worker>(rank);
-  static_cast<async_worker&>(*runner).push(task);
+  if (rank.worker() == nullptr) {
+    rank.set_worker(std::make_shared<async_worker>(rank), [](async_worker& own) { own.drain(); });
+  }
+  rank.worker()->push(task);
 }
 
-/// What a `request` knows of its call. In a group, that has no errand until the group closes.
+/// What a `request` knows of its call.
 struct request_state {
-  std::shared_ptr<async_task> task;
-  worker_queue* runner = nullptr;  ///< Null if the group has run the call itself.
+  std::shared_ptr<async_task> task;  ///< Null while the call waits in an open group.
+  async_worker* worker = nullptr;    ///< Null if a group has run the call on its own thread.
   owning_process owner;
 
   void follow(const std::shared_ptr<async_task>& started) {
     task = started;
-    runner = task->calls.front().rank().background().get();
+    worker = task->calls.front().rank().worker();
+  }
+
+  /// Throws the call's failure, if it has one.
+  bool has_ended(bool waits) const {
+    owner.require_current("request");
+    if (!task) {
+      throw_invalid_argument(
+          "this request's call was made in a group that is still open or was dropped; "
+          "wait for it after the group has closed");
+    }
+    if (worker != nullptr && !worker->has_ended(*task, waits)) return false;
+    if (task->failure) std::rethrow_exception(task->failure);
+    return true;
   }
 };
 

@@ -32,7 +32,7 @@ inline std::string_view reason_for(algorithm used, const call& made) {
   if (used == algorithm::packets) return "it is small enough for one step";
   if (used == algorithm::direct) return "it is too large for packets, or its elements are";
   if (made.signature.reproducible) return "the fastest between islands that keeps the rank order";
-  if (made.signature.collective == collective_code::all_reduce) {
+  if (made.work() == island_work::uniform) {
     return "the cost model's cheapest between islands for this size and operation";
   }
   return "the schedule between islands for such a call of this size";
@@ -61,14 +61,14 @@ class shown_batch {
   explicit shown_batch(std::span<const issued_call> calls) noexcept
       : calls_(calls),
         begin_(calls.front().rank->error_state().timeline() == nullptr ? 0 : timeline::now()) {
-    calls.front().rank->push_range(
-        calls.front().call->signature.pattern().name.data());  // NOLINT(*-stringview-data-usage)
+    calls.front().rank->local().push_range(
+        calls.front().call->collective->name.data());  // NOLINT(*-stringview-data-usage)
   }
   shown_batch(const shown_batch&) = delete;
   shown_batch& operator=(const shown_batch&) = delete;
 
   ~shown_batch() {
-    calls_.front().rank->pop_range();
+    calls_.front().rank->local().pop_range();
     if (begin_ != 0) add_to_timelines();
   }
 
@@ -92,14 +92,7 @@ inline stats run_as_they_are(std::span<const issued_call> calls) {
   const shown_batch shown(calls);
   if (first->own_algorithm != nullptr) first->own_algorithm->set_up(calls);
   for (const issued_call& next : calls) record_call(*next.rank, *next.call);
-  stats done;
-  if (first->is_message()) {
-    done = first->carry(calls);
-  } else if (calls.size() == 1) {
-    done = rank->run(*first);
-  } else {
-    rank->run_together(calls);
-  }
+  const stats done = rank->run(calls);
   if (rank->error_state().log().shows(logger::level::calls)) [[unlikely]] {
     log_calls(calls, done);
   }

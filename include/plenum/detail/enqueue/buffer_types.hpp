@@ -56,21 +56,4 @@ consteval bool check_buffer_types() {
   return false;
 }
 
-/// Refuses a buffer whose address cannot be that of `count` elements.
-inline void check_address(std::string_view role, const void* data, std::size_t count,
-                          std::size_t size, std::size_t alignment) {
-  if (count == 0) return;
-  if (data == nullptr)
-    throw_invalid_argument("the ", role, " has ", count, " elements at a null address");
-  if ((address_of(data) & (alignment - 1)) != 0) {
-    throw_invalid_argument("the ", role, " is not aligned to the ", alignment,
-                           " bytes that its elements need");
-  }
-  std::ptrdiff_t bytes = 0;
-  if (__builtin_mul_overflow(count, size, &bytes)) {
-    throw_invalid_argument("the ", role, " of ", count,
-                           " elements exceeds the address space; was a negative count passed?");
-  }
-}
-
 }  // namespace plenum::detail

@@ -3,6 +3,7 @@
 #include <plenum/detail/call/call.hpp>
 #include <plenum/detail/call/extents.hpp>
 #include <plenum/detail/comm/rank.hpp>
+#include <plenum/detail/enqueue/validate.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/table.hpp>
 
@@ -31,7 +32,7 @@ class deferred_call {
 
   rank_state& rank() const noexcept { return *rank_; }
   const call& request() const noexcept { return request_; }
-  void offer(std::uint32_t fused_calls) noexcept { request_.offer = fused_calls; }
+  void offer(std::uint32_t fused_calls) noexcept { request_.fusion_digest = fused_calls; }
   void copy_input_first() noexcept { request_.needs_input_copy = true; }
   issued_call issued() const noexcept { return {rank_.get(), &request_}; }
 
@@ -41,22 +42,5 @@ class deferred_call {
   std::shared_ptr<const void> reduction_;
   table<peer_extents> extents_;
 };
-
-/// Whether one of two calls writes a buffer that the other was passed.
-inline bool conflict(const call& a, const call& b) {
-  using bytes = std::span<const std::byte>;
-  const auto footprint = [](const call& one) {
-    const rank_buffers& passed = one.passes != nullptr ? one.callers : one.buffers;
-    const std::size_t scale = one.signature.narrowed ? 2 : 1;
-    return std::pair(bytes(passed.input, scale * one.input_bytes),
-                     bytes(passed.output, scale * one.output_bytes));
-  };
-  const auto meet = [](bytes x, bytes y) {
-    return overlap(x.data(), x.size(), y.data(), y.size());
-  };
-  const auto [a_reads, a_writes] = footprint(a);
-  const auto [b_reads, b_writes] = footprint(b);
-  return meet(a_writes, b_reads) || meet(b_writes, a_reads) || meet(a_writes, b_writes);
-}
 
 }  // namespace plenum::detail

@@ -29,7 +29,7 @@ class fused_calls {
     const auto interferes = [&](const issued_call& known) {
       return conflict(*known.call, request);
     };
-    return next.rank == calls_.front().rank && next.rank->packing_passes() != nullptr &&
+    return next.rank == calls_.front().rank && next.rank->local().packing_passes() != nullptr &&
            calls_.size() < most_fused_calls && is_packable(first) && is_packable(request) &&
            request.stream == first.stream &&
            request.signature.block_of(0) == first.signature.block_of(0) &&
@@ -57,10 +57,10 @@ class fused_calls {
     whole_.input_bytes = whole_.output_bytes = whole_.signature.bytes();
     std::byte* const packed = rank.temp_storage(whole_.input_bytes);
     whole_.buffers = {packed, packed};
-    whole_.passes = rank.packing_passes();
+    whole_.passes = rank.local().packing_passes();
     whole_.fused_from = calls_;
-    whole_.offer = 0;
-    rank.prepare(whole_);
+    whole_.fusion_digest = 0;
+    rank.local().prepare(whole_);
     return {&rank, &whole_};
   }
 
@@ -71,10 +71,9 @@ class fused_calls {
   /// A user's functor or an initial value may differ from call to call.
   static bool is_packable(const call& request) {
     const signature& what = request.signature;
-    return what.collective >= collective_code::all_reduce &&
-           what.collective <= collective_code::inclusive_scan && what.is_built_in() &&
-           what.element != element_code::user && what.bytes() <= most_bytes &&
-           request.passes == nullptr && !request.needs_input_copy;
+    return request.collective->follows_pattern() && !what.pattern().has_blocks() &&
+           !what.pattern().has_init && what.is_built_in() && what.element != element_code::user &&
+           what.bytes() <= most_bytes && request.passes == nullptr && !request.needs_input_copy;
   }
 
   std::vector<issued_call> calls_;

@@ -100,7 +100,8 @@ class group_scheduler final : public group_queue {
                            });
     };
     const deferred& other = calls_[index];
-    return other.request().is_message() && other.rank().family() == rank.family() &&
+    return other.request().is_message() &&
+           other.rank().communicator_id() == rank.communicator_id() &&
            collectives(other.rank(), index) == collectives(rank, calls_.size());
   }
 
@@ -148,10 +149,10 @@ class group_scheduler final : public group_queue {
     for (std::size_t index = 0; index < calls_.size(); ++index) {
       const rank_state& rank = calls_[index].rank();
       std::size_t which = 0;
-      while (which < families.size() && families[which].identity != rank.family()) ++which;
+      while (which < families.size() && families[which].identity != rank.communicator_id()) ++which;
       if (which == families.size()) {
-        families.push_back(
-            {rank.family(), std::vector<std::size_t>(static_cast<std::size_t>(rank.size()))});
+        families.push_back({rank.communicator_id(),
+                            std::vector<std::size_t>(static_cast<std::size_t>(rank.size()))});
       }
       family& known = families[which];
       std::size_t& collectives = known.collectives_of_rank[static_cast<std::size_t>(rank.rank())];
@@ -208,7 +209,7 @@ class group_scheduler final : public group_queue {
     }
     const deferred& leader = calls_[first.calls.front()];
     run(first);
-    if (count <= 2 || !leader.rank().has_accepted(leader.request().offer)) return 1;
+    if (count <= 2 || !leader.rank().barrier().all_fuse(leader.request().fusion_digest)) return 1;
 
     std::vector<issued_call> packed;
     packed.reserve(fusions.size());
@@ -248,7 +249,7 @@ class group_scheduler final : public group_queue {
     issued.reserve(next.calls.size());
     std::shared_ptr<async_task> outcome;
     for (const std::size_t index : next.calls) {
-      calls_[index].rank().catch_up();
+      calls_[index].rank().await_async_calls();
       issued.push_back(calls_[index].issued());
       if (const std::shared_ptr<request_state> awaited = calls_[index].awaited.lock()) {
         awaited->task = outcome = outcome ? outcome : std::make_shared<async_task>();

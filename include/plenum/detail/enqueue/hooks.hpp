@@ -1,9 +1,9 @@
 #pragma once
 
+#include <plenum/core/config.hpp>
 #include <plenum/detail/call/call.hpp>
 #include <plenum/detail/call/extents.hpp>
 #include <plenum/detail/call/signature.hpp>
-#include <plenum/detail/comm/rank.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/op/element.hpp>
 #include <plenum/op/hooks.hpp>
@@ -17,21 +17,6 @@
 
 namespace plenum::detail {
 
-/// Turns a call on floats into the same on elements of half their size.
-inline void narrow_call(call& request, element_code carried, rank_state& rank) {
-  request.signature.element = carried;
-  request.signature.element_bytes /= 2;
-  request.signature.narrowed = true;
-  request.input_bytes /= 2;
-  request.output_bytes /= 2;
-  request.used_input_bytes /= 2;
-  if (request.extents == nullptr || request.signature.pattern().folds) return;
-  for (auto& [given, taken] : std::span(rank.extents(), static_cast<std::size_t>(rank.size()))) {
-    given = {given.offset / 2, given.length / 2};
-    taken = {taken.offset / 2, taken.length / 2};
-  }
-}
-
 /// What a call's passes do.
 struct pass_effects {
   bool maps_input = false;
@@ -39,37 +24,13 @@ struct pass_effects {
   bool takes_index = false;  ///< Whether `after` may be told which element it replaces.
 };
 
-/// Points a call at the memory that its passes fill and drain. That is its output where it can be,
-/// and otherwise the rank's spare memory.
-inline void redirect(call& request, rank_state& rank, pass_effects effects) {
-  const signature& what = request.signature;
-  const bool has_output = call_extents(what, rank.size(), 0).has_output(rank.rank());
-  const bool has_blocks = what.pattern().has_blocks();
-  const bool overlaps = std::exchange(request.needs_input_copy, false);
-  // `after` may read the element that it replaces. Without an index it can know which that is only
-  // if there is just one, which the length of a `_v` call's output does not show.
-  const bool reads_output =
-      effects.takes_index || what.irregular || request.output_bytes == what.element_bytes;
-  const bool moves_output = effects.maps_output && (what.narrowed || reads_output || overlaps);
-  const bool moves_input =
-      effects.maps_input && (moves_output || overlaps || has_blocks || !has_output);
+/// Turns a call on floats into the same call on their wire format, whose elements are half as
+/// large.
+PLENUM_DECL void narrow_call(call& request, element_code carried, rank_state& rank);
 
-  request.callers = request.buffers;
-  if (!has_output) request.output_bytes = 0;
-  if (effects.maps_input && !moves_input) {
-    request.buffers.input = request.buffers.output;
-    request.input_bytes = request.output_bytes;
-  }
-  if (moves_input) request.input_bytes = request.used_input_bytes;
-
-  // A call without blocks runs in place there.
-  const std::size_t input_room = moves_input ? request.input_bytes : 0;
-  const std::size_t output_start = has_blocks ? round_up(input_room, 256) : 0;
-  std::byte* const temp_storage = rank.temp_storage(
-      std::max(input_room, moves_output ? output_start + request.output_bytes : 0));
-  if (moves_input) request.buffers.input = temp_storage;
-  if (moves_output) request.buffers.output = temp_storage + output_start;
-}
+/// Points a call at the memory that its prologue fills and its epilogue reads. That is its own
+/// output where possible, and otherwise the rank's temporary storage.
+PLENUM_DECL void redirect(call& request, rank_state& rank, pass_effects effects);
 
 /// A reduction with the hooks and the wire format of its call, in which a `T` travels as `Carried`.
 template <class Space, class Reduction, class T, class Carried, class Before, class After>
@@ -79,7 +40,7 @@ struct hooked_call {
   static constexpr bool maps_output = narrows || !std::same_as<After, unchanged>;
 
   static constexpr pass_effects effects{maps_input, maps_output,
-                                        backend<Space>::template may_take_index<After, T>()};
+                                        entry_points<Space>::template may_take_index<After, T>()};
 
   using inward = element_map<T, T, Carried, Before>;
   using outward = element_map<T, Carried, T, After>;
@@ -89,15 +50,15 @@ struct hooked_call {
   hooks<Before, After> own;
   int ranks;
 
-  template <collective_code Code>
+  /// Only an all-reduce `MayFuse` its hooks into its kernel.
+  template <bool MayFuse>
   static const passes* passes_for() {
     static const passes all = [] {
-      passes made{run, backend<Space>::template pass_program<inward, outward>()};
-      if constexpr (Code == collective_code::all_reduce && !narrows &&
-                    sizeof(typename Reduction::element) == sizeof(T) &&
+      passes made{run, entry_points<Space>::template pass_kernels<inward, outward>()};
+      if constexpr (MayFuse && !narrows && sizeof(typename Reduction::element) == sizeof(T) &&
                     sizeof(fused) <= passes::most_fused_bytes) {
-        made.fused_program = backend<Space>::template fused_program<fused>();
-        made.enlist = [](std::byte* to, int rank, const call& request) {
+        made.fused_kernels = entry_points<Space>::template fused_kernels<fused>();
+        made.add_hooks = [](std::byte* to, int rank, const call& request) {
           store_as(to, of(request).reduction);
           reinterpret_cast<fused*>(to)->of_ranks.set(static_cast<std::size_t>(rank),
                                                      of(request).own);
@@ -126,15 +87,15 @@ struct hooked_call {
           job.first = (request.extents[peer].*side).offset / parts;
           job.count = (request.extents[peer].*side).length / parts;
         }
-        if (job.count != 0) launches += backend<Space>::map(request, each, job, stream);
+        if (job.count != 0) launches += entry_points<Space>::map(request, each, job, stream);
       }
     };
-    if (when == pass::before && maps_input) {
+    if (when == pass::prologue && maps_input) {
       map(inward{self.own.before},
           {request.callers.input, const_cast<std::byte*>(request.buffers.input), 0,
            request.used_input_bytes / sizeof(Carried)},
           request.extents != nullptr && kind.splits_input, &peer_extents::given);
-    } else if (when == pass::after && maps_output) {
+    } else if (when == pass::epilogue && maps_output) {
       map(outward{self.own.after},
           {request.buffers.output, request.callers.output, 0,
            request.output_bytes / sizeof(Carried)},
@@ -145,3 +106,7 @@ struct hooked_call {
 };
 
 }  // namespace plenum::detail
+
+#if !defined(PLENUM_SEPARATE_COMPILATION)
+#include <plenum/detail/enqueue/hooks.ipp>
+#endif

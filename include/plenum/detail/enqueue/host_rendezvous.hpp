@@ -4,12 +4,18 @@
 #include <plenum/detail/call/call.hpp>
 #include <plenum/detail/comm/rank.hpp>
 #include <plenum/detail/enqueue/batch.hpp>
-#include <plenum/detail/init/in_process.hpp>
+#include <plenum/detail/host/entry_points.hpp>
+#include <plenum/detail/net/algorithms/select.hpp>
 #include <plenum/op/reduction.hpp>
 
 #include <cstddef>
 
 namespace plenum::detail {
+
+/// The all-gather by which the library sets things up.
+inline constexpr collective set_up_collective{.name = "all_gather",
+                                              .pattern = {.splits_output = true},
+                                              .between_islands = all_gather_between_islands};
 
 /// Lets all ranks of a communicator set something up, through calls of its host side.
 class host_rendezvous final : public rendezvous {
@@ -21,14 +27,15 @@ class host_rendezvous final : public rendezvous {
     call request;
     request.signature = {.count = bytes,
                          .element_bytes = 1,
-                         .collective = collective_code::all_gather,
+
                          .element = element_code::byte};
+    request.set_collective<set_up_collective>();
     request.buffers = {static_cast<const std::byte*>(mine), static_cast<std::byte*>(all)};
     request.input_bytes = request.used_input_bytes = bytes;
     request.output_bytes = bytes * static_cast<std::size_t>(size());
     const byte_copy copy;
     request.reduction = &copy;
-    request.program = backend<host_space>::table_program<byte_copy>();
+    entry_points<host_space>::bind<island_work::table, byte_copy>(request);
     const issued_call issued{&host_, &request};
     run_batch({&issued, 1});
   }

@@ -50,7 +50,7 @@ class input_copies {
       call& redirected = calls_[index] = *next.call;
       issued_[index++] = {&rank, &redirected};
       if (room_for(redirected) == 0) continue;
-      rank.copy_input(*next.call, room);
+      rank.local().copy_input(*next.call, room);
       redirected.buffers.input = room;
       redirected.input_bytes = redirected.used_input_bytes;
       room += room_for(redirected);

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <plenum/communicator/communicator.hpp>
 #include <plenum/core/stats.hpp>
 #include <plenum/detail/call/signature.hpp>
+#include <plenum/detail/comm/access.hpp>
 #include <plenum/detail/enqueue/arguments.hpp>
 #include <plenum/detail/enqueue/buffer_types.hpp>
 #include <plenum/detail/enqueue/hooks.hpp>
@@ -10,7 +10,7 @@
 #include <plenum/detail/enqueue/submit.hpp>
 #include <plenum/detail/enqueue/temporaries.hpp>
 #include <plenum/detail/enqueue/validate.hpp>
-#include <plenum/detail/enqueue/validate_v.hpp>
+#include <plenum/detail/host/entry_points.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/op/operation.hpp>
 #include <plenum/op/reduction.hpp>
@@ -24,16 +24,16 @@ namespace plenum::detail {
 
 /// The reduction that a collective runs on elements of `T` for a canonical operation. Only an
 /// exclusive scan has an `initial`.
-template <collective_code Code, class T, class Op, class Initial>
+template <const collective& Collective, class T, class Op, class Initial>
 auto reduction_for(const Op& op, [[maybe_unused]] const Initial& initial) {
-  if constexpr (!pattern_of(Code).folds) {
+  if constexpr (!Collective.pattern.folds) {
     return byte_copy{};
   } else {
     using whole = decltype(reduction_of<T>(op));
-    if constexpr (Code == collective_code::inclusive_scan) {
-      return inclusive_prefix<whole>{reduction_of<T>(op)};
-    } else if constexpr (Code != collective_code::exclusive_scan) {
+    if constexpr (!Collective.pattern.is_scan) {
       return reduction_of<T>(op);
+    } else if constexpr (!Collective.pattern.has_init) {
+      return inclusive_prefix<whole>{reduction_of<T>(op)};
     } else if constexpr (sizeof(typename whole::element) == sizeof(T)) {
       exclusive_prefix<whole> scan{reduction_of<T>(op), {}};
       store_as(scan.initial.bytes(), initial);
@@ -46,37 +46,33 @@ auto reduction_for(const Op& op, [[maybe_unused]] const Initial& initial) {
   }
 }
 
-/// Gives a call the entry points for its reduction.
-template <collective_code Code, class Reduction, class Space, class... Transports>
-void compile(call& request) {
+/// Gives a call the entry points for its reduction. Where ranks may be in several processes, a
+/// collective that folds also needs to fold a few vectors at a time.
+template <const collective& Collective, class Reduction, class Space, class... Transports>
+void bind_reduction(call& request) {
+  constexpr pattern kind = Collective.pattern;
   request.shape = reduction_shape::of<Reduction>();
-  if constexpr (Code == collective_code::all_reduce) {
-    request.program = backend<Space>::template program<Reduction>();
+  if constexpr (!is_multi_process<Transports...> || !kind.folds) {
+    entry_points<Space>::template bind<Collective.work, Reduction>(request);
+  } else if constexpr (kind.is_scan && !kind.has_init) {
+    entry_points<Space>::template bind<Collective.work, Reduction, base_of<Reduction>>(request);
   } else {
-    request.program = backend<Space>::template table_program<Reduction>();
-  }
-  if constexpr (stays_in_process<Transports...> || !pattern_of(Code).folds) {
-    return;
-  } else if constexpr (Code == collective_code::inclusive_scan) {
-    request.fold = multi_process_backend<Space>::template fold<base_of<Reduction>>();
-  } else {
-    request.fold = multi_process_backend<Space>::template fold<Reduction>();
+    entry_points<Space>::template bind<Collective.work, Reduction, Reduction>(request);
   }
 }
 
-template <collective_code Code, class Space, class Op, class T, class Carried>
+template <const collective& Collective, class Space, class Op, class T, class Carried>
 consteval bool check_operation() {
   if constexpr (!std::same_as<T, Carried>) {
     constexpr bool fits = std::same_as<T, float> && one_of<Carried, __half, __nv_bfloat16> &&
-                          built_in_operation<canonical_t<T, Op>> &&
-                          Code != collective_code::exclusive_scan;
+                          built_in_operation<canonical_t<T, Op>> && !Collective.pattern.has_init;
     static_assert(fits,
                   "plenum: wire<T> sends floats as __nv_bfloat16 or __half, under a built-in "
                   "operation, and not in exclusive_scan");
     if (!fits) return false;
   }
-  if constexpr (pattern_of(Code).folds) {
-    constexpr bool fits = backend<Space>::template can_run<Op, T>();
+  if constexpr (Collective.pattern.folds) {
+    constexpr bool fits = entry_points<Space>::template can_run<Op, T>();
     static_assert(
         fits,
         "plenum: the operation does not fit the element type; a functor must be copyable, take "
@@ -87,26 +83,28 @@ consteval bool check_operation() {
 }
 
 /// What every collective with buffers does: checks its arguments, erases its types, and submits it.
-template <collective_code Code, bool Irregular, bool PerThread, class Space, class... Transports,
-          class In, class Out, class Initial, class... Arguments>
-auto issue(communicator<Space, Transports...>& comm, In&& in, Out&& out, extents shape,
-           const Initial& initial, const Arguments&... given) {
-  using parsed = arguments<Code, Irregular, Space, Arguments...>;
-  using result = std::conditional_t<has_async<Arguments...>, request, stats>;
+template <const collective& Collective, bool Irregular, bool PerThread, class Space,
+          class... Transports, class In, class Out, class Initial, class... Arguments>
+auto make_call(communicator<Space, Transports...>& comm, In&& in, Out&& out, call_shape shape,
+               const Initial& initial, const Arguments&... given) {
+  using parsed = arguments<Collective, Irregular, Space, Arguments...>;
+  using result = result_of_call<has_async<Arguments...>>;
   // The buffers are judged first: a second one that is none would pass for a wrong option.
   // NOLINTNEXTLINE(bugprone-branch-clone)
   if constexpr (!check_buffer_types<Space, input_type<In, Out>, Out>()) {
     return result();
   } else if constexpr (!check_operation<
-                           Code, Space, typename parsed::operation_type, buffer_element_t<Out>,
+                           Collective, Space, typename parsed::operation_type,
+                           buffer_element_t<Out>,
                            typename parsed::template carried<buffer_element_t<Out>>>()) {
     return result();
   } else {
     using value = buffer_element_t<Out>;
-    const auto& rank = access::state(comm);
+    const rank_handle& rank = access::handle(comm);
+    [[maybe_unused]] rank_state& state = *rank.state();
     using carried = typename parsed::template carried<value>;
     const typename parsed::operation_type& given_op = parsed::operation(given...);
-    auto reduction = reduction_for<Code, carried>(canonical<value>(given_op), initial);
+    auto reduction = reduction_for<Collective, carried>(canonical<value>(given_op), initial);
     temporaries owned(parsed::is_async);
     const auto [input, output] = owned.elements_of(std::forward<In>(in), std::forward<Out>(out));
 
@@ -115,13 +113,13 @@ auto issue(communicator<Space, Transports...>& comm, In&& in, Out&& out, extents
     sign_types<value>(made->signature, given_op);
     made->buffers = {reinterpret_cast<const std::byte*>(input.data()),
                      reinterpret_cast<std::byte*>(output.data())};
-    compile<Code, decltype(reduction), Space, Transports...>(*made);
-    parsed::template apply<PerThread>(*made, rank->island().settings(), given...);
-    if constexpr (Code == collective_code::exclusive_scan) {
+    bind_reduction<Collective, decltype(reduction), Space, Transports...>(*made);
+    parsed::template apply<PerThread>(*made, rank, given...);
+    if constexpr (Collective.pattern.has_init) {
       made->signature.root = sign_init(initial);
     }
 
-    if (pattern_of(Code).folds && !std::same_as<value, carried>) {
+    if (Collective.pattern.folds && !std::same_as<value, carried>) {
       made->shape.element_bytes = sizeof(value);
     }
     shape.offsets = parsed::offsets_of(given...);
@@ -129,9 +127,9 @@ auto issue(communicator<Space, Transports...>& comm, In&& in, Out&& out, extents
     shape.output = output.size();
     shape.alignment = alignof(value);
     if constexpr (Irregular) {
-      shape_irregular(*made, shape, *rank);
+      validate_v(*made, shape, state);
     } else {
-      shape_regular(*made, shape, rank->rank(), rank->size());
+      validate_regular(*made, shape, rank.rank(), rank.size());
     }
     if constexpr (!parsed::has_hooks) {
       return submit<parsed::is_async>(rank, made, reduction, owned.owner());
@@ -139,12 +137,12 @@ auto issue(communicator<Space, Transports...>& comm, In&& in, Out&& out, extents
       const auto own = parsed::hooks_of(given...);
       using whole = hooked_call<Space, decltype(reduction), value, carried, decltype(own.before),
                                 decltype(own.after)>;
-      rank->prepare(*made);  // with the caller's buffers
-      if constexpr (whole::narrows) narrow_call(*made, element_code_of<carried>(), *rank);
+      rank.prepare(*made);  // with the caller's buffers
+      if constexpr (whole::narrows) narrow_call(*made, element_code_of<carried>(), state);
       made->shape = reduction_shape::of<decltype(reduction)>();
-      made->passes = whole::template passes_for<Code>();
-      redirect(*made, *rank, whole::effects);
-      return submit<parsed::is_async>(rank, made, whole{reduction, own, rank->size()},
+      made->passes = whole::template passes_for<Collective.work == island_work::uniform>();
+      redirect(*made, state, whole::effects);
+      return submit<parsed::is_async>(rank, made, whole{reduction, own, rank.size()},
                                       owned.owner());
     }
   }

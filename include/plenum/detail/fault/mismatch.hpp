@@ -17,14 +17,14 @@ namespace plenum::detail {
 inline error describe_misdelivery(int from, const signature& sent, int to,
                                   const signature& expected) {
   const auto describe = [](const signature& block) {
-    const bool is_message = block.collective == collective_code::message;
-    return concat(block.count, " x ", name_element(block),
-                  is_message ? concat(" with tag{", block.root, "}")
-                             : " in " + std::string(block.pattern().name),
-                  block.irregular ? "_v" : "", block.captured ? " in a graph capture" : "",
-                  block.algorithm == algorithm::automatic
-                      ? ""
-                      : concat(" by algorithm::", plenum::to_string(block.algorithm)));
+    const bool is_message = block.collective.work == island_work::message;
+    return concat(
+        block.count, " x ", name_element(block),
+        is_message ? concat(" with tag{", block.root, "}") : " in " + name_collective(block),
+        block.captured ? " in a graph capture" : "",
+        block.algorithm == algorithm::automatic
+            ? ""
+            : concat(" by algorithm::", plenum::to_string(block.algorithm)));
   };
   return {errc::mismatch,
           concat("rank ", from, " sends ", describe(sent), " to rank ", to, ", which expects ",

@@ -66,6 +66,4 @@ void host_fold(const fold_job& job, const void* erased) {
   }
 }
 
-using host_fold_function = void (*)(const fold_job&, const void*);
-
 }  // namespace plenum::detail

@@ -3,7 +3,7 @@
 #include <plenum/core/stats.hpp>
 #include <plenum/detail/call/call.hpp>
 #include <plenum/detail/comm/message_end.hpp>
-#include <plenum/detail/host/engine.hpp>
+#include <plenum/detail/host/worker.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/host_copy.hpp>
 #include <plenum/detail/util/table.hpp>
@@ -39,7 +39,6 @@ class host_message : public message_end {
 
   static constexpr std::size_t most_ring_bytes = 256 * kibibyte;
 
-  const host_rank& host() const { return static_cast<const host_rank&>(rank()); }
   std::size_t bytes() const { return request().signature.bytes(); }
   bool is_short() const { return bytes() <= rank().mail().slot_bytes(); }
   std::byte* slot() const { return rank().mail().slot(from(), to(), number()); }
@@ -55,8 +54,9 @@ class host_message : public message_end {
     if (leaves_it) host_copy(slot(), request().buffers.input, bytes());
     const buffer_handles exported =
         is_short() ? buffer_handles{} : rank().export_buffers(request());
+    const bool may_expose = request().sends && !leaves_it && rank().ipc() != nullptr;
     void* const exposed =
-        request().sends && !leaves_it ? host().expose(request(), exported) : nullptr;
+        may_expose ? rank().ipc()->expose(request().buffers.input, bytes(), exported) : nullptr;
     if (request().sends || !is_short()) post({request().signature, exported, exposed});
     phase_ = phase::posted;
     return !leaves_it || close();
@@ -76,8 +76,8 @@ class host_message : public message_end {
     } else if (source_ != nullptr) {
       phase_ = phase::resolved;
     } else {
-      host().fetch(peer(), request().buffers.output, static_cast<const std::byte*>(exposed),
-                   bytes());
+      rank().ipc()->cma.fetch(peer(), request().buffers.output,
+                              static_cast<const std::byte*>(exposed), bytes());
       return close();
     }
     return true;
@@ -96,15 +96,16 @@ class host_message : public message_end {
 
   bool stage() {
     if (moved_ == bytes()) return await_receiver();
-    const std::span scratch = host().scratch(from());
+    const staging_buffers& scratch = rank().ipc()->scratch;
     const std::size_t room =
-        lesser(most_ring_bytes, scratch.size() / static_cast<std::size_t>(rank().island_size()));
+        lesser(most_ring_bytes, scratch.bytes() / static_cast<std::size_t>(rank().island_size()));
     const std::size_t own = mine().staged.load();
     const std::size_t ready = theirs().staged.load() + (request().sends ? room : 0) - own;
     const std::size_t length = std::min({ready, bytes() - moved_, room - own % room, room / 8});
     if (length == 0) return false;
 
-    std::byte* const place = scratch.data() + static_cast<std::size_t>(to()) * room + own % room;
+    std::byte* const place =
+        scratch.of(from()) + static_cast<std::size_t>(to()) * room + own % room;
     host_copy(request().sends ? place : request().buffers.output + moved_,
               request().sends ? request().buffers.input + moved_ : place, length);
     mine().staged.store(own + length, std::memory_order_release);
@@ -126,7 +127,7 @@ inline void copy_own_host_messages(std::span<const issued_call> messages) {
 }
 
 /// Carries the messages of any ranks of one island at once, on the calling thread.
-inline stats carry_on_host(std::span<const issued_call> messages) {
+inline stats send_recv_on_host(std::span<const issued_call> messages) {
   rank_state& first = *messages.front().rank;
   first.error_state().throw_if_failed();
   copy_own_host_messages(messages);

@@ -1,95 +1,62 @@
 #pragma once
 
+#include <plenum/core/config.hpp>
+#include <plenum/core/options.hpp>
 #include <plenum/detail/bootstrap/rendezvous.hpp>
-#include <plenum/detail/comm/rank.hpp>
-#include <plenum/detail/control/local_shrink.hpp>
-#include <plenum/detail/fault/membership.hpp>
-#include <plenum/detail/host/engine.hpp>
-#include <plenum/detail/host/send_recv.hpp>
-#include <plenum/detail/shm/island.hpp>
-#include <plenum/detail/topology/peer_table.hpp>
-#include <plenum/memory/host_memory.hpp>
+#include <plenum/detail/comm/handle.hpp>
 #include <plenum/memory/space.hpp>
-#include <plenum/op/hooks.hpp>
-#include <plenum/op/operation.hpp>
+#include <plenum/transport/detail/erased.hpp>
 
-#include <cstddef>
-#include <memory>
+#include <functional>
 #include <span>
-#include <utility>
+#include <vector>
 
 namespace plenum::detail {
 
-template <>
-struct backend<host_space> {
-  static std::shared_ptr<island> settle(rendezvous& world, peer_table job,
-                                        const options& settings) {
-    return std::make_shared<island>(world, std::move(job), settings, allocate_host, false);
-  }
-
-  static std::shared_ptr<rank_state> join(std::shared_ptr<island> members, rendezvous& world) {
-    return std::make_shared<host_rank>(std::move(members), world);
-  }
-
-  /// Threads see each other on the board.
-  static void link_up(island& /*members*/, rendezvous& /*world*/) {}
-
-  static void shrink(island& members, const membership& survivors, const options& /*settings*/,
-                     const join_function& join) {
-    local_shrink::run(members.error_state(), survivors, join);
-  }
-
-  template <class Op, class T>
-  static consteval bool can_run() {
-    return operation<Op, T>;
-  }
-
-  template <class Hook, class T>
-  static consteval bool may_take_index() {
-    return takes_index<Hook, T>;
-  }
-
-  template <class Reduction>
-  static const void* program() {
-    static constexpr host_program entry_points = host_program::of<Reduction>();
-    return &entry_points;
-  }
-
-  template <class Reduction>
-  static const void* table_program() {
-    static constexpr host_program entry_points = host_program::of_table<Reduction>();
-    return &entry_points;
-  }
-
-  template <class Map>
-  static std::size_t map(const call& /*request*/, const Map& each, const map_job& job,
-                         stream_handle /*stream*/) {
-    host_map(each, job);
-    return 0;
-  }
-
-  template <class Inward, class Outward>
-  static const void* pass_program() {
-    return nullptr;
-  }
-
-  template <class Hooked>
-  static const void* fused_program() {
-    return nullptr;
-  }
-
-  template <class Copy>
-  static const void* message_program() {
-    return nullptr;
-  }
-
-  static stats carry(std::span<const issued_call> messages) { return carry_on_host(messages); }
-
-  /// The meeting is all of a barrier.
-  template <class Reduction>
-  static const void* barrier_program() {
-    return nullptr;
-  }
+/// What joining gives one rank of a communicator.
+struct joined_rank {
+  rank_handle rank;
+  rank_handle host_side = {};  ///< The `host()` of a device rank.
 };
 
+/// Makes the ranks of a space. There is a specialization for ranks that stay in one process, which
+/// needs no sockets, and one for ranks that may not.
+template <class Space, bool MultiProcess>
+struct initializer {
+  static_assert(MultiProcess || sizeof(Space) == 0,
+                "plenum: device communicators are made and called from files that nvcc compiles; "
+                "include <plenum/plenum.cuh>");
+  static_assert(!MultiProcess || sizeof(Space) == 0,
+                "plenum: transports other than transport::p2p need <plenum/plenum.hpp>, and on the "
+                "device <plenum/plenum.cuh>");
+};
+
+template <>
+struct initializer<host_space, false> {
+  PLENUM_DECL static joined_rank join(rendezvous& world, const options& settings,
+                                      std::span<const any_transport> transports);
+
+  // These find the ranks of the new communicator, and run `join` with their rendezvous.
+  PLENUM_DECL static void split(rank_state& parent, int color, int key, const options& settings,
+                                const join_function& join);
+  PLENUM_DECL static void shrink(rank_state& parent, const std::vector<int>& without,
+                                 const options& settings, const join_function& join);
+};
+
+/// Checks the options of a communicator whose `ranks` are all in this process.
+PLENUM_DECL void validate_local(const options& settings, int ranks);
+
+/// Runs `join` for each of `ranks` ranks at once, on new threads.
+PLENUM_DECL void join_on_threads(int ranks, const join_function& join);
+
+/// Runs `body` for each rank at once, on a new thread whose current GPU is the rank's. If one
+/// throws, this aborts the others. `handle_of` gives the rank that a body's communicator holds at
+/// that moment.
+PLENUM_DECL void run_rank_threads(int ranks, const std::function<rank_handle(int)>& handle_of,
+                                  const std::function<void(int)>& body);
+
 }  // namespace plenum::detail
+
+#if !defined(PLENUM_SEPARATE_COMPILATION)
+#include <plenum/detail/init/in_process.ipp>
+#endif

@@ -1,109 +1,91 @@
 #pragma once
 
-#include <plenum/detail/bootstrap/rendezvous.hpp>
+#include <plenum/detail/comm/engine.hpp>
 #include <plenum/detail/comm/rank.hpp>
-#include <plenum/detail/host/fold.hpp>
+#include <plenum/detail/host/entry_points.hpp>
 #include <plenum/detail/host/team.hpp>
 #include <plenum/detail/net/algorithms/executor.hpp>
-#include <plenum/detail/net/algorithms/pairwise.hpp>
+#include <plenum/detail/net/between_islands.hpp>
 #include <plenum/detail/net/framing.hpp>
 #include <plenum/detail/net/send_recv.hpp>
-#include <plenum/detail/shm/island.hpp>
 #include <plenum/detail/shm/staging_buffers.hpp>
-#include <plenum/detail/util/bytes.hpp>
 #include <plenum/memory/host_memory.hpp>
 
 #include <algorithm>
 #include <cstddef>
-#include <memory>
 #include <span>
-#include <utility>
 
 namespace plenum::detail {
 
-/// A host rank of a job with several islands. The calling thread does all its work.
-class networked_host_rank final : public rank_state, private executor {
+/// Runs the host calls of a job with several islands. The calling thread does all the work.
+class host_net_engine final : public net_engine, private executor {
  public:
-  networked_host_rank(const std::shared_ptr<detail::island>& shared, rendezvous& world)
-      : rank_state(shared, shared->among(world)),
-        scratch_(
-            island().share(island().among(world),
-                           allocate_host(island().settings().scratch_bytes, island().users()))),
-        setup_barrier_(island().share_one(island().among(world), allocate_host,
-                                          host_barrier::bytes(island().peer_table())),
-                       island().backoff_wait()),
-        framing_(world, island()) {}
+  /// All ranks of the job construct it together.
+  host_net_engine(rank_state& rank, rendezvous& world)
+      : rank_(rank),
+        scratch_(rank.island().share(
+            rank.island().among(world),
+            allocate_host(rank.island().settings().scratch_bytes, rank.island().users()))),
+        framing_(world, rank.island()) {}
 
-  region allocate(std::size_t bytes) override {
-    return allocate_host(bytes, sharing_scope::process);
+  stats run(batch calls) override {
+    if (calls.front().call->is_message()) check_own_messages(calls);
+    return run_on_rank_threads(calls,
+                               [](batch mine) { return mine.front().rank->net().run_own(mine); });
   }
 
-  stats run(const call& request) override {
-    return guarded([&] {
-      request_ = &request;
-      request.run_pass(pass::before);
-      if (island_size() > 1 || request.signature.irregular) {
-        announce(request, {});
-        barrier().release();
-        await_agreement(request);
-      }
-      framing_.begin(request.signature);
-      if (request.own_algorithm != nullptr) {
-        exchange({});
-        return perform(request, nullptr);
-      }
-      const island_scratch scratch{scratch_.starts(), scratch_.starts(), scratch_.bytes()};
-      const stats done = run_across({*this, island().peer_table().places(), scratch,
-                                     request.signature, request.shape, request.buffers,
-                                     own_extents_of(request), island().peer_table().round_bytes()});
-      request.run_pass(pass::after);
-      return done;
-    });
-  }
-
-  /// Carries the messages of any ranks of this one's family at once.
-  static stats carry(std::span<const issued_call> messages) {
-    return for_each_rank(messages, [](std::span<const issued_call> mine) {
-      auto& self = static_cast<networked_host_rank&>(*mine.front().rank);
-      return self.guarded([&] { return exchange_messages(self, mine); });
-    });
-  }
-
- private:
-  template <class Work>
-  stats guarded(const Work& work) {
+  stats run_own(batch mine) override {
     try {
-      stats done = work();
+      const call& first = *mine.front().call;
+      stats done = first.is_message() ? exchange_messages(*this, mine) : run_collective(first);
       done.transport = framing_.transport_name();
       return done;
     } catch (const error& cause) {
-      error_state().fail(cause);
+      rank_.error_state().fail(cause);
       framing_.hang_up();
-      error_state().throw_failure();
+      rank_.error_state().throw_failure();
     } catch (...) {
-      error_state().fail(
-          error(errc::aborted, concat("the functor threw on rank ", rank()), {rank()}));
+      rank_.error_state().fail(
+          {errc::aborted, concat("the functor threw on rank ", rank_.rank()), {rank_.rank()}});
       framing_.hang_up();
       throw;
     }
+  }
+
+ private:
+  stats run_collective(const call& request) {
+    request_ = &request;
+    request.run_pass(pass::prologue);
+    if (rank_.island_size() > 1 || request.signature.irregular) {
+      rank_.barrier().announce(request, {});
+      rank_.barrier().release();
+      rank_.barrier().await_agreement(request);
+    }
+    framing_.begin(request.signature);
+    const stats done = run_between_islands(
+        {&rank_, &request}, *this, {scratch_.starts(), scratch_.starts(), scratch_.bytes()});
+    request.run_pass(pass::epilogue);
+    return done;
   }
 
   /// Small enough to be combined from the cache, while the sockets' buffers keep the link busy.
   static constexpr std::size_t piece_bytes = 256 * kibibyte;
 
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
-    if (bytes != 0) thread_team(island().backoff_wait()).copy(to, from, bytes);
+    if (bytes != 0) thread_team(rank_.island().backoff_wait()).copy(to, from, bytes);
   }
 
   void fold(const fold_job& job) override {
     if (job.count != 0) {
-      const traced step(error_state().timeline(), activity::reduce,
+      const traced step(rank_.error_state().timeline(), activity::reduce,
                         job.count * request_->part_bytes());
-      (*static_cast<const host_fold_function*>(request_->fold))(job, request_->reduction);
+      request_->program->fold(job, request_->reduction);
     }
   }
 
-  void meet_island() override { setup_barrier_.compare({}); }
+  void meet_island() override {
+    rank_.step_barrier().compare({.collective = id_of<step_barrier_collective>});
+  }
 
   void exchange_all(std::span<const exchange_job> jobs) override { framing_.exchange_all(jobs); }
 
@@ -122,9 +104,8 @@ class networked_host_rank final : public rank_state, private executor {
     }
   }
 
+  rank_state& rank_;
   staging_buffers scratch_;
-  host_barrier
-      setup_barrier_;  ///< For the steps within a call, which have no numbers among the calls.
   region arrivals_ = allocate_host(piece_bytes, sharing_scope::process);
   framing_layer framing_;
   const call* request_ = nullptr;

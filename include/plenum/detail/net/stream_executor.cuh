@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/detail/comm/rank.hpp>
+#include <plenum/detail/device/entry_points.cuh>
 #include <plenum/detail/device/kernels/net.cuh>
 #include <plenum/detail/net/algorithms/executor.hpp>
 #include <plenum/detail/net/bounce_buffer.hpp>
@@ -21,18 +22,21 @@ namespace plenum::detail {
 /// Enqueues one call's copies, folds and exchanges on a stream.
 class stream_executor final : public executor {
  public:
-  static const void* copier() { return reinterpret_cast<const void*>(&copy_kernel<proxy::order>); }
+  static auto copier() { return kernel(&copy_kernel<proxy::order>); }
 
-  /// `barrier` is a call of `local_peers`, on the stream that is to be used.
-  stream_executor(const call& request, const proxy& network, rank_state& local_peers,
-                  const call& barrier)
-      : request_(request),
+  stream_executor(rank_state& rank, const call& request, const proxy& network, cudaStream_t stream)
+      : rank_(rank),
+        request_(request),
         proxy_(network),
-        local_peers_(local_peers),
-        barrier_(barrier),
-        stream_(barrier.stream),
-        abort_flags_{local_peers.error_state().status_block().abort_flags(),
-                     1 + local_peers.island_size()} {}
+        stream_(stream),
+        abort_flags_{rank.error_state().status_block().abort_flags(), 1 + rank.island_size()} {
+    barrier_.set_collective<step_barrier_collective>();
+    barrier_.reduction = &nothing_;
+    barrier_.stream = stream;
+    entry_points<device_space>::bind<island_work::none, idle_reduction>(barrier_);
+    rank.local().prepare(barrier_);
+    barrier_.may_start_early = false;  // it may follow a stream's wait, which is no kernel
+  }
 
   std::size_t launches() const noexcept { return launches_; }
 
@@ -41,12 +45,15 @@ class stream_executor final : public executor {
   }
 
   void fold(const fold_job& job) override {
-    void* arguments[] = {&abort_flags_, const_cast<fold_job*>(&job),
-                         const_cast<void*>(request_.reduction)};
-    if (job.count != 0) launch(request_.fold, ceil_div(job.count, guarded_threads), arguments);
+    if (job.count == 0) return;
+    request_.kernels->fold.launch(next_launch(ceil_div(job.count, guarded_threads)), abort_flags_,
+                                  job, {request_.reduction});
   }
 
-  void meet_island() override { launches_ += local_peers_.run(barrier_).launches; }
+  void meet_island() override {
+    const issued_call step{&rank_, &barrier_};
+    launches_ += rank_.local().run({&step, 1}).launches;
+  }
 
   void exchange(const exchange_job& job) override {
     if (job.to != nobody || job.from != nobody || is_first_) run(job, bounce_buffer::step::none);
@@ -98,29 +105,24 @@ class stream_executor final : public executor {
     copy(job.into + part.offset, proxy_.inbound(slot), part.receive_bytes);
   }
 
-  // NOLINTNEXTLINE(readability-non-const-parameter): the kernel writes there.
+  /// The same kernel writes `order` to `place`, if there is one.
   void copy(std::byte* to, const std::byte* from, std::size_t bytes, proxy::order* place,
-            proxy::order note) {
-    void* arguments[] = {&abort_flags_, static_cast<void*>(&to),    static_cast<void*>(&from),
-                         &bytes,        static_cast<void*>(&place), &note};
-    launch(copier(), ceil_div(bytes, 16 * kibibyte), arguments);
+            const proxy::order& order) {
+    copier().launch(next_launch(ceil_div(bytes, 16 * kibibyte)), abort_flags_, to, from, bytes,
+                    place, order);
   }
 
-  void launch(const void* kernel, std::size_t blocks, void** arguments) {
-    const auto limit = static_cast<std::size_t>(request_.signature.max_blocks);
-    blocks =
-        std::clamp<std::size_t>(blocks, 1, limit == 0 ? most_blocks : lesser(limit, most_blocks));
-    check(cudaLaunchKernel(kernel, static_cast<unsigned>(blocks), guarded_threads, arguments, 0,
-                           stream_),
-          "launch a kernel");
+  launch_config next_launch(std::size_t wanted_blocks) {
     ++launches_;
+    return {pass_blocks(request_, lesser(wanted_blocks, most_blocks)), guarded_threads, stream_};
   }
 
+  rank_state& rank_;
   const call& request_;
   const proxy& proxy_;
-  rank_state& local_peers_;
-  const call& barrier_;
   cudaStream_t stream_;
+  idle_reduction nothing_{};
+  call barrier_;
   abort_flag_view abort_flags_;
   bool is_first_ = !request_.is_message();
   std::size_t launches_ = 0;

@@ -112,7 +112,8 @@ class partitioner {
   partitioner(const call_extents& flow, cut how, std::size_t element_bytes, std::size_t granule)
       : flow_(flow), size_(element_bytes), slice_(flow.longest()) {
     const pattern& kind = flow.pattern();
-    if (how == cut::pulled || kind.splits_input) return;
+    // A pushed block would reach every rank, also those that a scan leaves out.
+    if (how == cut::pulled || kind.splits_input || (kind.is_scan && !kind.folds)) return;
     role_ = kind.splits_output ? role::pushes : role::slices;
     if (role_ == role::slices) slice_ = uniform_slice(slice_, flow.ranks(), element_bytes, granule);
   }

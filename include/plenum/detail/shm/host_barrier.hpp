@@ -51,9 +51,13 @@ struct call_descriptor {
   void* handle = nullptr;
 };
 
+inline constexpr collective share_memory_collective{.name = "buffer() or register_memory",
+                                                    .work = island_work::none};
+inline const collective_name<share_memory_collective> share_memory_name;
+
 /// Where the ranks of an island compare their calls and lend each other their buffers. It numbers
 /// them by seat, and is their rendezvous for what they share later.
-class host_barrier final : public rendezvous {
+class host_barrier : public rendezvous {
  public:
   struct alignas(cache_line) descriptor_slot {
     std::atomic<std::uint32_t> number;  ///< Its low bits, which tell it from the last but one.
@@ -165,7 +169,7 @@ class host_barrier final : public rendezvous {
   void all_gather_bytes(const void* mine, std::size_t bytes, void* all) override {
     backoff_.error_state().throw_if_failed();
     std::memcpy(ranks_[rank()].gathered[(number_ + 1) % 2], mine, bytes);
-    compare({.count = bytes, .collective = collective_code::share});
+    compare({.count = bytes, .collective = id_of<share_memory_collective>});
     auto* to = static_cast<std::byte*>(all);
     for (int peer = 0; peer < size(); ++peer, to += bytes) {
       std::memcpy(to, ranks_[peer].gathered[number_ % 2], bytes);

@@ -18,6 +18,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -26,6 +27,8 @@
 #include <vector>
 
 namespace plenum::detail {
+
+class monitor;
 
 /// One rank's hold on the ranks whose memory it maps, which it numbers by seat. A device
 /// communicator and its `host()` share one, and so fail together.
@@ -118,10 +121,11 @@ class island {
   int gpu() const noexcept { return gpus_[peer_table_.rank()]; }
 
   /// Its link to the rest of the job, unless the job is this island and one process.
-  job_monitor* monitor_link() const noexcept { return monitor_.get(); }
-  void report_to(std::unique_ptr<job_monitor> higher) noexcept {
-    monitor_ = std::move(higher);
-    errors_.report_to(*monitor_);
+  detail::monitor* monitor() const noexcept { return monitor_.get(); }
+  template <std::same_as<detail::monitor> Monitor>
+  void set_monitor(std::shared_ptr<Monitor> started) noexcept {
+    errors_.report_to(*started);
+    monitor_ = std::move(started);
   }
 
  private:
@@ -182,7 +186,7 @@ class island {
   detail::error_state errors_;
   detail::backoff_wait backoff_;
   host_barrier setup_barrier_;
-  std::unique_ptr<job_monitor> monitor_;
+  std::shared_ptr<detail::monitor> monitor_;
 };
 
 }  // namespace plenum::detail

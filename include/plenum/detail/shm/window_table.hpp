@@ -46,8 +46,8 @@ class window_table {
   }
 
   /// The buffer at the other end of a message, or null unless both ends can use both in place.
-  std::byte* resolve(int island_rank, const buffer_handles& theirs,
-                     const buffer_handles& mine) const {
+  std::byte* resolve_peer(int island_rank, const buffer_handles& theirs,
+                          const buffer_handles& mine) const {
     if (!holds(mine, theirs.input) || !holds(theirs, mine.input)) return nullptr;
     return find(theirs.input)->at(island_rank, theirs.input);
   }

@@ -94,6 +94,9 @@ class peer_table {
                     {peer});
       }
       one_process_ = one_process_ && (!in_my_island(peer) || in_my_process(peer));
+      if (peer != rank_ && in_my_process(peer)) {
+        (in_my_island(peer) ? has_same_process_peer_ : process_spans_islands_) = true;
+      }
       if (peer < rank_ && info(peer).where.host == info(rank_).where.host) ++local_rank_;
     }
   }
@@ -134,6 +137,12 @@ class peer_table {
     return info(peer).where.process == info(rank_).where.process;
   }
   bool island_is_one_process() const noexcept { return one_process_; }
+
+  /// Whether this process has another rank of this island.
+  bool has_same_process_peer() const noexcept { return has_same_process_peer_; }
+
+  /// Whether this process has a rank of another island.
+  bool process_spans_islands() const noexcept { return process_spans_islands_; }
 
   /// Whether all ranks see the same abstract Unix sockets.
   bool one_host() const noexcept {
@@ -238,6 +247,8 @@ class peer_table {
   island_map places_;
   int local_rank_ = 0;
   bool one_process_ = true;
+  bool has_same_process_peer_ = false;
+  bool process_spans_islands_ = false;
 };
 
 }  // namespace plenum::detail

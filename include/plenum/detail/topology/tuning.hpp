@@ -66,7 +66,7 @@ constexpr algorithm choose_algorithm(const signature& call, const tuning& tuned,
     return call.algorithm;
   }
   // Only an all-reduce reads a word once for all its peers.
-  const std::size_t weight = call.collective == collective_code::all_reduce ? 1 : 2;
+  const std::size_t weight = call.collective.work == island_work::uniform ? 1 : 2;
   const std::size_t bytes = weight * parts * part_bytes;
   const auto blocks = static_cast<std::size_t>(call.max_blocks);
   const bool small =

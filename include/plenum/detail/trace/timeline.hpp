@@ -146,7 +146,8 @@ class timeline {
     constexpr std::string_view names[] = {"",     "wait",    "reduce",     "copy",
                                           "send", "receive", "instruction"};
     const bool is_call = done.what == activity::call;
-    std::string name(is_call ? done.call.pattern().name : names[static_cast<int>(done.what)]);
+    std::string name =
+        is_call ? name_collective(done.call) : std::string(names[static_cast<int>(done.what)]);
     std::string details;
     if (done.what == activity::instruction) name += concat(" ", done.amount);
     if (done.what != activity::instruction && done.amount != 0) {

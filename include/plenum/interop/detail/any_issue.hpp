@@ -9,7 +9,6 @@
 #include <plenum/detail/enqueue/arguments.hpp>
 #include <plenum/detail/enqueue/submit.hpp>
 #include <plenum/detail/enqueue/validate.hpp>
-#include <plenum/detail/enqueue/validate_v.hpp>
 #include <plenum/interop/any_call.hpp>
 #include <plenum/interop/detail/any_reduction.hpp>
 
@@ -43,7 +42,10 @@ template <class Space, class... Transports>
 class any_issue {
  public:
   any_issue(communicator<Space, Transports...>& comm, const any_call& request)
-      : rank_(access::state(comm)), request_(request), element_(any_element::of(request.type)) {}
+      : rank_(access::handle(comm)),
+        state_(*rank_.state()),
+        request_(request),
+        element_(any_element::of(request.type)) {}
 
   /// A collective that is checked, and ready for `submit`.
   call collective(any_reduction& reduction) const {
@@ -56,27 +58,27 @@ class any_issue {
     what.root = what.pattern().has_root() ? request_.root : 0;
     made.buffers = {static_cast<const std::byte*>(in.data),
                     static_cast<std::byte*>(const_cast<void*>(out.data))};
-    reduction.compile<Space, Transports...>(made, request_);
+    reduction.bind<Space, Transports...>(made, request_);
 
-    extents shape{.root = request_.root, .alignment = element_.alignment};
+    call_shape shape{.root = request_.root, .alignment = element_.alignment};
     if (in.counts != nullptr) shape.send_counts = in.counts->get();
     if (out.counts != nullptr) shape.receive_counts = out.counts->get();
     if (what.irregular && request_.options.offsets) shape.offsets = &*request_.options.offsets;
-    const block_starts starts = block_starts::of(what, shape.offsets, rank_->size());
-    const call_extents ends(what, rank_->size(), 0);
-    if (ends.has_input(rank_->rank())) {
+    const block_starts starts = block_starts::of(what, shape.offsets, rank_.size());
+    const call_extents ends(what, rank_.size(), 0);
+    if (ends.has_input(rank_.rank())) {
       shape.input = extent_of(in, ends.input_blocks(), starts.input);
     }
-    if (ends.has_output(rank_->rank())) {
+    if (ends.has_output(rank_.rank())) {
       shape.output = extent_of(out, ends.output_blocks(), starts.output);
     }
-    what.irregular ? shape_irregular(made, shape, *rank_)
-                   : shape_regular(made, shape, rank_->rank(), rank_->size());
+    what.irregular ? validate_v(made, shape, state_)
+                   : validate_regular(made, shape, rank_.rank(), rank_.size());
     return made;
   }
 
   stats run() const {
-    if (request_.collective == collective_code::message) return run_messages();
+    if (request_.collective.work == island_work::message) return run_messages();
     any_reduction reduction;
     call made[] = {collective(reduction)};
     return submit<false>(rank_, made, reduction);
@@ -87,7 +89,8 @@ class any_issue {
     call made;
     made.site = request_.stream.site;
     made.accepts_overlap = request_.accepts_overlap;
-    made.signature.collective = request_.collective;
+    made.collective = &request_.collective;
+    made.signature.collective = request_.collective.id();
     made.signature.algorithm = request_.options.algorithm;
     element_.sign(made.signature);
     if constexpr (std::same_as<Space, device_space>) {
@@ -95,7 +98,7 @@ class any_issue {
       if (blocks < 0)
         throw_invalid_argument("max_blocks is ", blocks, "; pass a positive limit, or 0 for none");
       made.stream = request_.stream.handle;
-      made.signature.max_blocks = limit_blocks(blocks, rank_->island().settings().max_blocks);
+      made.signature.max_blocks = limit_blocks(blocks, rank_.max_blocks());
     }
     return made;
   }
@@ -104,15 +107,15 @@ class any_issue {
     call made = begin();
     made.signature.root = request_.options.tag;
     made.signature.count = buffer.count;
-    address_message<Space, Transports...>(made, *rank_, buffer.data, element_.alignment,
-                                          buffer.peer, sends);
+    entry_points<Space>::template bind<island_work::message, byte_copy>(made);
+    validate_message(made, buffer.data, element_.alignment, buffer.peer, sends, rank_.size());
     return made;
   }
 
   stats run_messages() const {
     if (request_.input && request_.output) {
       call both[] = {message(*request_.input, true), message(*request_.output, false)};
-      check_apart(both);
+      check_apart(both[0], both[1]);
       return submit<false>(rank_, both, byte_copy{});
     }
     call one[] = {request_.input ? message(*request_.input, true)
@@ -120,14 +123,15 @@ class any_issue {
     return submit<false>(rank_, one, byte_copy{});
   }
 
-  const std::shared_ptr<rank_state>& rank_;
+  const rank_handle& rank_;
+  rank_state& state_;
   const any_call& request_;
   any_element element_;
 };
 
 template <class Comm>
 stats run_instantiated(Comm& comm, const any_call& request) {
-  if (request.collective != collective_code::barrier) return any_issue(comm, request).run();
+  if (request.collective.work != island_work::none) return any_issue(comm, request).run();
   if constexpr (std::same_as<typename Comm::space_type, device_space>) {
     return barrier(comm, request.stream.handle, request.stream.site);
   } else {

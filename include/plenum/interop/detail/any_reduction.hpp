@@ -1,5 +1,9 @@
 #pragma once
 
+#include <plenum/collective/all_reduce.hpp>
+#include <plenum/collective/broadcast.hpp>
+#include <plenum/collective/reduce.hpp>
+#include <plenum/collective/scan.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/detail/call/call.hpp>
 #include <plenum/detail/call/signature.hpp>
@@ -96,29 +100,29 @@ class any_reduction {
 
   /// Gives `made` the entry points for `request`.
   template <class Space, class... Transports>
-  void compile(call& made, const any_call& request) {
-    const auto bind = [&]<collective_code Code>() {
+  void bind(call& made, const any_call& request) {
+    const auto bind_like = [&]<const collective & Like>() {
       any_elements::visit(request.type, "data_type", [&]<class T, data_type Type>() {
         any_operations::visit(request.op, "reduce_op", [&]<class Op, reduce_op Name>() {
           made.signature.operation = Op::code;
-          choose<Code, T, Op, PLENUM_INSTANTIATE_IF(Type, Name, pattern_of(Code).is_scan), Space,
+          choose<Like, T, Op, PLENUM_INSTANTIATE_IF(Type, Name, Like.pattern.is_scan), Space,
                  Transports...>(made, request.initial);
         });
       });
     };
-    using enum collective_code;
-    switch (request.collective) {
-      case all_reduce: return bind.template operator()<all_reduce>();
-      case reduce:
-      case reduce_scatter: return bind.template operator()<reduce>();
-      case inclusive_scan: return bind.template operator()<inclusive_scan>();
-      case exclusive_scan: return bind.template operator()<exclusive_scan>();
-      default: return detail::compile<broadcast, byte_copy, Space, Transports...>(made);
-    }
+    // Collectives with the same kind of reduction share their entry points.
+    const pattern& kind = request.collective.pattern;
+    if (!kind.folds)
+      return bind_reduction<broadcast_collective, byte_copy, Space, Transports...>(made);
+    if (kind.has_init) return bind_like.template operator()<exclusive_scan_collective>();
+    if (kind.is_scan) return bind_like.template operator()<inclusive_scan_collective>();
+    if (request.collective.work == island_work::table)
+      return bind_like.template operator()<reduce_collective>();
+    bind_like.template operator()<all_reduce_collective>();
   }
 
  private:
-  template <collective_code Code, class T, class Op, bool IsWanted, class Space,
+  template <const collective& Like, class T, class Op, bool IsWanted, class Space,
             class... Transports>
   void choose(call& made, [[maybe_unused]] const void* initial) {
     if constexpr (!IsWanted) {
@@ -128,22 +132,22 @@ class any_reduction {
     } else if constexpr (std::same_as<decltype(reduction_of<T>(Op())), no_reduction>) {
       explain(made, "is not defined; pass an operation that fits the type");
     } else {
-      constexpr bool is_seeded = Code == collective_code::exclusive_scan;
+      constexpr bool is_seeded = Like.pattern.has_init;
       if (is_seeded && initial == nullptr)
         throw_invalid_argument("exclusive_scan needs an initial value");
       if constexpr (is_seeded) {
         require_readable(initial, 1, "initial value", "pass a pointer to a host variable");
         made.signature.root = sign_init(load_as<T>(initial));
       }
-      const auto reduction = reduction_for<Code, T>(Op(), is_seeded ? load_as<T>(initial) : T());
+      const auto reduction = reduction_for<Like, T>(Op(), is_seeded ? load_as<T>(initial) : T());
       hold(reduction);
-      detail::compile<Code, std::remove_const_t<decltype(reduction)>, Space, Transports...>(made);
+      bind_reduction<Like, std::remove_const_t<decltype(reduction)>, Space, Transports...>(made);
     }
   }
 
   [[noreturn]] static void explain(const call& made, const char* trouble) {
     const signature& what = made.signature;
-    throw_invalid_argument(what.pattern().name, " of ", name_element(what), " under ",
+    throw_invalid_argument(made.collective->name, " of ", name_element(what), " under ",
                            name_operation(what), " ", trouble);
   }
 

@@ -20,8 +20,6 @@
 
 namespace plenum::detail::nccl {
 
-using code = collective_code;
-
 /// C lets a caller pass any `int` as an enumeration.
 template <class Enum>
 int number_of(const Enum& value) noexcept {
@@ -41,7 +39,7 @@ inline data_type type_of(const ncclDataType_t& type) {
 
 /// A collective or a message, as the program has passed it.
 struct passed_call {
-  collective_code collective;
+  const detail::collective& collective;
   const void* in;
   void* out;
   std::size_t count;
@@ -57,9 +55,8 @@ inline void log_call(const passed_call& passed, int rank) {
   if (!log::get().shows(log::level::trace)) return;
   signature named;
   any_element::of(type_of(passed.type)).sign(named);
-  log::get().write(log::level::trace,
-                   concat("rank ", rank, ": ", pattern_of(passed.collective).name, " of ",
-                          passed.count, " x ", name_element(named)));
+  log::get().write(log::level::trace, concat("rank ", rank, ": ", passed.collective.name, " of ",
+                                             passed.count, " x ", name_element(named)));
 }
 
 inline void reduce(const member::caller& user, communicator& comm, any_call request, int op) {
@@ -82,10 +79,10 @@ inline void reduce(const member::caller& user, communicator& comm, any_call requ
   any_reduction reduction;
   call made[] = {any_issue(comm, request).collective(reduction)};
   if (made->signature.count == 0) return;
-  const auto& rank = access::state(comm);
-  if (divides) postdivide<space>(*made, reduction, *rank, request.type);
+  const rank_handle& rank = access::handle(comm);
+  if (divides) postdivide<space>(*made, reduction, rank, request.type);
   if (scale) {
-    premultiply<space>(*made, reduction, *rank, request.type, scale->on_device, scale->value);
+    premultiply<space>(*made, reduction, rank, request.type, scale->on_device, scale->value);
   }
   submit<false>(rank, made, reduction);
 }
@@ -99,7 +96,7 @@ inline void move(communicator& comm, any_call request) {
     (*side)->count = extent_of(**side, static_cast<int>(size), {});
     is_empty = (*side)->count == 0;
   }
-  if (!is_empty || request.collective == collective_code::message) any_issue(comm, request).run();
+  if (!is_empty || request.collective.work == island_work::message) any_issue(comm, request).run();
 }
 
 inline ncclResult_t issue(const passed_call& passed,
@@ -120,11 +117,11 @@ inline ncclResult_t issue(const passed_call& passed,
                      .options = options,
                      .root = passed.other,
                      .accepts_overlap = true};
-    if (passed.collective == collective_code::message) {
+    if (passed.collective.work == island_work::message) {
       (passed.sends ? request.output : request.input).reset();
     }
-    pattern_of(passed.collective).folds ? reduce(user, comm, request, number_of(passed.op))
-                                        : move(comm, request);
+    passed.collective.pattern.folds ? reduce(user, comm, request, number_of(passed.op))
+                                    : move(comm, request);
     group::hold(std::move(user));
   });
 }

@@ -103,7 +103,7 @@ inline void join_all(ncclComm_t* shown, int ranks, const int* devices) {
 
 /// For a new thread, which would otherwise start CUDA on GPU 0.
 inline communicator& on_own_gpu(communicator& comm) {
-  access::state(comm)->adopt_thread();
+  access::state(comm)->local().select_device();
   return comm;
 }
 
@@ -155,7 +155,7 @@ inline ncclResult_t shrink(ncclComm_t comm, const int* excluded, int count, nccl
 
 /// Waits for the rank's calls, and for no stream of the program's.
 inline void flush(communicator& comm) {
-  access::state(comm)->synchronize(resolve_stream<true>(nullptr), true);
+  access::state(comm)->local().synchronize(resolve_stream<true>(nullptr), true);
 }
 
 inline ncclResult_t finalize(ncclComm_t comm) {

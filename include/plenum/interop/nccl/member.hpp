@@ -2,6 +2,7 @@
 
 #include <plenum/communicator/registration.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/detail/comm/rank.hpp>
 #include <plenum/interop/nccl/handle_table.hpp>
 #include <plenum/interop/nccl/platform.hpp>
 #include <plenum/interop/nccl/results.hpp>
@@ -115,7 +116,7 @@ class member {
     }
 
     /// After its call is issued. Frameworks go on to make their other streams wait for it.
-    void make_way() const { access::state(member_->comm_)->make_way(); }
+    void make_way() const { access::state(member_->comm_)->local().yield_to_peers(); }
 
    private:
     std::shared_ptr<member> member_;
@@ -127,7 +128,8 @@ class member {
     is_aborted_ = true;
     const auto [making, latest] = jobs();
     if (!has_ended(making) || !comm_) return;
-    if (callers_ != 0 || !has_ended(latest) || !access::state(comm_)->is_idle()) comm_.abort();
+    if (callers_ != 0 || !has_ended(latest) || !access::state(comm_)->local().is_idle())
+      comm_.abort();
   }
 
   const configuration config;

@@ -45,17 +45,18 @@ struct divide {
 };
 
 template <class Space, class T, class Before, class After>
-void add_passes(call& made, any_reduction& reduction, rank_state& rank, hooks<Before, After> own) {
+void add_passes(call& made, any_reduction& reduction, const rank_handle& rank,
+                hooks<Before, After> own) {
   using whole = hooked_call<Space, reduction_t<T, sum_op>, T, T, Before, After>;
   reduction.hold(whole{{}, own, rank.size()});
-  rank.prepare(made);                                                   // with the caller's buffers
-  made.passes = whole::template passes_for<collective_code::reduce>();  // which are never fused
-  redirect(made, rank, whole::effects);
+  rank.prepare(made);  // with the caller's buffers
+  made.passes = whole::template passes_for<false>();
+  redirect(made, *rank.state(), whole::effects);
 }
 
 /// Turns a sum into one of multiples. The factor is at `on_device`, or else at `value`.
 template <class Space>
-void premultiply(call& made, any_reduction& reduction, rank_state& rank, data_type type,
+void premultiply(call& made, any_reduction& reduction, const rank_handle& rank, data_type type,
                  const void* on_device, const std::byte* value) {
   any_elements::visit(type, "data_type", [&]<class T, data_type>() {
     if constexpr (scalable<T>) {
@@ -68,7 +69,7 @@ void premultiply(call& made, any_reduction& reduction, rank_state& rank, data_ty
 
 /// Turns a sum of integers into their average.
 template <class Space>
-void postdivide(call& made, any_reduction& reduction, rank_state& rank, data_type type) {
+void postdivide(call& made, any_reduction& reduction, const rank_handle& rank, data_type type) {
   made.signature.operation = operation_code::mean;
   any_elements::visit(type, "data_type", [&]<class T, data_type>() {
     if constexpr (integer<T>) {

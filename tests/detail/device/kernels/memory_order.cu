@@ -1,6 +1,7 @@
 // Kernels whose PTX memory_order.py reads.
 
 #include <plenum/channel/channel.cuh>
+#include <plenum/detail/device/entry_points.cuh>
 #include <plenum/detail/device/kernels/all_to_all_v.cuh>
 #include <plenum/detail/device/kernels/collective.cuh>
 #include <plenum/detail/device/kernels/send_recv.cuh>
@@ -34,8 +35,10 @@ std::array<const void*, 3> waiting_kernels() {
           reinterpret_cast<const void*>(&all_to_all_v_kernel<device_counts<int, int>>)};
 }
 
-std::array<kernel_set, 4> kernels() {
-  return {kernel_set::of<reduction_t<__nv_bfloat16, sum_op>>(), table_kernels<byte_copy>(),
-          table_kernels<exclusive_prefix<reduction_t<float, sum_op>>>(),
-          kernel_set::of<reduction_t<triple, keep_left>>()};
+std::array<kernel_table, 4> kernels() {
+  return {
+      kernel_table::of<island_work::uniform, reduction_t<__nv_bfloat16, sum_op>, void>(),
+      kernel_table::of<island_work::table, byte_copy, void>(),
+      kernel_table::of<island_work::table, exclusive_prefix<reduction_t<float, sum_op>>, void>(),
+      kernel_table::of<island_work::uniform, reduction_t<triple, keep_left>, void>()};
 }

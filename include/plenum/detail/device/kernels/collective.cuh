@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/detail/device/kernels/limits.hpp>
 #include <plenum/detail/device/kernels/params.cuh>
 #include <plenum/detail/device/kernels/reduce_copy.cuh>
 #include <plenum/detail/device/kernels/team.cuh>
@@ -13,11 +14,6 @@
 #include <type_traits>
 
 namespace plenum::detail {
-
-// Waiting kernels must all be resident at once. This bound lets the host count on a block a
-// multiprocessor, whatever a functor needs.
-inline constexpr unsigned most_stripe_threads = 512;
-inline constexpr unsigned single_launch_threads = 128;
 
 /// A kernel that was launched early has time to fetch its parameters. Far entries must wait.
 template <class Table>
@@ -97,33 +93,5 @@ __global__ __launch_bounds__(single_launch_threads) void single_launch_kernel(
   device_reduce_copy(reduction, slice_pointers{job.buffers, ranks, job.coaligned}, job.count,
                      {blockIdx.x, gridDim.x});
 }
-
-/// The kernels of one reduction, for code that does not know its type.
-struct kernel_set {
-  const void* packets = nullptr;
-  const void* direct = nullptr;
-  const void* fused = nullptr;
-  std::size_t tile_bytes = 0;  ///< What a warp moves at a time.
-
-  /// Elements too large for packets still need that kernel for calls that have none of them.
-  template <class Reduction>
-  using by_packets = std::conditional_t<unit_shape::of(sizeof(typename Reduction::element)).fits(),
-                                        Reduction, idle_reduction>;
-
-  template <class Reduction>
-  static constexpr std::size_t tile_of() {
-    using shape = tile_shape<Reduction>;
-    if (std::is_same_v<Reduction, byte_copy>) return move_tile_bytes;
-    return (shape::vectorised ? shape::tile : warp_threads) * shape::element_bytes;
-  }
-
-  /// Those of an all-reduce.
-  template <class Reduction>
-  static kernel_set of() {
-    return {reinterpret_cast<const void*>(&one_shot_kernel<by_packets<Reduction>>),
-            reinterpret_cast<const void*>(&two_shot_kernel<Reduction>),
-            reinterpret_cast<const void*>(&single_launch_kernel<Reduction>), tile_of<Reduction>()};
-  }
-};
 
 }  // namespace plenum::detail

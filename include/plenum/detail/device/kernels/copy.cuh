@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/config.hpp>
+#include <plenum/detail/call/extents.hpp>
 #include <plenum/detail/device/kernels/vector_io.cuh>
 #include <plenum/detail/util/bytes.hpp>
 
@@ -138,20 +139,5 @@ __device__ inline void device_copy(std::byte* to, const std::byte* from, std::si
   const std::size_t odd_place = vectors * vector_bytes + (blockDim.x - 1 - threadIdx.x);
   if (odd_place < bytes) to[odd_place] = from[odd_place];
 }
-
-/// The `Copies` of one copy.
-struct single_copy {
-  std::byte* to;
-  const std::byte* from;
-  std::size_t bytes;
-
-  __device__ static int sources() { return 1; }
-  __device__ static int destinations() { return 1; }
-  __device__ static int first_copy() { return 0; }
-  __device__ static bool coaligned() { return false; }
-  __device__ const std::byte* source(int /*which*/) const { return from; }
-  __device__ std::byte* destination(int /*which*/) const { return to; }
-  __device__ std::size_t length(int /*which*/) const { return bytes; }
-};
 
 }  // namespace plenum::detail

@@ -73,12 +73,4 @@ __global__ __launch_bounds__(single_launch_threads) void table_single_launch_ker
   job.work(team, reduction, {0, shape.slice, 0, 1}, context.first_rank + row, context.ranks);
 }
 
-template <class Reduction>
-kernel_set table_kernels() {
-  return {reinterpret_cast<const void*>(&table_one_shot_kernel<kernel_set::by_packets<Reduction>>),
-          reinterpret_cast<const void*>(&table_two_shot_kernel<Reduction>),
-          reinterpret_cast<const void*>(&table_single_launch_kernel<Reduction>),
-          kernel_set::tile_of<Reduction>()};
-}
-
 }  // namespace plenum::detail

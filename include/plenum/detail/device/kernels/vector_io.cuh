@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/config.hpp>
+#include <plenum/detail/device/kernels/limits.hpp>
 #include <plenum/detail/util/bytes.hpp>
 
 #include <cub/thread/thread_load.cuh>
@@ -13,7 +14,6 @@
 
 namespace plenum::detail {
 
-inline constexpr unsigned warp_threads = 32;
 inline constexpr unsigned vector_bytes = sizeof(uint4);
 inline constexpr unsigned whole_warp = 0xffffffffU;
 

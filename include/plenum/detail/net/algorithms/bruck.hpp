@@ -16,51 +16,18 @@
 
 namespace plenum::detail {
 
-class doubling {
+class log_rounds {
  public:
-  explicit doubling(net_context& call) : call_(call) {}
+  explicit log_rounds(net_context& call) : call_(call) {}
 
-  /// Whether it was asked for or is the cheaper, and all blocks fit the scratch area.
-  bool suits() const {
-    const signature& what = call_.call;
-    const auto ranks = static_cast<std::size_t>(ranks_);
-    const std::size_t whole = ranks * call_.flow.longest() * call_.shape.accumulator_bytes;
-    if (what.irregular || what.reproducible || whole > call_.scratch.area_bytes()) return false;
-    if (what.algorithm != algorithm::automatic) {
-      return what.algorithm == doubling_for(what.pattern());
-    }
-
-    const bool on_rails = !what.pattern().has_root() &&
-                          what.collective != collective_code::all_to_all && !call_.is_flat();
-    const auto direct_rounds =
-        static_cast<std::size_t>(on_rails ? call_.job.count() - 1 : ranks_ - call_.job.smallest);
-    const auto rounds = static_cast<std::size_t>(std::bit_width(ranks - 1)) + 1;
-    return rounds * (call_.round_bytes + whole) < direct_rounds * call_.round_bytes;
-  }
-
-  void run() {
+  /// Runs `collective`, one of the members below, if the call asks for it or the cost model prefers
+  /// it. The alternative takes a round for each other island if it runs `on_rails`, and otherwise
+  /// one for each remote rank.
+  bool try_run(void (log_rounds::*collective)(), bool on_rails) {
+    if (!suits(on_rails)) return false;
     call_.done.algorithm = doubling_for(call_.call.pattern());
-    switch (call_.call.collective) {
-      case collective_code::all_gather: return all_gather();
-      case collective_code::gather: return gather();
-      case collective_code::scatter: return scatter();
-      case collective_code::all_to_all: return all_to_all();
-      default: return reduce_scatter();
-    }
-  }
-
- private:
-  std::size_t bytes(int blocks) const { return static_cast<std::size_t>(blocks) * block_; }
-  std::byte* area(island_scratch::area which) const {
-    return call_.scratch.of(call_.job.island_rank, which);
-  }
-  std::byte* slot(int index) const { return area(island_scratch::work) + bytes(index); }
-  int wrap(int rank) const { return (rank + ranks_) % ranks_; }
-
-  /// Copies all blocks, of which number `first` comes first.
-  void rotate(std::byte* to, const std::byte* from, int first) const {
-    call_.space.copy(to, from + bytes(first), bytes(ranks_ - first));
-    call_.space.copy(to + bytes(ranks_ - first), from, bytes(first));
+    (this->*collective)();
+    return true;
   }
 
   /// Bruck's: slot i comes to hold the block of the rank i places ahead.
@@ -103,19 +70,6 @@ class doubling {
     }
   }
 
-  /// One round of a binomial tree, whose ranks count from the root and hold their subtrees' blocks.
-  void pass_subtree(int distance, bool upward) {
-    const int place = wrap(me_ - call_.flow.root());
-    const bool is_child = place % (2 * distance) == distance;
-    const int child = is_child ? place : place + distance;
-    if (place % distance != 0 || child >= ranks_) return;
-    const int peer = wrap(is_child ? me_ - distance : me_ + distance);
-    std::byte* const blocks = slot(is_child ? 0 : distance);
-    const std::size_t length = bytes(std::min(distance, ranks_ - child));
-    const bool sends = is_child == upward;
-    call_.exchange({sends ? peer : nobody, blocks, length, sends ? nobody : peer, blocks, length});
-  }
-
   void gather() {
     call_.space.copy(slot(0), call_.buffers.input, block_);
     for (int distance = 1; distance < ranks_; distance *= 2) pass_subtree(distance, true);
@@ -142,6 +96,47 @@ class doubling {
                           {{algorithm::recursive_doubling, ranks_}, me_, std::identity(), nobody},
                           {totals, holding::accumulators, totals, nullptr, results, count});
     call_.space.copy(call_.buffers.output, results + bytes(me_), block_);
+  }
+
+ private:
+  bool suits(bool on_rails) const {
+    const signature& what = call_.call;
+    const auto ranks = static_cast<std::size_t>(ranks_);
+    const std::size_t whole = ranks * call_.flow.longest() * call_.shape.accumulator_bytes;
+    if (what.irregular || what.reproducible || whole > call_.scratch.area_bytes()) return false;
+    if (what.algorithm != algorithm::automatic) {
+      return what.algorithm == doubling_for(what.pattern());
+    }
+    const auto direct_rounds =
+        static_cast<std::size_t>(on_rails ? call_.job.count() - 1 : ranks_ - call_.job.smallest);
+    const auto rounds = static_cast<std::size_t>(std::bit_width(ranks - 1)) + 1;
+    return rounds * (call_.round_bytes + whole) < direct_rounds * call_.round_bytes;
+  }
+
+  std::size_t bytes(int blocks) const { return static_cast<std::size_t>(blocks) * block_; }
+  std::byte* area(island_scratch::area which) const {
+    return call_.scratch.of(call_.job.island_rank, which);
+  }
+  std::byte* slot(int index) const { return area(island_scratch::work) + bytes(index); }
+  int wrap(int rank) const { return (rank + ranks_) % ranks_; }
+
+  /// Copies all blocks, of which number `first` comes first.
+  void rotate(std::byte* to, const std::byte* from, int first) const {
+    call_.space.copy(to, from + bytes(first), bytes(ranks_ - first));
+    call_.space.copy(to + bytes(ranks_ - first), from, bytes(first));
+  }
+
+  /// One round of a binomial tree, whose ranks count from the root and hold their subtrees' blocks.
+  void pass_subtree(int distance, bool upward) {
+    const int place = wrap(me_ - call_.flow.root());
+    const bool is_child = place % (2 * distance) == distance;
+    const int child = is_child ? place : place + distance;
+    if (place % distance != 0 || child >= ranks_) return;
+    const int peer = wrap(is_child ? me_ - distance : me_ + distance);
+    std::byte* const blocks = slot(is_child ? 0 : distance);
+    const std::size_t length = bytes(std::min(distance, ranks_ - child));
+    const bool sends = is_child == upward;
+    call_.exchange({sends ? peer : nobody, blocks, length, sends ? nobody : peer, blocks, length});
   }
 
   net_context& call_;

@@ -155,7 +155,7 @@ class chain_scan {
   int me_ = call_.rank();
   int ranks_ = call_.job.ranks;
   std::size_t unit_ = call_.shape.accumulator_bytes;
-  bool exclusive_ = call_.call.collective == collective_code::exclusive_scan;
+  bool exclusive_ = call_.call.pattern().has_init;
   std::byte* total_ = call_.scratch.of(call_.job.island_rank, island_scratch::work);
   std::byte* carry_ =
       call_.scratch.of(call_.job.island_rank, island_scratch::waiting);  ///< Of the ranks before.

@@ -54,7 +54,7 @@ struct net_context {
   /// Only this rank's routes. Its longest block is no shorter than any within the island.
   const call_extents& flow;
   std::size_t round_bytes = usual_round_bytes;
-  stats done = {};
+  stats done = {algorithm::pairwise};
 
   int rank() const { return job.rank_at(job.island, job.island_rank); }
   int island_size() const { return static_cast<int>(job.members().size()); }

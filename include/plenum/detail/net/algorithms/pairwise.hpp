@@ -1,12 +1,7 @@
 #pragma once
 
-#include <plenum/core/stats.hpp>
 #include <plenum/detail/call/signature.hpp>
-#include <plenum/detail/net/algorithms/bruck.hpp>
-#include <plenum/detail/net/algorithms/chains.hpp>
 #include <plenum/detail/net/algorithms/context.hpp>
-#include <plenum/detail/net/algorithms/hierarchical.hpp>
-#include <plenum/detail/net/algorithms/rails.hpp>
 
 #include <cstddef>
 
@@ -67,26 +62,6 @@ inline void deliver_pairwise(net_context& call) {
   call.exchange({});
   call.keep_own_block(0, call.flow.longest());
   swap_within_island(call);
-}
-
-/// Runs this rank's part of any collective across islands.
-inline stats run_across(net_context call) {
-  const pattern& kind = call.flow.pattern();
-  call.done.algorithm = algorithm::pairwise;
-  if (kind.is_scan) {
-    chain_scan(call).run();
-  } else if (kind.has_blocks() && doubling(call).suits()) {
-    doubling(call).run();
-  } else if (kind.folds || call.call.collective == collective_code::barrier) {
-    kind.splits_input ? reduce_scatter_on_rails(call) : hierarchical_reduce(call).run();
-  } else if (!kind.has_blocks()) {
-    chain_broadcast(call).run();
-  } else if (call.call.collective == collective_code::all_gather && !call.is_flat()) {
-    all_gather_on_rails(call);
-  } else {
-    deliver_pairwise(call);
-  }
-  return call.done;
 }
 
 }  // namespace plenum::detail

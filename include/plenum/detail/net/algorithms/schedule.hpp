@@ -178,8 +178,8 @@ enum class ordering { none, by_rank, left_fold };
 
 inline ordering order_of(const signature& call) {
   if (call.reproducible) return ordering::left_fold;
-  return call.commutes() || call.collective == collective_code::barrier ? ordering::none
-                                                                        : ordering::by_rank;
+  return call.commutes() || call.collective.work == island_work::none ? ordering::none
+                                                                      : ordering::by_rank;
 }
 
 constexpr bool provides(const schedule& plan, ordering needed) {

@@ -32,19 +32,19 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclRedOpDestroy, (ncclRedOp_t op, ncclComm_t c
 
 // Defines a collective, and its twin that takes a config. `extra` are its parameters before the
 // communicator, and the rest is what they give to a `passed_call`.
-#define PLENUM_NCCL_COLLECTIVE(name, collective, extra, ...)                                      \
-  PLENUM_NCCL_DEFINE(ncclResult_t, name,                                                          \
-                     (const void* in, void* out, size_t count, PLENUM_NCCL_LIST extra,            \
-                      ncclComm_t comm, cudaStream_t stream)) {                                    \
-    return plenum_detail_nccl::issue(                                                             \
-        {plenum_detail_nccl::code::collective, in, out, count, type, comm, stream, __VA_ARGS__}); \
-  }                                                                                               \
-  PLENUM_NCCL_DEFINE(ncclResult_t, name##Config,                                                  \
-                     (const void* in, void* out, size_t count, PLENUM_NCCL_LIST extra,            \
-                      ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config)) {    \
-    return plenum_detail_nccl::issue(                                                             \
-        {plenum_detail_nccl::code::collective, in, out, count, type, comm, stream, __VA_ARGS__},  \
-        config);                                                                                  \
+#define PLENUM_NCCL_COLLECTIVE(name, collective, extra, ...)                                   \
+  PLENUM_NCCL_DEFINE(ncclResult_t, name,                                                       \
+                     (const void* in, void* out, size_t count, PLENUM_NCCL_LIST extra,         \
+                      ncclComm_t comm, cudaStream_t stream)) {                                 \
+    return plenum_detail_nccl::issue({plenum::detail::collective##_collective, in, out, count, \
+                                      type, comm, stream, __VA_ARGS__});                       \
+  }                                                                                            \
+  PLENUM_NCCL_DEFINE(ncclResult_t, name##Config,                                               \
+                     (const void* in, void* out, size_t count, PLENUM_NCCL_LIST extra,         \
+                      ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config)) { \
+    return plenum_detail_nccl::issue({plenum::detail::collective##_collective, in, out, count, \
+                                      type, comm, stream, __VA_ARGS__},                        \
+                                     config);                                                  \
   }
 
 PLENUM_NCCL_COLLECTIVE(ncclAllReduce, all_reduce, (ncclDataType_t type, ncclRedOp_t op), op)
@@ -64,21 +64,21 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclBcast,
                    (void* inout, size_t count, ncclDataType_t type, int root, ncclComm_t comm,
                     cudaStream_t stream)) {
   return plenum_detail_nccl::issue(
-      {plenum_detail_nccl::code::broadcast, inout, inout, count, type, comm, stream, {}, root});
+      {plenum::detail::broadcast_collective, inout, inout, count, type, comm, stream, {}, root});
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclSend,
                    (const void* in, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
                     cudaStream_t stream)) {
   return plenum_detail_nccl::issue(
-      {plenum_detail_nccl::code::message, in, nullptr, count, type, comm, stream, {}, peer, true});
+      {plenum::detail::message_collective, in, nullptr, count, type, comm, stream, {}, peer, true});
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclRecv,
                    (void* out, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
                     cudaStream_t stream)) {
   return plenum_detail_nccl::issue(
-      {plenum_detail_nccl::code::message, nullptr, out, count, type, comm, stream, {}, peer});
+      {plenum::detail::message_collective, nullptr, out, count, type, comm, stream, {}, peer});
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclGroupStart, ()) {

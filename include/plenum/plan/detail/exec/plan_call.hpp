@@ -56,7 +56,7 @@ class plan_call {
       return plan_workspaces::of(*next.rank).find(of(*next.call).needs_) != nullptr;
     };
     if (std::ranges::all_of(calls, has_workspace)) return;
-    rank_state::for_each_rank(calls, [](std::span<const issued_call> mine) {
+    run_on_rank_threads(calls, [](std::span<const issued_call> mine) {
       of(*mine.front().call).make_workspace<Space>(*mine.front().rank, *mine.front().call);
       return stats{};
     });
@@ -114,9 +114,10 @@ class plan_call {
       static constexpr own_algorithm idle{
           nullptr, [](const issued_call&, const rank_buffers*, stream_handle) { return stats{}; }};
       request.own_algorithm = &idle;
-      rank.run(request);
+      const issued_call issued{&rank, &request};
+      rank.run({&issued, 1});
     }
-    if (host_.get() != &rank) host_->catch_up();
+    if (host_.get() != &rank) host_->await_async_calls();
     plan_workspaces& workspaces = plan_workspaces::of(rank);
     const workspace_needs room = workspaces.room_for(needs_);
     auto made = std::make_unique<plan_workspace>(space_traits<Space>(), rank, *host_, subject,

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <plenum/channel/detail/space_traits.cuh>
+#include <plenum/detail/device/entry_points.cuh>
+#include <plenum/detail/device/gpu_context.cuh>
 #include <plenum/detail/device/kernels/collective.cuh>
 #include <plenum/detail/device/kernels/params.cuh>
 #include <plenum/detail/device/kernels/team.cuh>
-#include <plenum/detail/device/launch.cuh>
 #include <plenum/plan/detail/exec/interpreter.hpp>
 #include <plenum/plan/detail/exec/plan_call.hpp>
 #include <plenum/plan/detail/exec/runner.hpp>
@@ -121,9 +122,9 @@ __global__ __launch_bounds__(most_stripe_threads,
 template <>
 struct plan_runner<device_space> {
   template <class Folder>
-  static const void* program() {
-    static const kernel_set kernels{nullptr, reinterpret_cast<const void*>(&plan_kernel<Folder>)};
-    return &kernels;
+  static void bind(call& request) {
+    static const auto kernels = kernel_table::of_others(&plan_kernel<Folder>);
+    request.kernels = &kernels;
   }
 
   static bool always_in_place(rank_state& rank) { return layout_of(rank).always_in_place; }
@@ -141,34 +142,32 @@ struct plan_runner<device_space> {
     }
   }
 
+  template <class Folder>
   static stats perform(const issued_call& issued, const rank_buffers* exported,
                        stream_handle stream) {
     const plan_call& fitted = plan_call::of(*issued.call);
     rank_state& rank = *issued.rank;
-    const device_workspace& workspace = device_rank_of(rank).workspace();
+    const device_workspace& workspace = rank.gpu().workspace();
     plan_job job = fitted.job_for(issued, exported != nullptr);
-    kernel_context context = workspace.context();
-    context.island.call =
-        static_cast<std::uint32_t>(rank.barrier().number()) & island_view::call_mask;
 
     stats done = fitted.stats_of(rank.rank());
     rank_table buffers;
     done.launches =
         1 + (job.runs_in_place ? workspace.fill(buffers, exported, rank.island_size(), stream) : 0);
-    void* arguments[] = {&context, &job, &buffers};
-    const grid shape{launch_plan::kernels_of(*issued.call).direct,
-                     static_cast<unsigned>(fitted.program().of(rank.rank()).blocks()),
-                     most_stripe_threads};
+    const auto blocks = static_cast<unsigned>(fitted.program().of(rank.rank()).blocks());
     // Between islands it follows a stream's wait, which is no kernel to overlap with.
     const bool starts_early =
         issued.call->may_start_early && rank.island().peer_table().one_island();
-    shape.launch(arguments, shared_tables::bytes(rank.island_size()), starts_early, stream);
+    kernel(&plan_kernel<Folder>)
+        .launch({blocks, most_stripe_threads, stream, shared_tables::bytes(rank.island_size()),
+                 starts_early},
+                workspace.context_of_call(rank.barrier().number()), job, buffers);
     return done;
   }
 
  private:
   static const layout& layout_of(rank_state& rank) {
-    return device_rank_of(rank).workspace().chosen_layout();
+    return rank.gpu().workspace().chosen_layout();
   }
 };
 

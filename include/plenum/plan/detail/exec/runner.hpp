@@ -30,10 +30,7 @@ struct plan_runner {
 template <>
 struct plan_runner<host_space> {
   template <class Folder>
-  static const void* program() {
-    static constexpr folder entry_point{&Folder::template fold<thread_team>};
-    return &entry_point;
-  }
+  static void bind(call& /*request*/) {}
 
   static bool always_in_place(rank_state& rank) {
     return rank.island().peer_table().one_island() &&
@@ -43,15 +40,27 @@ struct plan_runner<host_space> {
   static void check_room(const plan_call& /*fitted*/, const call& /*request*/,
                          rank_state& /*rank*/) {}
 
+  template <class Folder>
   static stats perform(const issued_call& issued, const rank_buffers* exported,
                        stream_handle /*stream*/) {
+    return interpret(issued, exported, {&Folder::template fold<thread_team>});
+  }
+
+ private:
+  /// The only part that depends on the element type, so that the interpreter is compiled once.
+  struct folder {
+    int (*fold)(const thread_team&, const move_pointers&, std::size_t&);
+  };
+
+  static stats interpret(const issued_call& issued, const rank_buffers* exported,
+                         const folder& folds) {
     const plan_call& fitted = plan_call::of(*issued.call);
     const plan_job job = fitted.job_for(issued, exported != nullptr);
     const backoff_wait& waits = issued.rank->island().backoff_wait();
     const thread_team team(waits);
     std::array<std::byte*, std::size_t{2} * plan_instruction::most_operands> addresses{};
-    const interpreter run(team, job, job, *static_cast<const folder*>(issued.call->program),
-                          exported, addresses.data(), static_cast<std::uint32_t>(++*job.epochs));
+    const interpreter run(team, job, job, folds, exported, addresses.data(),
+                          static_cast<std::uint32_t>(++*job.epochs));
 
     std::array<block_state, most_plan_blocks> all;
     const std::span blocks = std::span(all).first(fitted.program().of(job.memory.rank).blocks());
@@ -70,10 +79,6 @@ struct plan_runner<host_space> {
     return fitted.stats_of(job.memory.rank);
   }
 
- private:
-  struct folder {
-    int (*fold)(const thread_team&, const move_pointers&, std::size_t&);
-  };
   using interpreter = plan_interpreter<thread_team, folder>;
 
   struct block_state {

@@ -151,7 +151,7 @@ class plan_workspaces {
  public:
   static plan_workspaces& of(rank_state& rank) {
     if (!rank.workspaces()) rank.workspaces() = std::make_shared<plan_workspaces>();
-    return *static_cast<plan_workspaces*>(rank.workspaces().get());
+    return *rank.workspaces();
   }
 
   plan_workspace* find(const workspace_needs& needs) const {

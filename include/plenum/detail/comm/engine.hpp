@@ -1,0 +1,92 @@
+#pragma once
+
+#include <plenum/core/stats.hpp>
+#include <plenum/core/stream.hpp>
+#include <plenum/detail/call/call.hpp>
+#include <plenum/memory/region.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+namespace plenum::detail {
+
+/// Runs calls. A rank has a `local_engine`, and in a job of several islands a `net_engine` too.
+class engine {
+ public:
+  engine() = default;
+  engine(const engine&) = delete;
+  engine& operator=(const engine&) = delete;
+  virtual ~engine() = default;
+
+  /// Runs or enqueues a batch whose first rank owns this engine. The stats mean something only if
+  /// the batch has one rank.
+  virtual stats run(batch calls) = 0;
+};
+
+/// Runs calls inside an island, and does all else that depends on the rank's memory space. The
+/// defaults suit a space whose calls have ended when they return.
+class local_engine : public engine {
+ public:
+  /// Checks a call's buffers and completes the call. If it throws, nothing has changed.
+  virtual void prepare(call& request) = 0;
+
+  /// Zeroed memory that only this rank uses.
+  virtual region allocate_private(std::size_t bytes) = 0;
+
+  /// Zeroed memory that the island can use in place. All ranks call it in one order.
+  virtual region allocate_shared(std::size_t bytes) = 0;
+
+  /// Lets the island use the caller's memory in place, for as long as the result is held. Null if
+  /// that would gain nothing.
+  virtual std::shared_ptr<std::byte> register_memory(const std::byte* /*data*/,
+                                                     std::size_t /*bytes*/) {
+    return nullptr;
+  }
+
+  /// Copies the input of a call, in order with the rank's other calls.
+  virtual void copy_input(const call& request, std::byte* to) = 0;
+
+  /// The rank's GPU, or -1.
+  virtual int device() const noexcept { return -1; }
+
+  /// Makes the rank's GPU the calling thread's current one.
+  virtual void select_device() {}
+
+  /// Waits for `stream` and, if `last_call_too`, for the rank's last call on any stream.
+  virtual void synchronize(stream_handle /*stream*/, bool /*last_call_too*/) {}
+
+  /// Whether all calls are known to have ended. That is never known of a captured call.
+  virtual bool is_idle() const noexcept { return true; }
+
+  /// Waits a few seconds for the last call outside a graph, and says whether it has ended.
+  virtual bool ends_soon() const noexcept { return true; }
+
+  /// Waits briefly for the last call, if other streams that waited for it would hold up the peers.
+  virtual void yield_to_peers() {}
+
+  /// The passes that pack small calls into one, or null where packing does not pay.
+  virtual const passes* packing_passes() const { return nullptr; }
+
+  /// The memory that the engine holds in its space.
+  virtual std::size_t held_bytes() const { return 0; }
+
+  /// A line for `describe()`, on how the island's work gets onto its GPUs and why.
+  virtual std::string describe_launch() const { return {}; }
+
+  /// Marks a call for the GPU's profilers. `name` is a string literal.
+  virtual void push_range(const char* /*name*/) const noexcept {}
+  virtual void pop_range() const noexcept {}
+};
+
+/// Runs the calls of a job with several islands.
+class net_engine : public engine {
+ public:
+  /// The part of `run` that may block until the network has caught up, for this rank's own calls.
+  virtual stats run_own(batch mine) = 0;
+
+  /// The memory that the engine holds in its space.
+  virtual std::size_t held_bytes() const { return 0; }
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,173 @@
+#pragma once
+
+#include <plenum/detail/call/call.hpp>
+#include <plenum/detail/device/kernel.cuh>
+#include <plenum/detail/device/kernels/all_to_all_v.cuh>
+#include <plenum/detail/device/kernels/collective.cuh>
+#include <plenum/detail/device/kernels/elementwise.cuh>
+#include <plenum/detail/device/kernels/net.cuh>
+#include <plenum/detail/device/kernels/send_recv.cuh>
+#include <plenum/detail/device/kernels/table_driven.cuh>
+#include <plenum/memory/space.hpp>
+#include <plenum/op/cccl_functors.cuh>
+#include <plenum/op/hooks.hpp>
+#include <plenum/op/operation.hpp>
+
+#include <algorithm>
+#include <climits>
+#include <concepts>
+#include <cstddef>
+#include <type_traits>
+
+namespace plenum::detail {
+
+/// The kernels of one call, for code that does not know the call's types. Only those that its
+/// `island_work` needs are set.
+struct kernel_table {
+  using reduction = erased_argument;
+
+  kernel<kernel_context, one_shot_job, reduction> one_shot = {};
+  kernel<kernel_context, uniform_job, reduction, rank_table> two_shot = {};
+  kernel<single_launch_context, uniform_job, reduction, rank_table> single_launch = {};
+
+  kernel<kernel_context, one_shot_job, reduction, work_table> table_one_shot = {};
+  kernel<kernel_context, table_params, reduction, work_table> table_two_shot = {};
+  kernel<single_launch_context, table_params, reduction, all_ranks_work_table> table_single_launch =
+      {};
+
+  kernel<kernel_context, staging, erased_argument, rank_table> device_counts = {};
+  kernel<kernel_context, message_launch, message_table> messages = {};
+  kernel<abort_flag_view, fold_job, reduction> fold = {};  ///< Used between islands.
+
+  /// Kernels that typed code launches itself. They stand here so that they are loaded with the
+  /// rest.
+  const void* others[2] = {};
+
+  std::size_t tile_bytes = 0;  ///< What a warp moves at a time.
+
+  template <island_work Work, class Reduction, class Fold>
+  static kernel_table of() {
+    kernel_table made;
+    if constexpr (Work == island_work::none) {
+      made.one_shot = &one_shot_kernel<Reduction>;  // a barrier is an all-reduce of nothing
+    } else if constexpr (Work == island_work::uniform) {
+      made = with_two_shot<Reduction>();
+      made.one_shot = &one_shot_kernel<fitting_packets<Reduction>>;
+    } else if constexpr (Work == island_work::table) {
+      made.table_one_shot = &table_one_shot_kernel<fitting_packets<Reduction>>;
+      made.table_two_shot = &table_two_shot_kernel<Reduction>;
+      made.table_single_launch = &table_single_launch_kernel<Reduction>;
+      made.tile_bytes = tile_bytes_of<Reduction>();
+    } else if constexpr (Work == island_work::device_counts) {
+      made.device_counts = &all_to_all_v_kernel<Reduction>;
+    } else {
+      made.messages = &message_kernel<Reduction>;
+    }
+    if constexpr (!std::is_void_v<Fold>) made.fold = &fold_kernel<Fold>;
+    return made;
+  }
+
+  /// An all-reduce without its one-shot kernel.
+  template <class Reduction>
+  static kernel_table with_two_shot() {
+    kernel_table made;
+    made.two_shot = &two_shot_kernel<Reduction>;
+    made.single_launch = &single_launch_kernel<Reduction>;
+    made.tile_bytes = tile_bytes_of<Reduction>();
+    return made;
+  }
+
+  template <class... Kernels>
+  static kernel_table of_others(Kernels*... functions) {
+    return {.others = {reinterpret_cast<const void*>(functions)...}};
+  }
+
+ private:
+  /// Elements that are too large for packets still need a one-shot kernel, for empty calls.
+  template <class Reduction>
+  using fitting_packets =
+      std::conditional_t<unit_shape::of(sizeof(typename Reduction::element)).fits(), Reduction,
+                         idle_reduction>;
+
+  template <class Reduction>
+  static constexpr std::size_t tile_bytes_of() {
+    using shape = tile_shape<Reduction>;
+    if (std::is_same_v<Reduction, byte_copy>) return move_tile_bytes;
+    return (shape::vectorised ? shape::tile : warp_threads) * shape::element_bytes;
+  }
+};
+
+/// The blocks for a pass of `request` that could use `wanted` of them.
+inline unsigned pass_blocks(const call& request, std::size_t wanted) {
+  const int limit = request.signature.max_blocks;
+  return static_cast<unsigned>(
+      std::clamp<std::size_t>(wanted, 1, static_cast<std::size_t>(limit == 0 ? INT_MAX : limit)));
+}
+
+/// Host code cannot ask what a `__device__` lambda takes or returns. Compiling the kernel checks
+/// it.
+template <class Op>
+inline constexpr bool is_device_lambda =
+#if defined(__NVCC__) && defined(__CUDACC_EXTENDED_LAMBDA__)
+    __nv_is_extended_device_lambda_closure_type(Op);
+#else
+    false;
+#endif
+
+template <>
+struct entry_points<device_space> {
+  template <class Op, class T>
+  static consteval bool can_run() {
+    static_assert(
+        !std::is_pointer_v<canonical_t<T, Op>>,
+        "plenum: a pointer to a host function cannot run on the device; pass a functor whose "
+        "call operator is __device__");
+    static_assert(!std::same_as<T, long double>,
+                  "plenum: the device has no long double; use double");
+    if constexpr (is_device_lambda<canonical_t<T, Op>>) {
+      return true;
+    } else {
+      return operation<Op, T>;
+    }
+  }
+
+  template <class Hook, class T>
+  static consteval bool may_take_index() {
+    if constexpr (is_device_lambda<Hook>) {
+      return true;
+    } else {
+      return takes_index<Hook, T>;
+    }
+  }
+
+  /// `Fold` is the reduction for partial folds, if the call may need any.
+  template <island_work Work, class Reduction, class Fold = void>
+  static void bind(call& request) {
+    static const kernel_table kernels = kernel_table::of<Work, Reduction, Fold>();
+    request.kernels = &kernels;
+  }
+
+  /// Returns how many kernels it has launched.
+  template <class Map>
+  static std::size_t map(const call& request, const Map& each, const map_job& job,
+                         stream_handle stream) {
+    const unsigned blocks =
+        pass_blocks(request, ceil_div(job.count, std::size_t{local_threads} * map_depth));
+    kernel<Map, map_job>(&map_kernel<Map>).launch({blocks, local_threads, stream}, each, job);
+    return 1;
+  }
+
+  template <class Inward, class Outward>
+  static const kernel_table* pass_kernels() {
+    static const auto kernels = kernel_table::of_others(&map_kernel<Inward>, &map_kernel<Outward>);
+    return &kernels;
+  }
+
+  template <class Hooked>
+  static const kernel_table* fused_kernels() {
+    static const auto kernels = kernel_table::with_two_shot<Hooked>();
+    return &kernels;
+  }
+};
+
+}  // namespace plenum::detail

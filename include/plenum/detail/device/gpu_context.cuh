@@ -1,0 +1,67 @@
+#pragma once
+
+#include <plenum/detail/comm/rank.hpp>
+#include <plenum/detail/device/launcher.cuh>
+#include <plenum/detail/device/stream_order.cuh>
+#include <plenum/detail/device/workspace.cuh>
+#include <plenum/detail/topology/gpu_topology.hpp>
+#include <plenum/detail/util/cuda.cuh>
+
+#include <atomic>
+#include <memory>
+
+namespace plenum::detail {
+
+/// What a device rank has on its GPU. The local engine owns it, and messages, the network engine,
+/// channels and plans use it too.
+class gpu_context {
+ public:
+  /// All ranks of the island construct it together, each with its GPU current.
+  gpu_context(rank_state& rank, rendezvous& local_peers, const topology& machine)
+      : rank_(rank),
+        device_(rank.island().gpu()),
+        workspace_(local_peers, rank.island(), layout::of(machine, rank.peers().tuned())),
+        step_order_(rank.peers().one_island() ? nullptr : std::make_unique<stream_order>()),
+        launcher_(rank, workspace_, step_order_ ? *step_order_ : order_, machine) {}
+
+  gpu_context(const gpu_context&) = delete;
+  gpu_context& operator=(const gpu_context&) = delete;
+
+  /// Tells the peers' kernels not to wait for this rank any more.
+  ~gpu_context() {
+    launcher_.shared_gpu().reset();
+    std::atomic_ref(rank_.error_state().status_block().departures()[rank_.island_rank()]).store(1);
+  }
+
+  int device() const noexcept { return device_; }
+  const device_workspace& workspace() const noexcept { return workspace_; }
+  stream_order& order() noexcept { return order_; }
+
+  /// In a job of several islands it launches only the barriers inside a call.
+  collective_launcher& launcher() noexcept { return launcher_; }
+
+  /// Runs `work` with this rank's GPU current. If CUDA fails, so does the communicator, because the
+  /// peers would wait for a kernel that never runs.
+  template <class Work>
+  void on_device(const Work& work) const {
+    try {
+      const device_scope scope(device_);
+      work();
+    } catch (const error& cause) {
+      if (cause.code() != errc::cuda) throw;
+      rank_.error_state().fail(
+          {errc::cuda, concat("rank ", rank_.rank(), ": ", cause.what()), {rank_.rank()}});
+      rank_.error_state().throw_failure();
+    }
+  }
+
+ private:
+  rank_state& rank_;
+  int device_;
+  device_workspace workspace_;
+  stream_order order_;
+  std::unique_ptr<stream_order> step_order_;  ///< Goes with `rank_state::step_barrier`.
+  collective_launcher launcher_;
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <plenum/detail/util/cuda.cuh>
+
+#include <cuda_runtime.h>
+
+#include <concepts>
+#include <cstddef>
+#include <memory>
+
+namespace plenum::detail {
+
+struct launch_config {
+  dim3 blocks;
+  unsigned threads = 0;
+  cudaStream_t stream = nullptr;
+  std::size_t shared_bytes = 0;
+  /// Allows programmatic dependent launch, for a kernel that calls `wait_for_prior_kernel`.
+  bool may_start_early = false;
+};
+
+/// Stands for a kernel parameter whose type only the user's file knows, such as a reduction.
+struct erased_argument {
+  const void* address;
+};
+
+/// A kernel that takes `Parameters`. Binding a `__global__` with other parameters does not compile,
+/// and neither does launching it with other arguments.
+template <class... Parameters>
+class kernel {
+ public:
+  kernel() = default;
+
+  template <class... Declared>
+    requires((std::same_as<Parameters, Declared> || std::same_as<Parameters, erased_argument>) &&
+             ...)
+  kernel(void (*function)(Declared...))  // NOLINT(*-explicit-*)
+      : address_(reinterpret_cast<const void*>(function)) {}
+
+  /// What CUDA knows the kernel by, or null.
+  const void* address() const noexcept { return address_; }
+
+  void launch(const launch_config& config, const Parameters&... arguments) const {
+    void* addresses[] = {const_cast<void*>(address_of_argument(arguments))...};
+    cudaLaunchAttribute early{};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t shape{config.blocks, config.threads, config.shared_bytes,
+                                   config.stream, &early,         config.may_start_early ? 1U : 0U};
+    check(cudaLaunchKernelExC(&shape, address_, addresses), "launch a kernel");
+  }
+
+ private:
+  template <class T>
+  static const void* address_of_argument(const T& argument) {
+    if constexpr (std::same_as<T, erased_argument>) {
+      return argument.address;
+    } else {
+      return static_cast<const void*>(std::addressof(argument));
+    }
+  }
+
+  const void* address_ = nullptr;
+};
+
+template <class... Parameters>
+kernel(void (*)(Parameters...)) -> kernel<Parameters...>;
+
+}  // namespace plenum::detail

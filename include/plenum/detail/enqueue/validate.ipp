@@ -1,0 +1,291 @@
+#pragma once
+
+#include <plenum/core/error.hpp>
+#include <plenum/detail/comm/rank.hpp>
+#include <plenum/detail/enqueue/validate.hpp>
+#include <plenum/detail/net/algorithms/schedule.hpp>
+#include <plenum/detail/protocol/one_shot.hpp>
+#include <plenum/detail/util/text.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace plenum::detail {
+
+void check_address(std::string_view role, const void* data, std::size_t count, std::size_t size,
+                   std::size_t alignment) {
+  if (count == 0) return;
+  if (data == nullptr)
+    throw_invalid_argument("the ", role, " has ", count, " elements at a null address");
+  if ((address_of(data) & (alignment - 1)) != 0) {
+    throw_invalid_argument("the ", role, " is not aligned to the ", alignment,
+                           " bytes that its elements need");
+  }
+  std::ptrdiff_t bytes = 0;
+  if (__builtin_mul_overflow(count, size, &bytes)) {
+    throw_invalid_argument("the ", role, " of ", count,
+                           " elements exceeds the address space; was a negative count passed?");
+  }
+}
+
+inline void check_rank(std::string_view role, int rank, int ranks) {
+  if (rank < 0 || rank >= ranks) {
+    throw_invalid_argument("the ", role, " is ", rank, ", but the ranks are 0 to ", ranks - 1);
+  }
+}
+
+/// Whether a collective has that schedule between islands.
+inline bool has_schedule(const signature& what) {
+  const pattern& kind = what.pattern();
+  const algorithm asked = what.algorithm;
+  if (kind.has_blocks()) {
+    return asked == algorithm::pairwise || (asked == doubling_for(kind) && !what.irregular);
+  }
+  if (kind.is_scan) return asked == algorithm::ring || asked == algorithm::recursive_doubling;
+  if (!kind.folds) return asked == algorithm::ring || asked == algorithm::tree;
+  return !kind.to_root || asked != algorithm::recursive_doubling;
+}
+
+inline void check_algorithm(const call& request) {
+  const signature& what = request.signature;
+  const pattern& kind = what.pattern();
+  const std::string_view asked = plenum::to_string(what.algorithm);
+  if (what.algorithm == algorithm::packets && !unit_shape::of(request.part_bytes()).fits()) {
+    throw_invalid_argument("algorithm::packets cannot carry elements of ", what.element_bytes,
+                           " bytes; leave the choice to plenum");
+  }
+  if (!schedule::is_kind(what.algorithm)) return;
+  if (request.is_message() || !has_schedule(what)) {
+    throw_invalid_argument("algorithm::", asked, " does not apply to ", name_collective(what),
+                           "; leave the choice to plenum");
+  }
+  const bool is_chain = kind.is_scan && what.algorithm == algorithm::ring;
+  if (!kind.folds || is_chain || provides(schedule(what.algorithm, 1), order_of(what))) return;
+  throw_invalid_argument(
+      "algorithm::", asked,
+      what.reproducible
+          ? concat(" cannot fold from the left, as reproducible asks; ",
+                   kind.is_scan ? "ring" : "pairwise", " can")
+          : " reorders its operands; wrap the functor in commutative() if that is safe");
+}
+
+void check_buffers(call& request, const call_shape& given, int ranks) {
+  signature& what = request.signature;
+  if (what.pattern().has_root()) {
+    check_rank("root", given.root, ranks);
+    what.root = given.root;
+  }
+  check_address("input", request.buffers.input, given.input, what.element_bytes, given.alignment);
+  check_address("output", request.buffers.output, given.output, what.element_bytes,
+                given.alignment);
+  request.input_bytes = given.input * what.element_bytes;
+  request.output_bytes = given.output * what.element_bytes;
+  if (what.algorithm != algorithm::automatic) check_algorithm(request);
+}
+
+/// The buffers may share only the rank's own block, unless the call accepts any overlap.
+inline void check_overlap(call& request, const call_extents& flow, int rank) {
+  const auto [input, output] = request.buffers;
+  const pattern& kind = flow.pattern();
+  if (!flow.has_input(rank) || !flow.has_output(rank) ||
+      !overlap(input, request.input_bytes, output, request.output_bytes)) {
+    return;
+  }
+  const std::size_t given = flow.sent(rank, rank).offset * request.part_bytes();
+  const std::size_t taken = flow.received(rank, rank).offset * request.part_bytes();
+  const bool has_layout = !kind.splits_input || !kind.splits_output;
+  if (has_layout && input + given == output + taken) {
+    // With offsets, the blocks for other ranks may reach into this rank's own.
+    for (int peer = 0; request.signature.irregular && kind.folds && peer < flow.ranks(); ++peer) {
+      const segment block = flow.sent(rank, peer);
+      request.needs_input_copy |=
+          peer != rank &&
+          overlap(input + block.offset * request.part_bytes(), block.length * request.part_bytes(),
+                  output, request.output_bytes);
+    }
+    return;
+  }
+  if (request.accepts_overlap) {
+    request.needs_input_copy = true;
+    return;
+  }
+  const std::string way_out =
+      kind.has_blocks() ? concat("this rank's block, at element ",
+                                 (given + taken) / request.signature.element_bytes, " of the ",
+                                 kind.splits_input ? "input" : "output", ", or ")
+                        : "one buffer, or ";
+  throw_invalid_argument("the input and output of ", name_collective(request.signature),
+                         " overlap; pass ", has_layout ? way_out : "", "two that lie apart");
+}
+
+void validate_regular(call& request, const call_shape& given, int rank, int ranks) {
+  check_buffers(request, given, ranks);
+  signature& what = request.signature;
+  const call_extents ends(what, ranks, 0);
+  const auto inputs = static_cast<std::size_t>(ends.input_blocks());
+  const auto outputs = static_cast<std::size_t>(ends.output_blocks());
+  what.count = ends.has_input(rank) ? given.input / inputs : given.output / outputs;
+  if ((ends.has_input(rank) && given.input != what.count * inputs) ||
+      (ends.has_output(rank) && given.output != what.count * outputs)) {
+    const auto blocks = [](std::size_t count) {
+      return concat(count, count == 1 ? " block" : " blocks");
+    };
+    throw_invalid_argument(
+        name_collective(what), " needs ",
+        what.pattern().has_blocks() ? concat("an input of ", blocks(inputs), " and an output of ",
+                                             outputs, ", all of one length")
+                                    : "buffers of one length",
+        ", but the input has ", given.input, " elements and the output ", given.output);
+  }
+  request.used_input_bytes = ends.has_input(rank) ? request.input_bytes : 0;
+  check_overlap(request, {what, ranks, request.parts()}, rank);
+}
+
+/// The blocks of one buffer of a `_v` call.
+struct block_list {
+  std::string_view buffer;
+  std::size_t capacity;
+  std::span<const std::size_t> counts;
+  std::span<const std::size_t> starts;
+
+  /// Sets `side` of every route, in parts of an element.
+  void lay_out(std::span<peer_extents> extents, segment peer_extents::* side,
+               std::size_t parts) const {
+    if (counts.size() != extents.size() || (!starts.empty() && starts.size() != extents.size())) {
+      const bool of_counts = counts.size() != extents.size();
+      throw_invalid_argument("the ", buffer, " has ", of_counts ? counts.size() : starts.size(),
+                             of_counts ? " counts" : " offsets", " for ", extents.size(),
+                             " ranks; pass one for each");
+    }
+    for (std::size_t rank = 0, next = 0; rank < extents.size(); ++rank) {
+      const std::size_t start = starts.empty() ? next : starts[rank];
+      if (counts[rank] > capacity - std::min(start, capacity)) {
+        throw_invalid_argument("the block of rank ", rank, " has ", counts[rank], " elements from ",
+                               start, " on, but the ", buffer, " has only ", capacity);
+      }
+      extents[rank].*side = {std::min(start, capacity) * parts, counts[rank] * parts};
+      next = start + counts[rank];
+    }
+  }
+
+  void require_apart() const {
+    std::vector<std::size_t> ranks;
+    for (std::size_t rank = 0; rank < starts.size(); ++rank) {
+      if (counts[rank] != 0) ranks.push_back(rank);
+    }
+    std::sort(ranks.begin(), ranks.end(),
+              [&](std::size_t a, std::size_t b) { return starts[a] < starts[b]; });
+    for (std::size_t i = 1; i < ranks.size(); ++i) {
+      if (starts[ranks[i - 1]] + counts[ranks[i - 1]] <= starts[ranks[i]]) continue;
+      throw_invalid_argument("the blocks of ranks ", ranks[i - 1], " and ", ranks[i],
+                             " overlap in the ", buffer, ", at element ", starts[ranks[i]],
+                             "; pass offsets that keep them apart");
+    }
+  }
+};
+
+block_starts block_starts::of(const signature& what, const offsets* given, int ranks) {
+  if (given == nullptr) return {};
+  const std::span<const std::size_t> first = given->first_;
+  if (!what.pattern().splits_input || !what.pattern().splits_output) {
+    if (given->are_two_)
+      throw_invalid_argument(name_collective(what), " takes one list of offsets");
+    return {first, first};
+  }
+  if (given->are_two_) return {first, given->second_};
+  // C++ reads offsets{{a}, {b}} as one list.
+  if (ranks == 1 && first.size() == 2) return {first.first(1), first.subspan(1)};
+  throw_invalid_argument(name_collective(what),
+                         " takes two lists of offsets: offsets{of_input, of_output}");
+}
+
+void validate_v(call& request, const call_shape& given, rank_state& self) {
+  const int rank = self.rank();
+  check_buffers(request, given, self.size());
+  signature& what = request.signature;
+  const pattern& kind = what.pattern();
+  const std::size_t parts = what.element_bytes / request.part_bytes();
+  const std::span extents = self.extents();
+  const call_extents flow(what, self.size(), 0, extents.data(), 0);
+  for (int peer = 0; peer_extents& next : extents) {
+    next = {{0, flow.connects(rank, peer) ? given.input * parts : 0},
+            {0, flow.connects(peer, rank) ? given.output * parts : 0}};
+    ++peer;
+  }
+
+  const block_starts starts = block_starts::of(what, given.offsets, self.size());
+  const block_list sent{"input", given.input, given.send_counts, starts.input};
+  const block_list received{"output", given.output, given.receive_counts, starts.output};
+  if (kind.splits_input && flow.has_input(rank)) sent.lay_out(extents, &peer_extents::given, parts);
+  if (kind.splits_output && flow.has_output(rank)) {
+    received.lay_out(extents, &peer_extents::taken, parts);
+    received.require_apart();
+  }
+
+  const peer_extents& own = extents[static_cast<std::size_t>(rank)];
+  if (own.given.length != own.taken.length) {
+    throw_invalid_argument("in ", name_collective(what), " rank ", rank, " gives itself ",
+                           own.given.length / parts, " elements, but expects ",
+                           own.taken.length / parts);
+  }
+  for (const peer_extents& next : extents) {
+    if (next.given.length == 0) continue;
+    request.used_input_bytes = std::max(
+        request.used_input_bytes, (next.given.offset + next.given.length) * request.part_bytes());
+  }
+  check_overlap(request, flow, rank);
+  request.extents = extents.data();
+
+  // Between islands these pass through third ranks, which must have the same counts.
+  const bool all_know_all = kind.splits_input != kind.splits_output && !kind.has_root();
+  if (all_know_all && !self.peers().one_island()) {
+    const std::span counts = kind.splits_input ? given.send_counts : given.receive_counts;
+    what.count = digest({reinterpret_cast<const char*>(counts.data()), counts.size_bytes()}) | 1;
+  }
+}
+
+void validate_message(call& message, const void* data, std::size_t alignment, int peer, bool sends,
+                      int ranks) {
+  check_rank("peer", peer, ranks);
+  message.peer = peer;
+  message.sends = sends;
+  call_shape shape{.alignment = alignment};
+  if (sends) {
+    message.buffers.input = static_cast<const std::byte*>(data);
+    shape.input = message.signature.count;
+  } else {
+    message.buffers.output = static_cast<std::byte*>(const_cast<void*>(data));
+    shape.output = message.signature.count;
+  }
+  check_buffers(message, shape, ranks);
+  message.used_input_bytes = message.input_bytes;
+}
+
+void check_apart(const call& send, const call& receive) {
+  if (conflict(send, receive)) {
+    throw_invalid_argument("the input and output of send_recv overlap; pass two that lie apart");
+  }
+}
+
+bool conflict(const call& a, const call& b) {
+  using bytes = std::span<const std::byte>;
+  const auto footprint = [](const call& one) {
+    const rank_buffers& passed = one.passes != nullptr ? one.callers : one.buffers;
+    const std::size_t scale = one.signature.narrowed ? 2 : 1;
+    return std::pair(bytes(passed.input, scale * one.input_bytes),
+                     bytes(passed.output, scale * one.output_bytes));
+  };
+  const auto meet = [](bytes x, bytes y) {
+    return overlap(x.data(), x.size(), y.data(), y.size());
+  };
+  const auto [a_reads, a_writes] = footprint(a);
+  const auto [b_reads, b_writes] = footprint(b);
+  return meet(a_writes, b_reads) || meet(b_writes, a_reads) || meet(a_writes, b_writes);
+}
+
+}  // namespace plenum::detail

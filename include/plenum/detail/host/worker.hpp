@@ -1,0 +1,174 @@
+#pragma once
+
+#include <plenum/detail/comm/rank.hpp>
+#include <plenum/detail/host/cma.hpp>
+#include <plenum/detail/host/entry_points.hpp>
+#include <plenum/detail/host/team.hpp>
+#include <plenum/detail/shm/staging_buffers.hpp>
+#include <plenum/detail/util/table.hpp>
+#include <plenum/memory/host_memory.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace plenum::detail {
+
+/// How the host ranks of several processes reach memory that is not a `buffer`.
+struct host_ipc {
+  host_ipc(island& members, rendezvous& ranks)
+      : scratch(members.share(
+            ranks, allocate_host(members.settings().scratch_bytes, sharing_scope::host))),
+        cma(members, ranks) {}
+
+  /// `input`, if peers should read blocks of `block_bytes` from it by cross-memory attach, or null.
+  void* expose(const std::byte* input, std::size_t block_bytes,
+               const buffer_handles& exported) const {
+    const bool can_read = cma.suits(block_bytes) && (exported.input != 0 || cma.reaches(input));
+    return can_read ? const_cast<std::byte*>(input) : nullptr;
+  }
+
+  staging_buffers scratch;
+  cma_reader cma;
+};
+
+/// Runs the protocols on one host rank's thread, for calls that the island has agreed on. Members
+/// that return a `bool` return false if the communicator has failed.
+class host_worker {
+ public:
+  /// The first bytes of a rank's LL buffer are two eager buffers of this size, which calls use in
+  /// turn. A rank copies a small input there before the host barrier, and peers read it afterwards.
+  static constexpr std::size_t eager_bytes = 2 * kibibyte;
+
+  host_worker(rank_state& rank, rendezvous& ranks)
+      : rank_(rank),
+        view_{rank.island_rank(),
+              rank.island_size(),
+              0,
+              ll_shape::fitting(256 * kibibyte, 1, rank.island_size(), 1024),
+              {}},
+        shared_(rank.island().share(ranks,
+                                    allocate_host(2 * eager_bytes + view_.shape.bytes(view_.ranks),
+                                                  rank.island().users()))),
+        ll_buffers_(view_.ranks),
+        buffers_(view_.ranks),
+        work_(view_.ranks),
+        pointers_(view_.ranks),
+        team_(rank.island().backoff_wait()),
+        stripe_(team_, view_, 0) {
+    for (int peer = 0; peer < view_.ranks; ++peer) {
+      ll_buffers_[peer] = reinterpret_cast<packet*>(shared_.of(peer) + 2 * eager_bytes);
+    }
+    view_.ll_buffers = ll_buffers_.begin();
+  }
+
+  void begin_call(std::uint64_t number) noexcept {
+    view_.call = static_cast<std::uint32_t>(number) & island_view::call_mask;
+  }
+
+  /// The eager buffer that a rank uses in the current call.
+  std::byte* eager_buffer(int island_rank) const {
+    return shared_.of(island_rank) + eager_offset();
+  }
+
+  /// The eager buffers of all ranks, as the operands of a fold.
+  operands eager_operands() const { return {shared_.starts(), eager_offset(), 0, view_.ranks}; }
+
+  /// Where the members below find every rank's buffers.
+  table<rank_buffers>& buffers() noexcept { return buffers_; }
+
+  host_program::host_stripe& own_stripe() noexcept { return stripe_; }
+
+  /// The stats of a call in which `parts` went between this rank and others.
+  stats stats_of(const call& request, algorithm used, std::size_t steps, std::size_t parts) const {
+    return {used, rank_.island().transport_name(), steps, parts * request.part_bytes()};
+  }
+
+  stats one_shot_stats(const call& request, std::size_t steps) const {
+    return stats_of(request, algorithm::packets, steps,
+                    static_cast<std::size_t>(view_.ranks - 1) * request.parts());
+  }
+
+  /// A whole all-reduce. It enters the host barrier itself, once its first packets are on their
+  /// way.
+  bool one_shot(const call& request, stats& done) {
+    const auto job = one_shot_job::plan(request.buffers.input, request.buffers.output,
+                                        request.parts(), request.part_bytes(), 1, view_.shape);
+    done = one_shot_stats(request, job.steps());
+    return request.program->one_shot(stripe_, entry_barrier(rank_.barrier(), request.signature),
+                                     job, request.reduction);
+  }
+
+  /// Works on this rank's slice. Given `scratch` to stage in, the peers' entries of `buffers()` are
+  /// their scratch areas.
+  bool two_shot(const call& request, stats& done, std::span<std::byte> scratch = {}) {
+    const auto run_stats = [&](staging& job, std::size_t remote_parts) {
+      if (!scratch.empty()) {
+        job.stage(scratch.data(), scratch.size(), view_.ranks, 1, request.part_bytes(), cache_line);
+      }
+      return stats_of(request, algorithm::direct, 2 * job.rounds(1), remote_parts);
+    };
+    if (!request.is_table_driven()) {
+      auto job = uniform_job::plan(buffers_.begin(), view_.ranks, request.parts(),
+                                   request.part_bytes(), cache_line);
+      done = run_stats(
+          job, 2 * static_cast<std::size_t>(view_.ranks - 1) * job.given(view_.rank).length);
+      return request.program->two_shot(stripe_, job, request.reduction);
+    }
+    const call_extents extents = rank_.barrier().extents_of(request);
+    const partitioner slices(extents, partitioner::cut::balanced, request.part_bytes(), cache_line);
+    auto job = list_work(slices, !scratch.empty());
+    done = run_stats(job, slices.remote_elements(view_.rank));
+    return request.program->table_driven(stripe_, job, request.reduction, false);
+  }
+
+  /// Makes this rank's own result from the inputs in `buffers()`, with no flags. If `staged`, a
+  /// peer's entry holds only what that peer sends to this rank.
+  bool pull(const call& request, const call_extents& extents, bool staged) {
+    const auto job = list_work(pulled(request, extents), staged);
+    return job.destinations == 0 ||
+           request.program->table_driven(stripe_, job, request.reduction, true);
+  }
+
+  stats pull_stats(const call& request, const call_extents& extents, algorithm used,
+                   std::size_t steps) const {
+    return stats_of(request, used, steps, pulled(request, extents).remote_elements(view_.rank));
+  }
+
+ private:
+  class entry_barrier final : public host_entry_barrier {
+   public:
+    entry_barrier(host_barrier& barrier, const signature& call) : barrier_(barrier), call_(call) {}
+
+    void send() const override { barrier_.post({call_}); }
+    bool receive() const override { return barrier_.gather(); }
+
+   private:
+    host_barrier& barrier_;
+    const signature& call_;
+  };
+
+  static partitioner pulled(const call& request, const call_extents& extents) {
+    return {extents, partitioner::cut::pulled, request.part_bytes(), cache_line};
+  }
+
+  std::size_t eager_offset() const { return view_.call % 2 * eager_bytes; }
+
+  host_program::host_table_job list_work(const partitioner& slices, bool staged) {
+    const table_params params = slices.plan(view_.rank, buffers_.begin(), staged, work_.begin());
+    for (int peer = 0; peer < view_.ranks; ++peer) pointers_[peer] = work_[peer].ends;
+    return {params, {work_.begin()}, pointers_.begin()};
+  }
+
+  rank_state& rank_;
+  island_view view_;
+  staging_buffers shared_;
+  table<packet*> ll_buffers_;
+  table<rank_buffers> buffers_;
+  table<work_item> work_;
+  table<rank_buffers> pointers_;
+  thread_team team_;
+  host_program::host_stripe stripe_;
+};
+
+}  // namespace plenum::detail

@@ -1,0 +1,57 @@
+#pragma once
+
+// The steps of joining that all kinds of communicator share.
+
+#include <plenum/detail/bootstrap/rendezvous.hpp>
+#include <plenum/detail/comm/rank.hpp>
+#include <plenum/detail/host/engine.hpp>
+#include <plenum/detail/topology/peer_table.hpp>
+#include <plenum/detail/topology/tuning_file.hpp>
+
+#include <memory>
+
+namespace plenum::detail {
+
+inline peer_table gather_peers(rendezvous& world, const options& settings,
+                               transport_list transports, bool on_device) {
+  const tuning_file tuned = tuning_file::from_environment();
+  return {world, peer_info::mine(settings, transports, on_device, tuned), transports, tuned};
+}
+
+inline std::shared_ptr<island> make_host_island(rendezvous& world, const options& settings,
+                                                transport_list transports) {
+  return std::make_shared<island>(world, gather_peers(world, settings, transports, false), settings,
+                                  allocate_host, false);
+}
+
+/// A rank without engines, which a child of `fork` does not destroy.
+inline std::shared_ptr<rank_state> make_rank(const std::shared_ptr<island>& members,
+                                             rendezvous& world) {
+  return kept_from_children(std::make_shared<rank_state>(members, world));
+}
+
+inline std::shared_ptr<rank_state> make_host_rank(const std::shared_ptr<island>& members,
+                                                  rendezvous& world) {
+  std::shared_ptr<rank_state> rank = make_rank(members, world);
+  host_engine::attach_to(*rank, world);
+  return rank;
+}
+
+/// Returns what `make_ranks()` gives, once all ranks have got that far. If it throws, the peers
+/// that already wait for this rank in shared memory hear why.
+template <class MakeRanks>
+auto complete_join(island& members, rendezvous& world, const MakeRanks& make_ranks) {
+  decltype(make_ranks()) made;
+  try {
+    made = make_ranks();
+  } catch (const error& cause) {
+    members.error_state().fail(cause);
+    throw;
+  }
+  world.finish();
+  const logger& log = members.error_state().log();
+  if (log.shows(logger::level::setup)) log.write(made.rank.describe());
+  return made;
+}
+
+}  // namespace plenum::detail
