@@ -1,15 +1,9 @@
 #pragma once
 
+#include <plenum/core/config.hpp>
 #include <plenum/core/error.hpp>
-#include <plenum/detail/util/file.hpp>
 #include <plenum/plan/detail/ir/program.hpp>
-#include <plenum/plan/detail/parse/document.hpp>
-#include <plenum/plan/detail/parse/reader.hpp>
 
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -23,53 +17,37 @@ namespace detail {
 inline const std::shared_ptr<const plan_program>& program_of(const plan& loaded);
 }  // namespace detail
 
-/// A collective as data, in the JSON format of MSCCL++: what each thread block of each rank does.
-/// It suits any element type and size. It never changes, copies are cheap, and ranks may share one.
+/// A collective algorithm in the JSON format of MSCCL++: a list of operations for each thread block
+/// of each rank. A plan works with any element type and message size. It is immutable and cheap to
+/// copy, and ranks may share one.
 class plan {
  public:
-  /// An empty plan, for which every other member throws `invalid_argument`.
+  /// Constructs an empty plan. Every other member of an empty plan throws `invalid_argument`.
   plan() = default;
 
-  /// Reads and checks a file. Throws `invalid_argument`, which names it and the place in it.
-  static plan load(const std::filesystem::path& path) {
-    const std::string name = path.string();
-    return parse(detail::read_file(name, detail::plan_limits::file_bytes, "the plan"), name);
-  }
+  /// Reads and checks a plan file. Throws `invalid_argument` with the name of the file and the JSON
+  /// path of the fault.
+  PLENUM_DECL static plan load(const std::filesystem::path& path);
 
-  /// The same for text, which messages call `source`.
-  static plan parse(std::string_view text, std::string_view source = "the plan") {
-    plan loaded;
-    loaded.program_ = std::make_shared<const detail::plan_program>(detail::read_plan(text, source));
-    return loaded;
-  }
+  /// Like `load`, but from JSON text. Error messages use `source` in place of a file name.
+  PLENUM_DECL static plan parse(std::string_view text, std::string_view source = "the plan");
 
-  /// Writes `to_string()` to a file, which is replaced whole or not at all. Throws `system`.
-  void save(const std::filesystem::path& path) const {
-    const std::string& text = to_string();
-    const std::string draft = detail::concat(path.string(), ".", getpid(), ".", gettid());
-    std::FILE* const file = std::fopen(draft.c_str(), "wbe");
-    if (file == nullptr) detail::throw_errno("cannot write the plan ", path.string());
-    const bool is_whole = std::fwrite(text.data(), 1, text.size(), file) == text.size();
-    if (std::fclose(file) == 0 && is_whole && std::rename(draft.c_str(), path.c_str()) == 0) return;
-    const int cause = errno;
-    std::remove(draft.c_str());
-    errno = cause;
-    detail::throw_errno("cannot write the plan ", path.string());
-  }
+  /// Writes `to_string()` to a file, which is replaced atomically. Throws `system` on failure.
+  PLENUM_DECL void save(const std::filesystem::path& path) const;
 
-  /// Its JSON, with all that it was loaded from.
+  /// The plan as JSON, including any keys that plenum does not know.
   const std::string& to_string() const { return program().text; }
 
-  /// Its label.
+  /// The value of the plan's "name" key.
   const std::string& name() const { return program().name; }
 
-  /// What it says it computes, such as "allreduce".
+  /// The collective that the plan claims to compute, such as "allreduce".
   const std::string& collective() const { return program().collective_name; }
 
-  /// The size of the communicators that it runs on.
+  /// The number of ranks that a communicator must have to run the plan.
   int ranks() const { return program().ranks(); }
 
-  /// The most thread blocks that a rank has.
+  /// The largest number of thread blocks on any rank.
   int blocks() const { return static_cast<int>(program().most_blocks); }
 
   /// Whether input and output overlap.
@@ -86,10 +64,15 @@ class plan {
 namespace detail {
 
 inline const std::shared_ptr<const plan_program>& program_of(const plan& loaded) {
-  if (!loaded.program_)
+  if (!loaded.program_) {
     throw_invalid_argument("the plan is empty; make one with plan::load or a plan_builder");
+  }
   return loaded.program_;
 }
 
 }  // namespace detail
 }  // namespace plenum
+
+#if !defined(PLENUM_SEPARATE_COMPILATION)
+#include <plenum/plan/checked_plan.ipp>
+#endif

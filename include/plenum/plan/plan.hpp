@@ -1,6 +1,7 @@
 #pragma once
 
-// Plans on the host: load, build, verify and run them. This part needs nlohmann-json.
+// Loads, builds and verifies plans, and runs them on the host. Needs nlohmann-json, except that
+// with PLENUM_SEPARATE_COMPILATION only the file that compiles the implementation does.
 
 #include <plenum/plan/builder.hpp>
 #include <plenum/plan/checked_plan.hpp>

@@ -6,26 +6,26 @@
 
 namespace plenum {
 
-/// What can be wrong with a plan that loads.
+/// The kinds of fault that `verify` can find in a plan that has loaded.
 enum class plan_fault {
-  none,          ///< Nothing.
+  none,          ///< No fault.
   race,          ///< The result depends on which of two operations comes first.
-  deadlock,      ///< Some block never ends.
+  deadlock,      ///< Some block never finishes.
   wrong_result,  ///< An output is not what the plan's collective gives.
 };
 
-/// What `verify` has found. New fields only ever join at the end.
+/// The result of `verify`. Later releases add fields only at the end.
 struct plan_report {
-  /// The first fault.
+  /// The first fault found.
   plan_fault fault = plan_fault::none;
 
-  /// For people to read: the operations at fault, or what has been shown.
+  /// A readable account of the operations at fault, or of what was proved if there is no fault.
   std::string message = {};
 
-  /// The message sizes that were examined, in bytes. The last one shows the fault.
+  /// The message sizes that were checked, in bytes. A fault, if any, occurs at the last size.
   std::vector<std::size_t> sizes = {};
 
-  /// Whether the plan is sound.
+  /// True if no fault was found.
   explicit operator bool() const noexcept { return fault == plan_fault::none; }
 };
 

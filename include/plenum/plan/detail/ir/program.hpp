@@ -14,16 +14,19 @@
 
 namespace plenum::detail {
 
-/// What a plan's `collective` says of its buffers.
+/// The format's names for reductions, indexed by `plan_fold`.
+inline constexpr std::string_view fold_names[] = {"sum", "min", "max"};
+
+/// The buffer layout and the expected result that a plan's "collective" key implies.
 struct plan_collective {
   enum class result { unknown, reduction, blocks, one_root, any_peer };
 
   std::string_view name;
-  result gives = result::unknown;
-  bool splits_input = false;
+  result kind = result::unknown;
+  bool splits_input = false;  ///< Whether the input has one block for each rank.
   bool splits_output = false;
 
-  /// Case, blanks, hyphens and underscores do not matter.
+  /// Looks up a collective by name, ignoring case, blanks, hyphens and underscores.
   static plan_collective named(std::string_view spelling) {
     std::string name = lower_case(spelling);
     std::erase_if(name, [](char next) { return next == '_' || next == '-' || next == ' '; });
@@ -39,38 +42,38 @@ struct plan_collective {
     return {};
   }
 
-  bool is_known() const { return gives != result::unknown; }
+  bool is_known() const { return kind != result::unknown; }
 };
 
-/// Where an operation stands in its file.
+/// The position in the JSON document of the operation that an instruction came from.
 struct plan_origin {
   std::string_view name;
   std::size_t block = 0;
   std::size_t index = 0;
-  int inner = -1;  ///< Within a pipeline.
+  int inner = -1;  ///< The index inside a pipeline, or -1.
 };
 
-/// A rank's end of a link. Its number is that of its counter.
+/// One rank's end of a link. Its index in `links` is also the index of its counter.
 struct link_end {
   int peer = 0;
   bool is_port = false;
-  int far_end = -1;
+  int peer_end = -1;  ///< The index of the same link on the peer, or -1 if it has none.
 };
 
 struct rank_program {
   std::vector<plan_instruction> code;
   std::vector<plan_origin> origins;
   std::vector<plan_operand> operands;
-  std::vector<std::uint32_t> block_starts{0};  ///< And the end of the last.
+  std::vector<std::uint32_t> block_starts{0};  ///< Offsets into `code`, followed by its size.
 
   std::vector<link_end> links;
-  std::vector<std::uint64_t> counters;  ///< As they start: of links, semaphores and barriers.
+  std::vector<std::uint64_t> counters;  ///< Initial values: links, then semaphores, then barriers.
   std::uint32_t scratch_chunks = 0;
 
-  std::vector<int> partners;  ///< The ranks that it touches or signals, and that do so to it.
-  std::vector<int> mapped;    ///< Those whose memory it loads or stores itself.
-  std::size_t waits = 0;      ///< In its busiest block.
-  double remote_chunks = 0;
+  std::vector<int> partners;  ///< Ranks that this one accesses or signals, or the reverse.
+  std::vector<int> mapped;    ///< Ranks whose memory this one loads or stores directly.
+  std::size_t waits = 0;      ///< The most waiting instructions in any one block.
+  double remote_chunks = 0;   ///< Chunks read from or written to other ranks.
 
   std::size_t blocks() const { return block_starts.size() - 1; }
 
@@ -82,16 +85,16 @@ struct rank_program {
   }
 };
 
-/// A plan that has passed every check, as instructions.
+/// A parsed and checked plan, lowered to instructions.
 struct plan_program {
-  std::string source;  ///< What messages call it.
+  std::string source;  ///< The file name or label that error messages show.
   std::string name;
   std::string collective_name;
   std::string text;
   std::uint64_t digest = 0;
 
   plan_collective collective;
-  std::string misfit;  ///< Why the collective counts as unknown, although its name is known.
+  std::string shape_error;  ///< Set if the chunk counts do not suit the named collective.
   bool is_in_place = false;
   bool doubles_scratch = false;
   std::size_t alignment = 0;
@@ -103,11 +106,12 @@ struct plan_program {
 
   std::size_t most_blocks = 1;
   std::size_t most_links = 0;
-  std::size_t most_cells = std::numeric_limits<std::size_t>::max();  ///< Of a chunk.
-  bool shares_buffers = false;  ///< Whether peers or ports use the callers' own.
+  /// The longest chunk that fits the scratch pool, in cells (defined in instruction.hpp).
+  std::size_t most_cells = std::numeric_limits<std::size_t>::max();
+  bool shares_buffers = false;  ///< Whether peers or ports access a caller's input or output.
   bool writes_input = false;
   bool has_packets = false;
-  bool folds[3] = {};
+  bool folds[3] = {};  ///< Which reductions are used, indexed by `plan_fold`.
 
   int ranks() const { return static_cast<int>(programs.size()); }
   const rank_program& of(int rank) const { return programs[static_cast<std::size_t>(rank)]; }
@@ -115,12 +119,12 @@ struct plan_program {
   std::size_t input_parts() const { return collective.splits_input ? programs.size() : 1; }
   std::size_t output_parts() const { return collective.splits_output ? programs.size() : 1; }
 
-  /// The chunks by which a message is measured.
+  /// The number of chunks in the buffer whose size counts as the message size.
   std::size_t message_chunks() const {
     return output_parts() > input_parts() ? output_chunks : input_chunks;
   }
 
-  /// Where a rank's input or output begins. In place, both lie in the larger.
+  /// The first chunk of a rank's input or output. In place, both lie in the larger buffer.
   plan_operand start_of(plan_area buffer, int rank) const {
     if (!is_in_place) return {rank, buffer};
     const plan_area larger = input_chunks > output_chunks ? plan_area::input : plan_area::output;
@@ -129,7 +133,7 @@ struct plan_program {
     return {rank, larger, is_part ? static_cast<std::uint32_t>(rank) * chunks : 0};
   }
 
-  /// "gpus[1].threadblocks[0].ops[3] (put)"
+  /// Names an instruction for error messages, as in "gpus[1].threadblocks[0].ops[3] (put)".
   std::string place_of(int rank, std::size_t instruction) const {
     const plan_origin& where = of(rank).origins[instruction];
     return concat("gpus[", rank, "].threadblocks[", where.block, "].ops[", where.index, "]",

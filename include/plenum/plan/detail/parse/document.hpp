@@ -12,8 +12,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
-#include <vector>
 
 namespace plenum::detail {
 
@@ -22,13 +20,13 @@ struct plan_limits {
   static constexpr int nesting = 32;
   static constexpr std::size_t ranks = 1024;
   static constexpr std::size_t blocks = most_plan_blocks;
-  static constexpr std::size_t counters = 65'536;  ///< Of each kind, on a rank.
+  static constexpr std::size_t counters = 65'536;  ///< For each kind of list on a rank.
   static constexpr std::uint64_t chunks = std::uint64_t{1} << 20;
   static constexpr std::uint64_t alignment = mebibyte;
   static constexpr std::uint64_t unit_bytes = std::uint64_t{1} << 31;
 };
 
-/// The parser would spend memory on every level first.
+/// Checked before parsing, because nlohmann-json would allocate memory for every level of nesting.
 inline bool nests_too_deeply(std::string_view text) {
   std::ptrdiff_t depth = 0;
   bool in_string = false;
@@ -63,7 +61,8 @@ inline nlohmann::json parse_document(std::string_view text, std::string_view sou
   }
 }
 
-/// A value in a plan's document, which knows its place there. It refers to its parent.
+/// A JSON value with checked accessors, whose errors give the path to the value. A node points to
+/// its parent, so it must not outlive it.
 class plan_node {
  public:
   plan_node(const nlohmann::json& root, std::string_view source) : value_(&root), key_(source) {}
@@ -82,7 +81,7 @@ class plan_node {
   }
   void operator[](std::string_view key) const&& = delete;
 
-  /// Calls `visit(item, index)` for those of the list under `key`, and returns their number.
+  /// Calls `visit(item, index)` for each item of the list `key`, and returns the number of items.
   template <class Visit>
   std::size_t each(std::string_view key, std::size_t most, const Visit& visit) const {
     const plan_node list = (*this)[key];
@@ -110,7 +109,7 @@ class plan_node {
     return has(key) ? (*this)[key].number(least, most) : otherwise;
   }
 
-  /// The number of one of `count` things.
+  /// Reads an index into a list of `count` items, which error messages call `things`.
   std::size_t index(std::size_t count, std::string_view things) const {
     if (value_->is_number_unsigned() && value_->get<std::uint64_t>() >= count) {
       fail("there is no number ", shown(), " among the ", count, " ", things);
@@ -128,7 +127,7 @@ class plan_node {
     return value_->get_ref<const std::string&>();
   }
 
-  /// Which of `words` it is.
+  /// Reads a string that must be one of `words`, and returns its index.
   std::size_t choice(std::span<const std::string_view> words) const {
     const auto found = std::ranges::find(words, text());
     if (found != words.end()) return static_cast<std::size_t>(found - words.begin());
@@ -160,7 +159,7 @@ class plan_node {
 
   const nlohmann::json* value_;
   const plan_node* parent_ = nullptr;
-  std::string_view key_;  ///< Of the root, the source.
+  std::string_view key_;  ///< For the root, the name of the plan's source.
   std::size_t index_ = 0;
 };
 

@@ -8,9 +8,9 @@
 
 namespace plenum::detail {
 
-/// What an operation's operands may be, a letter each: `L` local, `R` remote and `G` a switch
-/// group, or the same in lower case for packets. Before a `*`, a letter repeats any number of
-/// times.
+/// The operands that an operation accepts, one letter for each: `L` is local, `R` is remote and `G`
+/// is a switch group. Lower case means packets. A letter followed by `*` may occur any number of
+/// times, including zero.
 struct operand_pattern {
   std::string_view letters;
 
@@ -29,51 +29,51 @@ struct operand_pattern {
   }
 };
 
-/// An operation that moves data, over one kind of channel.
+/// The syntax of an operation that moves data over one type of channel.
 struct data_form {
-  enum class manner { fans_out, pairs, folds };
-  enum class sequel { none, signal, signal_and_flush };
+  enum class action { fans_out, pairs, folds };
+  enum class suffix { none, signal, signal_and_flush };
 
   std::string_view name;
   std::string_view channel;
   operand_pattern sources;
   operand_pattern destinations;
-  manner does = manner::fans_out;
-  sequel then = sequel::none;
+  action kind = action::fans_out;
+  suffix then = suffix::none;
 };
 
 inline constexpr data_form data_forms[] = {
     {"copy", "none", {"L"}, {"L"}},
-    {"put", "memory", {"LL*"}, {"RR*"}, data_form::manner::pairs},
-    {"get", "memory", {"RR*"}, {"LL*"}, data_form::manner::pairs},
-    {"put", "port", {"LL*"}, {"RR*"}, data_form::manner::pairs},
-    {"pws", "port", {"LL*"}, {"RR*"}, data_form::manner::pairs, data_form::sequel::signal},
+    {"put", "memory", {"LL*"}, {"RR*"}, data_form::action::pairs},
+    {"get", "memory", {"RR*"}, {"LL*"}, data_form::action::pairs},
+    {"put", "port", {"LL*"}, {"RR*"}, data_form::action::pairs},
+    {"pws", "port", {"LL*"}, {"RR*"}, data_form::action::pairs, data_form::suffix::signal},
     {"pwsf",
      "port",
      {"LL*"},
      {"RR*"},
-     data_form::manner::pairs,
-     data_form::sequel::signal_and_flush},
-    {"re", "none", {"LL*"}, {"L"}, data_form::manner::folds},
-    {"res", "memory", {"LL*"}, {"LR*"}, data_form::manner::folds},
-    {"rre", "memory", {"LR*"}, {"L"}, data_form::manner::folds},
-    {"rres", "memory", {"LR*"}, {"LR*"}, data_form::manner::folds},
+     data_form::action::pairs,
+     data_form::suffix::signal_and_flush},
+    {"re", "none", {"LL*"}, {"L"}, data_form::action::folds},
+    {"res", "memory", {"LL*"}, {"LR*"}, data_form::action::folds},
+    {"rre", "memory", {"LR*"}, {"L"}, data_form::action::folds},
+    {"rres", "memory", {"LR*"}, {"LR*"}, data_form::action::folds},
     {"cpkt", "none", {"L"}, {"l"}},
     {"upkt", "none", {"l"}, {"L"}},
-    {"ppkt", "memory", {"LL*"}, {"rr*"}, data_form::manner::pairs},
-    {"ppkt", "port", {"ll*"}, {"rr*"}, data_form::manner::pairs},
+    {"ppkt", "memory", {"LL*"}, {"rr*"}, data_form::action::pairs},
+    {"ppkt", "port", {"ll*"}, {"rr*"}, data_form::action::pairs},
     {"rppkt", "memory", {"l"}, {"rr*"}},
     {"rppkt", "port", {"l"}, {"rr*"}},
-    {"repkt", "none", {"Ll*"}, {"L"}, data_form::manner::folds},
-    {"respkt", "memory", {"Ll*"}, {"Lr*"}, data_form::manner::folds},
-    {"recpkt", "none", {"Ll*"}, {"Ll"}, data_form::manner::folds},
-    {"recspkt", "memory", {"Ll*"}, {"Llr*"}, data_form::manner::folds},
-    {"glres", "switch", {"G"}, {"G"}, data_form::manner::folds},
+    {"repkt", "none", {"Ll*"}, {"L"}, data_form::action::folds},
+    {"respkt", "memory", {"Ll*"}, {"Lr*"}, data_form::action::folds},
+    {"recpkt", "none", {"Ll*"}, {"Ll"}, data_form::action::folds},
+    {"recspkt", "memory", {"Ll*"}, {"Llr*"}, data_form::action::folds},
+    {"glres", "switch", {"G"}, {"G"}, data_form::action::folds},
     {"gstore", "switch", {"L"}, {"G"}},
     {"gstorepkt", "switch", {"l"}, {"g"}},
 };
 
-/// An operation on counters. Relaxed signals and waits are run as ordered ones.
+/// A synchronizing operation. Relaxed signals and waits are executed as ordered ones.
 struct counter_form {
   std::string_view name;
   plan_verb verb;
@@ -86,10 +86,7 @@ inline constexpr counter_form counter_forms[] = {
     {"sem_release", plan_verb::release}, {"sem_acquire", plan_verb::acquire},
 };
 
-/// By `plan_fold`.
-inline constexpr std::string_view fold_names[] = {"sum", "min", "max"};
-
-/// By `plan_area`.
+/// The format's names for buffers, indexed by `plan_area`.
 inline constexpr std::string_view buffer_names[] = {"i", "o", "s"};
 
 }  // namespace plenum::detail

@@ -18,29 +18,32 @@
 
 namespace plenum::detail {
 
-/// Joins the ranks of a plan that have been read one by one, and checks that they fit.
+/// Connects the programs of all ranks after each has been read: pairs the ends of links, checks
+/// that signals and waits balance, and gathers the facts that the executor needs about the whole
+/// plan.
 class plan_linker {
  public:
   explicit plan_linker(plan_program& plan) : plan_(plan) {}
 
   void link() {
     pair_links();
-    for_each_instruction(&plan_linker::note);
+    for_each_instruction(&plan_linker::record);
     for (const auto& [key, found] : tallies_) check_balance(key, found);
-    for_each_instruction(&plan_linker::name_writers);
+    for_each_instruction(&plan_linker::find_packet_writers);
     for (int rank = 0; rank < plan_.ranks(); ++rank) fence_own_packets(rank);
     for (const auto& [rank, peer] : partners_) program(rank).partners.push_back(peer);
     for (const auto& [rank, peer] : mapped_) program(rank).mapped.push_back(peer);
-    for (rank_program& next : plan_.programs) sum_up(next);
+    for (rank_program& next : plan_.programs) summarize(next);
   }
 
  private:
-  /// The rank and end that receive signals, and the passes of the operations, as a fraction.
+  /// Signals and waits must balance for each key: the receiving rank, its end of the link, and the
+  /// ratio `loop_chunks / window` in lowest terms, which determines how often a pipeline repeats.
   using tally_key = std::tuple<int, std::uint32_t, std::uint32_t, std::uint32_t>;
 
   struct tally {
-    std::size_t count[2] = {};               // of signals, and of waits
-    std::pair<int, std::size_t> example[2];  // a rank and an instruction
+    std::size_t count[2] = {};               ///< Signals, then waits.
+    std::pair<int, std::size_t> example[2];  ///< A rank and an instruction, for the error message.
   };
 
   rank_program& program(int rank) const { return plan_.programs[static_cast<std::size_t>(rank)]; }
@@ -56,6 +59,7 @@ class plan_linker {
         .subspan(next.operands, std::size_t{next.sources} + next.destinations);
   }
 
+  /// Pairs a rank's k-th channel to a peer with the peer's k-th channel back, of the same type.
   void pair_links() {
     std::map<std::tuple<int, int, bool>, std::vector<std::size_t>> ends;
     for (int rank = 0; rank < plan_.ranks(); ++rank) {
@@ -68,20 +72,20 @@ class plan_linker {
       const auto theirs = ends.find({peer, rank, is_port});
       const std::size_t paired = theirs == ends.end() ? 0 : theirs->second.size();
       for (std::size_t k = 0; k < std::min(paired, mine.size()); ++k) {
-        program(rank).links[mine[k]].far_end = static_cast<int>(theirs->second[k]);
+        program(rank).links[mine[k]].peer_end = static_cast<int>(theirs->second[k]);
       }
     }
   }
 
-  void note(int rank, std::size_t index) {
+  void record(int rank, std::size_t index) {
     const plan_instruction& next = program(rank).code[index];
     const bool moves = next.verb == plan_verb::move || next.verb == plan_verb::post;
     for (std::size_t i = 0; plan_operand& operand : operands_of(rank, next)) {
       const bool is_written = i++ >= next.sources;
       if (operand.rank != rank) partners_.insert({{rank, operand.rank}, {operand.rank, rank}});
-      if (moves) note_data(rank, next, operand, is_written);
+      if (moves) record_data(rank, next, operand, is_written);
       if (next.verb == plan_verb::signal || next.verb == plan_verb::wait) {
-        note_link(rank, index, operand);
+        record_link(rank, index, operand);
       }
     }
     if (moves && !next.is_paired && next.sources > 1) {
@@ -89,8 +93,8 @@ class plan_linker {
     }
   }
 
-  void note_data(int rank, const plan_instruction& next, const plan_operand& operand,
-                 bool is_written) {
+  void record_data(int rank, const plan_instruction& next, const plan_operand& operand,
+                   bool is_written) {
     const bool is_remote = operand.rank != rank;
     if (is_remote) program(rank).remote_chunks += static_cast<double>(next.chunks) / next.shares;
     if (is_remote && next.verb == plan_verb::move) mapped_.insert({rank, operand.rank});
@@ -105,9 +109,9 @@ class plan_linker {
     }
   }
 
-  void note_link(int rank, std::size_t index, plan_operand& link) {
+  void record_link(int rank, std::size_t index, plan_operand& link) {
     const plan_instruction& next = program(rank).code[index];
-    link.other = program(rank).links[link.index].far_end;
+    link.other = program(rank).links[link.index].peer_end;
     if (link.other < 0) {
       throw_invalid_argument(plan_.source, ": ", plan_.place_of(rank, index), ": rank ", link.rank,
                              " lists too few such channels to rank ", rank,
@@ -134,7 +138,8 @@ class plan_linker {
                            " signals, and rank ", receiver, " waits for ", waits);
   }
 
-  void name_writers(int rank, std::size_t index) {
+  /// Records which rank writes each packet source, so that a timeout can name the late rank.
+  void find_packet_writers(int rank, std::size_t index) {
     const plan_instruction& next = program(rank).code[index];
     for (plan_operand& source : operands_of(rank, next).first(next.packet_sources)) {
       const auto past = writers_.upper_bound({rank, source.index});
@@ -143,33 +148,35 @@ class plan_linker {
     }
   }
 
-  /// Real plans hand a chunk to another block of the rank as packets, and let that overwrite the
-  /// plain copy. The format does not order the two writes, but their authors count on it.
+  /// Some MSCCL++ plans write a chunk both plainly and as packets for another block of the same
+  /// rank, which then overwrites the plain copy. The format does not order the two plain writes,
+  /// but those plans rely on the order, so the writer and the reader of such packets get a fence.
   void fence_own_packets(int rank) const {
-    rank_program& mine = program(rank);
-    bool hands_on = false;
-    for (plan_instruction& next : mine.code) {
-      const auto packets = mine.destinations_of(next).last(next.packet_destinations);
+    rank_program& local = program(rank);
+    bool has_fenced_write = false;
+    for (plan_instruction& next : local.code) {
+      const auto packets = local.destinations_of(next).last(next.packet_destinations);
       next.is_fenced = packets.size() < next.destinations &&
                        std::ranges::count(packets, rank, &plan_operand::rank) != 0;
-      hands_on = hands_on || next.is_fenced;
+      has_fenced_write = has_fenced_write || next.is_fenced;
     }
-    for (plan_instruction& next : mine.code) {
-      const auto packets = mine.sources_of(next).first(next.packet_sources);
-      next.is_fenced |= hands_on && std::ranges::count(packets, rank, &plan_operand::other) != 0;
+    for (plan_instruction& next : local.code) {
+      const auto packets = local.sources_of(next).first(next.packet_sources);
+      next.is_fenced |=
+          has_fenced_write && std::ranges::count(packets, rank, &plan_operand::other) != 0;
     }
   }
 
-  void sum_up(rank_program& mine) const {
-    plan_.most_blocks = std::max(plan_.most_blocks, mine.blocks());
-    plan_.most_links = std::max(plan_.most_links, mine.links.size());
-    for (std::size_t block = 0; block < mine.blocks(); ++block) {
+  void summarize(rank_program& local) const {
+    plan_.most_blocks = std::max(plan_.most_blocks, local.blocks());
+    plan_.most_links = std::max(plan_.most_links, local.links.size());
+    for (std::size_t block = 0; block < local.blocks(); ++block) {
       const auto waits = std::count_if(
-          mine.code.begin() + mine.block_starts[block],
-          mine.code.begin() + mine.block_starts[block + 1], [](const plan_instruction& next) {
+          local.code.begin() + local.block_starts[block],
+          local.code.begin() + local.block_starts[block + 1], [](const plan_instruction& next) {
             return next.verb == plan_verb::wait || next.packet_sources != 0;
           });
-      mine.waits = std::max(mine.waits, static_cast<std::size_t>(waits));
+      local.waits = std::max(local.waits, static_cast<std::size_t>(waits));
     }
   }
 

@@ -18,13 +18,14 @@
 
 namespace plenum::detail {
 
-/// Turns one entry of `gpus` into instructions. The plan has its header, and every rank's chunks.
+/// Lowers one entry of `gpus` to instructions. The plan's top-level settings and the chunk counts
+/// of all ranks must have been read already.
 class rank_reader {
  public:
-  /// `pool_bytes` is that of a scratch area under `reuse_resources`, and otherwise 0.
+  /// `pool_bytes` is the size of the scratch pool with `reuse_resources`, and otherwise 0.
   rank_reader(plan_program& plan, int rank, std::size_t pool_bytes)
       : plan_(plan),
-        mine_(plan.programs[static_cast<std::size_t>(rank)]),
+        program_(plan.programs[static_cast<std::size_t>(rank)]),
         rank_(rank),
         pool_bytes_(pool_bytes) {}
 
@@ -35,19 +36,20 @@ class rank_reader {
     });
     if (gpu.has("semaphores")) {
       semaphores_ = gpu.each("semaphores", plan_limits::counters, [&](const plan_node& next, auto) {
-        mine_.counters.push_back(next["init_value"].number(0, UINT32_MAX));
+        program_.counters.push_back(next["init_value"].number(0, UINT32_MAX));
       });
     }
     gpu.each("threadblocks", plan_limits::blocks, [&](const plan_node& block, std::size_t number) {
       block["id"].number(number, number);
-      read_tables(block);
+      read_block_lists(block);
       block.each("ops", SIZE_MAX, [&](const plan_node& op, std::size_t index) {
         origin_ = {{}, number, index};
         op["name"].text() == "pipeline" ? read_pipeline(op) : read_operation(op);
       });
-      mine_.block_starts.push_back(static_cast<std::uint32_t>(mine_.code.size()));
+      program_.block_starts.push_back(static_cast<std::uint32_t>(program_.code.size()));
     });
-    if (mine_.blocks() == 0) mine_.block_starts.push_back(0);  // to open and close the call
+    // Even a rank with no work needs one block, to take part in the handshake of each call.
+    if (program_.blocks() == 0) program_.block_starts.push_back(0);
   }
 
  private:
@@ -75,13 +77,13 @@ class rank_reader {
     gpu.each("channels", plan_limits::counters, [&](const plan_node& entry, std::size_t) {
       const std::size_t kind = kind_in(entry["channel_type"], 3);
       if (kind == by_switch) return read_groups(entry);
-      entry.each("connected_to", plan_limits::counters - mine_.links.size(),
+      entry.each("connected_to", plan_limits::counters - program_.links.size(),
                  [&](const plan_node& peer, std::size_t) {
-                   channels_[kind].push_back(mine_.links.size());
-                   mine_.links.push_back({rank_in(peer), kind == port});
+                   channels_[kind].push_back(program_.links.size());
+                   program_.links.push_back({rank_in(peer), kind == port});
                  });
     });
-    mine_.counters.resize(mine_.links.size());
+    program_.counters.resize(program_.links.size());
   }
 
   void read_groups(const plan_node& entry) {
@@ -100,7 +102,7 @@ class rank_reader {
     });
   }
 
-  void read_tables(const plan_node& block) {
+  void read_block_lists(const plan_node& block) {
     block_channels_ = {};
     block_buffers_ = {};
     block.each("channels", SIZE_MAX, [&](const plan_node& entry, std::size_t) {
@@ -129,24 +131,24 @@ class rank_reader {
     if (unit % plan_.alignment != 0) {
       context["unit_size"].fail("this must be a multiple of buffer_alignment, ", plan_.alignment);
     }
-    blank_.window = static_cast<std::uint32_t>(unit / plan_.alignment);
-    blank_.loop_chunks =
+    base_.window = static_cast<std::uint32_t>(unit / plan_.alignment);
+    base_.loop_chunks =
         static_cast<std::uint32_t>(context["num_chunks"].number(1, plan_limits::chunks));
-    const std::size_t first = mine_.code.size();
+    const std::size_t first = program_.code.size();
     op.each("ops", SIZE_MAX, [&](const plan_node& inner, std::size_t index) {
       if (inner["name"].text() == "pipeline") inner.fail("pipelines do not nest");
       origin_.inner = static_cast<int>(index);
       read_operation(inner);
     });
-    if (mine_.code.size() != first) {
-      mine_.code.back().loop_length = static_cast<std::uint32_t>(mine_.code.size() - first);
+    if (program_.code.size() != first) {
+      program_.code.back().loop_length = static_cast<std::uint32_t>(program_.code.size() - first);
     }
-    blank_ = {};
+    base_ = {};
   }
 
   void read_operation(const plan_node& op) {
     const std::string_view name = op["name"].text();
-    if (name == "nop") return;  // a block meets after every instruction
+    if (name == "nop") return;  // A block synchronizes after every instruction anyway.
     const std::size_t kind =
         op.has("channel_type") ? kind_in(op["channel_type"], 4) : std::size_t{none};
     for (const counter_form& form : counter_forms) {
@@ -171,7 +173,7 @@ class rank_reader {
     operand_list links;
     op.each("channel_ids", most_operands, [&](const plan_node& id, std::size_t) {
       const std::size_t end = pick(block_channels_[kind], id, "such channels of the block");
-      links.push_back({.rank = mine_.links[end].peer, .index = static_cast<std::uint32_t>(end)});
+      links.push_back({.rank = program_.links[end].peer, .index = static_cast<std::uint32_t>(end)});
     });
     return links;
   }
@@ -181,13 +183,13 @@ class rank_reader {
     if (verb == plan_verb::barrier) {
       const std::uint64_t blocks = op["num_threadblocks"].number(1, plan_limits::blocks);
       const auto [known, is_new] = barriers_.try_emplace(
-          {op["barrier_id"].number(0, UINT32_MAX), blocks}, mine_.counters.size());
-      if (is_new) mine_.counters.push_back(0);
+          {op["barrier_id"].number(0, UINT32_MAX), blocks}, program_.counters.size());
+      if (is_new) program_.counters.push_back(0);
       counters.push_back(
           {.rank = rank_, .index = known->second, .other = static_cast<int>(blocks)});
     } else if (verb == plan_verb::acquire || verb == plan_verb::release) {
       op.each("semaphore_ids", most_operands, [&](const plan_node& id, std::size_t) {
-        const std::size_t counter = mine_.links.size() + id.index(semaphores_, "semaphores");
+        const std::size_t counter = program_.links.size() + id.index(semaphores_, "semaphores");
         counters.push_back({.rank = rank_, .index = static_cast<std::uint32_t>(counter)});
       });
     } else {
@@ -196,14 +198,14 @@ class rank_reader {
       }
       counters = links_in(op, kind);
     }
-    emit(blank_, verb, counters, {});
+    emit(base_, verb, counters, {});
   }
 
   void read_data(const plan_node& op, const data_form& form) {
-    plan_instruction made = blank_;
+    plan_instruction made = base_;
     operand_list sources = read_operands(op, "src_buff", form, made);
     operand_list destinations = read_operands(op, "dst_buff", form, made);
-    made.is_paired = form.does == data_form::manner::pairs;
+    made.is_paired = form.kind == data_form::action::pairs;
     if (made.is_paired && sources.size() != destinations.size()) {
       op.fail(form.name, " needs as many sources as destinations");
     }
@@ -213,11 +215,11 @@ class rank_reader {
       made.share =
           static_cast<std::uint32_t>(group["tb_id"].index(made.shares, "blocks of the group"));
     }
-    if (form.does == data_form::manner::folds) {
+    if (form.kind == data_form::action::folds) {
       if (op.has("reduce_op")) {
         made.fold = static_cast<plan_fold>(op["reduce_op"].choice(fold_names));
       }
-      // Among packets, the plain operand is folded last.
+      // The format lists the plain source before the packets, but it is reduced last.
       if (is_packets(sources.back())) std::ranges::rotate(sources, sources.begin() + 1);
     }
     if (form.channel != "port") return emit(made, plan_verb::move, sources, destinations);
@@ -226,7 +228,8 @@ class rank_reader {
     if (links.size() != destinations.size()) {
       op.fail(form.name, " needs a channel for each destination");
     }
-    if (!made.is_paired) emit(made, plan_verb::move, sources, {});  // which awaits them
+    // A move with no destination waits for the packets to arrive before the port reads them.
+    if (!made.is_paired) emit(made, plan_verb::move, sources, {});
     for (std::size_t i = 0; i < links.size(); ++i) {
       if (links[i].rank != destinations[i].rank) {
         op.fail("channel_ids[", i, "] leads to rank ", links[i].rank, ", but dst_buff[", i,
@@ -234,9 +237,9 @@ class rank_reader {
       }
       destinations[i].other = static_cast<int>(links[i].index);
       emit(made, plan_verb::post, {sources[made.is_paired ? i : 0]}, {destinations[i]});
-      if (form.then != data_form::sequel::none) emit(blank_, plan_verb::signal, {links[i]}, {});
+      if (form.then != data_form::suffix::none) emit(base_, plan_verb::signal, {links[i]}, {});
     }
-    if (form.then == data_form::sequel::signal_and_flush) emit(blank_, plan_verb::flush, links, {});
+    if (form.then == data_form::suffix::signal_and_flush) emit(base_, plan_verb::flush, links, {});
   }
 
   operand_list read_operands(const plan_node& op, std::string_view key, const data_form& form,
@@ -301,24 +304,24 @@ class rank_reader {
   void emit(plan_instruction made, plan_verb verb, const operand_list& sources,
             const operand_list& destinations) {
     made.verb = verb;
-    made.operands = static_cast<std::uint32_t>(mine_.operands.size());
+    made.operands = static_cast<std::uint32_t>(program_.operands.size());
     made.sources = static_cast<std::uint8_t>(sources.size());
     made.destinations = static_cast<std::uint8_t>(destinations.size());
     made.packet_sources = static_cast<std::uint8_t>(std::ranges::count_if(sources, is_packets));
     made.packet_destinations =
         static_cast<std::uint8_t>(std::ranges::count_if(destinations, is_packets));
-    mine_.operands.insert(mine_.operands.end(), sources.begin(), sources.end());
-    mine_.operands.insert(mine_.operands.end(), destinations.begin(), destinations.end());
-    mine_.code.push_back(made);
-    mine_.origins.push_back(origin_);
+    program_.operands.insert(program_.operands.end(), sources.begin(), sources.end());
+    program_.operands.insert(program_.operands.end(), destinations.begin(), destinations.end());
+    program_.code.push_back(made);
+    program_.origins.push_back(origin_);
   }
 
   const plan_program& plan_;
-  rank_program& mine_;
+  rank_program& program_;
   int rank_;
   std::size_t pool_bytes_;
 
-  // By kind of channel: numbers of links, or of groups.
+  // For each type of channel: indices into `program_.links`, or for switches into `groups_`.
   std::array<std::vector<std::size_t>, 3> channels_;
   std::array<std::vector<std::size_t>, 3> block_channels_;
   std::vector<std::vector<buffer_of_rank>> groups_;
@@ -327,7 +330,7 @@ class rank_reader {
   std::size_t semaphores_ = 0;
   std::map<std::pair<std::uint64_t, std::uint64_t>, std::uint32_t> barriers_;
 
-  plan_instruction blank_;  ///< What the instructions of the current pipeline share.
+  plan_instruction base_;  ///< The fields common to all instructions of the current pipeline.
   plan_origin origin_;
 };
 

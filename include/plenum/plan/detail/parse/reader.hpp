@@ -15,7 +15,7 @@
 
 namespace plenum::detail {
 
-/// Reads the ranks' numbers of chunks. One that is 0 follows from the other.
+/// Reads each rank's chunk counts. If the input or output count is 0, it is derived from the other.
 inline void read_chunks(const plan_node& root, plan_program& plan) {
   plan.programs.resize(root["gpus"].length(plan_limits::ranks));
   if (plan.programs.empty()) root["gpus"].fail("a plan needs at least one rank");
@@ -47,12 +47,12 @@ inline void read_chunks(const plan_node& root, plan_program& plan) {
   };
   if (!fits(plan.input_chunks, plan.input_parts()) ||
       !fits(plan.output_chunks, plan.output_parts())) {
-    plan.misfit =
+    plan.shape_error =
         concat(plan.input_chunks, " input_chunks and ", plan.output_chunks,
                " output_chunks do not suit ", plan.collective.name, " on ", plan.ranks(), " ranks");
-    if (plan.collective_name == plan.collective.name) gpus.fail(plan.misfit);
-    // The format leaves other spellings to the user, so such a plan is valid, and may have been
-    // saved.
+    if (plan.collective_name == plan.collective.name) gpus.fail(plan.shape_error);
+    // The format treats any other spelling as a custom collective, so the plan is valid and must
+    // load. `verify` reports the mismatch.
     plan.collective = {};
     return;
   }
@@ -60,7 +60,7 @@ inline void read_chunks(const plan_node& root, plan_program& plan) {
   plan.output_chunks = static_cast<std::uint32_t>(part * plan.output_parts());
 }
 
-/// Checks all that can be checked of a plan without running it.
+/// Parses a plan, and makes every check that does not require executing it.
 inline plan_program read_plan(std::string_view text, std::string_view source) {
   const nlohmann::json document = parse_document(text, source);
   const plan_node root(document, source);
@@ -79,7 +79,7 @@ inline plan_program read_plan(std::string_view text, std::string_view source) {
   plan.least_bytes = root.number_or("min_message_size", 0, 0, UINT64_MAX);
   plan.most_bytes = root.number_or("max_message_size", UINT64_MAX, plan.least_bytes, UINT64_MAX);
 
-  // Plans count on the size of the pool.
+  // These sizes are those of MSCCL++, and existing plans depend on them.
   const std::size_t pool_bytes = (plan.doubles_scratch ? 32 : 64) * mebibyte;
   root.each("gpus", plan_limits::ranks, [&](const plan_node& gpu, std::size_t rank) {
     rank_reader(plan, static_cast<int>(rank), is_set("reuse_resources") ? pool_bytes : 0).read(gpu);

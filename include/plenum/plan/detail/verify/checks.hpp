@@ -19,7 +19,7 @@
 
 namespace plenum::detail {
 
-/// Ends a verification.
+/// Thrown at the first fault, and caught by `verify_within`.
 struct plan_finding : std::exception {
   plan_finding(plan_fault kind, std::string text) : fault(kind), message(std::move(text)) {}
 
@@ -27,26 +27,21 @@ struct plan_finding : std::exception {
   std::string message;
 };
 
-/// Reads and writes the verifier's memory, and finds the accesses that nothing orders.
+/// Reads and writes shadow memory, and reports a race if two conflicting accesses are unordered.
+/// Offsets and lengths are in cells (see ir/instruction.hpp).
 class plan_checks {
  public:
   struct piece {
     std::size_t length;
-    symbol value;  ///< For cells that are numbered from the start of the first piece.
+    symbol value;  ///< Its cells are numbered from the start of the first piece.
   };
   using contents = limited_vector<piece>;
-
-  /// Who acts, and what it knows.
-  struct actor {
-    plan_event now;
-    const plan_knowledge& knows;
-  };
 
   plan_checks(const plan_program& plan, std::size_t chunk, std::uint64_t budget)
       : plan_(plan), chunk_(chunk), budget_(budget), areas_(plan.programs.size()) {}
 
-  /// Counts work, in words that are read.
-  void spend(std::size_t work) {
+  /// Deducts `work`, roughly in words read, from the budget that bounds the running time.
+  void charge(std::size_t work) {
     if (work > budget_) {
       throw_invalid_argument(
           plan_.source,
@@ -57,10 +52,10 @@ class plan_checks {
   }
 
   std::string name(const plan_event& event) const {
-    if (event.instruction == plan_event::fills) {
+    if (event.instruction == plan_event::call_start) {
       return concat("the start of rank ", event.rank, "'s call");
     }
-    if (event.instruction == plan_event::inspects) {
+    if (event.instruction == plan_event::call_end) {
       return concat("the end of rank ", event.rank, "'s call");
     }
     return plan_.place_of(event.rank, event.instruction);
@@ -74,60 +69,63 @@ class plan_checks {
   }
 
   [[noreturn]] void race(const plan_event& earlier, const plan_event& later,
-                         const std::string& over) const {
+                         const std::string& reason) const {
     throw plan_finding(
         plan_fault::race,
         concat(name(earlier), " and", earlier.call == later.call ? " " : ", in another call, ",
-               name(later), " conflict: ", over));
+               name(later), " conflict: ", reason));
   }
 
-  /// Whether all these packets bear the flag of `call`.
+  /// Whether all packets in `range` were written during `call`, and so carry its flag.
   bool have_arrived(const plan_operand& from, cell_range range, int call) {
     bool all = true;
-    each(from, call, range, [&](cell_range /*cells*/, const shadow_memory::run& found) {
+    each(from, call, range, [&](cell_range /*cells*/, const shadow_memory::segment& found) {
       all = all && found.writer && found.writer->call == call;
     });
     return all;
   }
 
-  void learn_from(const plan_operand& packets, cell_range range, int call, plan_knowledge& knows) {
-    each(packets, call, range, [&](cell_range /*cells*/, const shadow_memory::run& found) {
-      spend(knows.ended.size());
-      knows.follow(*found.sender);
+  /// Orders the receiver of packets after the steps that their senders had finished.
+  void follow_senders(const plan_operand& packets, cell_range range, int call,
+                      vector_clocks& clocks) {
+    each(packets, call, range, [&](cell_range /*cells*/, const shadow_memory::segment& found) {
+      charge(clocks.finished.size());
+      clocks.follow(*found.sender);
     });
   }
 
-  contents read(const actor& who, const plan_operand& from, cell_range range) {
+  contents read(const plan_step& step, const plan_operand& from, cell_range range) {
     contents all;
-    each(from, who.now.call, range, [&](cell_range cells, shadow_memory::run& found) {
-      require_written(who, from, cells, found);
+    each(from, step.event.call, range, [&](cell_range cells, shadow_memory::segment& found) {
+      require_after_write(step, from, cells, found);
       std::erase_if(found.readers,
-                    [&](const plan_event& other) { return who.knows.follows(other); });
-      found.readers.push_back(who.now);
+                    [&](const plan_event& other) { return step.clocks.follows(other); });
+      found.readers.push_back(step.event);
       all.push_back({cells.length, found.value.shifted(static_cast<std::int64_t>(range.first))});
     });
     return all;
   }
 
-  void write(const actor& who, const plan_operand& to, std::size_t first, const contents& values) {
+  void write(const plan_step& step, const plan_operand& to, std::size_t first,
+             const contents& values) {
     const bool are_packets = to.area == plan_area::packets;
-    const auto sender = are_packets ? std::make_shared<const plan_knowledge>(who.knows) : nullptr;
-    spend(are_packets ? 2 * who.knows.ended.size() : 0);
+    const auto sender = are_packets ? std::make_shared<const vector_clocks>(step.clocks) : nullptr;
+    charge(are_packets ? 2 * step.clocks.finished.size() : 0);
     cell_range range{first, 0};
     for (const piece& next : values) {
       range = {range.first + range.length, next.length};
       const symbol value = next.value.shifted(-static_cast<std::int64_t>(first));
       limited_vector<cell_range> fresh;
-      each(to, who.now.call, range, [&](cell_range cells, shadow_memory::run& found) {
-        if (are_packets && repeats(who, to, cells, found, value)) return;
-        require_idle(who, to, cells, found);
+      each(to, step.event.call, range, [&](cell_range cells, shadow_memory::segment& found) {
+        if (are_packets && rewrites_packets(step, to, cells, found, value)) return;
+        require_after_accesses(step, to, cells, found);
         if (fresh.empty() || fresh.back().first + fresh.back().length != cells.first) {
           fresh.push_back({cells.first, 0});
         }
         fresh.back().length += cells.length;
       });
       for (const cell_range cells : fresh) {
-        area_of(to, who.now.call).assign(cells, {value, who.now, {}, sender});
+        area_of(to, step.event.call).assign(cells, {value, step.event, {}, sender});
       }
     }
   }
@@ -140,7 +138,7 @@ class plan_checks {
       for (std::size_t rest = next.length; rest != 0;) {
         const std::size_t length = lesser(rest, other->length - used);
         both.push_back({length, next.value.folded(other->value, by, plan_.programs.size())});
-        spend(cost_of(both.back().value));
+        charge(cost_of(both.back().value));
         rest -= length;
         used += length;
         if (used != other->length) continue;
@@ -153,8 +151,8 @@ class plan_checks {
 
   template <class Visit>
   void each(const plan_operand& where, int call, cell_range range, const Visit& visit) {
-    area_of(where, call).each(range, [&](cell_range cells, shadow_memory::run& found) {
-      spend(cost_of(found.value) + 8 * found.readers.size());
+    area_of(where, call).each(range, [&](cell_range cells, shadow_memory::segment& found) {
+      charge(cost_of(found.value) + 8 * found.readers.size());
       visit(cells, found);
     });
   }
@@ -169,48 +167,49 @@ class plan_checks {
                  [static_cast<std::size_t>(where.area) + (is_second ? 2 : 0)];
   }
 
-  void require_written(const actor& who, const plan_operand& where, cell_range cells,
-                       const shadow_memory::run& found) const {
+  void require_after_write(const plan_step& step, const plan_operand& where, cell_range cells,
+                           const shadow_memory::segment& found) const {
     if (!found.writer) return;
-    if (where.area == plan_area::packets ? who.knows.follows(*found.writer)
-                                         : who.knows.sees(*found.writer)) {
+    if (where.area == plan_area::packets ? step.clocks.follows(*found.writer)
+                                         : step.clocks.sees(*found.writer)) {
       return;
     }
-    race(*found.writer, who.now,
+    race(*found.writer, step.event,
          concat("the first writes ", name(where, cells.first),
-                who.knows.follows(*found.writer)
+                step.clocks.follows(*found.writer)
                     ? ", and a packet or a flush does not show that to the second; use a signal"
                     : ", and nothing orders the second after it"));
   }
 
-  void require_idle(const actor& who, const plan_operand& where, cell_range cells,
-                    const shadow_memory::run& found) const {
-    require_written(who, where, cells, found);
+  void require_after_accesses(const plan_step& step, const plan_operand& where, cell_range cells,
+                              const shadow_memory::segment& found) const {
+    require_after_write(step, where, cells, found);
     for (const plan_event& reader : found.readers) {
-      if (who.knows.follows(reader)) continue;
-      race(reader, who.now,
+      if (step.clocks.follows(reader)) continue;
+      race(reader, step.event,
            concat("the first reads ", name(where, cells.first),
                   ", which the second may overwrite meanwhile"));
     }
   }
 
-  /// Whether packets of this call are written again. Only the same ones may be, since their flag
-  /// cannot tell them apart.
-  bool repeats(const actor& who, const plan_operand& where, cell_range cells,
-               shadow_memory::run& found, const symbol& value) const {
-    if (!found.writer || found.writer->call != who.now.call) return false;
+  /// Whether this write replaces packets of the same call. Both writes carry the same flag, so a
+  /// reader cannot tell them apart, and it is a race unless their values are equal.
+  bool rewrites_packets(const plan_step& step, const plan_operand& where, cell_range cells,
+                        shadow_memory::segment& found, const symbol& value) const {
+    if (!found.writer || found.writer->call != step.event.call) return false;
     if (found.value != value) {
-      race(*found.writer, who.now,
+      race(*found.writer, step.event,
            concat("both write packets to ", name(where, cells.first), " under one flag"));
     }
-    require_written(who, where, cells, found);
-    found.readers.push_back(who.now);
+    require_after_write(step, where, cells, found);
+    found.readers.push_back(step.event);
     return true;
   }
 
   const plan_program& plan_;
   std::size_t chunk_;
   std::uint64_t budget_;
+  /// For each rank: the four `plan_area`s, then the second scratch and packet areas.
   limited_vector<std::array<shadow_memory, 6>> areas_;
 };
 

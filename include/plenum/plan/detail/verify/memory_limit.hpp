@@ -14,7 +14,7 @@
 
 namespace plenum::detail {
 
-/// Bounds what the `limited` containers of the calling thread hold, for as long as it lives.
+/// While it exists, limits the memory that `limited_allocator` hands out on this thread.
 class memory_limit {
  public:
   memory_limit(std::string_view plan_source, std::size_t bytes)
@@ -25,8 +25,8 @@ class memory_limit {
   memory_limit& operator=(const memory_limit&) = delete;
   ~memory_limit() { current = nullptr; }
 
-  /// Counts an allocation, or refuses the plan.
-  static void take(std::size_t bytes) {
+  /// Counts an allocation. Throws `invalid_argument` if it would exceed the limit.
+  static void acquire(std::size_t bytes) {
     if (current == nullptr) return;
     if (bytes + overhead > current->limit_ - current->held_) {
       throw_invalid_argument(current->source_, ": the plan is too large to verify in ",
@@ -36,12 +36,12 @@ class memory_limit {
     current->held_ += bytes + overhead;
   }
 
-  static void give_back(std::size_t bytes) noexcept {
+  static void release(std::size_t bytes) noexcept {
     if (current != nullptr) current->held_ -= bytes + overhead;
   }
 
  private:
-  static constexpr std::size_t overhead = 16;  ///< Of `malloc`.
+  static constexpr std::size_t overhead = 16;  ///< What `malloc` adds to each allocation.
 
   static inline thread_local memory_limit* current = nullptr;
   std::string_view source_;
@@ -50,34 +50,34 @@ class memory_limit {
 };
 
 template <class T>
-struct limited {
+struct limited_allocator {
   using value_type = T;
 
-  limited() = default;
+  limited_allocator() = default;
   template <class Other>
-  limited(limited<Other> /*other*/) noexcept {}  // NOLINT(*-explicit-*)
+  limited_allocator(limited_allocator<Other> /*other*/) noexcept {}  // NOLINT(*-explicit-*)
 
   // NOLINTBEGIN(bugprone-sizeof-expression): containers allocate pointers too.
   T* allocate(std::size_t count) {
-    memory_limit::take(count * sizeof(T));
+    memory_limit::acquire(count * sizeof(T));
     return std::allocator<T>().allocate(count);
   }
   void deallocate(T* values, std::size_t count) noexcept {
-    memory_limit::give_back(count * sizeof(T));
+    memory_limit::release(count * sizeof(T));
     std::allocator<T>().deallocate(values, count);
   }
   // NOLINTEND(bugprone-sizeof-expression)
 
-  friend bool operator==(limited /*a*/, limited /*b*/) noexcept { return true; }
+  friend bool operator==(limited_allocator /*a*/, limited_allocator /*b*/) noexcept { return true; }
 };
 
 template <class T>
-using limited_vector = std::vector<T, limited<T>>;
+using limited_vector = std::vector<T, limited_allocator<T>>;
 
 template <class T>
-using limited_deque = std::deque<T, limited<T>>;
+using limited_deque = std::deque<T, limited_allocator<T>>;
 
 template <class Key, class T>
-using limited_map = std::map<Key, T, std::less<>, limited<std::pair<const Key, T>>>;
+using limited_map = std::map<Key, T, std::less<>, limited_allocator<std::pair<const Key, T>>>;
 
 }  // namespace plenum::detail

@@ -12,47 +12,57 @@
 #include <optional>
 #include <utility>
 
-// The verifier's memory, which holds symbols, and remembers who has touched each cell.
+// The verifier's model of memory. For each cell (the smallest piece of a chunk; see
+// ir/instruction.hpp) it holds a symbolic value and the latest accesses.
 
 namespace plenum::detail {
 
-/// One step of one agent: a block, a port, or a rank's caller.
+/// One step of one actor. An actor is anything that runs sequentially: a thread block, a port, or
+/// the code that calls the collective on a rank.
 struct plan_event {
-  static constexpr std::size_t fills = SIZE_MAX;         ///< The caller, before a call.
-  static constexpr std::size_t inspects = SIZE_MAX - 1;  ///< And after it.
+  // Values of `instruction` for the caller's steps: filling its buffers, and reading its output.
+  static constexpr std::size_t call_start = SIZE_MAX;
+  static constexpr std::size_t call_end = SIZE_MAX - 1;
 
-  std::size_t rail_peer = 0;
+  std::size_t actor = 0;
   std::uint32_t time = 0;
   int rank = 0;
   int call = 0;
   std::size_t instruction = 0;
 };
 
-/// What is ordered before an agent, as two vector clocks. A packet or a flush shows that steps have
-/// ended, but not what they wrote.
-struct plan_knowledge {
-  limited_vector<std::uint32_t> ended;
+/// The events that happen before an actor's next step, indexed by actor. There are two clocks
+/// because receiving a packet or completing a flush proves that earlier steps have `finished`, but
+/// does not make their writes `visible`.
+struct vector_clocks {
+  limited_vector<std::uint32_t> finished;
   limited_vector<std::uint32_t> visible;
 
-  bool follows(const plan_event& earlier) const { return ended[earlier.rail_peer] >= earlier.time; }
-  bool sees(const plan_event& earlier) const { return visible[earlier.rail_peer] >= earlier.time; }
+  bool follows(const plan_event& earlier) const { return finished[earlier.actor] >= earlier.time; }
+  bool sees(const plan_event& earlier) const { return visible[earlier.actor] >= earlier.time; }
 
-  void follow(const plan_knowledge& other) { raise(ended, other.ended); }
-  void see(const plan_knowledge& other) {
+  void follow(const vector_clocks& other) { merge(finished, other.finished); }
+  void see(const vector_clocks& other) {
     follow(other);
-    raise(visible, other.visible);
+    merge(visible, other.visible);
   }
 
  private:
-  static void raise(limited_vector<std::uint32_t>& mine,
-                    const limited_vector<std::uint32_t>& theirs) {
-    for (std::size_t i = 0; i < mine.size(); ++i) mine[i] = std::max(mine[i], theirs[i]);
+  static void merge(limited_vector<std::uint32_t>& into,
+                    const limited_vector<std::uint32_t>& from) {
+    for (std::size_t i = 0; i < into.size(); ++i) into[i] = std::max(into[i], from[i]);
   }
 };
 
-/// What cells hold: a reduction of inputs. With no terms, it is of no use.
+/// An event in progress, with the clocks of its actor.
+struct plan_step {
+  plan_event event;
+  const vector_clocks& clocks;
+};
+
+/// The symbolic value of a range of cells: a reduction of inputs, or garbage if it has no terms.
 struct symbol {
-  /// Cell x holds cell x + `shift` of this input.
+  /// Cell x holds cell x + `shift` of the input that `rank` passed to `call`.
   struct term {
     int rank;
     int call;
@@ -65,14 +75,15 @@ struct symbol {
   limited_vector<term> terms;
   plan_fold fold = plan_fold::sum;
 
-  /// The same for cells that are numbered lower by `cells`.
+  /// The same value after the cells are renumbered, so that cell `cells` becomes cell 0.
   symbol shifted(std::int64_t cells) const {
     symbol moved = *this;
     for (term& next : moved.terms) next.shift += cells;
     return moved;
   }
 
-  /// A result that cannot become right is dropped, which also bounds the terms.
+  /// Reduces two values. A result that can never become correct (mixed operators, or more terms
+  /// than ranks) turns into garbage, which also bounds the size of a symbol.
   symbol folded(const symbol& other, plan_fold by, std::size_t ranks) const {
     const auto suits = [by](const symbol& side) {
       return side.terms.size() == 1 || (!side.terms.empty() && side.fold == by);
@@ -92,42 +103,43 @@ struct symbol {
   }
 };
 
-/// One area of one rank.
+/// One buffer of one rank, stored as segments.
 class shadow_memory {
  public:
-  /// Cells with one history.
-  struct run {
+  /// Adjacent cells with the same value and the same accesses.
+  struct segment {
     symbol value;
     std::optional<plan_event> writer;
-    limited_vector<plan_event> readers;            ///< The last of each agent since.
-    std::shared_ptr<const plan_knowledge> sender;  ///< What the writer of packets knew.
+    limited_vector<plan_event> readers;           ///< Each actor's latest read since that write.
+    std::shared_ptr<const vector_clocks> sender;  ///< For packets, the writer's clocks.
   };
 
-  /// Calls `visit(cells, run)` for all of `range`.
+  /// Calls `visit(cells, segment)` for each segment of `range`.
   template <class Visit>
   void each(cell_range range, const Visit& visit) {
-    const auto end = cut(range.first + range.length);
-    for (auto next = cut(range.first); next != end; ++next) {
+    const auto end = split(range.first + range.length);
+    for (auto next = split(range.first); next != end; ++next) {
       visit(cell_range{next->first, std::next(next)->first - next->first}, next->second);
     }
   }
 
-  void assign(cell_range range, run with) {
-    const auto end = cut(range.first + range.length);
-    const auto first = cut(range.first);
+  void assign(cell_range range, segment with) {
+    const auto end = split(range.first + range.length);
+    const auto first = split(range.first);
     first->second = std::move(with);
-    runs_.erase(std::next(first), end);
+    segments_.erase(std::next(first), end);
   }
 
  private:
-  using run_map = limited_map<std::size_t, run>;
+  using segment_map = limited_map<std::size_t, segment>;
 
-  run_map::iterator cut(std::size_t at) {
-    const auto past = runs_.upper_bound(at);
-    return runs_.try_emplace(past, at, std::prev(past)->second);
+  /// Returns the segment that starts at cell `at`, splitting one if necessary.
+  segment_map::iterator split(std::size_t at) {
+    const auto past = segments_.upper_bound(at);
+    return segments_.try_emplace(past, at, std::prev(past)->second);
   }
 
-  run_map runs_{{0, {}}};
+  segment_map segments_{{0, {}}};
 };
 
 }  // namespace plenum::detail

@@ -11,56 +11,59 @@
 
 namespace plenum::detail {
 
-/// A link's signals or a semaphore, for the verifier.
+/// The verifier's model of a semaphore, or of the signal counter at one end of a link.
 ///
-/// One run of a plan stands for all only if each wait is ended by the same signals in all. So waits
-/// must be ordered, and signals too, but for those that one block takes in a row.
+/// One execution proves a plan correct for all timings only if each wait consumes the same signals
+/// under every timing. All waits on a counter must therefore be ordered. Signals must be ordered
+/// too, unless they are consumed in one batch: by waits of one block with no other step in between.
 class symbolic_counter {
  public:
-  explicit symbolic_counter(std::uint64_t initial) : temp_storage_(initial) {}
+  explicit symbolic_counter(std::uint64_t initial) : initial_(initial) {}
 
-  bool can_take(std::uint64_t count) const { return temp_storage_ + untaken_.size() >= count; }
+  bool can_take(std::uint64_t count) const { return initial_ + pending_.size() >= count; }
 
-  /// How many more have been raised than taken.
+  /// The number of signals minus the number of waits.
   std::int64_t surplus() const { return surplus_; }
-  const plan_event& last_step() const { return last_step_; }
+  const plan_event& last_event() const { return last_event_; }
 
-  void raise(const plan_checks::actor& who) {
-    std::size_t rival = raised_.size();
-    for (const auto& [rail_peer, theirs] : by_rail_peer_) {
+  void raise(const plan_step& step) {
+    std::size_t first_unordered = signals_.size();
+    for (const auto& [actor, indices] : by_actor_) {
       const auto unordered = std::ranges::partition_point(
-          theirs, [&](std::size_t i) { return who.knows.follows(raised_[i].event); });
-      if (unordered != theirs.end()) rival = std::min(rival, *unordered);
+          indices, [&](std::size_t i) { return step.clocks.follows(signals_[i].event); });
+      if (unordered != indices.end()) first_unordered = std::min(first_unordered, *unordered);
     }
-    by_rail_peer_[who.now.rail_peer].push_back(raised_.size());
-    raised_.push_back({who.now, rival});
-    untaken_.push_back(who.knows);
-    note(who.now, 1);
+    by_actor_[step.event.actor].push_back(signals_.size());
+    signals_.push_back({step.event, first_unordered});
+    pending_.push_back(step.clocks);
+    record(step.event, 1);
   }
 
-  /// `acted` is the time of the taker's last step that was no wait.
-  void take(const plan_checks& checks, const plan_event& now, plan_knowledge& knows,
-            std::uint32_t acted) {
-    if (taker_ && !knows.follows(*taker_)) {
-      checks.race(*taker_, now, "either may take what is meant for the other");
+  /// Consumes one signal. `last_non_wait` is the time of the block's latest step other than a wait.
+  void take(const plan_checks& checks, const plan_event& event, vector_clocks& clocks,
+            std::uint32_t last_non_wait) {
+    if (last_wait_ && !clocks.follows(*last_wait_)) {
+      checks.race(*last_wait_, event, "either may take what is meant for the other");
     }
-    const bool is_in_a_row = taker_ && taker_->rail_peer == now.rail_peer && taker_->time > acted;
-    if (!is_in_a_row) rows_.push_back(raised_.size() - untaken_.size());
-    taker_ = now;
-    note(now, -1);
-    if (temp_storage_ != 0) {
-      --temp_storage_;
+    const bool extends_batch =
+        last_wait_ && last_wait_->actor == event.actor && last_wait_->time > last_non_wait;
+    if (!extends_batch) batch_starts_.push_back(signals_.size() - pending_.size());
+    last_wait_ = event;
+    record(event, -1);
+    if (initial_ != 0) {
+      --initial_;
       return;
     }
-    knows.see(untaken_.front());
-    untaken_.pop_front();
+    clocks.see(pending_.front());
+    pending_.pop_front();
   }
 
+  /// Reports a race if two unordered signals were consumed in different batches.
   void require_order(const plan_checks& checks) const {
-    for (std::size_t i = 0; i < raised_.size(); ++i) {
-      const auto row = std::ranges::upper_bound(rows_, raised_[i].rival);
-      if (row == rows_.end() || *row > i) continue;
-      checks.race(raised_[raised_[i].rival].event, raised_[i].event,
+    for (std::size_t i = 0; i < signals_.size(); ++i) {
+      const auto batch = std::ranges::upper_bound(batch_starts_, signals_[i].first_unordered);
+      if (batch == batch_starts_.end() || *batch > i) continue;
+      checks.race(signals_[signals_[i].first_unordered].event, signals_[i].event,
                   "either may end the wait that is meant for the other");
     }
   }
@@ -68,22 +71,22 @@ class symbolic_counter {
  private:
   struct signal {
     plan_event event;
-    std::size_t rival;  ///< The first that it is not ordered after, or itself.
+    std::size_t first_unordered;  ///< The first signal not ordered before this one, or itself.
   };
 
-  void note(const plan_event& step, int change) {
+  void record(const plan_event& event, int change) {
     surplus_ += change;
-    last_step_ = step;
+    last_event_ = event;
   }
 
-  std::uint64_t temp_storage_;
+  std::uint64_t initial_;  ///< What is left of the initial value.
   std::int64_t surplus_ = 0;
-  plan_event last_step_;
-  limited_vector<signal> raised_;
-  limited_map<std::size_t, limited_vector<std::size_t>> by_rail_peer_;
-  limited_deque<plan_knowledge> untaken_;
-  std::optional<plan_event> taker_;
-  limited_vector<std::size_t> rows_;  ///< How many had been taken when each row of waits began.
+  plan_event last_event_;
+  limited_vector<signal> signals_;
+  limited_map<std::size_t, limited_vector<std::size_t>> by_actor_;  ///< Indices into `signals_`.
+  limited_deque<vector_clocks> pending_;
+  std::optional<plan_event> last_wait_;
+  limited_vector<std::size_t> batch_starts_;  ///< The first signal that each batch consumes.
 };
 
 }  // namespace plenum::detail

@@ -2,7 +2,6 @@
 
 #include <plenum/core/error.hpp>
 #include <plenum/plan/detail/ir/program.hpp>
-#include <plenum/plan/detail/parse/forms.hpp>
 #include <plenum/plan/detail/verify/checks.hpp>
 #include <plenum/plan/detail/verify/shadow_memory.hpp>
 
@@ -14,11 +13,12 @@
 
 namespace plenum::detail {
 
-/// Compares outputs with what a plan's collective gives. A plan names neither its root nor its
-/// peers, so the first output that needs one sets it. A peer is another rank, if there is one.
-class plan_outcome {
+/// Compares the outputs with the result that the plan's collective should give. A plan does not
+/// state the root of a broadcast or the senders of a sendrecv, so they are inferred from the first
+/// output checked. In a sendrecv of two or more ranks, no rank may be its own sender.
+class output_check {
  public:
-  plan_outcome(const plan_program& plan, plan_checks& checks, std::size_t chunk)
+  output_check(const plan_program& plan, plan_checks& checks, std::size_t chunk)
       : plan_(plan), checks_(checks), chunk_(chunk), senders_(plan.programs.size()) {}
 
   void check(int rank, int call) {
@@ -28,11 +28,13 @@ class plan_outcome {
     for (std::size_t part = 0; part < plan_.output_parts(); ++part) {
       const std::size_t first = output.index * chunk_ + part * length;
       checks_.each(
-          output, call, {first, length}, [&](cell_range cells, const shadow_memory::run& found) {
+          output, call, {first, length},
+          [&](cell_range cells, const shadow_memory::segment& found) {
             const auto block = plan_.collective.splits_input ? static_cast<std::size_t>(rank) : 0;
             const auto shift =
                 static_cast<std::int64_t>(block * length) - static_cast<std::int64_t>(first);
-            const symbol wanted = expect(found.value, rank, {static_cast<int>(part), call, shift});
+            const symbol wanted =
+                expected(found.value, rank, {static_cast<int>(part), call, shift});
             if (found.value == wanted) return;
             throw plan_finding(
                 plan_fault::wrong_result,
@@ -47,19 +49,19 @@ class plan_outcome {
  private:
   using result = plan_collective::result;
 
-  symbol expect(const symbol& found, int rank, symbol::term term) {
-    const result gives = plan_.collective.gives;
-    if (gives == result::blocks) return {{term}};
-    if (gives == result::reduction) {
+  symbol expected(const symbol& found, int rank, symbol::term term) {
+    const result kind = plan_.collective.kind;
+    if (kind == result::blocks) return {{term}};
+    if (kind == result::reduction) {
       if (!fold_) fold_ = found.fold;
       symbol all{{}, *fold_};
       for (term.rank = 0; term.rank < plan_.ranks(); ++term.rank) all.terms.push_back(term);
       return all;
     }
     std::optional<int>& sender =
-        senders_[gives == result::one_root ? 0 : static_cast<std::size_t>(rank)];
+        senders_[kind == result::one_root ? 0 : static_cast<std::size_t>(rank)];
     if (!sender) sender = found.terms.empty() ? 0 : found.terms.front().rank;
-    if (gives != result::one_root && *sender == rank) sender = (rank + 1) % plan_.ranks();
+    if (kind != result::one_root && *sender == rank) sender = (rank + 1) % plan_.ranks();
     term.rank = *sender;
     return {{term}};
   }
