@@ -6,18 +6,21 @@
 #include <plenum/channel/channel.hpp>
 #endif
 
+#include <unistd.h>
+
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <random>
 #include <string>
 #include <thread>
 #include <vector>
 
 #if defined(__CUDACC__)
-#define ON_TEAM __device__
+#define ON_GROUP __device__
 #else
-#define ON_TEAM
+#define ON_GROUP
 #endif
 
 namespace channel_tests {
@@ -28,9 +31,9 @@ using rig::expect;
 using rig::failure;
 using rig::outcome;
 
-/// Six bytes, which no wider word copies whole.
+/// Six bytes long, so that no wider word can copy it in one piece.
 struct item {
-  std::uint16_t parts[3];
+  std::uint16_t components[3];
 
   friend bool operator==(const item&, const item&) = default;
 };
@@ -41,15 +44,15 @@ using view = plenum::channel_view<item, rig::space>;
 enum class scope { thread, warp, block };
 
 template <class Body>
-ON_TEAM void with_links(const view& mine, scope width, int team, const Body& body) {
+ON_GROUP void with_links(const view& mine, scope width, int group, const Body& body) {
   if (width == scope::thread) {
-    body(mine, team, [&](int peer, int line) { return mine.thread_link(peer, line); });
+    body(mine, group, [&](int peer, int line) { return mine.thread_link(peer, line); });
   }
   if (width == scope::warp) {
-    body(mine, team, [&](int peer, int line) { return mine.warp_link(peer, line); });
+    body(mine, group, [&](int peer, int line) { return mine.warp_link(peer, line); });
   }
   if (width == scope::block) {
-    body(mine, team, [&](int peer, int line) { return mine.block_link(peer, line); });
+    body(mine, group, [&](int peer, int line) { return mine.block_link(peer, line); });
   }
 }
 
@@ -60,17 +63,17 @@ __global__ void kernel(const view mine, scope width, const Body body) {
 }
 #endif
 
-/// Runs `body(view, team, link_to)` on so many blocks or host threads.
+/// Runs `body(view, group, link_to)` on `groups` thread groups: thread blocks, or host threads.
 template <class Body>
-void run(rig::rank_tools& mine, const view& links, scope width, int teams, const Body& body) {
+void run(rig::rank_tools& mine, const view& links, scope width, int groups, const Body& body) {
 #if defined(__CUDACC__)
   plenum::detail::kernel_loader::loaded(reinterpret_cast<const void*>(&kernel<Body>));
   plenum::barrier(mine.comm.host());
   const dim3 shapes[] = {1, {8, 4}, {10, 5, 3}};
-  kernel<<<teams, shapes[static_cast<int>(width)], 0, mine.stream.get()>>>(links, width, body);
+  kernel<<<groups, shapes[static_cast<int>(width)], 0, mine.stream.get()>>>(links, width, body);
 #else
   plenum::detail::run_on_threads(
-      teams, [&](int team) { with_links(links, width, team, body); }, [](int /*team*/) {});
+      groups, [&](int group) { with_links(links, width, group, body); }, [](int /*group*/) {});
 #endif
   mine.finish();
 }
@@ -79,7 +82,8 @@ std::vector<item> items_of(int rank, std::size_t count) {
   std::minstd_rand random(static_cast<unsigned>(rank) + 1);
   std::vector<item> all(count);
   for (item& next : all) {
-    for (std::uint16_t& part : next.parts) part = static_cast<std::uint16_t>(random());
+    for (std::uint16_t& component : next.components)
+      component = static_cast<std::uint16_t>(random());
   }
   return all;
 }
@@ -94,19 +98,20 @@ std::vector<item> read(const channel& memory, std::size_t at, std::size_t count)
   return values;
 }
 
-/// Each team passes its share of every block round the ring, on a line of its own.
+/// A ring all-gather. Each thread group forwards its share of every block, and signals on its own
+/// line (an independent pair of signal counters).
 struct ring {
   std::size_t share;
   std::size_t block;
 
   template <class Links>
-  ON_TEAM void operator()(const view& mine, int team, const Links& link_to) const {
-    const auto next = link_to((mine.rank() + 1) % mine.ranks(), team);
-    const auto previous = link_to((mine.rank() + mine.ranks() - 1) % mine.ranks(), team);
+  ON_GROUP void operator()(const view& mine, int group, const Links& link_to) const {
+    const auto next = link_to((mine.rank() + 1) % mine.ranks(), group);
+    const auto previous = link_to((mine.rank() + mine.ranks() - 1) % mine.ranks(), group);
     for (int step = 0; step + 1 < mine.ranks(); ++step) {
       const auto owner =
           static_cast<std::size_t>((mine.rank() + mine.ranks() - step) % mine.ranks());
-      const std::size_t at = owner * block + static_cast<std::size_t>(team) * share;
+      const std::size_t at = owner * block + static_cast<std::size_t>(group) * share;
       if (!next.put_with_signal(at, at, share) || !previous.wait()) return;
     }
     next.flush();
@@ -118,15 +123,15 @@ TEST_CASE("puts and signals reach any peer, from threads, warps and blocks") {
       GENERATE(from_range(rig::layouts({"a0 a0 a0", "a0 a1"}, {"a0", "a0 b1", "a0 b1 a2 c3 a0"})));
   CAPTURE(where);
   CHECK(rig::all_succeeded(where.run([](rig::rank_tools& mine) {
-    constexpr int teams = 3;
+    constexpr int groups = 3;
     for (const auto& [width, share] :
          {std::pair(scope::thread, 11U), {scope::warp, 4096U}, {scope::block, 200'001U}}) {
-      const std::size_t block = std::size_t{teams} * share;
+      const std::size_t block = std::size_t{groups} * share;
       const channel memory(mine.comm, block * static_cast<std::size_t>(mine.comm.size()),
-                           {.lines = teams});
+                           {.lines = groups});
       write(memory, static_cast<std::size_t>(mine.comm.rank()) * block,
             items_of(mine.comm.rank(), block));
-      run(mine, memory.view(), width, teams, ring{share, block});
+      run(mine, memory.view(), width, groups, ring{share, block});
       for (int rank = 0; rank < mine.comm.size(); ++rank) {
         expect(read(memory, static_cast<std::size_t>(rank) * block, block) == items_of(rank, block),
                "a block has gone round");
@@ -135,14 +140,14 @@ TEST_CASE("puts and signals reach any peer, from threads, warps and blocks") {
   })));
 }
 
-/// All teams share one line, and place more orders than a gateway holds.
-struct crowd {
+/// All thread groups share one line, and post more work requests than the proxy's FIFO holds.
+struct shared_line {
   static constexpr std::size_t each = 400;
 
   template <class Links>
-  ON_TEAM void operator()(const view& mine, int team, const Links& link_to) const {
+  ON_GROUP void operator()(const view& mine, int group, const Links& link_to) const {
     const auto peer = link_to(1 - mine.rank(), 0);
-    const std::size_t first = static_cast<std::size_t>(team) * each;
+    const std::size_t first = static_cast<std::size_t>(group) * each;
     for (std::size_t i = first; i < first + each; ++i) {
       peer.put_with_signal(mine.size() / 2 + i, i, 1);
     }
@@ -151,24 +156,24 @@ struct crowd {
   }
 };
 
-TEST_CASE("teams that share a line lose no signal, and a rank may leave without a flush") {
+TEST_CASE("thread groups that share a line lose no signal, and a rank may leave without a flush") {
   const rig::layout where{GENERATE("a0 a0", "a0 b1")};
   CAPTURE(where);
   CHECK(rig::all_succeeded(where.run([](rig::rank_tools& mine) {
-    constexpr std::size_t half = 4 * crowd::each;
+    constexpr std::size_t half = 4 * shared_line::each;
     const channel memory(mine.comm, 2 * half);
     write(memory, 0, items_of(mine.comm.rank(), half));
-    run(mine, memory.view(), scope::thread, 4, crowd{});
+    run(mine, memory.view(), scope::thread, 4, shared_line{});
     expect(read(memory, half, half) == items_of(1 - mine.comm.rank(), half), "all have arrived");
   })));
 }
 
-/// Fills three blocks with the peer's first: by a get, by packets and by element access.
+/// Copies the peer's first block three times: by a get, by packets and by element access.
 struct mapped {
   std::size_t count;
 
   template <class Links>
-  ON_TEAM void operator()(const view& mine, int /*team*/, const Links& link_to) const {
+  ON_GROUP void operator()(const view& mine, int /*group*/, const Links& link_to) const {
     const auto peer = link_to(1 - mine.rank(), 0);
     if (!peer.is_mapped() || !peer.signal() || !peer.wait()) return;
     peer.get(count, 0, count);
@@ -199,11 +204,11 @@ TEST_CASE("a mapped peer has gets, packets and elements") {
 enum class mistake { none, peer, line, range, get, flag };
 
 /// Rank 0 makes a mistake, and both wait for a signal that never comes.
-struct blunder {
+struct misuse {
   mistake made;
 
   template <class Links>
-  ON_TEAM void operator()(const view& mine, int /*team*/, const Links& link_to) const {
+  ON_GROUP void operator()(const view& mine, int /*group*/, const Links& link_to) const {
     if (mine.rank() == 0 && made == mistake::peer) link_to(2, 0).signal();
     if (mine.rank() == 0 && made == mistake::line) link_to(1, 1).signal();
     if (mine.rank() == 0 && made == mistake::range) link_to(1, 0).put(SIZE_MAX, 0, 2);
@@ -225,7 +230,7 @@ TEST_CASE("a bad argument fails the communicator, and says what it was") {
   for (const outcome& end : rig::layout{made == mistake::get ? "a0 b1" : "a0 a0"}.run(
            [made = made](rig::rank_tools& mine) {
              const channel memory(mine.comm, 8, {.packets = 1});
-             run(mine, memory.view(), scope::block, 1, blunder{made});
+             run(mine, memory.view(), scope::block, 1, misuse{made});
            })) {
     CHECK(end == failure{errc::invalid_usage, text});
   }
@@ -233,17 +238,19 @@ TEST_CASE("a bad argument fails the communicator, and says what it was") {
 
 struct first_waits {
   template <class Links>
-  ON_TEAM void operator()(const view& mine, int /*team*/, const Links& link_to) const {
+  ON_GROUP void operator()(const view& mine, int /*group*/, const Links& link_to) const {
     if (mine.rank() == 0) static_cast<void>(link_to(1, 0).wait());
   }
 };
 
-TEST_CASE("a wait ends by the timeout, an abort or the peer's leaving") {
-  const rig::layout where{GENERATE("a0 a0", "a0 b1")};
-  const errc cause = GENERATE(errc::timeout, errc::aborted, errc::peer_lost);
+/// On the device, a rank cannot leave while a kernel of another rank waits on the same GPU: freeing
+/// its memory would wait for that kernel.
+bool can_leave_during_wait(const rig::layout& where) {
+  return !rig::on_device || !where.is_one_host();
+}
+
+void check_wait_ends(const rig::layout& where, errc cause) {
   CAPTURE(where, cause);
-  // Freeing device memory would wait for the kernel of a rank on the same GPU.
-  if (rig::on_device && where.is_one_host() && cause == errc::peer_lost) return;
   const auto ends = where.run([&](rig::rank_tools& mine) {
     const channel memory(mine.comm, 8);
     if (cause == errc::timeout && mine.comm.rank() == 0) mine.comm.set_timeout(500ms);
@@ -255,7 +262,25 @@ TEST_CASE("a wait ends by the timeout, an abort or the peer's leaving") {
   CHECK(ends[0].ranks == std::vector{1});
 }
 
-TEST_CASE("a channel is made alike on all ranks, within limits, and is a buffer") {
+TEST_CASE("a wait ends at the timeout, on an abort, or when the peer leaves") {
+  const rig::layout where{GENERATE("a0 a0", "a0 b1")};
+  check_wait_ends(where, errc::timeout);
+  check_wait_ends(where, errc::aborted);
+  if (can_leave_during_wait(where)) check_wait_ends(where, errc::peer_lost);
+}
+
+// Reports a skip for the combination that the case above leaves out on the device. It runs in a
+// process of its own, because the exit would hide the results of other cases.
+TEST_CASE("a wait ends when a peer in the same process leaves", "[.apart]") {
+  const rig::layout where{"a0 a0"};
+  if (!can_leave_during_wait(where)) {
+    std::fputs("skipped: freeing device memory would wait for the peer's kernel\n", stderr);
+    _exit(77);
+  }
+  check_wait_ends(where, errc::peer_lost);
+}
+
+TEST_CASE("a channel needs the same arguments on all ranks, has limits, and works as a buffer") {
   const rig::layout where{GENERATE("a0 a0", "a0 b1")};
   for (const outcome& end : where.run([](rig::rank_tools& mine) {
          expect(outcome::of([&] { channel(mine.comm, SIZE_MAX / 4); }) ==
@@ -280,4 +305,4 @@ TEST_CASE("a channel is made alike on all ranks, within limits, and is a buffer"
 
 }  // namespace channel_tests
 
-#undef ON_TEAM
+#undef ON_GROUP
