@@ -1,4 +1,4 @@
-"""verify_plan.py COMMAND: its status and words, for a sound, a wrong and a missing plan."""
+"""verify_plan.py COMMAND: checks the exit status and output for sound, wrong and missing plans."""
 
 import json
 import subprocess
@@ -38,7 +38,7 @@ with tempfile.TemporaryDirectory() as folder:
 
     status, [wrong, missing, last] = verify("swapped.json", "missing.json", "sound.json")
     assert status == 1
-    assert "swapped.json" in wrong and "output chunk 0 of rank 0" in wrong
+    assert "swapped.json" in wrong and "output chunk 0 of rank 0 ends as input chunk 1" in wrong
     assert "missing.json" in missing and "No such file" in missing
     assert last == sound
 

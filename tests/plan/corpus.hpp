@@ -7,11 +7,11 @@
 #include <string_view>
 #include <vector>
 
-/// The plans in the folder `PLENUM_TEST_PLANS`, or in one below it.
-inline std::vector<std::filesystem::path> corpus(std::string_view below = {}) {
+/// The plan files in the folder that `PLENUM_TEST_PLANS` names, or in a subfolder of it, sorted.
+inline std::vector<std::filesystem::path> corpus(std::string_view subfolder = {}) {
   std::vector<std::filesystem::path> files;
   const std::filesystem::path folder(plenum::detail::setting("PLENUM_TEST_PLANS"));
-  for (const auto& entry : std::filesystem::directory_iterator(folder / below)) {
+  for (const auto& entry : std::filesystem::directory_iterator(folder / subfolder)) {
     if (entry.path().extension() == ".json") files.push_back(entry.path());
   }
   std::ranges::sort(files);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Plans for any number of ranks, which between them take every path of the interpreter.
+// Plans for any number of ranks, which together cover every path of the interpreter.
 
 #include <plenum/plan/builder.hpp>
 
@@ -23,7 +23,7 @@ inline std::vector<int> all_of(int ranks) {
   return all;
 }
 
-/// A block for each rank, and a link for each pair.
+/// One block on each rank, and a link between each pair of ranks.
 struct clique {
   clique(builder& owner, int count, builder::over way = builder::over::memory) : ranks(count) {
     for (int rank = 0; rank < ranks; ++rank) {
@@ -42,7 +42,7 @@ struct clique {
     return peers;
   }
 
-  void meet() {
+  void barrier() {
     for (const auto& [ends, link] : links) (*this)[ends.first].signal(link);
     for (const auto& [ends, link] : links) (*this)[ends.first].wait(link);
   }
@@ -52,7 +52,7 @@ struct clique {
   std::map<std::pair<int, int>, builder::link> links;
 };
 
-/// Each rank reduces a chunk from all and into all, with a group of three blocks.
+/// Two-shot: each rank reduces one chunk from all ranks and stores it to all, using three blocks.
 inline plenum::plan direct_all_reduce(int ranks, builder::operation fold) {
   builder made({.name = "direct",
                 .ranks = ranks,
@@ -70,7 +70,7 @@ inline plenum::plan direct_all_reduce(int ranks, builder::operation fold) {
           .barrier(7, 3);
     }
   }
-  first.meet();
+  first.barrier();
   return made.build();
 }
 
@@ -108,11 +108,11 @@ inline plenum::plan switch_all_reduce(int ranks) {
     const chunks everywhere = builder::input(rank, rank).on(all_of(ranks));
     all[rank].reduce({everywhere}, {everywhere});
   }
-  all.meet();
+  all.barrier();
   return made.build();
 }
 
-/// Its gets have one offset at the source and another at the destination.
+/// Its gets use different offsets at the source and at the destination.
 inline plenum::plan pulling_all_to_all(int ranks) {
   builder made({"pull", "alltoall", ranks, 2 * ranks, 2 * ranks});
   clique all(made, ranks);
@@ -121,11 +121,11 @@ inline plenum::plan pulling_all_to_all(int ranks) {
       all[rank].copy(builder::input(peer, 2 * rank, 2), builder::output(rank, 2 * peer, 2));
     }
   }
-  all.meet();
+  all.barrier();
   return made.build();
 }
 
-/// It never flushes, and it spoils its input, which its caller must not see.
+/// Never flushes its puts, and overwrites its input. The caller must notice neither.
 inline plenum::plan port_reduce_scatter(int ranks) {
   builder made({"ports", "reducescatter", ranks, ranks, 1});
   clique all(made, ranks, builder::over::port);
@@ -133,7 +133,7 @@ inline plenum::plan port_reduce_scatter(int ranks) {
     const auto [rank, peer] = ends;
     all[rank].put(link, builder::input(rank, peer), builder::scratch(peer, rank));
   }
-  all.meet();
+  all.barrier();
   for (int rank = 0; rank < ranks; ++rank) {
     std::vector<chunks> terms{builder::input(rank, rank)};
     for (const int peer : all.peers_of(rank)) terms.push_back(builder::scratch(rank, peer));
@@ -156,9 +156,9 @@ inline plenum::plan port_packet_all_gather(int ranks) {
   return made.build();
 }
 
-/// Two blocks a rank hand windows on through the scratch pool, in which a chunk has 4 KiB. Without
-/// `brakes`, nothing keeps the first from overtaking the second.
-inline plenum::plan pooled_send_recv(int ranks, bool brakes = true) {
+/// On each rank, a producer block passes data to a sender block through a 4 KiB ring in the scratch
+/// pool. Without flow control, the producer can overwrite data that has not been sent yet.
+inline plenum::plan pooled_send_recv(int ranks, bool has_flow_control = true) {
   constexpr std::size_t window = 1024;
   builder made({.name = "pool", .collective = "sendrecv", .ranks = ranks, .reuse_resources = true});
   clique senders(made, ranks, builder::over::port);
@@ -169,15 +169,15 @@ inline plenum::plan pooled_send_recv(int ranks, bool brakes = true) {
     const builder::semaphore filled = made.add_semaphore(rank);
     const chunks ring = builder::scratch(rank, 16'383);
     made.add_block(rank).pipeline(window, 1, [&](block& each) {
-      if (brakes) each.acquire(room);
+      if (has_flow_control) each.acquire(room);
       each.copy(builder::input(rank, 0), ring).release(filled);
     });
     senders[rank].pipeline(window, 1, [&](block& each) {
       each.acquire(filled).put(link, ring, builder::output(next, 0)).flush(link);
-      if (brakes) each.release(room);
+      if (has_flow_control) each.release(room);
     });
   }
-  senders.meet();
+  senders.barrier();
   return made.build();
 }
 

@@ -5,6 +5,7 @@
 #include <plenum/plan/builder.hpp>
 #include <plenum/plan/verify.hpp>
 
+#include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include <filesystem>
@@ -20,7 +21,7 @@ using plenum::plan;
 using rig::outcome;
 using rig::refusal;
 
-/// How a plan loads with the value at `pointer` replaced, or if that is null removed.
+/// Loads `original` with the value at `pointer` replaced by `value`, or removed if `value` is null.
 outcome with(const plan& original, const std::string& pointer, const json& value) {
   json document = json::parse(original.to_string());
   const json::json_pointer place(pointer);
@@ -45,7 +46,7 @@ struct folder {
       std::filesystem::temp_directory_path() / ("plenum plans " + std::to_string(getpid()));
 };
 
-TEST_CASE("a bad plan is refused with the place of its fault") {
+TEST_CASE("a bad plan is rejected with the JSON path of its fault") {
   const plan ports = own_plans::port_reduce_scatter(3);
   const std::string block = "/gpus/1/threadblocks/0";
   const std::string put = block + "/ops/1";
@@ -98,7 +99,7 @@ TEST_CASE("a bad plan is refused with the place of its fault") {
         refusal("not in its own group"));
 }
 
-TEST_CASE("what is no plan, or past a limit, is refused") {
+TEST_CASE("text that is not a plan, or exceeds a limit, is rejected") {
   const auto parse = [](const std::string& text) {
     return outcome::of([&] { plan::parse(text, "p.json"); });
   };
@@ -115,7 +116,7 @@ TEST_CASE("what is no plan, or past a limit, is refused") {
         refusal("there are 1025, and the limit is 1024"));
 }
 
-TEST_CASE("a plan is saved whole, and loads however an editor has saved it") {
+TEST_CASE("a plan keeps unknown keys when saved, and loads with a byte-order mark and CRLF") {
   const folder scratch;
   const std::filesystem::path file = scratch.path / "ring.json";
   json document = json::parse(own_plans::pooled_send_recv(3).to_string());
@@ -138,7 +139,7 @@ TEST_CASE("a plan is saved whole, and loads however an editor has saved it") {
   CHECK(std::distance(std::filesystem::directory_iterator(scratch.path), {}) == 1);
 }
 
-TEST_CASE("a put with a signal and a flush, and pairs in one operation, are those in turn") {
+TEST_CASE("pws and pwsf act as a put and a signal for each pair, and only pwsf flushes") {
   const std::string pairs =
       R"("src_buff": [{"type": "i", "index": 0, "size": 1}, {"type": "i", "index": 1, "size": 1}],
       "dst_buff": [{"buffer_id": 0, "index": 0, "size": 1}, {"buffer_id": 0, "index": 1, "size": 1}])";
@@ -156,18 +157,21 @@ TEST_CASE("a put with a signal and a flush, and pairs in one operation, are thos
           {"name": "copy", "src_buff": [{"type": "s", "index": 0, "size": 1}], "dst_buff": [{"type": "i", "index": 1, "size": 1}]},
           {"name": "rlxwait", "channel_type": "port", "channel_ids": [0, 0]}]}]})");
   };
-  const auto fault_of = [&](const std::string& name) {
-    return plenum::verify(
-               plan::parse(
-                   R"({"name": "", "collective": "sendrecv", "protocol": "Simple", "inplace": false, "gpus": [)" +
-                   rank(0, name) + "," + rank(1, name) + "]}"))
-        .fault;
+  const auto report_for = [&](const std::string& name) {
+    return plenum::verify(plan::parse(
+        R"({"name": "", "collective": "sendrecv", "protocol": "Simple", "inplace": false, "gpus": [)" +
+        rank(0, name) + "," + rank(1, name) + "]}"));
   };
-  CHECK(fault_of("pwsf") == plenum::plan_fault::none);
-  CHECK(fault_of("pws") == plenum::plan_fault::race);
+  CHECK(report_for("pwsf").fault == plenum::plan_fault::none);
+  const plenum::plan_report unflushed = report_for("pws");
+  CAPTURE(unflushed.message);
+  CHECK(unflushed.fault == plenum::plan_fault::race);
+  CHECK(unflushed.message.ends_with(
+      "(pws) and gpus[0].threadblocks[0].ops[1] (copy) conflict: the first reads input chunk 1 of "
+      "rank 0, which the second may overwrite meanwhile"));
 }
 
-TEST_CASE("only packets that a rank hands to itself beside a plain copy are fenced") {
+TEST_CASE("packets are fenced only if a rank writes them to itself along with a plain copy") {
   const auto fences = [](const plan& made) {
     std::vector<bool> found;
     for (const auto& next : plenum::detail::program_of(made)->of(0).code) {
@@ -186,7 +190,7 @@ TEST_CASE("only packets that a rank hands to itself beside a plain copy are fenc
   CHECK(fences(own_plans::packet_all_reduce(2, plenum::sum)) == std::vector(3, false));
 }
 
-TEST_CASE("a builder refuses what no plan can say") {
+TEST_CASE("a builder rejects what the format cannot express") {
   CHECK(outcome::of([] { builder({.ranks = 0}); }) == refusal("from 1 to 1024 ranks"));
   builder made({.ranks = 3});
   own_plans::block mine = made.add_block(0);
