@@ -26,6 +26,8 @@ set(plenum_standard_suffices $<VERSION_GREATER_EQUAL:$<TARGET_PROPERTY:CUDA_STAN
 target_compile_options(plenum INTERFACE
   $<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<NOT:${plenum_standard_suffices}>>:-std=c++20>)
 
+include(cmake/compiled.cmake)
+
 if(PLENUM_INSTALL)
   include(cmake/install.cmake)
 endif()

@@ -12,7 +12,7 @@ install(EXPORT plenum NAMESPACE plenum:: FILE plenum-targets.cmake DESTINATION $
 
 write_basic_package_version_file(plenum-config-version.cmake
                                  COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
-install(FILES cmake/plenum-config.cmake ${PROJECT_BINARY_DIR}/plenum-config-version.cmake
+install(FILES cmake/plenum-config.cmake cmake/compiled.cmake ${PROJECT_BINARY_DIR}/plenum-config-version.cmake
         DESTINATION ${plenum_package_dir})
 
 if(PROJECT_IS_TOP_LEVEL)

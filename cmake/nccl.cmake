@@ -11,7 +11,7 @@ configure_file(include/plenum/interop/nccl/include/nccl.h ${plenum_nccl_home}/in
 file(CONFIGURE OUTPUT nccl.cu CONTENT "#include <plenum/interop/nccl.cuh>\n")
 
 if(PLENUM_PTX_ONLY)
-  plenum_add_program(plenum_nccl nccl ${PROJECT_BINARY_DIR}/nccl.cu)
+  plenum_add_program(plenum_nccl nccl HEADER_ONLY ${PROJECT_BINARY_DIR}/nccl.cu)
 else()
   add_library(plenum_nccl SHARED ${PROJECT_BINARY_DIR}/nccl.cu)
   set_target_properties(plenum_nccl PROPERTIES

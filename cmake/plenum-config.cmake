@@ -4,6 +4,7 @@ find_package(Boost 1.74 CONFIG QUIET)
 find_package(nlohmann_json 3.11 CONFIG QUIET)
 
 include(${CMAKE_CURRENT_LIST_DIR}/plenum-targets.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/compiled.cmake)
 
 # Only a project that asks for the NCCL library needs CUDA's toolkit.
 foreach(plenum_component IN LISTS plenum_FIND_COMPONENTS)

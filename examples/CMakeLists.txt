@@ -1,14 +1,16 @@
-# plenum_add_example(<source>...): the first names it, and the last says whether it needs a GPU.
+# plenum_add_example(<source>... [HEADER_ONLY]): the first source names it, and the last says whether
+# it needs a GPU.
 function(plenum_add_example source)
   cmake_path(GET source STEM name)
   plenum_add_program(example_${name} ${name} ${ARGV})
+  list(REMOVE_ITEM ARGV HEADER_ONLY)
   list(GET ARGV -1 last)
   if(PLENUM_BUILD_TESTS)
     plenum_test_program(examples/${name} example_${name} ${last})
   endif()
 endfunction()
 
-plenum_add_example(host_all_reduce.cpp)
+plenum_add_example(host_all_reduce.cpp HEADER_ONLY)
 plenum_add_example(own_transport.cpp)
 plenum_add_example(sample_sort.cpp)
 plenum_add_example(survivors.cpp)
@@ -16,7 +18,8 @@ if(nlohmann_json_FOUND)
   plenum_add_program(example_verify_plan verify_plan verify_plan.cpp)
 endif()
 if(PLENUM_WITH_CUDA)
-  foreach(name device_all_reduce custom_type experts fused_norm jacobi training)
+  plenum_add_example(device_all_reduce.cu HEADER_ONLY)
+  foreach(name custom_type experts fused_norm jacobi training)
     plenum_add_example(${name}.cu)
   endforeach()
   plenum_add_example(without_nvcc.cpp without_nvcc_kernels.cu)

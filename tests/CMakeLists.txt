@@ -53,15 +53,16 @@ set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS "-O0;-fn
 target_link_libraries(test_main PUBLIC plenum_strict Catch2::Catch2)
 target_include_directories(test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
+target_compile_options(plenum_compiled PRIVATE ${PLENUM_TEST_OPTIMISATION})
 add_library(host_rig STATIC support/rig.cpp support/trial.cpp)
-target_link_libraries(host_rig PUBLIC test_main)
+target_link_libraries(host_rig PUBLIC test_main plenum_for_host)
 target_compile_options(host_rig PUBLIC ${PLENUM_TEST_OPTIMISATION})
 set(spaces host)
 set(host_extension cpp)
 if(PLENUM_WITH_CUDA)
   plenum_combine(rig rig.cu support/rig.cu support/trial.cpp)
   add_library(device_rig STATIC ${rig})
-  target_link_libraries(device_rig PUBLIC test_main)
+  target_link_libraries(device_rig PUBLIC test_main plenum_for_device)
   target_compile_options(device_rig PUBLIC $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda>)
   target_include_directories(host_rig SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
   list(APPEND spaces device)
@@ -122,7 +123,7 @@ function(plenum_add_tests space program)
 endfunction()
 
 plenum_add_tests(host ranks/algorithm detail/protocol/stripe.cpp detail/net/algorithms/schedule.cpp detail/topology/tuning.cpp
-                 detail/topology/gpu_choice.cpp detail/topology/gpu_topology.cpp)
+                 detail/device/launch_plan.cpp detail/topology/gpu_choice.cpp detail/topology/gpu_topology.cpp)
 plenum_add_tests(host ranks/basics detail/bootstrap/local_rendezvous.cpp detail/host/engine.cpp core/error.cpp
                  communicator/request.cpp interop/mpi_device_support.cpp memory/buffer_traits.cpp
                  detail/util/host_copy.cpp op/operation.cpp detail/enqueue/sign.cpp transport/concepts.cpp)
@@ -142,7 +143,7 @@ foreach(space IN LISTS spaces)
   plenum_add_tests(${space} types/long_integers collective/all_reduce_int32.cpp collective/all_reduce_int64.cpp)
   plenum_add_tests(${space} types/floats collective/all_reduce_floats.cpp collective/all_reduce_user_types.cpp)
   set(floats_program ${added_program})
-  plenum_add_tests(${space} ranks/conformance collective/typed_jobs.cpp communicator/split.cpp
+  plenum_add_tests(${space} ranks/conformance collective/own_collective.cpp collective/typed_jobs.cpp communicator/split.cpp
                    transport/conformance.cpp)
   plenum_add_tests(${space} ranks/faults communicator/faults.cpp communicator/shrink.cpp)
   plenum_add_tests(${space} ranks/property collective/property.cpp)
@@ -172,9 +173,9 @@ if(PLENUM_WITH_CUDA)
                    detail/device/message_batches.cu)
   plenum_add_tests(device ranks/channels channel/block_all_reduce.cu)
   # Its kernels differ from those of the rigs.
-  plenum_add_program(device_traced device_traced detail/device/kernel_timeline.cu)
+  plenum_add_program(device_traced device_traced HEADER_ONLY detail/device/kernel_timeline.cu)
   target_link_libraries(device_traced PRIVATE test_main)
-  plenum_test_program(device/communicator/kernel_timeline device_traced .cu)
+  plenum_test_program(device/detail/device/kernel_timeline device_traced .cu)
   plenum_add_tests(device ranks/basics detail/device/graphs.cu detail/device/launches.cu
                    detail/device/stream_order.cu memory/device_memory.cu op/cccl_functors.cu detail/device/kernels/tile_scheduler.cu
                    detail/device/kernels/copy.cu)

@@ -9,40 +9,39 @@ function(plenum_add_script_test name script)
   set_tests_properties(${name} PROPERTIES LABELS build COST 60 SKIP_RETURN_CODE 77)
 endfunction()
 
-# Every header compiles alone. The .hpp ones do so without CUDA.
+# Every public header compiles alone. The .hpp ones do so without CUDA.
 file(GLOB_RECURSE headers RELATIVE ${include_dir} CONFIGURE_DEPENDS ${include_dir}/*)
-list(FILTER headers EXCLUDE REGEX "/mpi(_channel)?\\.")  # their test includes them first
-list(FILTER headers EXCLUDE REGEX "nccl\\.(cuh|h)$|instantiate\\.cuh")  # so do the library, and examples
-list(FILTER headers EXCLUDE REGEX "(/core|/plenum|/plan)\\.(hpp|cuh)$|/channel\\.cuh")  # these only include others
-# One that another of its kind includes before all else has been compiled alone with that.
-foreach(header IN LISTS headers)
-  file(STRINGS ${include_dir}/${header} first REGEX "^#(include|define|if)" LIMIT_COUNT 1)
-  cmake_path(GET header EXTENSION kind)
-  if(first MATCHES "^#include <(plenum/.*${kind})>")
-    list(REMOVE_ITEM headers ${CMAKE_MATCH_1})
+list(FILTER headers EXCLUDE REGEX "/detail/|/nccl/|\\.ipp$")
+list(FILTER headers EXCLUDE REGEX "/mpi\\.")  # their test includes them first
+list(FILTER headers EXCLUDE REGEX "/(nccl|instantiate)\\.cuh$|/implementation\\.hpp$")  # so do the libraries, and examples
+list(FILTER headers EXCLUDE REGEX "(/core|/plenum|/plan|/implementation)\\.(hpp|cuh)$|/channel\\.cuh")  # these only include others
+
+# plenum_compile_alone(<target> <library> <header>...)
+function(plenum_compile_alone target library)
+  add_library(${target} OBJECT)
+  target_link_libraries(${target} PRIVATE ${library})
+  if(ARGN MATCHES "\\.cuh$")
+    set_target_properties(${target} PROPERTIES CUDA_PTX_COMPILATION ON)
   endif()
-endforeach()
-foreach(space IN LISTS spaces)
-  add_library(${space}_headers_alone OBJECT)
-  target_link_libraries(${space}_headers_alone PRIVATE plenum_strict)
-endforeach()
-# These would take half of the time. The examples are built without.
-target_precompile_headers(host_headers_alone PRIVATE <algorithm> <atomic> <chrono> <functional> <memory>)
+  foreach(header IN LISTS ARGN)
+    string(REGEX REPLACE "hpp$" cpp source ${target}/${header})
+    string(REGEX REPLACE "cuh$" cu source ${source})
+    file(CONFIGURE OUTPUT ${source} CONTENT "#define PLENUM_INSTANTIATE_IF(...) false\n#include <${header}>\n")
+    target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${source})
+  endforeach()
+endfunction()
+
+set(device_headers ${headers})
+list(FILTER headers INCLUDE REGEX "\\.hpp$")
+list(FILTER device_headers INCLUDE REGEX "\\.cuh$")
+plenum_compile_alone(host_headers_alone plenum_for_host ${headers})
 if(PLENUM_WITH_CUDA)
-  set_target_properties(device_headers_alone PROPERTIES CUDA_PTX_COMPILATION ON)
+  plenum_compile_alone(device_headers_alone plenum_for_device ${device_headers})
 endif()
-foreach(header IN LISTS headers)
-  if(header MATCHES "\\.hpp$")
-    set(space host)
-  elseif(PLENUM_WITH_CUDA)
-    set(space device)
-  else()
-    continue()
-  endif()
-  set(source alone/${header}.${${space}_extension})
-  file(CONFIGURE OUTPUT ${source} CONTENT "#define PLENUM_INSTANTIATE_IF(...) false\n#include <${header}>\n")
-  target_sources(${space}_headers_alone PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${source})
-endforeach()
+
+# With their .ipp files, the order of includes could matter for those that a program may begin with.
+plenum_compile_alone(header_only_alone plenum_strict plenum/channel/channel.hpp plenum/plan/plan.hpp
+                     plenum/plan/verify.hpp plenum/interop/any_communicator.hpp)
 
 plenum_add_script_test(compile_fail/host compile_fail/check.py
                        ${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/host.cpp ${host_compile})

@@ -55,7 +55,11 @@ def build_with_cmake(user, build, setting, compilers):
     run(cmake, "-S", user, "-B", build, "-GNinja", setting, *compilers)
     run(cmake, "--build", build, "--parallel", "1")
     objects = {path.name for path in build.rglob("*.dir/**/*.o")}
-    assert objects <= {"main.cpp.o", "ranks.cpp.o", "ranks.cu.o"}, "plenum built something"
+    ours = objects - {"main.cpp.o", "ranks.cpp.o", "ranks.cu.o"}
+    if "-DCOMPILED=ON" in compilers:
+        assert "plenum_compiled.cpp.o" in ours
+    else:
+        assert not ours, "plenum built something"
     run(build / "consumer")
 
 
@@ -95,4 +99,6 @@ with tempfile.TemporaryDirectory() as folder:
         # The other two ways end in the same CMake code as these, and go without CUDA.
         if nvcc and way in ("submodule", "install"):
             compilers += [f"-DCMAKE_CUDA_COMPILER={nvcc[0]}", "-DCMAKE_CUDA_ARCHITECTURES=75"]
+        if way == "install":
+            compilers += ["-DCOMPILED=ON"]
         build_with_cmake(user, work / "build", setting, compilers)

@@ -11,7 +11,6 @@
 #include <plenum/plan/detail/exec/interpreter.hpp>
 #include <plenum/plan/detail/exec/workspace.hpp>
 #include <plenum/plan/detail/ir/program.hpp>
-#include <plenum/plan/detail/parse/forms.hpp>
 
 #include <algorithm>
 #include <cstddef>

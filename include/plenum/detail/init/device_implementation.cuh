@@ -1,0 +1,6 @@
+#pragma once
+
+// What <plenum/implementation.cuh> adds to <plenum/implementation.hpp>.
+
+#include <plenum/detail/init/in_process_device.ipp>
+#include <plenum/detail/init/multi_process_device.ipp>

@@ -1,0 +1,24 @@
+#pragma once
+
+// With PLENUM_SEPARATE_COMPILATION defined in all files of a program, one of them includes this,
+// and so compiles the host code that does not depend on any type of the user's.
+
+#if !defined(PLENUM_SEPARATE_COMPILATION)
+#error "plenum: define PLENUM_SEPARATE_COMPILATION in all files, or do not include this header"
+#endif
+
+#include <plenum/detail/call/signature.ipp>
+#include <plenum/detail/comm/handle.ipp>
+#include <plenum/detail/enqueue/hooks.ipp>
+#include <plenum/detail/enqueue/submit.ipp>
+#include <plenum/detail/enqueue/validate.ipp>
+#include <plenum/detail/init/in_process.ipp>
+#include <plenum/detail/init/multi_process.ipp>
+#include <plenum/detail/net/algorithms/select.ipp>
+
+// Only plans need this library, so a program without them may lack it.
+#if __has_include(<nlohmann/json.hpp>)
+#include <plenum/plan/builder.ipp>
+#include <plenum/plan/checked_plan.ipp>
+#include <plenum/plan/verify.ipp>
+#endif

@@ -1,0 +1,96 @@
+#include "support/catch.hpp"
+
+#include <plenum/collective/all_gather.hpp>
+#include <plenum/collective/all_reduce.hpp>
+#include <plenum/detail/device/launch_plan.hpp>
+
+#include <cstddef>
+#include <numeric>
+#include <random>
+#include <variant>
+#include <vector>
+
+namespace launch_plan_tests {
+namespace {
+
+using namespace plenum::detail;
+
+/// The plans of all ranks of a machine with a GPU for each, for a call on `count` floats.
+std::vector<launch_plan> plans_for(collective_id collective, int ranks, std::size_t count,
+                                   int max_blocks = 0, std::size_t scratch_bytes = 0) {
+  topology machine{.gpus = std::vector<int>(static_cast<std::size_t>(ranks)),
+                   .resident_stripes = 132};
+  std::iota(machine.gpus.begin(), machine.gpus.end(), 0);
+  const layout chosen = layout::of(machine);
+  const signature call{
+      .count = count, .element_bytes = 4, .max_blocks = max_blocks, .collective = collective};
+  const call_extents extents(call, ranks, count);
+
+  // Planning only computes addresses, so the ranks can share one buffer that is never touched.
+  static std::vector<std::byte> memory(64 * mebibyte);
+  const std::vector<rank_buffers> all(machine.gpus.size(), {memory.data(), memory.data()});
+  std::vector<work_item> work(machine.gpus.size());
+  std::vector<launch_plan> plans(machine.gpus.size());
+  for (int rank = 0; launch_plan& next : plans) {
+    next = plan_launch({call,
+                        extents,
+                        chosen,
+                        rank++,
+                        4,
+                        2048,
+                        all[0],
+                        all.data(),
+                        {memory.data(), scratch_bytes}},
+                       work.data());
+  }
+  return plans;
+}
+
+constexpr collective_id all_reduce = all_reduce_collective.id();
+constexpr collective_id all_gather = all_gather_collective.id();
+
+TEST_CASE("a small call is planned as one shot, and a large one as two") {
+  const launch_plan small = plans_for(all_reduce, 4, 256)[1];
+  CHECK(std::holds_alternative<one_shot_job>(small.job));
+  CHECK(small.cost.steps == 1);
+  CHECK(small.cost.bytes == 3 * kibibyte);
+
+  // A rank reads its quarter from three peers, and writes it to them.
+  const launch_plan large = plans_for(all_reduce, 4, mebibyte)[1];
+  CHECK(std::holds_alternative<uniform_job>(large.job));
+  CHECK(large.cost.steps == 2);
+  CHECK(large.cost.bytes == 6 * mebibyte);
+  CHECK(large.stripes == layout::link_stripes);
+
+  CHECK(std::holds_alternative<table_params>(plans_for(all_gather, 4, mebibyte)[1].job));
+}
+
+TEST_CASE("a staged call takes two steps for each time that it fills the scratch area") {
+  CHECK(plans_for(all_reduce, 4, mebibyte, 0, mebibyte)[0].cost.steps == 8);
+}
+
+TEST_CASE("all ranks plan the same stripes and steps, within the limits of a waiting kernel") {
+  std::mt19937 random(16);
+  for (int trial = 0; trial < 500; ++trial) {
+    const int ranks = 2 + static_cast<int>(random() % 7);
+    const std::size_t count = random() % (std::size_t{2} << random() % 20);
+    const int max_blocks = static_cast<int>(random() % 5);
+    const std::size_t scratch_bytes = random() % 2 * mebibyte;
+    CAPTURE(ranks, count, max_blocks, scratch_bytes);
+    const auto plans = plans_for(trial % 2 == 0 ? all_reduce : all_gather, ranks, count, max_blocks,
+                                 scratch_bytes);
+    for (const launch_plan& next : plans) {
+      REQUIRE(next.job.index() == plans[0].job.index());
+      REQUIRE(next.stripes == plans[0].stripes);
+      REQUIRE(next.cost.steps == plans[0].cost.steps);
+      REQUIRE(next.stripes >= 1);
+      REQUIRE(next.stripes <=
+              (max_blocks == 0 ? layout::link_stripes : static_cast<unsigned>(max_blocks)));
+      REQUIRE(next.threads % warp_threads == 0);
+      REQUIRE(next.threads <= most_stripe_threads);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace launch_plan_tests
