@@ -24,14 +24,14 @@ connection replay(std::string_view input) {
   return {context, AF_UNIX, ends[1]};
 }
 
-/// Reads frames as the ranks' beats in turn, and judges the petitions among them.
-void hold_inquests(frame_connection line) {
+/// Reads frames as the heartbeats of each rank in turn, and diagnoses the requests among them.
+void diagnose_frames(frame_connection conn) {
   job_snapshot all(4);
-  for (int rank = 0; const std::optional<frame> next = line.next(); rank = (rank + 1) % 4) {
+  for (int rank = 0; const std::optional<frame> next = conn.next(); rank = (rank + 1) % 4) {
     require(next->data.size() <= frame::most_bytes, "a frame within the limit");
-    if (next->type == frame::kind::beat && next->as<heartbeat>().said.is_sound()) {
+    if (next->type == frame::kind::heartbeat && next->as<heartbeat>().history.is_sound()) {
       const auto beat = next->as<heartbeat>();
-      all[rank] = {beat.said, static_cast<rank_snapshot::state>(beat.asks % 4)};
+      all[rank] = {beat.history, static_cast<rank_snapshot::state>(beat.poll_request % 4)};
     } else if (next->type == frame::kind::diagnosis_request) {
       const plenum::error local_error = next->as<diagnosis_request>().local_error.read();
       require(stillness_of(chain_of(local_error, rank, all), all) >= 0, "a time");
@@ -47,8 +47,8 @@ void hold_inquests(frame_connection line) {
   }
 }
 
-void hear_rounds(connection line) {
-  while (const std::optional<frame> next = frame::receive(line, 256, after(grace))) {
+void receive_rounds(connection conn) {
+  while (const std::optional<frame> next = frame::receive(conn, 256, after(reply_timeout))) {
     if (next->type == frame::kind::failure) {
       require(next->failure().ranks().size() <= 256, "few enough ranks");
     } else {
@@ -69,6 +69,6 @@ void until_it_ends(const Read& read) {
 }  // namespace
 
 void examine(std::string_view input) {
-  until_it_ends([&] { hold_inquests(frame_connection(replay(input))); });
-  until_it_ends([&] { hear_rounds(replay(input)); });
+  until_it_ends([&] { diagnose_frames(frame_connection(replay(input))); });
+  until_it_ends([&] { receive_rounds(replay(input)); });
 }

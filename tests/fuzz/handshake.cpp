@@ -8,35 +8,38 @@
 
 using namespace plenum::detail;
 
-/// The first byte says how far the guest follows the protocol, and the second in what pieces it
+/// The first byte says how far the client follows the protocol, and the second in what pieces it
 /// then sends the rest.
 void examine(std::string_view input) {
   if (input.size() < 2) return;
-  const bool challenges = (input[0] & 1) != 0;
-  const bool greets = (input[0] & 2) != 0;
-  const bool answers = (input[0] & 4) != 0 && greets && challenges;
+  const bool uses_challenge = (input[0] & 1) != 0;
+  const bool sends_hello = (input[0] & 2) != 0;
+  const bool answers = (input[0] & 4) != 0 && sends_hello && uses_challenge;
   const std::size_t piece = 1U + static_cast<unsigned char>(input[1]);
   input.remove_prefix(2);
 
   static socket_context context;
   const secret key = random_secret();
-  listener acceptor(context, socket_address::abstract(random_secret()[0]), key, {challenges});
-  connection line = connection::dial(context, acceptor.address());
+  listener acceptor(context, socket_address::abstract(random_secret()[0]), key, {uses_challenge});
+  connection conn = connection::dial(context, acceptor.address());
   const deadline limit = after(std::chrono::seconds(5));
   const auth_hello hello = auth_hello::of(key, 3, 4);
-  bool is_in = false;
-  const auto knock = [&] { is_in = acceptor.admit().has_value() || is_in; };
+  bool is_accepted = false;
+  const auto try_accept_one = [&] {
+    is_accepted = acceptor.try_accept().has_value() || is_accepted;
+  };
 
-  if (greets) line.send_all(&hello, sizeof(hello), limit);
-  knock();
-  if (answers) require(pass_challenge(line, hello, key, limit), "a challenge");
-  knock();
+  if (sends_hello) conn.send_all(&hello, sizeof(hello), limit);
+  try_accept_one();
+  if (answers) require(answer_challenge(conn, hello, key, limit), "a challenge");
+  try_accept_one();
   try {
     for (; !input.empty(); input.remove_prefix(lesser(piece, input.size()))) {
-      line.send(std::as_bytes(std::span(input.substr(0, piece))));
-      knock();
+      conn.send(std::as_bytes(std::span(input.substr(0, piece))));
+      try_accept_one();
     }
-  } catch (const broken_line&) {  // NOLINT(bugprone-empty-catch): it has been dropped.
+  } catch (const connection_error&) {  // NOLINT(bugprone-empty-catch): it has been dropped.
   }
-  require(is_in == (challenges ? answers : greets), "only those who know the secret are let in");
+  require(is_accepted == (uses_challenge ? answers : sends_hello),
+          "only those who know the secret are let in");
 }

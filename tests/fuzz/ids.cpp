@@ -1,6 +1,7 @@
 #include "fuzz/target.hpp"
 
 #include <plenum/communicator/unique_id.hpp>
+#include <plenum/detail/socket/address.hpp>
 
 #include <string>
 #include <string_view>

@@ -1,7 +1,7 @@
 #pragma once
 
-// What every rank of a job checks, whatever its transports. Each draws the inputs of all ranks, and
-// folds them itself.
+// The checks that every rank of a job runs, whatever its transports. Each rank generates the inputs
+// of all ranks, and computes the expected result itself.
 
 #include "support/job.hpp"
 #include "support/rig.hpp"

@@ -19,7 +19,7 @@ using rig::expect;
 
 namespace {
 
-/// Of this process. A call that moves nothing is not counted, since timing decides how many do.
+/// Counts this process's operations. Calls that move nothing are skipped: their number varies.
 int operations_left = -1;
 bool has_failed = false;
 

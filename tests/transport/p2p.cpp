@@ -2,6 +2,8 @@
 #include "support/outcome.hpp"
 
 #include <plenum/channel/channel.hpp>
+#include <plenum/detail/util/threads.hpp>
+#include <plenum/memory/host_memory.hpp>
 #include <plenum/plenum.hpp>
 
 #include <chrono>

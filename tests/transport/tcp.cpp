@@ -1,5 +1,7 @@
 #include "support/catch.hpp"
 
+#include <plenum/detail/socket/auth.hpp>
+#include <plenum/detail/socket/connection.hpp>
 #include <plenum/detail/util/threads.hpp>
 #include <plenum/transport/tcp.hpp>
 
@@ -37,7 +39,7 @@ std::vector<std::byte> stream_of(int rank) {
   return bytes;
 }
 
-/// Swaps streams with the peer, in spans whose lengths the two ends do not share.
+/// Exchanges streams with the peer. The two ends cut them into spans of different lengths.
 std::vector<std::byte> swap_streams(tcp& end, int rank) {
   const std::vector<std::byte> mine = stream_of(rank);
   std::vector<std::byte> theirs(mine.size());
@@ -66,12 +68,12 @@ std::vector<std::byte> swap_streams(tcp& end, int rank) {
 
 static_assert(plenum::message_transport<tcp> && !plenum::mapping_transport<tcp>);
 
-TEST_CASE("bytes arrive in order, from one thread or several, while a stranger knocks") {
+TEST_CASE("bytes arrive in order, from one thread or several, despite a client with a wrong key") {
   pair link(GENERATE(1, 8));
   plenum::detail::socket_context context;
-  auto stranger = plenum::detail::connection::dial(context, link.second_address);
+  auto outsider = plenum::detail::connection::dial(context, link.second_address);
   const auto guess = plenum::detail::auth_hello::of({12, 35}, 0, 0);
-  REQUIRE(stranger.send_all(&guess, sizeof(guess), plenum::detail::after(5s)));
+  REQUIRE(outsider.send_all(&guess, sizeof(guess), plenum::detail::after(5s)));
 
   bool right[2] = {};
   plenum::detail::run_on_threads(

@@ -6,9 +6,9 @@
 
 namespace plenum {
 
-/// This process's rank in the job that a launcher, such as `torchrun`, `mpirun` or `srun`, has
-/// started. Started by hand, it is the only rank. If the environment shows several ranks that it
-/// cannot join, it throws `invalid_argument`, which says what to set.
+/// Creates this process's rank of the job that a launcher, such as `torchrun`, `mpirun` or `srun`,
+/// started. A process that was started by hand is the only rank. If the environment shows several
+/// ranks but not how to reach them, it throws `invalid_argument`, which says what to set.
 ///
 /// A job on several hosts needs `PLENUM_ROOT=host:port`, where rank 0 listens, and either a home
 /// folder that the hosts share or `PLENUM_SECRET`.

@@ -18,11 +18,11 @@
 
 namespace plenum {
 
-/// Names the rendezvous of one communicator, and holds the secret that lets a rank join it. Its
-/// 128 bytes can be copied as they are, by whatever means the ranks have.
+/// Identifies the rendezvous of one communicator, and holds the secret that a rank needs to join.
+/// It is 128 plain bytes, so ranks can pass it on by any means, such as MPI or a file.
 class unique_id {
  public:
-  /// An id that names nothing.
+  /// An empty id, which no rank can join.
   unique_id() = default;
 
   /// Starts a rendezvous in this process, which must live until all ranks have joined.
@@ -35,7 +35,7 @@ class unique_id {
     return id;
   }
 
-  /// The id as hexadecimal digits, the secret among them.
+  /// The id as hexadecimal digits. They include the secret.
   std::string to_string() const {
     std::string text;
     for (const char letter : bytes(used_bytes)) {
@@ -45,7 +45,7 @@ class unique_id {
     return text;
   }
 
-  /// The id that `to_string` gave `text` for. Blanks around it are ignored.
+  /// The inverse of `to_string`. It ignores surrounding whitespace.
   static unique_id parse(std::string_view text) {
     text = detail::trim(text);
     unique_id id;

@@ -5,16 +5,16 @@
 
 namespace plenum {
 
-/// How a collective moves its data. Pass one to a call to overrule plenum's choice. `packets` and
-/// `direct` apply where all ranks map each other's memory, and the rest where some do not. Each
-/// is described as an all-reduce runs it.
+/// How a collective moves its data. Pass one to a call to override plenum's choice. `packets` and
+/// `direct` apply where all ranks map each other's memory, and the rest where some do not. The
+/// descriptions are those of an all-reduce.
 enum class algorithm : std::uint8_t {
   automatic,  ///< Chosen by size and placement.
-  packets,    ///< Every rank sends all its data to every other, in words that carry their flag.
-  direct,     ///< Every rank reduces one slice from all inputs into all outputs.
+  packets,    ///< One-shot (NCCL's LL): every rank sends all its data to all, flags included.
+  direct,     ///< Two-shot: every rank reduces one slice from all inputs into all outputs.
   recursive_doubling,  ///< Pairs exchange whole vectors, at doubling distances.
   halving_doubling,    ///< Pairs exchange halves, then quarters and so on, and gather them back.
-  ring,                ///< Slices go round twice. For operations that commute.
+  ring,                ///< Slices go round the ring twice. Needs a commutative operation.
   tree,                ///< Whole vectors go up a binomial tree, and the result comes down.
   pairwise,            ///< Every rank gets one slice from all others, and sends them its result.
 };

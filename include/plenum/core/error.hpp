@@ -17,7 +17,7 @@ namespace plenum {
 
 /// Why a call failed.
 enum class errc {
-  invalid_argument = 1,  ///< The call was refused and has changed nothing.
+  invalid_argument = 1,  ///< The call was rejected and has changed nothing.
   mismatch,              ///< Ranks made different calls.
   timeout,               ///< A rank made no progress for `options::timeout`.
   peer_lost,             ///< A rank is gone.
@@ -73,13 +73,13 @@ class error : public std::system_error {
         details_(std::make_shared<const details>(
             details{message, std::move(ranks), std::move(flight_record)})) {}
 
-  /// The cause and, where there is one, the way out.
+  /// The cause and, if there is one, the remedy.
   const char* what() const noexcept override { return details_->message.c_str(); }
 
-  /// The ranks to blame, in rising order. Empty if the cause lies with no rank.
+  /// The ranks to blame, in ascending order. Empty if no rank is to blame.
   const std::vector<int>& ranks() const noexcept { return details_->ranks; }
 
-  /// Lines with the ranks' last calls when the communicator failed. Empty if it has not.
+  /// The ranks' last calls before the communicator failed, as text. Empty if it has not failed.
   const std::string& flight_record() const noexcept { return details_->flight_record; }
 
  private:

@@ -12,13 +12,13 @@
 
 namespace plenum {
 
-/// How the work of ranks that share a GPU gets onto it.
+/// How ranks that share a GPU launch their kernels.
 enum class launch {
   automatic,        ///< One launch for all of them, wherever their streams allow it.
   kernel_per_rank,  ///< A kernel for each, as if every rank had its own GPU.
 };
 
-/// The settings of a communicator. New fields only ever join at the end.
+/// The settings of a communicator. New fields are only ever added at the end.
 struct options {
   /// How long a rank that has reached a call waits without progress before it fails.
   std::chrono::duration<double> timeout = std::chrono::minutes(5);
@@ -27,16 +27,16 @@ struct options {
   /// `status()` and `abort()`, but must not destroy the communicator.
   std::function<void(const error&)> on_error = {};
 
-  /// The most thread blocks that a call may use for each rank; 0 leaves it to plenum. All ranks
-  /// pass the same.
+  /// The most thread blocks that a call may use for each rank; 0 lets plenum choose. All ranks must
+  /// pass the same value.
   int max_blocks = 0;
 
-  /// The room each rank keeps for passing on data that its peers cannot reach in place.
+  /// The size of each rank's staging buffer, for data that its peers cannot access in place.
   std::size_t scratch_bytes = 16 * detail::mebibyte;
 
-  /// The GPU of each rank, or one for all that get these options. If empty, a rank keeps the
-  /// GPU that its thread has selected, unless all ranks of its host are still on GPU 0; then it
-  /// takes its local rank in the launcher's job, modulo the number of GPUs.
+  /// The GPU of each rank, or a single GPU for every rank that gets these options. If empty, a rank
+  /// uses its thread's current GPU. But if all ranks of its host are still on GPU 0, it uses its
+  /// local rank in the launcher's job, modulo the number of GPUs.
   std::vector<int> devices = {};
 
   /// How ranks that share a GPU launch their work.
@@ -46,14 +46,14 @@ struct options {
   /// reads another's private host memory.
   bool peer_access = true;
 
-  /// The exact name of the network interface to listen on. If empty, `PLENUM_INTERFACE` names it,
-  /// or else it is the one that leads to the rendezvous.
+  /// The exact name of the network interface to listen on. If empty, `PLENUM_INTERFACE` names it.
+  /// If that is unset too, it is the interface that leads to the rendezvous.
   std::string network_interface = {};
 
   /// Ranks with different ids act as if on different hosts. If empty, `PLENUM_HOST_ID` gives it.
   std::string host_id = {};
 
-  /// Whatever a message transport needs to open, which gets it as `context::argument`.
+  /// Passed to the `open` of each message transport, as `context::argument`.
   std::any transport_argument = {};
 };
 
@@ -63,7 +63,7 @@ inline constexpr std::size_t least_scratch_bytes = 64 * kibibyte;
 
 inline constexpr int most_ranks = 65'536;
 
-/// A kernel keeps a table of them in shared memory.
+/// Limited because a kernel keeps a table of the island's ranks in shared memory.
 inline constexpr int most_island_ranks = 2000;
 
 inline void validate_timeout(const char* name, std::chrono::duration<double> timeout) {

@@ -7,7 +7,7 @@
 
 namespace plenum {
 
-/// What a call did for this rank. Empty inside a group. New fields only ever join at the end.
+/// What a call did for this rank. Empty inside a group. New fields are only ever added at the end.
 struct stats {
   /// The algorithm that ran.
   plenum::algorithm algorithm = plenum::algorithm::automatic;
@@ -15,14 +15,14 @@ struct stats {
   /// The name of the transport that carried it.
   std::string_view transport = {};
 
-  /// How often this rank's part waited for its peers.
+  /// How many times this rank waited for its peers.
   std::size_t steps = 0;
 
-  /// The payload that this rank's part read from and wrote to other ranks, or sent and received.
+  /// The payload bytes that this rank read from and wrote to other ranks, or sent and received.
   std::size_t bytes = 0;
 
-  /// The kernels that ran this rank's part. One that serves several ranks counts for each in its
-  /// process.
+  /// The number of kernels that did this rank's work. A kernel that serves several ranks counts for
+  /// each of them that is in its process.
   std::size_t launches = 0;
 
   /// Compares every field.

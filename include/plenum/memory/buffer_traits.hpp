@@ -35,7 +35,7 @@ concept strided = requires(Buffer& view) { view.stride(); } || requires(Buffer& 
 
 }  // namespace detail
 
-/// Elements in a row: anything with `data()` and `size()`, or an array. `data()` may return a
+/// Contiguous elements: an array, or anything with `data()` and `size()`. `data()` may return a
 /// fancy pointer with `get()`, as Thrust's vectors do.
 template <class Buffer>
 concept contiguous_buffer = !detail::strided<Buffer> && requires(Buffer& buffer) {
@@ -64,14 +64,14 @@ concept standard_allocated =
 template <class Buffer>
 concept held_inline = std::is_array_v<Buffer> || requires { sizeof(std::tuple_size<Buffer>); };
 
-/// The space that a buffer's type shows it to be in, or `Otherwise`.
+/// The memory space that a buffer's type implies, or `Otherwise` if the type does not tell.
 template <class Buffer, class Otherwise>
 constexpr auto space_of() {
   using plain = std::remove_cvref_t<Buffer>;
   if constexpr (requires { requires memory_space<typename plain::space_type>; }) {
     return typename plain::space_type{};
   } else if constexpr (fancy_pointer<data_t<Buffer>>) {
-    // A pointer that hands out proxies leads where the host cannot go.
+    // A pointer that dereferences to a proxy, like `thrust::device_ptr`, points to device memory.
     constexpr bool proxied = !std::is_reference_v<decltype(*std::declval<data_t<Buffer>>())>;
     return std::conditional_t<proxied, device_space, Otherwise>{};
   } else {
@@ -87,7 +87,7 @@ concept on_device = contiguous_buffer<Buffer> &&
 
 }  // namespace detail
 
-/// A buffer that may be in `Space`. One whose type does not tell, such as a span, is taken to be.
+/// A buffer that may be in `Space`. If its type does not tell, as with a span, it is accepted.
 template <class Buffer, class Space>
 concept buffer_in =
     contiguous_buffer<Buffer> && std::same_as<decltype(detail::space_of<Buffer, Space>()), Space>;

@@ -17,7 +17,7 @@
 
 namespace plenum::detail {
 
-/// Runs `work(stream)` to its end, apart from whatever the user has enqueued.
+/// Runs `work(stream)` on a temporary stream, independent of the user's work, and waits for it.
 template <class Work>
 void run_aside(const Work& work) {
   const relaxed_capture_scope relaxed;
@@ -30,7 +30,7 @@ void run_aside(const Work& work) {
 inline region allocate_device(int device, std::size_t size,
                               sharing_scope users = sharing_scope::process) {
   if (size == 0) return {};
-  // Sharing exposes whole pages, so these must hold nothing else.
+  // CUDA IPC exposes whole 2 MiB pages, so pad the allocation to keep other data out of them.
   const std::size_t padded = users == sharing_scope::host ? round_up(size, 2 * mebibyte) : size;
   const device_scope scope(device);
   const relaxed_capture_scope relaxed;
@@ -56,7 +56,7 @@ inline region copy_to_device(int device, std::span<const std::byte> image) {
   return copy;
 }
 
-/// Lets every GPU reach `pages`, at the host's own addresses.
+/// Pins `pages` and maps them on every GPU, at the same addresses as on the host.
 inline region pin(region pages) {
   if (pages.size == 0) return pages;
   const relaxed_capture_scope relaxed;
@@ -79,7 +79,7 @@ inline region pin(region pages) {
   return pages;
 }
 
-/// Zeroed host memory that every GPU reaches, at the host's own addresses.
+/// Zeroed pinned memory, mapped on every GPU at the same addresses as on the host.
 inline region allocate_pinned(std::size_t size, sharing_scope users) {
   if (size == 0) return {};
   if (users == sharing_scope::host) return pin(allocate_host(size, users));
@@ -97,7 +97,7 @@ inline region allocate_pinned(std::size_t size, sharing_scope users) {
   return whole;
 }
 
-/// Refuses memory that kernels on `device` cannot use.
+/// Throws `invalid_argument` for memory that kernels on `device` cannot use.
 inline void require_usable_on(int device, const void* pointer, std::string_view role) {
   cudaPointerAttributes where{};
   check(cudaPointerGetAttributes(&where, pointer), "look up a pointer");
@@ -112,8 +112,8 @@ inline void require_usable_on(int device, const void* pointer, std::string_view 
   }
 }
 
-/// Enqueues a copy. Unless both ends are `mapped` on both GPUs, the driver must be told which they
-/// are, so that it can go through the host.
+/// Enqueues a copy. Unless both buffers are `mapped` on both GPUs, it names the two GPUs to the
+/// driver, so that the driver can copy through the host.
 inline void copy_between_gpus(void* to, const void* from, std::size_t bytes, cudaStream_t stream,
                               bool mapped) {
   if (bytes == 0) return;
@@ -130,8 +130,8 @@ inline void copy_between_gpus(void* to, const void* from, std::size_t bytes, cud
         "copy a message");
 }
 
-/// Whether the memory is `cudaMalloc`'s. Peer access covers no other kind: pools and mapped
-/// address ranges keep access lists of their own, and managed pages would migrate.
+/// Whether the memory comes from `cudaMalloc`. Peer access covers no other kind: pools and mapped
+/// address ranges have their own access lists, and managed pages would migrate.
 inline bool is_plain_device_memory(const void* pointer) {
   static const auto get_attribute =
       driver_function<decltype(&cuPointerGetAttribute)>("cuPointerGetAttribute");

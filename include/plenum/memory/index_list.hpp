@@ -20,7 +20,7 @@ concept integer_range = !on_device<Range> && requires(const Range& range) {
   std::end(range);
 };
 
-/// A number for each rank: any range of integers in host memory, or braces.
+/// An argument with one number for each rank: a braced list, or any host range of integers.
 class index_list {
  public:
   index_list() = default;
@@ -48,7 +48,7 @@ class index_list {
   }
   std::vector<std::size_t> copy() const { return {get().begin(), get().end()}; }
 
-  /// Where it was passed.
+  /// The call that this list was passed to.
   call_site site() const noexcept { return site_; }
 
  private:

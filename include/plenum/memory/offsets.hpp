@@ -11,14 +11,14 @@ namespace detail {
 struct block_starts;
 }  // namespace detail
 
-/// Where the block of each rank starts in a `_v` call, in elements, if they are not one after
-/// another.
+/// Where each rank's block starts in a `_v` call, in elements. Needed only if the blocks are not
+/// packed one after another.
 class offsets {
  public:
-  /// For the one buffer that has blocks.
+  /// For a call in which only one buffer is divided into blocks.
   offsets(std::initializer_list<std::size_t> starts) : first_(starts) {}
 
-  /// The same from any range of integers.
+  /// Like the constructor above, from any range of integers.
   explicit offsets(const detail::index_list& starts) : first_(starts.copy()) {}
 
   /// For the input and the output of `all_to_all_v`. Either may be empty.

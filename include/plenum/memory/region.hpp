@@ -5,10 +5,10 @@
 
 namespace plenum {
 
-/// Memory that ranks share. It stays valid in this process while any copy of the region lives.
-/// New fields only ever join at the end.
+/// Memory that ranks share. It stays valid in this process while any copy of the region lives. New
+/// fields are only ever added at the end.
 struct region {
-  /// The first byte, and the share in its ownership. Null for an empty region.
+  /// Points to the first byte, and shares ownership of the memory. Null for an empty region.
   std::shared_ptr<std::byte> memory = {};
 
   /// The length in bytes.
@@ -17,7 +17,7 @@ struct region {
   /// The GPU that holds the memory, by this process's numbering; -1 for host memory.
   int device = -1;
 
-  /// Whether it is host memory that kernels reach.
+  /// Whether it is host memory that kernels can access.
   bool pinned = false;
 
   /// The anonymous file behind host memory, until it has been shared with other processes.

@@ -15,10 +15,10 @@ class space_span {
   /// Where the elements live.
   using space_type = Space;
 
-  /// No elements.
+  /// An empty span.
   space_span() = default;
 
-  /// `size` elements from `data` on, which may be a fancy pointer.
+  /// `size` elements starting at `data`, which may be a fancy pointer.
   template <class Pointer>
     requires std::convertible_to<pointee_t<Pointer> (*)[], T (*)[]>
   constexpr space_span(Pointer data, std::size_t size) noexcept
@@ -37,7 +37,7 @@ class space_span {
 
 }  // namespace detail
 
-/// A buffer of host memory that it does not own: `host_span(p, n)`.
+/// A non-owning view of host memory: `host_span(p, n)`.
 template <class T>
 struct host_span : detail::space_span<T, host_space> {
   using detail::space_span<T, host_space>::space_span;
@@ -46,7 +46,7 @@ struct host_span : detail::space_span<T, host_space> {
 template <class Pointer>
 host_span(Pointer, std::size_t) -> host_span<detail::pointee_t<Pointer>>;
 
-/// A buffer of device memory that it does not own: `device_span(p, n)`.
+/// A non-owning view of device memory: `device_span(p, n)`.
 template <class T>
 struct device_span : detail::space_span<T, device_space> {
   using detail::space_span<T, device_space>::space_span;

@@ -16,7 +16,7 @@
 namespace plenum {
 namespace transport {
 
-/// Where a rank runs. New fields only ever join at the end.
+/// Where a rank runs. New fields are only ever added at the end.
 struct endpoint {
   /// Equal for ranks of one host.
   std::uint64_t host = 0;
@@ -31,7 +31,7 @@ struct endpoint {
   friend bool operator==(const endpoint&, const endpoint&) = default;
 };
 
-/// What a message transport is told as it opens. New fields only ever join at the end.
+/// What a message transport's `open` is given. New fields are only ever added at the end.
 struct context {
   /// This rank.
   int rank = 0;
@@ -39,7 +39,7 @@ struct context {
   /// The number of ranks.
   int size = 0;
 
-  /// Random, and known to the ranks of this communicator alone.
+  /// A random key that only the ranks of this communicator know.
   std::array<std::uint64_t, 2> secret = {};
 
   /// The IP address to listen on. If empty, listen on all; peers reach this host at `root_host`.
@@ -66,10 +66,10 @@ concept named_transport = requires(const transport::endpoint& where) {
 } && std::default_initializable<T>;
 
 template <class T>
-concept plain_note =
+concept small_plain_data =
     std::is_trivially_copyable_v<T> && std::default_initializable<T> && sizeof(T) <= 240;
 
-/// What does a transport's work for a space.
+/// The class that implements `Transport` for `Space`. Specialize it where the spaces differ.
 template <class Transport, class Space>
 struct implementation {
   using type = Transport;
@@ -77,17 +77,17 @@ struct implementation {
 
 }  // namespace detail
 
-/// A transport that lets a rank load and store another's memory. An object of it serves one
-/// exchange of regions, and lives until all peers have mapped.
+/// A transport that lets a rank load from and store to another rank's memory. An object serves one
+/// exchange of regions, and lives until all peers have mapped its region.
 ///
-/// - `name` appears in `stats` and `describe()`, and so does `obstacle`, if there is one: what
-///   keeps it from reaching.
+/// - `name` appears in `stats` and `describe()`. The optional `obstacle` tells `describe()` why
+///   the transport does not connect two ranks.
 /// - `reaches(a, b)` is static, and says whether it connects two ranks. It is symmetric.
 /// - `share(region)` describes this rank's memory in a `handle` of at most 240 bytes.
 /// - `map(handle, timeout)` makes a peer's memory addressable in this process.
 template <class T>
 concept mapping_transport =
-    detail::named_transport<T> && detail::plain_note<typename T::handle> &&
+    detail::named_transport<T> && detail::small_plain_data<typename T::handle> &&
     requires(T& link, const region& memory, const typename T::handle& shared,
              std::chrono::duration<double> timeout) {
       { link.share(memory) } -> std::same_as<typename T::handle>;
@@ -103,10 +103,10 @@ concept mapping_transport =
 ///   have moved, and throw if the peer is lost. The rest is offered again, and stays valid until it
 ///   has been moved or the transport is destroyed. An `error` with `errc::system` or
 ///   `errc::invalid_usage` blames this rank instead.
-/// - `wait(limit)`, if there is one, sleeps until a call that returned 0 may go on.
+/// - `wait(limit)` is optional. It sleeps until a call that returned 0 may make progress.
 template <class T>
 concept message_transport =
-    detail::named_transport<T> && detail::plain_note<typename T::address> &&
+    detail::named_transport<T> && detail::small_plain_data<typename T::address> &&
     requires(T& link, const transport::context& job, std::span<const typename T::address> all,
              int peer, std::span<std::byte> bytes) {
       { link.open(job) } -> std::same_as<typename T::address>;

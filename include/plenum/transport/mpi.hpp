@@ -26,11 +26,11 @@
 namespace plenum {
 namespace transport {
 
-/// Connects any two ranks of a communicator that `from_mpi` has made, or that descends from one,
-/// over whatever network the MPI has.
+/// Connects any two ranks over MPI's network. The communicator must come from `from_mpi`, or be
+/// split or shrunk from one that does.
 ///
-/// Below `MPI_THREAD_MULTIPLE` it serves only blocking host calls, from the thread that made the
-/// communicator, and a device communicator passes it over for the next in its list.
+/// Below `MPI_THREAD_MULTIPLE` it serves only blocking host calls, from the thread that created the
+/// communicator. A device communicator then skips it and uses its next transport.
 class mpi {
  public:
   /// As shown in `stats`.
@@ -52,7 +52,7 @@ class mpi {
 
   /// Makes no call to MPI, which may have ended.
   ~mpi() {
-    if (under_way_ != 0) detail::leak(std::move(links_), std::move(channel_));
+    if (in_flight_ != 0) detail::leak(std::move(links_), std::move(channel_));
   }
 
   /// Always true.
@@ -68,63 +68,66 @@ class mpi {
     }
     channel_ = *given;
     mine_.rank_ = channel_->rank();
-    mine_.tag_ = channel_->draw_tag();
+    mine_.tag_ = channel_->next_tag();
     return mine_;
   }
 
   /// Learns where all ranks receive.
   void meet(std::span<const address> all) { addresses_.assign(all.begin(), all.end()); }
 
-  /// Bytes count as moved once MPI is done with them, since it may need this rank's calls till
-  /// then.
+  /// Reports bytes as moved only once MPI has completed their send, because until then MPI may need
+  /// this rank to keep calling it.
   std::size_t send(int peer, std::span<const std::byte> data) {
     check_caller();
     const address& there = addresses_[static_cast<std::size_t>(peer)];
-    flow& way = links_[peer].out;
-    while (way.pieces.size() < window && way.bytes < data.size()) {
-      piece& next = add_piece(way, detail::lesser(data.size() - way.bytes, piece_bytes));
-      std::copy_n(data.data() + way.bytes - next.size, next.size, next.bytes.get());
+    flow& direction = links_[peer].out;
+    while (direction.pieces.size() < window && direction.bytes < data.size()) {
+      piece& next =
+          add_piece(direction, detail::lesser(data.size() - direction.bytes, piece_bytes));
+      std::copy_n(data.data() + direction.bytes - next.size, next.size, next.bytes.get());
       detail::check_mpi(MPI_Isend(next.bytes.get(), static_cast<int>(next.size), MPI_BYTE,
                                   there.rank_, there.tag_, channel_->comm(), &next.request),
                         "send");
     }
     std::size_t moved = 0;
-    while (!way.pieces.empty() && is_done(way.pieces.front())) {
-      moved += way.pieces.front().size;
-      drop_piece(way);
+    while (!direction.pieces.empty() && is_done(direction.pieces.front())) {
+      moved += direction.pieces.front().size;
+      drop_piece(direction);
     }
-    way.bytes -= moved;
+    direction.bytes -= moved;
     return moved;
   }
 
   /// Receives as much as has arrived.
   std::size_t receive(int peer, std::span<std::byte> data) {
     check_caller();
-    flow& way = links_[peer].in;
-    while (way.pieces.size() < window && way.bytes < data.size() && match(peer, way)) {
+    flow& direction = links_[peer].in;
+    while (direction.pieces.size() < window && direction.bytes < data.size() &&
+           match(peer, direction)) {
     }
     std::size_t moved = 0;
-    while (!way.pieces.empty() && moved < data.size() && is_done(way.pieces.front())) {
-      piece& next = way.pieces.front();
+    while (!direction.pieces.empty() && moved < data.size() && is_done(direction.pieces.front())) {
+      piece& next = direction.pieces.front();
       const std::size_t length = detail::lesser(next.size - next.taken, data.size() - moved);
       std::copy_n(next.bytes.get() + next.taken, length, data.data() + moved);
       moved += length;
       next.taken += length;
-      if (next.taken == next.size) drop_piece(way);
+      if (next.taken == next.size) drop_piece(direction);
     }
-    way.bytes -= moved;
+    direction.bytes -= moved;
     return moved;
   }
 
-  /// MPI cannot wake a thread, and moves a message only while it is called.
+  /// Yields or sleeps briefly: MPI cannot wake a thread, and makes progress only while it is
+  /// called.
   void wait(std::chrono::nanoseconds limit) const {
-    if (under_way_ != 0) return static_cast<void>(sched_yield());
+    if (in_flight_ != 0) return static_cast<void>(sched_yield());
     std::this_thread::sleep_for(limit / 100);
   }
 
  private:
-  // MPI cannot take back a message that is under way. So that a failed call can return its buffers,
-  // bytes travel in pieces of the transport's own, several at a time to hide the copies.
+  // MPI cannot cancel a message in flight, yet a failed call must release the user's buffers. So
+  // data is copied through the transport's own buffers, several at a time to hide the copies.
   static constexpr std::size_t piece_bytes = 256 * detail::kibibyte;
   static constexpr std::size_t window = 4;
 
@@ -137,7 +140,7 @@ class mpi {
 
   struct flow {
     std::deque<piece> pieces;
-    std::size_t bytes = 0;  ///< That are in them, and have not been reported as moved.
+    std::size_t bytes = 0;  ///< Bytes in `pieces` that are not yet reported as moved.
   };
 
   struct link {
@@ -155,20 +158,20 @@ class mpi {
                 "MPI_Init_thread for it");
   }
 
-  piece& add_piece(flow& way, std::size_t size) {
-    if (temp_storage_.empty())
-      temp_storage_.push_back(std::make_unique_for_overwrite<std::byte[]>(piece_bytes));
-    piece& added = way.pieces.emplace_back(piece{std::move(temp_storage_.back()), size});
-    temp_storage_.pop_back();
-    way.bytes += size;
-    ++under_way_;
+  piece& add_piece(flow& direction, std::size_t size) {
+    if (free_buffers_.empty())
+      free_buffers_.push_back(std::make_unique_for_overwrite<std::byte[]>(piece_bytes));
+    piece& added = direction.pieces.emplace_back(piece{std::move(free_buffers_.back()), size});
+    free_buffers_.pop_back();
+    direction.bytes += size;
+    ++in_flight_;
     return added;
   }
 
-  void drop_piece(flow& way) {
-    temp_storage_.push_back(std::move(way.pieces.front().bytes));
-    way.pieces.pop_front();
-    --under_way_;
+  void drop_piece(flow& direction) {
+    free_buffers_.push_back(std::move(direction.pieces.front().bytes));
+    direction.pieces.pop_front();
+    --in_flight_;
   }
 
   static bool is_done(piece& next) {
@@ -178,7 +181,7 @@ class mpi {
   }
 
   /// Starts to receive the peer's next piece, if it has sent one.
-  bool match(int peer, flow& way) {
+  bool match(int peer, flow& direction) {
     int is_there = 0;
     MPI_Message message = MPI_MESSAGE_NULL;
     MPI_Status status{};
@@ -191,7 +194,7 @@ class mpi {
     if (size <= 0 || std::cmp_greater(size, piece_bytes)) {
       throw error(errc::peer_lost, "it sent more than the protocol allows");
     }
-    piece& next = add_piece(way, static_cast<std::size_t>(size));
+    piece& next = add_piece(direction, static_cast<std::size_t>(size));
     detail::check_mpi(MPI_Imrecv(next.bytes.get(), size, MPI_BYTE, &message, &next.request),
                       "receive");
     return true;
@@ -203,15 +206,15 @@ class mpi {
   address mine_;
   std::vector<address> addresses_;
   std::unordered_map<int, link> links_;
-  std::vector<std::unique_ptr<std::byte[]>> temp_storage_;
-  std::size_t under_way_ = 0;
+  std::vector<std::unique_ptr<std::byte[]>> free_buffers_;
+  std::size_t in_flight_ = 0;
 };
 
 }  // namespace transport
 
 namespace detail {
 
-/// A device rank's bytes go by its network thread, beside the user's own calls to MPI.
+/// `transport::mpi` for device ranks, whose proxy thread calls MPI concurrently with the user.
 struct threaded_mpi : transport::mpi {
   static constexpr std::string_view obstacle = "MPI was not started with MPI_THREAD_MULTIPLE";
 

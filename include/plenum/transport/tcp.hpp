@@ -77,7 +77,7 @@ class tcp {
     sockets_->acceptor.watch(watched);
     for (substream* const next : std::exchange(stuck_, {})) {
       // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
-      watched.push_back({next->line->descriptor(), std::exchange(next->awaited, short{0}), 0});
+      watched.push_back({next->conn->descriptor(), std::exchange(next->awaited, short{0}), 0});
     }
     detail::await_sockets(watched, detail::after(limit));
     eventfd_t count = 0;
@@ -89,7 +89,7 @@ class tcp {
   using substream_layout = detail::substream_layout;
 
   struct substream {
-    std::optional<detail::connection> line;
+    std::optional<detail::connection> conn;
     detail::auth_hello hello;
     std::size_t hello_left = 0;
     short awaited = 0;
@@ -120,14 +120,14 @@ class tcp {
     const bool worth_threads = data.size() >= 2 * substream_layout::run_bytes &&
                                std::cmp_greater_equal(job_.cores, substream_layout::substreams);
     if (worth_threads && helpers.peer() < 0) {
-      typename detail::socket_helpers<Byte>::lines lines{};
+      typename detail::socket_helpers<Byte>::connections connections{};
       bool all_open = true;
-      for (std::size_t i = 0; i < lines.size(); ++i) {
+      for (std::size_t i = 0; i < connections.size(); ++i) {
         substream& next = way.substreams[i];
-        lines[i] = next.line && next.hello_left == 0 ? &*next.line : nullptr;
-        all_open = all_open && lines[i] != nullptr;
+        connections[i] = next.conn && next.hello_left == 0 ? &*next.conn : nullptr;
+        all_open = all_open && connections[i] != nullptr;
       }
-      if (all_open) helpers.start(peer, lines, position, data);
+      if (all_open) helpers.start(peer, connections, position, data);
     }
     try {
       const std::size_t moved =
@@ -146,16 +146,16 @@ class tcp {
   std::size_t advance_run(int peer, link& way, std::uint64_t position, std::span<Byte> data) {
     const std::size_t number = substream_layout::substream_at(position);
     substream& current = way.substreams[number];
-    if (!current.line) establish(peer, current, static_cast<int>(number));
-    if (!current.line) return 0;
+    if (!current.conn) establish(peer, current, static_cast<int>(number));
+    if (!current.conn) return 0;
 
     if (current.hello_left != 0) {
       current.hello_left -=
-          current.line->send(detail::raw_bytes(&current.hello).last(current.hello_left));
+          current.conn->send(detail::raw_bytes(&current.hello).last(current.hello_left));
       if (current.hello_left != 0) return stall(current, POLLOUT);
     }
     const std::size_t moved = detail::move_bytes(
-        *current.line,
+        *current.conn,
         data.first(detail::lesser(data.size(), substream_layout::rest_of_run(position))));
     return moved != 0 ? moved : stall(current, detail::readiness_for<Byte>);
   }
@@ -172,21 +172,21 @@ class tcp {
 
   void establish(int peer, substream& current, int number) {
     if (peer < job_.rank) return admit_all();
-    current.line.emplace(
+    current.conn.emplace(
         detail::connection::dial(sockets_->io, addresses_[static_cast<std::size_t>(peer)]));
     current.hello = detail::auth_hello::of(key_of(peer), job_.rank, number);
     current.hello_left = sizeof(detail::auth_hello);
   }
 
   void admit_all() {
-    while (std::optional<detail::listener::accepted> next = sockets_->acceptor.admit()) {
+    while (std::optional<detail::listener::accepted> next = sockets_->acceptor.try_accept()) {
       const auto [peer, number, nonce, proof] = next->said;
       if (peer < 0 || peer >= job_.rank || number < 0 ||
           std::cmp_greater_equal(number, substream_layout::substreams)) {
         continue;
       }
-      std::optional<detail::connection>& line = sockets_->links[peer].substreams[number].line;
-      if (!line) line.emplace(std::move(next->line));
+      std::optional<detail::connection>& conn = sockets_->links[peer].substreams[number].conn;
+      if (!conn) conn.emplace(std::move(next->conn));
     }
   }
 

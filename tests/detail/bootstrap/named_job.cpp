@@ -3,6 +3,8 @@
 #include "support/variable.hpp"
 
 #include <plenum/channel/channel.hpp>
+#include <plenum/detail/socket/connection.hpp>
+#include <plenum/detail/util/threads.hpp>
 
 #include <array>
 #include <chrono>
@@ -64,7 +66,7 @@ TEST_CASE("a rank of another job at the same address is turned away, and the job
 
 namespace {
 
-/// What someone who watches the network would see, and the keys that they must not.
+/// The bytes that an eavesdropper would see, and the keys that must not be among them.
 struct wiretap {
   std::mutex mutex;
   std::string seen;
@@ -94,7 +96,7 @@ struct tapped_tcp : plenum::transport::tcp {
   }
 };
 
-/// Passes the next connection to `front` on to `back`, until either end closes it.
+/// Forwards the next connection on `front` to `back`, until either end closes it.
 void proxy(asio::ip::tcp::acceptor& front, const std::string& back) {
   socket_context context;
   const deadline limit = after(std::chrono::seconds(30));
@@ -114,7 +116,7 @@ void proxy(asio::ip::tcp::acceptor& front, const std::string& back) {
       ends[1 - from].send_all(piece.data(), length, limit);
       std::this_thread::yield();
     }
-  } catch (const broken_line&) {  // NOLINT(bugprone-empty-catch)
+  } catch (const connection_error&) {  // NOLINT(bugprone-empty-catch)
   }
 }
 

@@ -2,6 +2,8 @@
 #include "support/job.hpp"
 #include "support/variable.hpp"
 
+#include <plenum/detail/socket/connection.hpp>
+
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -161,21 +163,21 @@ TEST_CASE("ranks that disagree on who they are hear of it") {
   }
 }
 
-TEST_CASE("strangers at the rendezvous are dropped, and the job starts") {
+TEST_CASE("unauthenticated connections to the rendezvous are dropped, and the job starts") {
   const std::string address = "127.0.0.1:" + listener().port;
   const rig::variable secret("PLENUM_SECRET", "ours");
   CHECK(rig::all_succeeded(rig::run_processes(apart(2), [&](int rank, rig::common& /*shared*/) {
     plenum::detail::socket_context context;
-    std::vector<connection> strangers;
+    std::vector<connection> outsiders;
     const std::string junk[] = {"", "GET / HTTP/1.1\r\n", std::string(4096, '\xff'),
                                 std::string(64, '\0')};
-    while (rank == 1 && strangers.size() < 200) {
+    while (rank == 1 && outsiders.size() < 200) {
       rig::outcome::of([&] {
-        connection line =
+        connection conn =
             connection::dial(context, host_and_port::parse(address, "").resolve().front());
-        const std::string& text = junk[strangers.size() % std::size(junk)];
-        line.send_all(text.data(), text.size(), after(5s));
-        strangers.push_back(std::move(line));
+        const std::string& text = junk[outsiders.size() % std::size(junk)];
+        conn.send_all(text.data(), text.size(), after(5s));
+        outsiders.push_back(std::move(conn));
       });
     }
     communicator comm(address, rank, 2, on_host(rank));
@@ -189,7 +191,7 @@ TEST_CASE("signals disturb nothing, and a child process would inherit no descrip
     struct sigaction interrupt = {};
     interrupt.sa_handler = [](int /*signal*/) {};
     sigaction(SIGUSR1, &interrupt, nullptr);
-    const std::jthread pest([](const std::stop_token& stop) {
+    const std::jthread signaller([](const std::stop_token& stop) {
       while (!stop.stop_requested()) {
         for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
           tgkill(getpid(), std::stoi(thread.path().filename()), SIGUSR1);
@@ -210,18 +212,18 @@ TEST_CASE("signals disturb nothing, and a child process would inherit no descrip
 TEST_CASE("too few descriptors are a clear error, or enough") {
   const int hosts = GENERATE(1, 2);
   bool started = false;
-  for (rlim_t temp_storage = 0; temp_storage < 40 && !started; ++temp_storage) {
+  for (rlim_t extra = 0; extra < 40 && !started; ++extra) {
     const auto outcomes = rig::run_processes(apart(2), [&](int rank, rig::common& shared) {
       const unique_id id = rig::id_of(rank, shared);
       int highest = descriptors().back();
       for (int gap = 0; gap < highest;) highest = std::max(highest, gap = dup(STDERR_FILENO));
-      const rlim_t most = static_cast<rlim_t>(highest) + 1 + temp_storage;
+      const rlim_t most = static_cast<rlim_t>(highest) + 1 + extra;
       const rlimit limit{most, most};
       if (rank == 1) setrlimit(RLIMIT_NOFILE, &limit);
       communicator comm(id, rank, 2, on_host(rank % hosts, 1s));
       check_sum(comm);
     });
-    CAPTURE(hosts, temp_storage, outcomes[1]);
+    CAPTURE(hosts, extra, outcomes[1]);
     started = !outcomes[1].code;
     CHECK((started || outcomes[1].message.find("ulimit -n") != std::string::npos));
   }
@@ -236,7 +238,7 @@ TEST_CASE("64 processes run within the default descriptor limit", "[.huge]") {
     communicator comm(rig::id_of(rank, shared), rank, 64, on_host(rank % hosts));
     expect(comm.local_rank() == rank / hosts, "the rank among those of its host");
     check_sum(comm, 3);
-    // Rank 0 has a line to each rank once its rendezvous has closed, and the rest a few.
+    // Once the rendezvous has closed, rank 0 has a connection to each rank, and the rest a few.
     const auto are_few = [&] { return descriptors().size() < (rank == 0 ? 100U : 32U); };
     expect(plenum::detail::nap_until(plenum::detail::after(std::chrono::seconds(10)), are_few),
            "connections only where the schedule goes");

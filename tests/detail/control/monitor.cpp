@@ -1,6 +1,8 @@
 #include "support/catch.hpp"
 #include "support/job.hpp"
 
+#include <plenum/detail/socket/connection.hpp>
+
 #include <net/if.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -18,7 +20,7 @@
 #include <thread>
 #include <vector>
 
-namespace liaison_tests {
+namespace monitor_tests {
 
 using namespace std::chrono_literals;
 using plenum::errc;
@@ -41,7 +43,7 @@ bool has(const std::string& text, const std::string& part) {
   return text.find(part) != std::string::npos;
 }
 
-/// What rank 1 receives trickles in.
+/// Rank 1 receives slowly, 100 bytes at a time.
 struct slow_tcp : plenum::transport::tcp {
   address open(const plenum::transport::context& job) {
     is_slow = job.rank == 1;
@@ -60,7 +62,7 @@ struct slow_tcp : plenum::transport::tcp {
 }  // namespace
 
 TEST_CASE(
-    "ranks that make no call hear of a death, though the dead have children and the hub has left") {
+    "idle ranks learn of a death, though the dead rank has children and the coordinator has left") {
   const std::string places = GENERATE("a0 a1 a2 a3", "a0 b1 c2 d3");
   const int victim = GENERATE(1, 3);
   CAPTURE(places, victim);
@@ -118,13 +120,13 @@ TEST_CASE("a child that destroys what it has inherited harms nobody") {
       })));
 }
 
-TEST_CASE("a job outlasts strangers at every listener, and a lack of descriptors") {
+TEST_CASE("a job outlasts idle connections at every listener, and a lack of descriptors") {
   using namespace plenum::detail;
   CHECK(rig::all_succeeded(rig::run_job<communicator>(
       "a0 b1", with_timeout(1h), [](communicator& comm, rig::common& /*shared*/) {
         const communicator parts[] = {comm.split(0), comm.split(0), comm.split(0)};
         socket_context context;
-        std::vector<connection> strangers;
+        std::vector<connection> outsiders;
         for (int descriptor = 0; descriptor < 200; ++descriptor) {
           int listens = 0;
           socklen_t size = sizeof(listens);
@@ -134,10 +136,10 @@ TEST_CASE("a job outlasts strangers at every listener, and a lack of descriptors
           if (listens == 0 || getsockname(descriptor, where.data(), &size) != 0) continue;
           where.resize(size);
           for (int i = 0; i < 60; ++i) {
-            strangers.push_back(connection::dial(context, socket_address(where)));
+            outsiders.push_back(connection::dial(context, socket_address(where)));
           }
         }
-        expect(strangers.size() >= std::size_t{8} * 60, "two listeners for each communicator");
+        expect(outsiders.size() >= std::size_t{8} * 60, "two listeners for each communicator");
 
         rlimit usual{};
         getrlimit(RLIMIT_NOFILE, &usual);
@@ -172,8 +174,8 @@ TEST_CASE("a timeout names all that have not arrived, and what each rank last ca
         }
       });
   const std::string calls = concat(
-      "Last calls: ranks 3, 4: call 1, broadcast(100 x float, root 1) at liaison.cpp:", first_line,
-      "; ranks 0, 1, 2 (waiting): call 2, all_reduce(100 x float, sum) at liaison.cpp:",
+      "Last calls: ranks 3, 4: call 1, broadcast(100 x float, root 1) at monitor.cpp:", first_line,
+      "; ranks 0, 1, 2 (waiting): call 2, all_reduce(100 x float, sum) at monitor.cpp:",
       first_line + 6);
   for (const rig::outcome& end : outcomes) {
     CHECK(end == failure{errc::timeout, "call 2: ranks 3, 4 have not arrived"});
@@ -200,7 +202,7 @@ TEST_CASE("a mismatch shows all ranks' calls, and where they stand") {
   for (const rig::outcome& end : outcomes) {
     CHECK(end.message ==
           concat("call 41: rank 2 called all_reduce(409598 x float, sum), ranks 0, 1, 3 called "
-                 "all_reduce(409600 x float, sum); rank 2 at odd.cpp:7, rank 0 at liaison.cpp:",
+                 "all_reduce(409600 x float, sum); rank 2 at odd.cpp:7, rank 0 at monitor.cpp:",
                  line));
     CHECK(end.ranks == std::vector{2});
   }
@@ -243,7 +245,7 @@ TEST_CASE("a longer timeout reaches a wait that has begun") {
         expect(rig::outcome::of([&] { comm.set_timeout(0s); }) == rig::refusal("must be positive"),
                "no timeout of zero");
         comm.set_timeout(500ms);
-        const std::jthread relenting([&] {
+        const std::jthread extender([&] {
           std::this_thread::sleep_for(20ms);
           comm.set_timeout(std::chrono::hours::max());
         });
@@ -281,4 +283,4 @@ TEST_CASE("in a partition every side times out, and shrinks to a communicator of
       })));
 }
 
-}  // namespace liaison_tests
+}  // namespace monitor_tests

@@ -12,7 +12,7 @@ using namespace plenum::detail;
 
 namespace {
 
-/// A made-up answer of `getifaddrs`.
+/// A fake result of `getifaddrs`.
 class interfaces {
  public:
   interfaces& add(std::string name, const char* address, unsigned flags = IFF_UP | IFF_RUNNING) {

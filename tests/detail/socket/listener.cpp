@@ -1,7 +1,7 @@
 #include "support/catch.hpp"
 #include "support/outcome.hpp"
 
-#include <plenum/communicator/unique_id.hpp>
+#include <plenum/detail/bootstrap/socket_rendezvous.hpp>
 #include <plenum/detail/socket/listener.hpp>
 
 #include <sys/resource.h>
@@ -14,40 +14,40 @@
 #include <thread>
 #include <vector>
 
-namespace doorman_tests {
+namespace listener_tests {
 
 using namespace std::chrono_literals;
 using namespace plenum::detail;
 
 namespace {
 
-struct house {
-  house(bool over_tcp, house_rules rules)
+struct server {
+  server(bool over_tcp, listener_policy policy)
       : acceptor(context,
                  over_tcp ? listener::any_port_of("127.0.0.1")
                           : socket_address::abstract(random_secret()[0]),
-                 key, std::move(rules)) {}
+                 key, std::move(policy)) {}
 
-  template <class Words>
-  connection visit(const Words& words) {
-    connection line = connection::dial(context, acceptor.address());
-    REQUIRE(line.send_all(&words, sizeof(words), after(5s)));
-    return line;
+  template <class Data>
+  connection connect_and_send(const Data& data) {
+    connection conn = connection::dial(context, acceptor.address());
+    REQUIRE(conn.send_all(&data, sizeof(data), after(5s)));
+    return conn;
   }
 
-  /// Whether the visitor is sent away without a word.
-  bool drops(connection& line) {
-    std::size_t heard = 0;
-    bool is_in = false;
+  /// Whether the listener closes the connection without a reply.
+  bool drops(connection& conn) {
+    std::size_t received = 0;
+    bool is_accepted = false;
     const auto end = rig::outcome::of([&] {
       nap_until(after(5s), [&] {
-        is_in = acceptor.admit().has_value();
+        is_accepted = acceptor.try_accept().has_value();
         std::byte word{};
-        heard += line.receive({&word, 1});
-        return is_in;
+        received += conn.receive({&word, 1});
+        return is_accepted;
       });
     });
-    return end.code == plenum::errc::peer_lost && heard == 0 && !is_in;
+    return end.code == plenum::errc::peer_lost && received == 0 && !is_accepted;
   }
 
   socket_context context;
@@ -65,79 +65,80 @@ TEST_CASE("signatures are those of SipHash-2-4") {
   CHECK(sign(key, text) == 0xa129ca6149be45e5U);
 }
 
-TEST_CASE("a greeting opens one door, for one rank") {
-  house here(GENERATE(true, false), {});
+TEST_CASE("a hello is valid for one key and one rank") {
+  server here(GENERATE(true, false), {});
   auth_hello hello = auth_hello::of(here.key, 1, 2);
-  const connection accepted = here.visit(hello);
-  CHECK(nap_until(after(5s), [&] { return here.acceptor.admit().has_value(); }));
+  const connection accepted = here.connect_and_send(hello);
+  CHECK(nap_until(after(5s), [&] { return here.acceptor.try_accept().has_value(); }));
 
   hello.rank = 0;
-  connection forger = here.visit(hello);
+  connection forger = here.connect_and_send(hello);
   CHECK(here.drops(forger));
-  connection neighbour = here.visit(auth_hello::of(derive(here.key, "next door"), 1, 2));
-  CHECK(here.drops(neighbour));
+  connection wrong_key =
+      here.connect_and_send(auth_hello::of(derive(here.key, "another purpose"), 1, 2));
+  CHECK(here.drops(wrong_key));
 }
 
-TEST_CASE("a recording does not pass a challenge") {
-  house here(GENERATE(true, false), {.challenges = true});
+TEST_CASE("a replayed hello does not pass a challenge") {
+  server here(GENERATE(true, false), {.uses_challenge = true});
   const auth_hello hello = auth_hello::of(here.key, 1, 2);
-  const auto question_to = [&](connection& line) {
+  const auto nonce_for = [&](connection& conn) {
     challenge reply;
     REQUIRE(nap_until(after(5s), [&] {
-      return here.acceptor.admit() || line.receive_all(&reply, sizeof(reply), {});
+      return here.acceptor.try_accept() || conn.receive_all(&reply, sizeof(reply), {});
     }));
     CHECK(reply.auth_response == hello.auth_response(here.key));
-    return reply.question;
+    return reply.nonce;
   };
-  connection accepted = here.visit(hello);
-  const std::uint64_t answer = hello.answer(here.key, question_to(accepted));
+  connection accepted = here.connect_and_send(hello);
+  const std::uint64_t answer = hello.answer(here.key, nonce_for(accepted));
   accepted.send_all(&answer, sizeof(answer), after(5s));
-  CHECK(nap_until(after(5s), [&] { return here.acceptor.admit().has_value(); }));
+  CHECK(nap_until(after(5s), [&] { return here.acceptor.try_accept().has_value(); }));
 
-  connection recording = here.visit(hello);
-  question_to(recording);
-  recording.send_all(&answer, sizeof(answer), after(5s));
-  CHECK(here.drops(recording));
+  connection replay = here.connect_and_send(hello);
+  nonce_for(replay);
+  replay.send_all(&answer, sizeof(answer), after(5s));
+  CHECK(here.drops(replay));
 }
 
 TEST_CASE("half-open connections are bounded in number and in time") {
-  house here(GENERATE(true, false), {.patience = 2s});
-  std::vector<connection> loiterers;
-  for (std::size_t i = 0; i < 2 * listener::most_strangers; ++i) {
-    loiterers.push_back(here.visit('x'));
-    CHECK(!here.acceptor.admit());
+  server here(GENERATE(true, false), {.auth_timeout = 2s});
+  std::vector<connection> idle;
+  for (std::size_t i = 0; i < 2 * listener::most_unauthenticated; ++i) {
+    idle.push_back(here.connect_and_send('x'));
+    CHECK(!here.acceptor.try_accept());
   }
   std::vector<pollfd> held;
   here.acceptor.watch(held);
-  CHECK(held.size() <= 1 + listener::most_strangers);
+  CHECK(held.size() <= 1 + listener::most_unauthenticated);
 
-  house next_door(false, {});
+  server other(false, {});
   std::vector<connection> more;
-  for (std::size_t i = 0; i < 3 * listener::few_strangers; ++i) {
-    more.push_back(next_door.visit('x'));
-    CHECK(!next_door.acceptor.admit());
+  for (std::size_t i = 0; i < 3 * listener::reserved_unauthenticated; ++i) {
+    more.push_back(other.connect_and_send('x'));
+    CHECK(!other.acceptor.try_accept());
   }
   held.clear();
-  next_door.acceptor.watch(held);
-  CHECK(held.size() == 1 + listener::few_strangers);
-  CHECK(here.drops(loiterers.back()));
+  other.acceptor.watch(held);
+  CHECK(held.size() == 1 + listener::reserved_unauthenticated);
+  CHECK(here.drops(idle.back()));
 }
 
-TEST_CASE("recordings that use up the descriptors make way for a guest") {
-  house here(true, {.challenges = true});
+TEST_CASE("replayed hellos that use up the descriptors are dropped for a new client") {
+  server here(true, {.uses_challenge = true});
   const auth_hello hello = auth_hello::of(here.key, 1, 2);
-  std::vector<connection> recordings;
+  std::vector<connection> replays;
   const auto held = [&] {
     std::vector<pollfd> sockets;
     here.acceptor.watch(sockets);
     return sockets.size() - 1;
   };
-  while (recordings.size() < 2 * listener::few_strangers) {
-    recordings.push_back(here.visit(hello));
-    REQUIRE(
-        nap_until(after(5s), [&] { return here.acceptor.admit() || held() == recordings.size(); }));
+  while (replays.size() < 2 * listener::reserved_unauthenticated) {
+    replays.push_back(here.connect_and_send(hello));
+    REQUIRE(nap_until(after(5s),
+                      [&] { return here.acceptor.try_accept() || held() == replays.size(); }));
   }
-  connection accepted = here.visit(hello);
+  connection accepted = here.connect_and_send(hello);
 
   rlimit usual{};
   getrlimit(RLIMIT_NOFILE, &usual);
@@ -149,7 +150,7 @@ TEST_CASE("recordings that use up the descriptors make way for a guest") {
   bool is_asked = false;
   const rig::outcome end = rig::outcome::of([&] {
     is_asked = nap_until(after(5s), [&] {
-      return !here.acceptor.admit() && accepted.receive_all(&reply, sizeof(reply), {});
+      return !here.acceptor.try_accept() && accepted.receive_all(&reply, sizeof(reply), {});
     });
   });
   setrlimit(RLIMIT_NOFILE, &usual);
@@ -158,18 +159,18 @@ TEST_CASE("recordings that use up the descriptors make way for a guest") {
   CHECK(is_asked);
 }
 
-TEST_CASE("a rank tells nothing to a program that sits on the rendezvous's port") {
+TEST_CASE("a rank tells nothing to a program that listens on the rendezvous's port") {
   socket_context context;
   asio::ip::tcp::acceptor squatter(context, {asio::ip::make_address("127.0.0.1"), 0});
   const root there{{socket_address(squatter.local_endpoint())}, random_secret()};
   std::string overheard;
   std::thread impostor([&] {
-    for (int visit = 0; visit < 3; ++visit) {
-      asio::ip::tcp::socket line = squatter.accept();
-      line.write_some(asio::buffer(std::string(sizeof(challenge), 'x')));
-      char words[200];
+    for (int attempt = 0; attempt < 3; ++attempt) {
+      asio::ip::tcp::socket conn = squatter.accept();
+      conn.write_some(asio::buffer(std::string(sizeof(challenge), 'x')));
+      char data[200];
       for (boost::system::error_code ended; !ended;) {
-        overheard.append(words, line.read_some(asio::buffer(words), ended));
+        overheard.append(data, conn.read_some(asio::buffer(data), ended));
       }
     }
   });
@@ -181,4 +182,4 @@ TEST_CASE("a rank tells nothing to a program that sits on the rendezvous's port"
   CHECK(overheard.find(reinterpret_cast<const char*>(there.key.data()), 0, 8) == std::string::npos);
 }
 
-}  // namespace doorman_tests
+}  // namespace listener_tests

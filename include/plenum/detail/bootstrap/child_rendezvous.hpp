@@ -12,8 +12,9 @@
 
 namespace plenum::detail {
 
-/// A rendezvous that one of them serves, at the address by which they already know it. This
-/// travels between them, so it holds no key: each derives that from the old communicator's.
+/// Lets some ranks of a multi-process communicator meet again, for `split` and `shrink`. One of
+/// them serves the rendezvous, at the IP address by which the others already reach it. This object
+/// is sent over the network, so it holds no key: each rank derives one from the parent's key.
 template <>
 struct child_rendezvous<true> {
   secret nonce{};

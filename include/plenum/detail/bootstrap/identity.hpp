@@ -20,7 +20,7 @@ inline std::string host_name() {
   return system.nodename;
 }
 
-/// Equal for the processes that one running kernel knows under one host name.
+/// Equal for processes that run under the same kernel and have the same host name.
 inline std::uint64_t machine_identity() {
   char boot[40] = {};
   if (std::FILE* const file = std::fopen("/proc/sys/kernel/random/boot_id", "re")) {
@@ -37,12 +37,12 @@ inline std::uint64_t namespace_identity(const char* path) {
   return stat(path, &link) == 0 ? link.st_ino : 0;
 }
 
-/// Equal for the processes of a machine that may use each other's abstract Unix sockets.
+/// Equal for the processes of a machine that can use each other's abstract Unix sockets.
 inline std::uint64_t network_identity() {
   return digest(concat(namespace_identity("/proc/self/ns/net"), " ", geteuid()));
 }
 
-/// Process numbers repeat between namespaces, so the number alone will not do.
+/// Identifies this process. A PID is not enough, because PIDs repeat across PID namespaces.
 inline std::uint64_t process_identity() {
   return digest(
       concat(machine_identity(), " ", namespace_identity("/proc/self/ns/pid"), " ", getpid()));

@@ -18,8 +18,8 @@
 #include <string_view>
 #include <system_error>
 
-// The key with which ranks meet if they have no `unique_id`. It depends on a secret, so that
-// strangers lack it, and on the job's name, so that the user's other jobs do too.
+// The key that authenticates ranks that have no `unique_id`. It is derived from a secret, which
+// keeps other users out, and from the job's name, which keeps the same user's other jobs out.
 
 namespace plenum::detail {
 
@@ -27,10 +27,10 @@ inline constexpr std::string_view set_a_secret =
     "set PLENUM_SECRET to the same random text on all ranks, and to a new one for each job, such "
     "as `openssl rand -hex 16` prints";
 
-/// The random text in `~/.plenum_key`, which a shared home folder carries to all of a user's hosts.
+/// The random text in `~/.plenum_key`. With a shared home folder, all hosts see the same text.
 class user_key_file {
  public:
-  /// Makes the file if there is none.
+  /// Creates the file if it does not exist.
   static std::string read() {
     const std::string_view home = setting("HOME");
     if (home.empty())
@@ -61,21 +61,21 @@ class user_key_file {
   static constexpr std::size_t least_bytes = 16;
   static constexpr std::size_t most_bytes = 4 * kibibyte;
 
-  /// All ranks of a first job get here at once. `link` shows a whole file or none, and lets only
-  /// one of them succeed, over NFS too.
+  /// All ranks of a user's first job get here at once. `link` publishes a complete file atomically
+  /// and succeeds for only one of them, even over NFS.
   static void create(const std::string& path) {
     const secret drawn = random_secret();
     const std::string text = concat(drawn[0], "-", drawn[1], "\n");
-    std::string draft = path + ".XXXXXX";
-    const int descriptor = mkostemp(draft.data(), O_CLOEXEC);  // with mode 0600
+    std::string temporary = path + ".XXXXXX";
+    const int descriptor = mkostemp(temporary.data(), O_CLOEXEC);  // with mode 0600
     if (descriptor < 0) fail_to_create(path, errno);
-    errno = ENOSPC;  // which a short write does not set
+    errno = ENOSPC;  // a short write does not set errno
     const bool exists = write(descriptor, text.data(), text.size()) == std::ssize(text) &&
                         fsync(descriptor) == 0 &&
-                        (link(draft.c_str(), path.c_str()) == 0 || errno == EEXIST);
+                        (link(temporary.c_str(), path.c_str()) == 0 || errno == EEXIST);
     const int cause = errno;
     close(descriptor);
-    unlink(draft.c_str());
+    unlink(temporary.c_str());
     if (!exists) fail_to_create(path, cause);
   }
 
@@ -89,9 +89,9 @@ inline secret key_from(std::string_view secret_text, std::string_view job_name) 
   return derive(derive({}, secret_text), job_name);
 }
 
-/// The key with which `job` meets. A Unix socket admits only this user, so there a name will do.
+/// The key of `job`. A Unix socket accepts only this user, so there the job's name is enough.
 inline secret key_of(const launched_job& job, bool over_tcp) {
-  // The details are left out here, which is the way out for a job whose hosts differ in them.
+  // `job.details` is left out, so PLENUM_SECRET also rescues a job whose hosts differ in it.
   if (is_set("PLENUM_SECRET")) return key_from(setting("PLENUM_SECRET"), job.id);
   if (job.id.empty()) throw_invalid_argument("nothing tells this job from another; ", set_a_secret);
   const bool needs_file = over_tcp && job.key.empty();

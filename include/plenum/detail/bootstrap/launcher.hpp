@@ -16,11 +16,11 @@
 #include <string>
 #include <string_view>
 
-// What a launcher's environment variables say about the job that this process is part of.
+// Which launcher started this process, and which environment variables it sets.
 
 namespace plenum::detail {
 
-/// Nothing if `name` is null, or the variable is not set to a whole number.
+/// Returns nothing if `name` is null, or if the variable is not set to a whole number.
 inline std::optional<std::int64_t> find_number(const char* name) {
   const std::string_view text = name == nullptr ? "" : setting(name);
   std::int64_t value = 0;
@@ -40,23 +40,24 @@ inline std::int64_t number_setting(const char* name, std::int64_t least, std::in
 
 inline bool is_set(const char* name) { return name != nullptr && !setting(name).empty(); }
 
-/// The names of one launcher's variables. Those that it lacks are null.
+/// The names of one launcher's environment variables, or null where it has no such variable.
 struct launcher {
   using names = const char* [3];
 
-  names markers = {};  ///< Any of these shows that it has started this process.
+  names markers = {};  ///< If any is set, this launcher started the process.
   const char* rank = nullptr;
-  names sizes = {};  ///< The first that is set counts.
+  names sizes = {};  ///< The first one that is set is used.
   const char* local_rank = nullptr;
   const char* local_size = nullptr;
   const char* hosts = nullptr;
-  names id = {};       ///< Equal on all hosts. Without the first of them, the job has no name.
-  names details = {};  ///< These tell jobs apart too, but may differ between the hosts of one.
-  names local_id = {};
-  const char* key = nullptr;  ///< Random, and given to the job's processes alone.
+  names id = {};        ///< The job's name, equal on all hosts. There is none unless id[0] is set.
+  names details = {};   ///< These also tell jobs apart, but may differ between a job's hosts.
+  names local_id = {};  ///< Added to the name if the job is on one host.
+  const char* key = nullptr;  ///< A random value that only the job's processes know.
   bool has_process_manager = false;
-  bool is_scheduler =
-      false;  ///< Whether its one task may be a launcher that comes later in the list.
+
+  /// Whether a single task of it may run a launcher that comes later in `launchers`.
+  bool is_scheduler = false;
 
   const char* size() const {
     const char* chosen = nullptr;
@@ -70,7 +71,7 @@ struct launcher {
     return std::any_of(std::begin(markers), std::end(markers), [](const char* marker) {
       if (!is_set(marker)) return false;
       if (std::string_view(marker) != "SLURM_STEP_ID") return true;
-      // Slurm gives a batch script no step, and an interactive shell one of the reserved numbers.
+      // Slurm sets no step for a batch script, and a reserved number for an interactive shell.
       constexpr std::int64_t first_reserved = 0xfffffff0;
       const std::int64_t step = find_number(marker).value_or(0);
       return step >= 0 && step < first_reserved;
@@ -82,7 +83,7 @@ struct launcher {
   }
 };
 
-/// Launchers start each other, so the innermost comes first.
+/// One launcher can start another, so this list runs from the innermost to the outermost.
 inline constexpr launcher launchers[] = {
     // torchrun. Each host's agent counts only the restarts that its own workers have caused.
     {.markers = {"TORCHELASTIC_RUN_ID"},
@@ -147,8 +148,8 @@ inline constexpr launcher launchers[] = {
      .local_rank = "PMI_LOCAL_RANK",
      .local_size = "PMI_LOCAL_SIZE",
      .id = {"PMI_JOBID"}},
-    // Any other that speaks PMIx, which has no variable for the size. A process that was started
-    // by hand gets these from Open MPI's `MPI_Init`, along with the first of the sizes.
+    // Any other that speaks PMIx, which has no variable for the size. Open MPI's `MPI_Init` also
+    // sets these, and the first of `sizes`, in a process that was started by hand.
     {.markers = {"PMIX_RANK"},
      .rank = "PMIX_RANK",
      .sizes = {"OMPI_MCA_orte_ess_num_procs", "WORLD_SIZE"},
@@ -165,7 +166,8 @@ inline constexpr launcher plain_variables = {.rank = "RANK",
 
 /// The innermost of `launchers` that is present, or null.
 inline const launcher* find_listed_launcher() {
-  // PMIx shows no size, but one that is not Slurm's own is a launcher within Slurm's step.
+  // PMIx gives no size. But a PMIx namespace that is not Slurm's own shows that another launcher
+  // runs inside the Slurm step.
   const bool has_foreign_pmix = is_set("SLURM_STEP_ID") && is_set("PMIX_NAMESPACE") &&
                                 !setting("PMIX_NAMESPACE").starts_with("slurm");
   const launcher* lone_task = nullptr;
@@ -180,7 +182,7 @@ inline const launcher* find_listed_launcher() {
   return lone_task;
 }
 
-/// The one that has started this process, or null.
+/// The launcher that started this process, or null.
 inline const launcher* find_launcher() {
   const launcher* const listed = find_listed_launcher();
   if (!is_set("RANK") || !is_set("WORLD_SIZE")) {
@@ -188,11 +190,11 @@ inline const launcher* find_launcher() {
   }
   if (listed == nullptr) return &plain_variables;
   if (std::string_view(listed->rank) == "RANK") return listed;
-  // If these two show more ranks than it does, each of its processes has started several.
-  const std::int64_t its_size = std::string_view(listed->size()) == "WORLD_SIZE"
-                                    ? 0
-                                    : find_number(listed->size()).value_or(0);
-  return find_number("WORLD_SIZE").value_or(0) > its_size ? &plain_variables : listed;
+  // If WORLD_SIZE exceeds the launcher's size, each launched process has started several ranks.
+  const std::int64_t listed_size = std::string_view(listed->size()) == "WORLD_SIZE"
+                                       ? 0
+                                       : find_number(listed->size()).value_or(0);
+  return find_number("WORLD_SIZE").value_or(0) > listed_size ? &plain_variables : listed;
 }
 
 /// This process's number among those that the launcher has started on this host, or -1.
@@ -214,28 +216,28 @@ struct launched_job {
   static launched_job read() {
     const launcher* const found = find_launcher();
     if (found == nullptr) return {};
-    const launcher& its = *found;
-    if (!is_set(its.size()) && is_set(its.rank)) {
-      throw_invalid_argument(its.rank, " shows that this process is one rank of a job, but ",
-                             its.size(), " is not set; set it to the number of ranks");
+    const launcher& source = *found;
+    if (!is_set(source.size()) && is_set(source.rank)) {
+      throw_invalid_argument(source.rank, " shows that this process is one rank of a job, but ",
+                             source.size(), " is not set; set it to the number of ranks");
     }
     launched_job job;
-    job.size = static_cast<int>(number_setting(its.size(), 1, most_ranks));
-    job.rank = static_cast<int>(number_setting(its.rank, 0, job.size - 1));
-    job.on_one_host = is_on_one_host(its, job.size);
-    if (is_set(its.id[0])) job.id = join(its.id);
-    job.details = concat(join(its.details), "user ", geteuid());
-    if (is_set(its.key)) job.key = setting(its.key);
-    if (job.on_one_host && its.has_process_manager) job.id += process_manager();
-    if (job.on_one_host && !job.id.empty()) job.id += join(its.local_id) + job.details;
+    job.size = static_cast<int>(number_setting(source.size(), 1, most_ranks));
+    job.rank = static_cast<int>(number_setting(source.rank, 0, job.size - 1));
+    job.on_one_host = is_on_one_host(source, job.size);
+    if (is_set(source.id[0])) job.id = join(source.id);
+    job.details = concat(join(source.details), "user ", geteuid());
+    if (is_set(source.key)) job.key = setting(source.key);
+    if (job.on_one_host && source.has_process_manager) job.id += process_manager();
+    if (job.on_one_host && !job.id.empty()) job.id += join(source.local_id) + job.details;
     return job;
   }
 
  private:
-  static bool is_on_one_host(const launcher& its, int size) {
-    if (is_set(its.hosts)) return number_setting(its.hosts, 1, INT_MAX) == 1;
-    if (is_set(its.local_size)) return number_setting(its.local_size, 1, size) == size;
-    const std::string_view master = &its == &plain_variables ? setting("MASTER_ADDR") : "";
+  static bool is_on_one_host(const launcher& source, int size) {
+    if (is_set(source.hosts)) return number_setting(source.hosts, 1, INT_MAX) == 1;
+    if (is_set(source.local_size)) return number_setting(source.local_size, 1, size) == size;
+    const std::string_view master = &source == &plain_variables ? setting("MASTER_ADDR") : "";
     return master == "localhost" || master == "::1" || master.starts_with("127.");
   }
 
@@ -247,7 +249,7 @@ struct launched_job {
     return text;
   }
 
-  /// MPICH gives a job no name, but its ranks on a host share the process behind `PMI_FD`.
+  /// MPICH gives a job no name, but its ranks on one host share the process behind `PMI_FD`.
   static std::string process_manager() {
     if (!is_set("PMI_FD")) {
       return is_set("PMI_PORT") ? std::string(setting("PMI_PORT")) : concat(getppid());

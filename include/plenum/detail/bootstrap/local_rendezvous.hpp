@@ -18,7 +18,7 @@ class local_rendezvous final : public rendezvous {
   struct shared_state {
     std::mutex mutex;
     std::condition_variable changed;
-    std::string rounds[2];  // a fast rank fills one while a slow rank reads the other
+    std::string rounds[2];  // a fast rank fills one while a slow rank still reads the other
     std::size_t round = 0;
     int arrived = 0;
     bool broken = false;
@@ -34,19 +34,19 @@ class local_rendezvous final : public rendezvous {
         [&](int /*rank*/) { give_up(shared); });
   }
 
-  /// The same for one rank, whose peers have threads of their own.
+  /// Runs `join` for one rank on the calling thread. Its peers do the same on their threads.
   static void attend(shared_state& shared, int rank, int size, const join_function& join) {
     local_rendezvous mine(shared, rank, size);
     join(mine);
   }
 
-  /// The same for the only rank.
+  /// Runs `join` for a communicator of one rank.
   static void attend_alone(const join_function& join) {
     shared_state own;
     attend(own, 0, 1, join);
   }
 
-  /// Ends the waits of all ranks, after one has failed.
+  /// Makes all waiting ranks throw. Call it when one rank has failed.
   static void give_up(shared_state& shared) {
     const std::scoped_lock lock(shared.mutex);
     shared.broken = true;

@@ -22,7 +22,7 @@
 
 namespace plenum::detail {
 
-/// Where `job` meets: at `address`, or without one at a Unix socket.
+/// Where the ranks of `job` meet: at `address` if there is one, or else at a Unix socket.
 inline root root_of(const launched_job& job, const std::optional<host_and_port>& address) {
   root server{.key = key_of(job, address.has_value()), .may_be_late = true};
   if (!job.id.empty()) server.name_key = key_from("", job.id);
@@ -73,13 +73,13 @@ struct bootstrap<Text> {
   }
 
  private:
-  /// An address is no name: two jobs may be given the same. If these ranks are a launcher's, its
-  /// name serves in place of `PLENUM_SECRET`.
+  /// An address does not identify a job, since two jobs may be given the same one. If the ranks are
+  /// exactly those of a launcher, its name for the job can replace `PLENUM_SECRET`.
   static launched_job job_of(int rank, int size) {
     try {
       launched_job job = launched_job::read();
       if (!is_set("PLENUM_SECRET") && job.rank == rank && job.size == size) return job;
-    } catch (const error&) {  // NOLINT(bugprone-empty-catch): then it has no name to give.
+    } catch (const error&) {  // NOLINT(bugprone-empty-catch): no usable launcher.
     }
     return {rank, size, false, {}, {}, {}};
   }

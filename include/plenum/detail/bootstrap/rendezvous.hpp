@@ -11,16 +11,17 @@
 
 namespace plenum::detail {
 
-/// How ranks talk while they make a communicator. All make the same calls in the same order.
+/// The all-gather over which ranks exchange data while they create a communicator. All ranks must
+/// make the same calls in the same order.
 class rendezvous {
  public:
-  /// The most that a rank gives to one `all_gather`.
+  /// The most that one rank may contribute to an `all_gather`.
   static constexpr std::size_t most_bytes = 256;
 
   /// IP addresses as this rank sees them.
   struct addresses {
-    std::string local = "127.0.0.1";  ///< Its own; empty if it must listen on all.
-    std::string root = "127.0.0.1";   ///< That of the rendezvous.
+    std::string local = "127.0.0.1";  ///< This rank's own; empty if it must listen on all.
+    std::string root = "127.0.0.1";   ///< That of the root server.
   };
 
   rendezvous(int rank, int size) : rank_(rank), size_(size) {}
@@ -32,10 +33,10 @@ class rendezvous {
   int size() const noexcept { return size_; }
   virtual addresses hosts() const { return {}; }
 
-  /// What the ranks have proved that they know. It is empty if what they say stays in the process.
+  /// The key that all ranks have proved they know. It is zero if all ranks are in one process.
   virtual secret key() const { return {}; }
 
-  /// False if plenum has started the thread on which this rank joins.
+  /// False if the rank joins on a thread that plenum started.
   virtual bool is_on_callers_thread() const { return true; }
 
   /// Every rank's `mine`, in rank order.
@@ -56,7 +57,7 @@ class rendezvous {
 
   void barrier() { all_agree(true); }
 
-  /// The last call to a job's rendezvous, once this rank has joined.
+  /// Ends the rendezvous. Each rank calls it last, once it has joined.
   virtual void finish() {}
 
  private:
@@ -66,13 +67,14 @@ class rendezvous {
   int size_;
 };
 
+/// What a rank does at the rendezvous: it builds its part of the communicator.
 using join_function = std::function<void(rendezvous&)>;
 
-/// How some ranks of a communicator meet again, if they may be in several processes.
+/// How some ranks of a communicator meet again to create a smaller one.
 template <bool MultiProcess>
 struct child_rendezvous;
 
-/// How ranks meet at a `Root`: `run(root, rank, size, options, join)`.
+/// How ranks meet at a `Root`. Each specialization has `run(root, rank, size, options, join)`.
 template <class Root>
 struct bootstrap {
   static_assert(sizeof(Root) == 0,

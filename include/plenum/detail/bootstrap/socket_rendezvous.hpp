@@ -26,36 +26,36 @@ namespace plenum::detail {
 
 /// Where a job's rendezvous is served.
 struct root {
-  std::vector<socket_address> addresses = {};  ///< Any of which may be the one.
+  std::vector<socket_address> addresses = {};  ///< The server is at one of these.
   secret key{};
-  bool may_be_late = false;         ///< Whether it may not have started yet.
-  bool listens_everywhere = false;  ///< As it does when it is known by a name.
+  bool may_be_late = false;         ///< Whether the server may not have started yet.
+  bool listens_everywhere = false;  ///< True if the user gave a host name.
 
-  /// Made of the job's name alone. It admits nobody, but tells the root that a rank of its own job
-  /// has another key.
+  /// A key derived from the job's name alone. The server accepts no connection with it, but learns
+  /// that a rank of its own job has the wrong key.
   std::optional<secret> name_key = {};
 };
 
-/// A rank's end of the rendezvous between processes.
+/// A rank's connection to a `root_server`.
 class socket_rendezvous final : public rendezvous {
  public:
-  /// Runs `join`. If that fails, the other ranks hear why.
+  /// Runs `join`. If that throws, the other ranks get the error too.
   static void run(const root& server, int rank, int size, const options& settings,
                   const join_function& join) {
     socket_rendezvous ranks(server, rank, size, settings);
-    const auto tell = [&](errc code, const char* reason, std::vector<int> blamed) {
-      if (ranks.dismissed_) return;
+    const auto report = [&](errc code, const char* reason, std::vector<int> blamed) {
+      if (ranks.is_over_) return;
       if (blamed.empty()) blamed.push_back(rank);
-      ranks.tell(
+      ranks.report(
           error(code, concat("rank ", rank, " failed while joining: ", reason), std::move(blamed)));
     };
     try {
       join(ranks);
     } catch (const error& cause) {
-      tell(static_cast<errc>(cause.code().value()), cause.what(), cause.ranks());
+      report(static_cast<errc>(cause.code().value()), cause.what(), cause.ranks());
       throw;
     } catch (const std::exception& cause) {
-      tell(errc::system, cause.what(), {});
+      report(errc::system, cause.what(), {});
       throw;
     }
   }
@@ -64,16 +64,16 @@ class socket_rendezvous final : public rendezvous {
     if (!reached_.is_ip()) return {};
     const std::string there = reached_.ip().address().to_string();
     if (!interface_.empty()) return {interface_address(interface_).to_string(), there};
-    const asio::ip::address mine = line_.local_address().ip().address();
-    // The root's name may lead to loopback on its own host, where other hosts cannot follow.
+    const asio::ip::address mine = conn_.local_address().ip().address();
+    // On the root's own host, its name may resolve to loopback, which other hosts cannot reach.
     return {mine.is_loopback() && root_listens_everywhere_ ? "" : mine.to_string(), there};
   }
 
   secret key() const override { return key_; }
 
   void finish() override {
-    ask({frame::kind::last_round, {}});
-    dismissed_ = true;
+    exchange({frame::kind::last_round, {}});
+    is_over_ = true;
   }
 
  private:
@@ -83,11 +83,11 @@ class socket_rendezvous final : public rendezvous {
         timeout_(settings.timeout),
         interface_(chosen_interface(settings)),
         root_listens_everywhere_(server.listens_everywhere),
-        line_(reach(server)) {}
+        conn_(connect_to(server)) {}
 
-  connection reach(const root& server) {
-    constexpr int most_rebuffs = 3;  // a flood of strangers may cost a rank its turn
-    int rebuffs = 0;
+  connection connect_to(const root& server) {
+    constexpr int most_rejections = 3;  // a flooded listener may drop a real rank
+    int rejections = 0;
     bool is_connected = false;
     const deadline limit = after(timeout_);
     std::string reason;
@@ -98,20 +98,21 @@ class socket_rendezvous final : public rendezvous {
         const auth_hello hello = auth_hello::of(server.key, rank(), size());
         is_connected = false;
         try {
-          connection line = connection::dial(context_, address);
-          // An address that swallows packets must leave time for the others.
-          const deadline share =
-              server.addresses.size() > 1 ? std::min(limit, after(5 * grace)) : limit;
-          is_connected = line.send_all(&hello, sizeof(hello), share);
-          if (is_connected && introduce(line, hello, server.key, share, limit)) return line;
+          connection conn = connection::dial(context_, address);
+          // An address that drops packets must not use up the time for the other addresses.
+          const deadline attempt_limit =
+              server.addresses.size() > 1 ? std::min(limit, after(5 * reply_timeout)) : limit;
+          is_connected = conn.send_all(&hello, sizeof(hello), attempt_limit);
+          if (is_connected && authenticate(conn, hello, server.key, attempt_limit, limit))
+            return conn;
           reason = "no answer";
         } catch (const error& cause) {
           if (cause.code() != errc::peer_lost) throw;
           reason = cause.what();
-          if (is_connected && ++rebuffs == most_rebuffs) throw_rejection(server, cause);
+          if (is_connected && ++rejections == most_rejections) throw_rejection(server, cause);
         }
       }
-      give_up_if_hopeless(server.may_be_late || is_connected, limit, reason);
+      throw_unless_retryable(server.may_be_late || is_connected, limit, reason);
       std::this_thread::sleep_for(pause);
     }
   }
@@ -120,21 +121,22 @@ class socket_rendezvous final : public rendezvous {
     try {
       if (server.name_key) {
         const auth_hello hello = auth_hello::of(*server.name_key, rank(), size());
-        connection::dial(context_, reached_).send_all(&hello, sizeof(hello), after(grace));
+        connection::dial(context_, reached_).send_all(&hello, sizeof(hello), after(reply_timeout));
       }
     } catch (const error&) {  // NOLINT(bugprone-empty-catch): the root has gone.
     }
     const char* const ending = "; its process has ended, or it belongs to another job, or ";
-    throw hang_up(cause, concat(ending, differing_keys));
+    throw hang_up_error(cause, concat(ending, differing_keys));
   }
 
-  bool introduce(connection& line, const auth_hello& hello, const secret& key, deadline share,
-                 deadline limit) const {
-    const introduction about{introduction::this_version, process_identity(), timeout_.count()};
-    return pass_challenge(line, hello, key, share) && line.send_all(&about, sizeof(about), limit);
+  bool authenticate(connection& conn, const auth_hello& hello, const secret& key,
+                    deadline attempt_limit, deadline limit) const {
+    const join_request request{join_request::this_version, process_identity(), timeout_.count()};
+    return answer_challenge(conn, hello, key, attempt_limit) &&
+           conn.send_all(&request, sizeof(request), limit);
   }
 
-  void give_up_if_hopeless(bool may_answer, deadline limit, const std::string& reason) const {
+  void throw_unless_retryable(bool may_answer, deadline limit, const std::string& reason) const {
     const std::string what = concat("rank ", rank(), " cannot reach the rendezvous at ",
                                     reached_.to_string(), ": ", reason);
     if (!may_answer) {
@@ -148,45 +150,46 @@ class socket_rendezvous final : public rendezvous {
   }
 
   void all_gather_bytes(const void* mine, std::size_t bytes, void* all) override {
-    const std::string gathered = ask({frame::kind::round, {static_cast<const char*>(mine), bytes}});
+    const std::string gathered =
+        exchange({frame::kind::round, {static_cast<const char*>(mine), bytes}});
     if (gathered.size() != bytes * static_cast<std::size_t>(size())) {
       throw error(errc::mismatch, "the ranks are making different kinds of communicator");
     }
     gathered.copy(static_cast<char*>(all), gathered.size());
   }
 
-  std::string ask(const frame& mine) {
-    const deadline limit =
-        after(timeout_ + grace);  // the root knows who is missing, so it goes first
+  std::string exchange(const frame& mine) {
+    // Wait longer than the server does, because only its error names the missing ranks.
+    const deadline limit = after(timeout_ + reply_timeout);
     std::optional<frame> answer;
-    dismissed_ = true;
+    is_over_ = true;
     try {
-      if (mine.send(line_, limit)) {
-        answer = frame::receive(line_, most_bytes * static_cast<std::size_t>(size()), limit);
+      if (mine.send(conn_, limit)) {
+        answer = frame::receive(conn_, most_bytes * static_cast<std::size_t>(size()), limit);
       }
     } catch (const error& cause) {
-      throw hang_up(cause, "; its process has ended");
+      throw hang_up_error(cause, "; its process has ended");
     }
     if (!answer) {
       throw error(errc::timeout, concat("the rendezvous at ", reached_.to_string(),
                                         " did not answer for ", name_duration(timeout_)));
     }
     if (answer->type == frame::kind::failure) throw answer->failure();
-    dismissed_ = false;
+    is_over_ = false;
     return std::move(answer->data);
   }
 
-  error hang_up(const error& cause, std::string_view ending) const {
+  error hang_up_error(const error& cause, std::string_view ending) const {
     return {errc::peer_lost, concat("the rendezvous at ", reached_.to_string(), " hung up (",
                                     cause.what(), ")", ending)};
   }
 
-  void tell(const error& cause) noexcept {
-    const deadline limit = after(grace);
-    frame::of(cause).offer(line_, limit);
-    // The root may live in this process, which must last until the others have been told.
+  void report(const error& cause) noexcept {
+    const deadline limit = after(reply_timeout);
+    frame::of(cause).try_send(conn_, limit);
+    // The server may be a thread of this process, so wait until it has told the other ranks.
     try {
-      frame::receive(line_, 0, limit);
+      frame::receive(conn_, 0, limit);
     } catch (const error&) {  // NOLINT(bugprone-empty-catch): the root is gone.
     }
   }
@@ -195,10 +198,10 @@ class socket_rendezvous final : public rendezvous {
   std::chrono::duration<double> timeout_;
   std::string interface_;
   bool root_listens_everywhere_;
-  bool dismissed_ = false;
+  bool is_over_ = false;  ///< Whether the server has finished or failed, and needs no report.
   socket_address reached_;
   socket_context context_;
-  connection line_;
+  connection conn_;
 };
 
 }  // namespace plenum::detail

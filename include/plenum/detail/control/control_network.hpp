@@ -28,18 +28,19 @@
 
 namespace plenum::detail {
 
-/// The links over which ranks hear of each other's health, apart from their data.
+/// The connections that carry heartbeats and failures between ranks, separate from their data.
 ///
-/// Every rank is linked to the hub: the lowest rank that is neither gone nor silent. A link to a
-/// silent rank stays, since that may wake. One that ends without a word of departure is a death.
+/// They form a star around the coordinator: the lowest rank that is neither gone nor silent. A link
+/// to a silent rank is kept, since the rank may resume. If a link ends without a `departure` frame,
+/// its rank has died.
 class control_network {
  public:
   using seconds = std::chrono::duration<double>;
 
-  /// Takes a frame from a rank. `auth_response` stands for a new link.
+  /// Receives a rank's frame. An `auth_response` frame announces a new link.
   using frame_handler = std::function<void(int, const frame&)>;
 
-  /// The ranks of `one_host` need no network.
+  /// If all ranks are on `one_host`, they use Unix sockets.
   control_network(rendezvous& world, const secret& key, bool one_host)
       : rank_(world.rank()), key_(key), peers_(world.size()) {
     const rendezvous::addresses hosts = world.hosts();
@@ -55,92 +56,95 @@ class control_network {
   int rank() const noexcept { return rank_; }
   int size() const noexcept { return peers_.size(); }
 
-  /// It grows with the job, so that the hub hears at most 10,000 beats a second.
-  seconds beat_interval() const { return seconds(std::max(0.1, 1e-4 * size())); }
+  /// Grows with the job, so that the coordinator receives at most 10,000 heartbeats a second.
+  seconds heartbeat_interval() const { return seconds(std::max(0.1, 1e-4 * size())); }
 
   bool is_gone(int rank) const noexcept { return peers_[rank].is_gone; }
   void mark_gone(int rank) noexcept { peers_[rank].is_gone = true; }
 
-  /// Never takes the rank for the hub again.
-  void pass_over(int rank) noexcept { peers_[rank].is_passed_over = true; }
+  /// Never chooses `rank` as the coordinator again.
+  void rule_out_as_coordinator(int rank) noexcept { peers_[rank].is_ruled_out = true; }
 
   bool is_linked(int rank) const { return peers_[rank].is_linked; }
 
-  /// Since the rank was last heard, or else first called.
+  /// The time since the rank's last frame, or else since the first attempt to connect to it.
   seconds silence_of(int rank) const {
-    return peers_[rank].heard == deadline() ? seconds() : now_ - peers_[rank].heard;
+    return peers_[rank].last_heard == deadline() ? seconds() : now_ - peers_[rank].last_heard;
   }
   bool is_silent(int rank) const { return silence_of(rank) > longest_pause(); }
 
   int coordinator() const noexcept { return coordinator_; }
   bool is_coordinator() const noexcept { return coordinator_ == rank_; }
 
-  /// Adds the sockets whose readiness `attend` waits for.
+  /// Appends the sockets to poll before the next `step`.
   void watch(std::vector<pollfd>& sockets) {
-    for (auto& [rank, next] : links_) sockets.push_back(next.line.interest());
-    if (listener_ && shortage_.empty()) listener_->watch(sockets);
+    for (auto& [rank, next] : links_) sockets.push_back(next.conn.interest());
+    if (listener_ && link_error_.empty()) listener_->watch(sockets);
   }
 
-  /// Passes on what has arrived, and makes the links that are wanted. It does not block.
-  void attend(const frame_handler& hear) {
+  /// Delivers the frames that have arrived, and makes any missing links. It does not block.
+  void step(const frame_handler& on_frame) {
     const deadline before = std::exchange(now_, after({}));
-    if (now_ - before > longest_pause() / 2) forgive_silence(now_ - before);
-    read_all(hear);
+    if (now_ - before > longest_pause() / 2) discount_pause(now_ - before);
+    read_all(on_frame);
     if (!listener_) return;
-    shortage_.clear();
+    link_error_.clear();
     try {
-      while (std::optional<listener::accepted> next = listener_->admit())
-        welcome(std::move(*next), hear);
-      find_coordinator(hear);
+      while (std::optional<listener::accepted> next = listener_->try_accept())
+        accept_link(std::move(*next), on_frame);
+      find_coordinator(on_frame);
     } catch (const error& cause) {
-      shortage_ = cause.what();
+      link_error_ = cause.what();
     }
   }
 
-  /// Why it could make no link last time, such as for lack of descriptors. It will try again.
-  const std::string& shortage() const noexcept { return shortage_; }
+  /// Why the last `step` could not make a link, such as a lack of descriptors. The next one
+  /// retries.
+  const std::string& link_error() const noexcept { return link_error_; }
 
-  /// A link that the rank has yet to answer will do for what is no secret.
-  void send(int rank, const frame& news, bool is_secret = true) {
+  /// Unless `is_secret`, it also uses a link that the other end has not authenticated yet.
+  void send(int rank, const frame& message, bool is_secret = true) {
     const auto [first, last] = links_.equal_range(rank);
     auto best = std::find_if(first, last, [](auto& next) { return next.second.is_open; });
     if (best == last && !is_secret) best = first;
-    if (best != last) best->second.line.post(news.encode());
+    if (best != last) best->second.conn.post(message.encode());
   }
 
-  /// Beats stop where they go unanswered, so that a stopped rank's socket keeps room for news.
-  void broadcast(const frame& news) {
+  /// Skips heartbeats to a rank that has stopped replying, to keep room in its socket buffer for
+  /// more important frames.
+  void broadcast(const frame& message) {
     constexpr int most_unanswered = 30;
-    const std::string bytes = news.encode();
+    const std::string bytes = message.encode();
     for (auto& [rank, next] : links_) {
-      const bool is_spam = news.type == frame::kind::beat && next.unanswered >= most_unanswered;
-      if (!next.is_open || is_spam) continue;
-      if (news.type == frame::kind::beat) ++next.unanswered;
-      next.line.post(bytes);
+      const bool is_skipped =
+          message.type == frame::kind::heartbeat && next.unanswered >= most_unanswered;
+      if (!next.is_open || is_skipped) continue;
+      if (message.type == frame::kind::heartbeat) ++next.unanswered;
+      next.conn.post(bytes);
     }
   }
 
-  /// Sends a failure over every link, present or future, that has carried none.
-  void spread(const frame& failure) {
+  /// Sends `failure` over every current and future link that has not carried a failure yet.
+  void broadcast_failure(const frame& failure) {
     failure_ = failure.encode();
-    for (auto& [rank, next] : links_) pass_failure(next);
+    for (auto& [rank, next] : links_) send_failure(next);
   }
 
   void stop_listening() noexcept { listener_.reset(); }
 
-  /// Waits a moment for the peers to hang up first: closing on unread data could cost them these
-  /// last words.
+  /// Announces this rank's departure, then waits briefly for the peers to close first. Closing with
+  /// unread data resets the connection, which could discard the announcement.
   void leave() {
     stop_listening();
-    const std::string farewell = frame::of(frame::kind::departure, rank_).encode();
-    for (auto& [rank, next] : links_) next.line.post(farewell);
+    const std::string departure = frame::of(frame::kind::departure, rank_).encode();
+    for (auto& [rank, next] : links_) next.conn.post(departure);
     const deadline limit = after(std::chrono::milliseconds(250));
     const auto is_awaited = [this](auto& next) { return !is_silent(next.first); };
     while (std::any_of(links_.begin(), links_.end(), is_awaited) && !has_passed(limit)) {
       std::vector<pollfd> sockets;
       watch(sockets);
       await_sockets(sockets, limit);
-      read_all([](int /*rank*/, const frame& /*news*/) {});
+      read_all([](int /*rank*/, const frame& /*message*/) {});
     }
     links_.clear();
   }
@@ -148,121 +152,122 @@ class control_network {
  private:
   struct peer {
     socket_address address;
-    deadline heard;
-    deadline next_call;
+    deadline last_heard;
+    deadline next_attempt;
     bool is_linked = false;
     bool is_gone = false;
-    bool is_passed_over = false;
+    bool is_ruled_out = false;
   };
 
   struct link {
-    frame_connection line;
+    frame_connection conn;
     auth_hello hello;
-    bool is_open = false;  ///< Whether the other end has shown the secret.
+    bool is_open = false;  ///< Whether the other end has authenticated.
     bool knows_failure = false;
     int unanswered = 0;
   };
 
-  seconds longest_pause() const { return std::max(seconds(1), 4 * beat_interval()); }
+  seconds longest_pause() const { return std::max(seconds(1), 4 * heartbeat_interval()); }
   secret key_of(int rank) const { return derive(key_, concat("mesh ", rank)); }
 
-  /// For time in which this rank itself did not run.
-  void forgive_silence(seconds pause) {
+  /// Time in which this process did not run must not count as silence of its peers.
+  void discount_pause(seconds pause) {
     for (peer& next : peers_) {
-      if (next.heard != deadline()) next.heard += pause;
+      if (next.last_heard != deadline()) next.last_heard += pause;
     }
   }
 
-  void read_all(const frame_handler& hear) {
+  void read_all(const frame_handler& on_frame) {
     std::vector<pollfd> sockets;
-    for (auto& [rank, next] : links_) sockets.push_back(next.line.interest());
+    for (auto& [rank, next] : links_) sockets.push_back(next.conn.interest());
     poll(sockets.data(), sockets.size(), 0);
     auto next = links_.begin();
     for (const pollfd& socket : sockets) {
-      const bool lasts = socket.revents == 0 || read(next->first, next->second, hear);
-      next = lasts ? std::next(next) : links_.erase(next);
+      const bool is_alive = socket.revents == 0 || read(next->first, next->second, on_frame);
+      next = is_alive ? std::next(next) : links_.erase(next);
     }
   }
 
-  /// False if the link has ended.
-  bool read(int rank, link& from, const frame_handler& hear) {
+  /// Returns false if the link has ended.
+  bool read(int rank, link& from, const frame_handler& on_frame) {
     const frame departure = frame::of(frame::kind::departure, rank);
-    from.line.flush();
+    from.conn.flush();
     try {
-      while (const std::optional<frame> news = from.line.next()) {
+      while (const std::optional<frame> message = from.conn.next()) {
         if (!from.is_open &&
-            (news->type != frame::kind::auth_response ||
-             news->as<std::uint64_t>() != from.hello.auth_response(key_of(rank)))) {
-          hear(rank, departure);  // another program has its port by now
+            (message->type != frame::kind::auth_response ||
+             message->as<std::uint64_t>() != from.hello.auth_response(key_of(rank)))) {
+          on_frame(rank, departure);  // another program now has the rank's port
           return false;
         }
-        peers_[rank].heard = now_;
+        peers_[rank].last_heard = now_;
         from.unanswered = 0;
-        from.knows_failure = from.knows_failure || news->type == frame::kind::failure;
+        from.knows_failure = from.knows_failure || message->type == frame::kind::failure;
         if (!from.is_open) open(rank, from);
-        hear(rank, *news);
-        if (news->type == departure.type && news->data == departure.data) return false;
+        on_frame(rank, *message);
+        if (message->type == departure.type && message->data == departure.data) return false;
       }
       return true;
-    } catch (const broken_line& cause) {
-      if (from.is_open) hear(rank, frame::of(frame::kind::death, rank));
-      if (!from.is_open && cause.is_refusal()) hear(rank, departure);
+    } catch (const connection_error& cause) {
+      if (from.is_open) on_frame(rank, frame::of(frame::kind::death, rank));
+      if (!from.is_open && cause.is_refusal()) on_frame(rank, departure);
     } catch (const error&) {
-      hear(rank, from.is_open ? frame::of(frame::kind::death, rank) : departure);
+      on_frame(rank, from.is_open ? frame::of(frame::kind::death, rank) : departure);
     }
     return false;
   }
 
   void open(int rank, link& made) {
     made.is_open = peers_[rank].is_linked = true;
-    peers_[rank].heard = now_;
-    pass_failure(made);
+    peers_[rank].last_heard = now_;
+    send_failure(made);
   }
 
-  void pass_failure(link& to) {
+  void send_failure(link& to) {
     if (to.is_open && !failure_.empty() && !std::exchange(to.knows_failure, true)) {
-      to.line.post(failure_);
+      to.conn.post(failure_);
     }
   }
 
-  void welcome(listener::accepted next, const frame_handler& hear) {
-    const int rank = next.said.rank;
-    // Two ranks may call each other at once, but no more than that.
+  void accept_link(listener::accepted next, const frame_handler& on_frame) {
+    const int rank = next.hello.rank;
+    // Two ranks may connect to each other at the same time, which makes at most two links.
     if (rank < 0 || rank >= size() || rank == rank_ || links_.count(rank) >= 2) return;
     link& made =
-        links_.emplace(rank, link{frame_connection(std::move(next.line)), next.said})->second;
+        links_.emplace(rank, link{frame_connection(std::move(next.conn)), next.hello})->second;
     const frame reply =
-        frame::of(frame::kind::auth_response, next.said.auth_response(key_of(rank_)));
-    made.line.post(reply.encode());
+        frame::of(frame::kind::auth_response, next.hello.auth_response(key_of(rank_)));
+    made.conn.post(reply.encode());
     open(rank, made);
-    hear(rank, reply);
+    on_frame(rank, reply);
   }
 
-  void find_coordinator(const frame_handler& hear) {
+  void find_coordinator(const frame_handler& on_frame) {
     while (first_alive_ < rank_ && is_gone(first_alive_)) ++first_alive_;
     int found = first_alive_;
     for (; found < rank_; ++found) {
-      call(found, hear);
-      if (!is_gone(found) && !is_silent(found) && !peers_[found].is_passed_over) break;
+      connect_to(found, on_frame);
+      if (!is_gone(found) && !is_silent(found) && !peers_[found].is_ruled_out) break;
     }
     if (std::exchange(coordinator_, found) != found) coordinator_since_ = now_;
-    // A rank that does not follow to a new hub may be gone too.
-    if (!is_coordinator() || rank_ == 0 || now_ - coordinator_since_ < beat_interval()) return;
-    for (int rank = rank_ + 1; rank < size(); ++rank) call(rank, hear);
+    // A rank that has not connected to the new coordinator may be gone too, so connect to it.
+    if (!is_coordinator() || rank_ == 0 || now_ - coordinator_since_ < heartbeat_interval()) return;
+    for (int rank = rank_ + 1; rank < size(); ++rank) connect_to(rank, on_frame);
   }
 
-  void call(int rank, const frame_handler& hear) {
+  void connect_to(int rank, const frame_handler& on_frame) {
     peer& other = peers_[rank];
-    if (other.is_gone || other.is_linked || now_ < other.next_call || links_.contains(rank)) return;
-    if (other.heard == deadline()) other.heard = now_;
-    other.next_call = now_ + std::min(silence_of(rank), longest_pause());
+    if (other.is_gone || other.is_linked || now_ < other.next_attempt || links_.contains(rank))
+      return;
+    if (other.last_heard == deadline()) other.last_heard = now_;
+    other.next_attempt = now_ + std::min(silence_of(rank), longest_pause());
     try {
       const auth_hello hello = auth_hello::of(key_of(rank), rank_, 0);
       links_
           .emplace(rank, link{frame_connection(connection::dial(context_, other.address)), hello})
-          ->second.line.post({reinterpret_cast<const char*>(&hello), sizeof(hello)});
-    } catch (const broken_line& cause) {
-      if (cause.is_refusal()) hear(rank, frame::of(frame::kind::departure, rank));
+          ->second.conn.post({reinterpret_cast<const char*>(&hello), sizeof(hello)});
+    } catch (const connection_error& cause) {
+      if (cause.is_refusal()) on_frame(rank, frame::of(frame::kind::departure, rank));
     }
   }
 
@@ -273,7 +278,7 @@ class control_network {
   std::unique_ptr<listener> listener_;
   std::multimap<int, link> links_;
   std::string failure_;
-  std::string shortage_;
+  std::string link_error_;
   deadline now_ = after({});
   int first_alive_ = 0;
   int coordinator_ = 0;

@@ -17,7 +17,8 @@
 
 namespace plenum::detail {
 
-/// Keeps what the ranks have said of themselves, and answers petitions after a roll call.
+/// Keeps each rank's latest status, and answers diagnosis requests. Before it blames a rank, it
+/// polls all ranks for a fresh status.
 class failure_coordinator {
  public:
   using sender = std::function<void(int, const frame&)>;
@@ -25,39 +26,41 @@ class failure_coordinator {
   failure_coordinator(const control_network& links, error_state& state)
       : network_(links), errors_(state) {}
 
-  /// The number of the roll call that is open, or 0.
-  std::uint64_t roll() const noexcept { return is_open_ ? roll_ : 0; }
+  /// The number of the status poll in progress, or 0.
+  std::uint64_t poll_id() const noexcept { return is_polling_ ? poll_id_ : 0; }
 
-  void note(int rank, const heartbeat& beat) {
-    statement& last = statements_[rank];
-    last = {beat.said, after({}), beat.answers == 0 ? last.answered : beat.answers};
+  void update(int rank, const heartbeat& latest) {
+    status_report& last = reports_[rank];
+    last = {latest.history, after({}), latest.poll_reply == 0 ? last.answered : latest.poll_reply};
   }
 
-  void file(int rank, const diagnosis_request& asked) {
-    pending_.push_back({rank, asked.ticket, asked.timeout_seconds, asked.local_error.code == errc{},
-                        asked.local_error.read(), roll_ + 1, after(latecomers_grace)});
+  void enqueue(int rank, const diagnosis_request& request) {
+    pending_.push_back({rank, request.request_id, request.timeout_seconds,
+                        request.local_error.code == errc{}, request.local_error.read(),
+                        poll_id_ + 1, after(grace_period)});
   }
 
-  /// Returns whether it has opened a roll call. One that `cannot_wait` makes do with what it knows.
-  bool sit(const sender& send, bool cannot_wait) {
+  /// Answers the requests that it can, and returns whether it started a status poll. If
+  /// `cannot_wait`, it answers from the statuses that it already has.
+  bool step(const sender& send, bool cannot_wait) {
     if (pending_.empty()) return false;
-    if (cannot_wait || (is_open_ && all_have_answered())) {
-      is_open_ = false;
+    if (cannot_wait || (is_polling_ && all_have_answered())) {
+      is_polling_ = false;
       const job_snapshot all = take_snapshot();
       std::erase_if(pending_, [&](entry& next) {
-        return (cannot_wait || next.roll <= roll_) && settle(next, all, send);
+        return (cannot_wait || next.poll_id <= poll_id_) && try_answer(next, all, send);
       });
     }
-    if (is_open_ || pending_.empty() || !has_passed(next_roll_)) return false;
-    ++roll_;
-    next_roll_ = after(network_.beat_interval() / 4);
-    return is_open_ = true;
+    if (is_polling_ || pending_.empty() || !has_passed(next_poll_)) return false;
+    ++poll_id_;
+    next_poll_ = after(network_.heartbeat_interval() / 4);
+    return is_polling_ = true;
   }
 
   job_snapshot take_snapshot() const {
     job_snapshot all(network_.size());
-    for (const auto& [rank, last] : statements_) {
-      all[rank] = {last.said, rank_snapshot::state::present, (after({}) - last.when).count()};
+    for (const auto& [rank, last] : reports_) {
+      all[rank] = {last.history, rank_snapshot::state::present, (after({}) - last.when).count()};
     }
     for (int rank = 0; rank < all.size(); ++rank) {
       if (all[rank].status == rank_snapshot::state::unknown) all[rank].age_seconds = never;
@@ -68,39 +71,39 @@ class failure_coordinator {
   }
 
  private:
-  /// How long a mismatch waits for ranks that have yet to make the call, and a timeout for the word
-  /// of a kernel.
-  static constexpr std::chrono::milliseconds latecomers_grace{500};
+  /// How long the diagnosis of a mismatch waits for ranks that have not made the call yet, and that
+  /// of a timeout waits for a kernel's report.
+  static constexpr std::chrono::milliseconds grace_period{500};
   static constexpr double never = 1e300;
 
-  struct statement {
-    call_history said{};
+  struct status_report {
+    call_history history{};
     deadline when;
     std::uint64_t answered = 0;
   };
 
   struct entry {
     int rank;
-    std::uint64_t ticket;
+    std::uint64_t request_id;
     double timeout_seconds;
     bool wants_record;
     error local_error;
-    std::uint64_t roll;  ///< The first that began after it was filed.
-    deadline last_orders;
+    std::uint64_t poll_id;  ///< The first status poll that starts after the request.
+    deadline grace_ends;
   };
 
   bool all_have_answered() const {
     for (int rank = 0; rank < network_.size(); ++rank) {
       if (rank == network_.rank() || network_.is_gone(rank) || network_.is_silent(rank)) continue;
-      const auto found = statements_.find(rank);
-      if (found == statements_.end() || found->second.answered != roll_) return false;
+      const auto found = reports_.find(rank);
+      if (found == reports_.end() || found->second.answered != poll_id_) return false;
     }
     return true;
   }
 
-  /// False if it needs another roll call.
-  bool settle(const entry& next, const job_snapshot& all, const sender& send) const {
-    diagnosis_reply answer{next.ticket};
+  /// Returns false if the request needs another status poll.
+  bool try_answer(const entry& next, const job_snapshot& all, const sender& send) const {
+    diagnosis_reply answer{next.request_id};
     if (next.wants_record) {
       flight_record_of(all).copy(answer.record, sizeof(answer.record) - 1);
       send(next.rank, frame::of(frame::kind::diagnosis_reply, answer));
@@ -114,8 +117,8 @@ class failure_coordinator {
         send(next.rank, frame::of(frame::kind::diagnosis_reply, answer));
         return true;
       }
-      if (!has_passed(next.last_orders) && may_end_in_kernel(chain, next.rank, all)) return false;
-    } else if (next.local_error.code() == errc::mismatch && !has_passed(next.last_orders) &&
+      if (!has_passed(next.grace_ends) && may_end_in_kernel(chain, next.rank, all)) return false;
+    } else if (next.local_error.code() == errc::mismatch && !has_passed(next.grace_ends) &&
                disagreement(next.rank, all).lacks_voices()) {
       return false;
     }
@@ -125,11 +128,11 @@ class failure_coordinator {
 
   const control_network& network_;
   error_state& errors_;
-  std::map<int, statement> statements_;
+  std::map<int, status_report> reports_;
   std::vector<entry> pending_;
-  std::uint64_t roll_ = 0;
-  bool is_open_ = false;
-  deadline next_roll_;
+  std::uint64_t poll_id_ = 0;
+  bool is_polling_ = false;
+  deadline next_poll_;
 };
 
 }  // namespace plenum::detail

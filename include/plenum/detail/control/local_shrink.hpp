@@ -24,25 +24,25 @@ namespace plenum::detail {
               {rank});
 }
 
-/// One rank's part in a `shrink` among the threads of a process. The first that finds no other left
-/// to wait for invites all that ask.
+/// One rank's part in a `shrink` among the threads of one process. The first rank that finds nobody
+/// left to wait for invites all waiting ranks to a new rendezvous.
 class local_shrink {
  public:
   static void run(error_state& state, const membership& survivors, const join_function& join) {
     const std::unique_ptr<invitation> mine = local_shrink(state, survivors).await_invitation();
     try {
-      local_rendezvous::attend(*mine->shared_state, mine->rank, mine->size, join);
+      local_rendezvous::attend(*mine->shared, mine->rank, mine->size, join);
     } catch (...) {
-      local_rendezvous::give_up(*mine->shared_state);
+      local_rendezvous::give_up(*mine->shared);
       throw;
     }
   }
 
  private:
-  enum standing : int { absent, asking, invited, left_out };
+  enum shrink_state : int { absent, asking, invited, left_out };
 
   struct invitation {
-    std::shared_ptr<local_rendezvous::shared_state> shared_state;
+    std::shared_ptr<local_rendezvous::shared_state> shared;
     int rank;
     int size;
   };
@@ -93,11 +93,11 @@ class local_shrink {
   }
 
   static void invite(const std::vector<rank_status*>& members) noexcept {
-    const auto shared_state = std::make_shared<local_rendezvous::shared_state>();
+    const auto shared = std::make_shared<local_rendezvous::shared_state>();
     for (int rank = 0; rank_status* const next : members) {
-      next->invitation = std::make_unique<invitation>(
-                             invitation{shared_state, rank++, static_cast<int>(members.size())})
-                             .release();
+      next->invitation =
+          std::make_unique<invitation>(invitation{shared, rank++, static_cast<int>(members.size())})
+              .release();
       next->standing = invited;
     }
   }

@@ -32,10 +32,11 @@
 
 namespace plenum::detail {
 
-/// A rank's thread on the mesh. It sends heartbeats, carries a failure between the island and the
-/// rest of the job, and takes the rank's questions to the hub.
+/// A rank's thread on the control network (like NCCL's RAS thread). It sends heartbeats, forwards
+/// failures between the island and the rest of the job, and sends the rank's diagnosis requests to
+/// the coordinator.
 ///
-/// A death fails the communicator. A departure fails only those who wait for that rank.
+/// A rank's death fails the communicator. An orderly departure fails only ranks that wait for it.
 class monitor final : public job_monitor {
  public:
   monitor(island& mine, rendezvous& world)
@@ -48,18 +49,18 @@ class monitor final : public job_monitor {
 
   ~monitor() override { leave(); }
 
-  /// Returns when the hub would notice the death of any rank.
+  /// Returns once all ranks are linked to the coordinator, which would then notice any death.
   void await_links(rendezvous& world) {
     const bool in_time = nap_until(after(errors_.timeout()), [this] {
       const std::scoped_lock lock(mutex_);
       return network_.rank() == 0 || network_.is_linked(0) || network_.is_gone(0) ||
-             !trouble_.empty();
+             !own_error_.empty();
     });
     world.barrier();
     std::unique_lock lock(mutex_);
-    const bool is_linked = trouble_.empty() && (network_.rank() == 0 || network_.is_linked(0));
+    const bool is_linked = own_error_.empty() && (network_.rank() == 0 || network_.is_linked(0));
     const char* const otherwise = in_time ? "refused" : "no answer";
-    const std::string reason = trouble_.empty() ? otherwise : trouble_;
+    const std::string reason = own_error_.empty() ? otherwise : own_error_;
     is_joining_ = false;
     lock.unlock();
     agree_on_problem(world, is_linked ? ""
@@ -68,9 +69,9 @@ class monitor final : public job_monitor {
   }
 
   std::chrono::duration<double> hear(const error& local_error) override {
-    diagnosis_request asked{0, errors_.timeout().count()};
-    asked.local_error.write(local_error);
-    const std::optional<diagnosis_reply> answer = submit(asked, true);
+    diagnosis_request request{0, errors_.timeout().count()};
+    request.local_error.write(local_error);
+    const std::optional<diagnosis_reply> answer = submit(request, true);
     if (!answer) errors_.fail(local_error);
     return std::chrono::duration<double>(answer ? answer->still_seconds : 0);
   }
@@ -80,61 +81,65 @@ class monitor final : public job_monitor {
     return answer ? answer->record : "";
   }
 
-  /// Tells the hub where this rank stands in a `shrink`, and waits for its word.
+  /// Tells the coordinator how far this rank has come in a `shrink`, and waits for its decision.
   shrink_decision cast_vote(shrink_vote::stage reached, std::uint64_t invitation,
                             const membership& survivors) {
     std::unique_lock lock(mutex_);
     if (!vote_.is_out()) vote_ = {reached, vote_.turn + 1, invitation, survivors.membership_id()};
     survivors_ = survivors;
-    next_beat_ = {};
+    next_heartbeat_ = {};
     wake();
     lock.unlock();
-    // The hub waits no longer than the timeout, and each silent rank may delay its successor.
-    const deadline earliest = after(patience() * (1 + network_.rank()));
+    // The coordinator waits at most the timeout, but each silent lower rank can delay the choice of
+    // a new coordinator.
+    const deadline earliest = after(coordinator_timeout() * (1 + network_.rank()));
     nap_until(deadline::max(), [&] {
       const std::scoped_lock guard(mutex_);
       return !vote_.waits() || leaving_ || has_passed(earliest + 2 * errors_.timeout());
     });
     lock.lock();
     if (vote_.waits()) vote_.reached = shrink_vote::stage::evicted;
-    if (!trouble_.empty() && vote_.is_out()) throw error(errc::system, trouble_);
+    if (!own_error_.empty() && vote_.is_out()) throw error(errc::system, own_error_);
     return vote_.is_out() ? shrink_decision{shrink_decision::order::stay_out} : decision_;
   }
 
  private:
-  /// A rank that ends without a word may have finished, so its peers get time to end that call.
+  /// How long before a death counts. The rank may have finished its last call and exited, so its
+  /// peers get time to finish that call too.
   static constexpr std::chrono::milliseconds grace_period{250};
 
-  /// Beyond these, a large job is only shutting down.
-  static constexpr int most_departures_told = 64;
+  /// More departures than this mean that a large job is shutting down, so they are not broadcast.
+  static constexpr int most_departures_sent = 64;
 
-  struct question {
-    diagnosis_request asked;
+  struct pending_request {
+    diagnosis_request request;
     deadline limit;
     int sent_to = nobody;
     std::optional<diagnosis_reply> answer = {};
   };
 
-  /// With the hub. After it, a rank judges for itself.
-  control_network::seconds patience() const {
-    return std::chrono::seconds(4) + 10 * network_.beat_interval();
+  /// How long a rank waits for the coordinator before it diagnoses a failure itself.
+  control_network::seconds coordinator_timeout() const {
+    return std::chrono::seconds(4) + 10 * network_.heartbeat_interval();
   }
 
   void wake() const { eventfd_write(*wakeup_, 1); }
 
-  std::optional<diagnosis_reply> submit(const diagnosis_request& asked, bool ends_with_failure) {
+  std::optional<diagnosis_reply> submit(const diagnosis_request& request, bool ends_with_failure) {
     std::unique_lock lock(mutex_);
-    const std::uint64_t ticket = ++tickets_;
-    question& mine = questions_.emplace(ticket, question{asked, after(patience())}).first->second;
-    mine.asked.ticket = ticket;
+    const std::uint64_t request_id = ++last_request_id_;
+    pending_request& mine =
+        requests_.emplace(request_id, pending_request{request, after(coordinator_timeout())})
+            .first->second;
+    mine.request.request_id = request_id;
     lock.unlock();
     wake();
-    nap_until(after(patience() + grace), [&] {
+    nap_until(after(coordinator_timeout() + reply_timeout), [&] {
       const std::scoped_lock guard(mutex_);
       return mine.answer || (ends_with_failure && errors_.failed()) || leaving_;
     });
     lock.lock();
-    return questions_.extract(ticket).mapped().answer;
+    return requests_.extract(request_id).mapped().answer;
   }
 
   void serve() noexcept {
@@ -142,10 +147,10 @@ class monitor final : public job_monitor {
       sockets = {{*wakeup_, POLLIN, 0}};
       try {
         const std::scoped_lock lock(mutex_);
-        attend();
+        step();
         network_.watch(sockets);
       } catch (const std::exception& cause) {
-        give_up(cause);
+        handle_exception(cause);
       }
       await_sockets(sockets, after(ticker::interval));
       eventfd_t count = 0;
@@ -153,46 +158,48 @@ class monitor final : public job_monitor {
     }
   }
 
-  /// It goes on with the links that it has.
-  void give_up(const std::exception& cause) {
+  /// Fails the communicator. The monitor keeps serving the links that it has.
+  void handle_exception(const std::exception& cause) {
     const std::scoped_lock lock(mutex_);
-    trouble_ = cause.what();
+    own_error_ = cause.what();
     network_.stop_listening();
     vote_.reached = shrink_vote::stage::evicted;
     if (is_joining_) return;
     errors_.fail(
-        {errc::system, concat("rank ", network_.rank(), ": ", trouble_), {network_.rank()}});
+        {errc::system, concat("rank ", network_.rank(), ": ", own_error_), {network_.rank()}});
   }
 
-  void attend() {
-    take_own_pulse();
+  void step() {
+    update_own_status();
     errors_.defer_timeout_to_proxies();
     const int coordinator = network_.coordinator();
-    network_.attend([this](int rank, const frame& news) { receive(rank, news); });
-    if (is_joining_ && !network_.shortage().empty()) throw error(errc::system, network_.shortage());
+    network_.step([this](int rank, const frame& message) { receive(rank, message); });
+    if (is_joining_ && !network_.link_error().empty())
+      throw error(errc::system, network_.link_error());
     if (network_.coordinator() != coordinator) {
       errors_.log().write(
           concat("rank ", network_.coordinator(), " now hears the heartbeats: rank ", coordinator,
                  network_.coordinator() < coordinator ? " gave way" : " is gone or silent"));
     }
-    const bool was_sound = !errors_.failed();
+    const bool was_healthy = !errors_.failed();
     declare_deaths();
 
-    const auto deliver = [this](int rank, const frame& news) { send(rank, news); };
-    const bool cannot_wait = forward_questions();
-    // A death explains whatever else is wrong.
-    if ((dead_.empty() || errors_.failed()) && failures_.sit(deliver, cannot_wait)) next_beat_ = {};
+    const auto deliver = [this](int rank, const frame& message) { send(rank, message); };
+    const bool cannot_wait = forward_requests();
+    // A death explains any other error, so no diagnosis runs while one is pending.
+    if ((dead_.empty() || errors_.failed()) && failures_.step(deliver, cannot_wait))
+      next_heartbeat_ = {};
     if (network_.is_coordinator() && vote_.reached != shrink_vote::stage::evicted)
-      shrinks_.sit(deliver);
+      shrinks_.step(deliver);
 
-    spread_failure(was_sound);
-    if (has_passed(next_beat_)) {
-      network_.broadcast(beat());
-      next_beat_ = after(network_.beat_interval());
+    spread_failure(was_healthy);
+    if (has_passed(next_heartbeat_)) {
+      network_.broadcast(make_heartbeat());
+      next_heartbeat_ = after(network_.heartbeat_interval());
     }
   }
 
-  void take_own_pulse() {
+  void update_own_status() {
     const std::uint64_t progress = errors_.progress();
     if (std::exchange(progress_, progress) != progress) progressed_ = after({});
     vote_.timeout_seconds = errors_.timeout().count();
@@ -201,92 +208,93 @@ class monitor final : public job_monitor {
       if (survivors_.has(rank) && network_.is_gone(rank)) ++vote_.lost;
     }
     own_ = {0, 0, vote_, errors_.history_of(island_.island_rank())};
-    if (own_.said.awaited == nobody) own_.said.awaited = errors_.awaited_by_proxies();
-    own_.said.still_seconds = (after({}) - progressed_).count();
-    failures_.note(network_.rank(), own_);
-    shrinks_.note(network_.rank(), vote_);
+    if (own_.history.awaited == nobody) own_.history.awaited = errors_.awaited_by_proxies();
+    own_.history.still_seconds = (after({}) - progressed_).count();
+    failures_.update(network_.rank(), own_);
+    shrinks_.update(network_.rank(), vote_);
   }
 
-  frame beat(std::uint64_t answers = 0) {
-    own_.asks = answers == 0 ? failures_.roll() : 0;
-    own_.answers = answers;
-    return frame::of(frame::kind::beat, own_);
+  frame make_heartbeat(std::uint64_t poll_reply = 0) {
+    own_.poll_request = poll_reply == 0 ? failures_.poll_id() : 0;
+    own_.poll_reply = poll_reply;
+    return frame::of(frame::kind::heartbeat, own_);
   }
 
-  void send(int rank, const frame& news) {
-    // A rank that is left out may be stopped, and so not have answered this hub's call.
-    const bool is_secret = news.type != frame::kind::shrink_decision ||
-                           news.as<shrink_decision>().says != shrink_decision::order::stay_out;
-    if (rank != network_.rank()) return network_.send(rank, news, is_secret);
-    receive(rank, news);
+  void send(int rank, const frame& message) {
+    // An excluded rank may be stopped, and so may not have authenticated this coordinator's link.
+    const bool is_secret = message.type != frame::kind::shrink_decision ||
+                           message.as<shrink_decision>().says != shrink_decision::order::stay_out;
+    if (rank != network_.rank()) return network_.send(rank, message, is_secret);
+    receive(rank, message);
     wake();
   }
 
-  void receive(int rank, const frame& news) {
-    switch (news.type) {
-      case frame::kind::auth_response: return network_.send(rank, beat());
-      case frame::kind::beat: return receive(rank, news.as<heartbeat>());
-      case frame::kind::failure: return errors_.fail(news.failure());
+  void receive(int rank, const frame& message) {
+    switch (message.type) {
+      case frame::kind::auth_response: return network_.send(rank, make_heartbeat());
+      case frame::kind::heartbeat: return receive(rank, message.as<heartbeat>());
+      case frame::kind::failure: return errors_.fail(message.failure());
       case frame::kind::departure:
-      case frame::kind::death: return part_with(news.as<int>(), rank, news);
+      case frame::kind::death: return handle_departure(message.as<int>(), rank, message);
       case frame::kind::diagnosis_request:
-        return failures_.file(rank, news.as<diagnosis_request>());
-      case frame::kind::diagnosis_reply: return receive(news.as<diagnosis_reply>());
-      case frame::kind::shrink_decision: return receive(rank, news.as<shrink_decision>());
+        return failures_.enqueue(rank, message.as<diagnosis_request>());
+      case frame::kind::diagnosis_reply: return receive(message.as<diagnosis_reply>());
+      case frame::kind::shrink_decision: return receive(rank, message.as<shrink_decision>());
       default: return;
     }
   }
 
   void receive(int rank, const heartbeat& theirs) {
-    if (!theirs.said.is_sound()) return;
-    failures_.note(rank, theirs);
-    shrinks_.note(rank, theirs.shrink_vote);
-    if (theirs.shrink_vote.reached == shrink_vote::stage::evicted) network_.pass_over(rank);
-    // Not every departure has been told to all.
-    const int awaited = theirs.said.awaited;
+    if (!theirs.history.is_sound()) return;
+    failures_.update(rank, theirs);
+    shrinks_.update(rank, theirs.shrink_vote);
+    if (theirs.shrink_vote.reached == shrink_vote::stage::evicted)
+      network_.rule_out_as_coordinator(rank);
+    // Not every departure is broadcast, so tell a rank if the peer that it waits for has left.
+    const int awaited = theirs.history.awaited;
     if (awaited >= 0 && awaited < network_.size() && network_.is_gone(awaited) && dead_.empty()) {
       spread_failure();
       network_.send(rank, frame::of(frame::kind::departure, awaited));
     }
-    if (theirs.asks == 0) return;
-    // A rank that has hung up on its peers says why before it says that it is alive.
+    if (theirs.poll_request == 0) return;
+    // Send any failure first: it explains why this rank, though alive, has closed its data links.
     spread_failure();
-    network_.send(rank, beat(theirs.asks));
+    network_.send(rank, make_heartbeat(theirs.poll_request));
   }
 
   void receive(diagnosis_reply answer) {
     answer.record[sizeof(answer.record) - 1] = '\0';
-    const auto found = questions_.find(answer.ticket);
-    if (found != questions_.end() && answer.still_seconds >= 0) found->second.answer = answer;
+    const auto found = requests_.find(answer.request_id);
+    if (found != requests_.end() && answer.still_seconds >= 0) found->second.answer = answer;
   }
 
-  void receive(int rank, const shrink_decision& word) {
-    if (word.says == shrink_decision::order::stay_out) {
+  void receive(int rank, const shrink_decision& decision) {
+    if (decision.says == shrink_decision::order::stay_out) {
       vote_.reached =
           rank == network_.rank() ? shrink_vote::stage::left_out : shrink_vote::stage::evicted;
-    } else if (word.turn == vote_.turn && vote_.waits()) {
-      vote_.reached = word.says == shrink_decision::order::keep ? shrink_vote::stage::kept
-                                                                : shrink_vote::stage::none;
-      decision_ = word;
+    } else if (decision.turn == vote_.turn && vote_.waits()) {
+      vote_.reached = decision.says == shrink_decision::order::keep ? shrink_vote::stage::kept
+                                                                    : shrink_vote::stage::none;
+      decision_ = decision;
     }
-    next_beat_ = {};
+    next_heartbeat_ = {};
   }
 
-  void part_with(int rank, int informant, const frame& news) {
+  void handle_departure(int rank, int sender, const frame& message) {
     if (rank < 0 || rank >= network_.size() || rank == network_.rank() || network_.is_gone(rank))
       return;
     network_.mark_gone(rank);
-    spread_failure();  // so that none blames a rank that left because of it
-    if ((informant == rank || network_.is_coordinator()) &&
-        ++departures_told_ <= most_departures_told) {
-      network_.broadcast(news);
+    spread_failure();  // first, so that nobody blames a rank that left because of the failure
+    if ((sender == rank || network_.is_coordinator()) &&
+        ++departures_sent_ <= most_departures_sent) {
+      network_.broadcast(message);
     }
-    if (news.type == frame::kind::departure) return island_.mark_gone(rank);
+    if (message.type == frame::kind::departure) return island_.mark_gone(rank);
     if (dead_.empty()) first_death_ = after({});
     dead_.insert(std::upper_bound(dead_.begin(), dead_.end(), rank), rank);
   }
 
-  /// The hub knows most, so it goes first.
+  /// The coordinator knows the most, so the other ranks wait twice as long for its report.
   void declare_deaths() {
     if (dead_.empty()) return;
     if (!errors_.failed()) {
@@ -302,32 +310,33 @@ class monitor final : public job_monitor {
     for (const int rank : std::exchange(dead_, {})) island_.mark_gone(rank);
   }
 
-  /// Returns whether the hub has taken too long over any.
-  bool forward_questions() {
+  /// Returns whether the coordinator is overdue with any reply.
+  bool forward_requests() {
     bool any_is_late = false;
-    for (auto& [ticket, next] : questions_) {
-      // A network thread that waits for a ruling is still at work.
-      if (next.asked.local_error.code != errc{}) ++errors_.mine().proxy_activity;
+    for (auto& [request_id, next] : requests_) {
+      // A proxy thread that waits for a diagnosis still counts as active.
+      if (next.request.local_error.code != errc{}) ++errors_.mine().proxy_activity;
       const bool is_late = has_passed(next.limit);
       const int diagnoser = is_late ? network_.rank() : network_.coordinator();
       if (next.answer || (diagnoser != network_.rank() && !network_.is_linked(diagnoser))) continue;
       any_is_late = any_is_late || is_late;
       if (std::exchange(next.sent_to, diagnoser) != diagnoser) {
-        send(diagnoser, frame::of(frame::kind::diagnosis_request, next.asked));
+        send(diagnoser, frame::of(frame::kind::diagnosis_request, next.request));
       }
     }
     return any_is_late;
   }
 
-  /// The hub adds what it knows of all ranks, unless it has just `judged` the failure itself.
-  void spread_failure(bool judged = false) {
+  /// The coordinator attaches all ranks' flight records, unless it has just `diagnosed` the failure
+  /// and so has attached them already.
+  void spread_failure(bool diagnosed = false) {
     if (!errors_.failed() || std::exchange(has_spread_, true)) return;
-    take_own_pulse();
-    network_.broadcast(beat());
+    update_own_status();
+    network_.broadcast(make_heartbeat());
     const error cause = errors_.cause();
-    network_.spread(frame::of(network_.is_coordinator() && !judged
-                                  ? with_record(cause, failures_.take_snapshot())
-                                  : cause));
+    network_.broadcast_failure(frame::of(network_.is_coordinator() && !diagnosed
+                                             ? with_record(cause, failures_.take_snapshot())
+                                             : cause));
   }
 
   void leave() noexcept {
@@ -347,28 +356,28 @@ class monitor final : public job_monitor {
   shrink_coordinator shrinks_;
 
   heartbeat own_;
-  deadline next_beat_;
+  deadline next_heartbeat_;
   std::uint64_t progress_ = 0;
   deadline progressed_;
 
   std::vector<int> dead_;
   deadline first_death_;
-  int departures_told_ = 0;
+  int departures_sent_ = 0;
   bool has_spread_ = false;
 
-  std::map<std::uint64_t, question> questions_;
-  std::uint64_t tickets_ = 0;
+  std::map<std::uint64_t, pending_request> requests_;
+  std::uint64_t last_request_id_ = 0;
   shrink_vote vote_;
   membership survivors_;
   shrink_decision decision_;
 
   bool is_joining_ = true;
-  std::string trouble_;
+  std::string own_error_;
   std::atomic<bool> leaving_ = false;
   std::shared_ptr<const int> wakeup_ =
       own_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an event");
   std::thread thread_;
-  exit_hook farewell_{[this] { leave(); }};
+  exit_hook at_exit_{[this] { leave(); }};
 };
 
 }  // namespace plenum::detail

@@ -7,26 +7,26 @@
 
 #include <cstdint>
 
-// What the frames of the mesh hold.
+// The payloads of the control network's frames.
 
 namespace plenum::detail {
 
-/// Where a rank stands in a `shrink`.
+/// How far a rank has come in a `shrink`.
 struct shrink_vote {
   enum class stage : std::uint32_t {
     none,
-    asking,
+    asking,    ///< It waits for an invitation.
     built,     ///< It has joined the communicator that it was invited to.
-    kept,      ///< It has been told to keep that.
-    left_out,  ///< As the hub, by itself.
-    evicted,   ///< Left out by another, and so not to be the hub either.
+    kept,      ///< It has been told to keep that communicator.
+    left_out,  ///< It is the coordinator, and has excluded itself.
+    evicted,   ///< Another rank has excluded it, so it must not become the coordinator.
   };
 
   stage reached = stage::none;
-  std::uint32_t turn = 0;  ///< Rises with every plea, so that none is answered twice.
+  std::uint32_t turn = 0;  ///< Rises with every vote, so that none is answered twice.
   std::uint64_t invitation = 0;
   detail::membership_id membership_id;
-  std::uint64_t lost = 0;  ///< How many of them it knows to be gone.
+  std::uint64_t lost = 0;  ///< How many of the intended survivors it knows to be gone.
   double timeout_seconds = 0;
 
   bool waits() const noexcept { return reached == stage::asking || reached == stage::built; }
@@ -34,27 +34,28 @@ struct shrink_vote {
 };
 
 struct heartbeat {
-  std::uint64_t asks = 0;     ///< The number of the sender's roll call, if it holds one.
-  std::uint64_t answers = 0;  ///< That of the receiver's.
+  std::uint64_t poll_request = 0;  ///< The number of the sender's status poll, or 0.
+  std::uint64_t poll_reply = 0;    ///< The number of the poll that this answers, or 0.
   detail::shrink_vote shrink_vote;
-  call_history said{};
+  call_history history{};
 };
 
-/// A rank asks the hub to judge a suspicion. Without an error code, it asks for the flight record.
+/// Asks the coordinator for the root cause of `local_error`. If that has no error code, it asks for
+/// the flight record instead.
 struct diagnosis_request {
-  std::uint64_t ticket = 0;
+  std::uint64_t request_id = 0;
   double timeout_seconds = 0;
   serialized_error local_error{};
 };
 
-/// The hub's answer, unless that is a failure.
+/// The coordinator's reply. If it finds a real failure, it sends a `failure` frame instead.
 struct diagnosis_reply {
-  std::uint64_t ticket = 0;
+  std::uint64_t request_id = 0;
   double still_seconds = 0;
   char record[sizeof(serialized_error::record)] = {};
 };
 
-/// The hub's answer to a plea.
+/// The coordinator's reply to a `shrink_vote`.
 struct shrink_decision {
   enum class order : std::uint32_t { attend, keep, stay_out };
 

@@ -19,10 +19,11 @@
 
 namespace plenum::detail {
 
-/// The hub's part in a `shrink`. It invites all that ask to a rendezvous, and lets them keep the
-/// new communicator once all that live have built it; otherwise it invites them again.
+/// The coordinator's part in a `shrink`. It invites all ranks that have voted to a rendezvous. Once
+/// all that are alive have built the new communicator, it tells them to keep it. Otherwise it
+/// invites them again.
 ///
-/// That depends only on what the ranks say, so if the hub dies halfway, the next one decides alike.
+/// Decisions depend only on the votes, so if the coordinator dies, its successor decides the same.
 class shrink_coordinator {
  public:
   using sender = std::function<void(int, const frame&)>;
@@ -30,24 +31,24 @@ class shrink_coordinator {
   shrink_coordinator(const control_network& links, const secret& key, rendezvous::addresses hosts)
       : network_(links), key_(key), hosts_(std::move(hosts)) {}
 
-  void note(int rank, const shrink_vote& latest) {
+  void update(int rank, const shrink_vote& latest) {
     if (latest.reached != shrink_vote::stage::none || votes_.contains(rank))
       votes_[rank].latest = latest;
   }
 
-  /// It waits for a rank that neither asks nor is gone for the shortest timeout of those that ask.
-  void sit(const sender& send) {
+  /// Decides if it can. A live rank that has not voted gets the shortest timeout among the voters.
+  void step(const sender& send) {
     const auto has_dropped_out = [this](int rank) {
       return network_.is_gone(rank) || (is_waiting(rank) && !has_built(rank, invitation_));
     };
-    if (std::any_of(invited_.begin(), invited_.end(), has_dropped_out)) standing_.reset();
+    if (std::any_of(invited_.begin(), invited_.end(), has_dropped_out)) keep_alive_.reset();
 
     membership_id_ = next_membership();
     std::vector<int> members;
     std::uint64_t lost = 0;
     control_network::seconds timeout = control_network::seconds::max();
     for (const auto& [rank, theirs] : votes_) {
-      if (theirs.is_left_out && theirs.latest.waits()) send(rank, dismissal());
+      if (theirs.is_left_out && theirs.latest.waits()) send(rank, exclusion());
       if (!is_member(rank)) continue;
       members.push_back(rank);
       lost = std::max(lost, theirs.latest.lost);
@@ -57,7 +58,7 @@ class shrink_coordinator {
     if (members.empty()) return;
     since_ = std::min(since_, after({}));
 
-    const std::vector<int> absent = absentees(members, lost);
+    const std::vector<int> absent = missing_ranks(members, lost);
     const auto is_overdue = [&](int rank) {
       return (network_.is_silent(rank) && network_.silence_of(rank) > timeout) ||
              has_passed(since_ + timeout);
@@ -67,9 +68,9 @@ class shrink_coordinator {
     const shrink_decision answer = decide(members);
     for (const int rank : absent) {
       votes_[rank].is_left_out = true;
-      send(rank, dismissal());
+      send(rank, exclusion());
     }
-    summon(members, answer, send);
+    send_decision(members, answer, send);
   }
 
  private:
@@ -79,7 +80,7 @@ class shrink_coordinator {
     bool is_left_out = false;
   };
 
-  static frame dismissal() {
+  static frame exclusion() {
     return frame::of(frame::kind::shrink_decision,
                      shrink_decision{shrink_decision::order::stay_out});
   }
@@ -105,8 +106,9 @@ class shrink_coordinator {
            entry_of(rank).latest.membership_id == membership_id_;
   }
 
-  /// The hub knows a party only by its name, so until that is complete any rank may belong to it.
-  std::vector<int> absentees(const std::vector<int>& members, std::uint64_t lost) const {
+  /// The coordinator has only the size and hash of the survivor set. Until that many ranks have
+  /// voted or died, it must wait for every live rank.
+  std::vector<int> missing_ranks(const std::vector<int>& members, std::uint64_t lost) const {
     std::vector<int> absent;
     std::uint64_t known = members.size() + lost;
     for (int rank = 0; rank < network_.size(); ++rank) {
@@ -119,7 +121,7 @@ class shrink_coordinator {
     return known >= membership_id_.size ? std::vector<int>() : absent;
   }
 
-  /// The one that has been invited, or else one that is complete, or else any that waits.
+  /// The survivor set to serve: the one already invited, or else a complete one, or else any.
   membership_id next_membership() const {
     const auto is_in = [this](int rank) { return !network_.is_gone(rank) && !is_left_out(rank); };
     if (std::any_of(invited_.begin(), invited_.end(), is_in)) return membership_id_;
@@ -142,20 +144,22 @@ class shrink_coordinator {
     const std::uint64_t common = entry_of(members.front()).latest.invitation;
     const bool all_have_built = std::all_of(members.begin(), members.end(),
                                             [&](int rank) { return has_built(rank, common); });
-    // Only the hub that has invited them knows that none has been told to keep it.
+    // If ranks have dropped out, only the coordinator that sent the invitation can safely retry: a
+    // successor cannot know whether some rank was already told to keep the communicator.
     if (all_have_built && (common != invitation_ || members == invited_)) {
       invited_.clear();
       return {shrink_decision::order::keep};
     }
-    standing_ = std::make_shared<bool>();
-    const auto place = members.size() == 1 ? child_rendezvous<true>()
-                                           : child_rendezvous<true>::open(key_, hosts_, standing_);
+    keep_alive_ = std::make_shared<bool>();
+    const auto place = members.size() == 1
+                           ? child_rendezvous<true>()
+                           : child_rendezvous<true>::open(key_, hosts_, keep_alive_);
     invited_ = members;
     invitation_ = random_secret()[0];
     return {.size = static_cast<int>(members.size()), .invitation = invitation_, .place = place};
   }
 
-  void summon(const std::vector<int>& members, shrink_decision answer, const sender& send) {
+  void send_decision(const std::vector<int>& members, shrink_decision answer, const sender& send) {
     for (const int rank : members) {
       entry& theirs = votes_[rank];
       answer.turn = theirs.answered_turn = theirs.latest.turn;
@@ -174,7 +178,7 @@ class shrink_coordinator {
   membership_id membership_id_;
   std::uint64_t invitation_ = 0;
   std::vector<int> invited_;
-  std::shared_ptr<const void> standing_;  ///< The rendezvous waits only while this is held.
+  std::shared_ptr<const void> keep_alive_;  ///< The root server waits only while this lives.
 };
 
 }  // namespace plenum::detail

@@ -75,12 +75,12 @@ class socket_address {
   char bytes_[44] = {};
 };
 
-/// `host:port` as a user types it; an IPv6 address stands in brackets.
+/// `host:port` as a user types it. An IPv6 address is written in brackets.
 struct host_and_port {
   std::string host;
   std::uint16_t port = 0;
 
-  /// `source` names where the text came from.
+  /// `source` says where the text came from, for the error message.
   static host_and_port parse(std::string_view text, std::string_view source) {
     text = trim(text);
     const std::size_t colon = text.rfind(':');
@@ -127,14 +127,15 @@ struct host_and_port {
   }
 };
 
-/// The interface that the user has chosen, or nothing.
+/// The name of the interface that the user chose, or an empty string.
 inline std::string_view chosen_interface(const options& settings) {
   return settings.network_interface.empty() ? setting("PLENUM_INTERFACE")
                                             : trim(settings.network_interface);
 }
 
-/// How likely other hosts are to reach an interface. Containers' bridges are often listed first.
-inline int reach_of(const ifaddrs& entry) {
+/// Scores how likely other hosts are to reach an interface. The system's order is no guide, because
+/// it often lists container bridges first.
+inline int reachability_of(const ifaddrs& entry) {
   const std::string_view name = entry.ifa_name;
   if ((entry.ifa_flags & IFF_LOOPBACK) != 0) return 1;
   for (const std::string_view prefix :
@@ -144,11 +145,11 @@ inline int reach_of(const ifaddrs& entry) {
   return (entry.ifa_flags & IFF_RUNNING) != 0 ? 4 : 3;
 }
 
-/// The likeliest interface of those whose names are wanted.
+/// The interface with the best score, among those whose name `is_wanted` accepts.
 struct interface_choice {
   std::string name;  ///< Empty if there is none.
   asio::ip::address address;
-  std::string candidates;  ///< All that are up, for people to read.
+  std::string candidates;  ///< All interfaces that are up, for error messages.
 
   interface_choice(const ifaddrs* entries, const std::function<bool(std::string_view)>& is_wanted) {
     int best_score = 0;
@@ -158,10 +159,10 @@ struct interface_choice {
       const std::size_t size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
       const asio::ip::address own =
           socket_address(socket_address::native(entry->ifa_addr, size)).ip().address();
-      if (own.is_v6() && own.to_v6().is_link_local()) continue;  // means nothing elsewhere
+      if (own.is_v6() && own.to_v6().is_link_local()) continue;  // not routable
 
       candidates += concat(" ", entry->ifa_name, " (", own.to_string(), ")");
-      const int score = 2 * reach_of(*entry) + (own.is_v4() ? 1 : 0);
+      const int score = 2 * reachability_of(*entry) + (own.is_v4() ? 1 : 0);
       if (score > best_score && is_wanted(entry->ifa_name)) {
         name = entry->ifa_name;
         address = own;
@@ -177,7 +178,7 @@ inline std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list_interfaces() {
   return {entries, freeifaddrs};
 }
 
-/// The address of the interface of exactly this name, or of the likeliest one if it is empty.
+/// The address of the interface called `name`, or of the best one if `name` is empty.
 inline asio::ip::address interface_address(const ifaddrs* entries, std::string_view name) {
   const interface_choice best(entries,
                               [&](std::string_view next) { return name.empty() || name == next; });

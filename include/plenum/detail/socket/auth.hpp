@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-// How the ends of a connection show that they know a secret, which neither sends.
+// The handshake by which both ends of a connection prove that they know a key, without sending it.
 
 namespace plenum::detail {
 
@@ -15,10 +15,10 @@ inline constexpr std::string_view differing_keys =
     "PLENUM_SECRET differs, or without it ~/.plenum_key or the launcher's name for the job does; "
     "set PLENUM_SECRET to the same random text on all ranks";
 
-/// What every connection sends first. It is good for this rank and number alone.
+/// The first message on every connection. Its proof is valid only for this rank and number.
 struct auth_hello {
   std::int32_t rank = 0;
-  std::int32_t number = 0;  ///< Its meaning is the listener's to give.
+  std::int32_t number = 0;  ///< The listener's owner defines its meaning.
   std::uint64_t nonce = 0;
   std::uint64_t proof = 0;
 
@@ -30,12 +30,12 @@ struct auth_hello {
 
   bool proves(const secret& key) const { return proof == signed_as("guest", key); }
 
-  /// By which the listener shows that it is no impostor.
+  /// The listener's proof that it knows the key too.
   std::uint64_t auth_response(const secret& key) const { return signed_as("host", key); }
 
-  /// By which the guest shows that it is no recording.
-  std::uint64_t answer(const secret& key, std::uint64_t question) const {
-    return signed_as(concat("answer ", question), key);
+  /// The client's reply to a `challenge`. It proves that the hello was not replayed.
+  std::uint64_t answer(const secret& key, std::uint64_t challenge_nonce) const {
+    return signed_as(concat("answer ", challenge_nonce), key);
   }
 
  private:
@@ -44,10 +44,10 @@ struct auth_hello {
   }
 };
 
-/// What a wary listener replies to a greeting.
+/// The reply to an `auth_hello` from a listener that guards against replays.
 struct challenge {
   std::uint64_t auth_response = 0;
-  std::uint64_t question = 0;
+  std::uint64_t nonce = 0;
 };
 
 }  // namespace plenum::detail

@@ -30,8 +30,8 @@ inline void await_sockets(std::span<pollfd> sockets, deadline limit) {
 
 inline constexpr int socket_flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 
-/// What sockets belong to. Asio opens descriptors of its own with the first socket; here it does so
-/// at once, so that a shortage is an `error` like any other.
+/// The `io_context` of a set of sockets. Asio opens descriptors of its own along with the first
+/// socket. This makes it do so at once, so that running out of them throws a plenum `error`.
 class socket_context : public asio::io_context {
  public:
   socket_context() {
@@ -44,20 +44,20 @@ class socket_context : public asio::io_context {
   }
 };
 
-/// The `peer_lost` of a connection.
-class broken_line : public error {
+/// The `peer_lost` error that a broken connection throws.
+class connection_error : public error {
  public:
-  explicit broken_line(const std::string& reason, bool is_refusal = false)
+  explicit connection_error(const std::string& reason, bool is_refusal = false)
       : error(errc::peer_lost, reason), is_refusal_(is_refusal) {}
 
-  /// Whether no program of this user's listens there.
+  /// Whether the cause is that no process of this user listens at the address.
   bool is_refusal() const noexcept { return is_refusal_; }
 
  private:
   bool is_refusal_;
 };
 
-/// A stream socket that never blocks. Once it has broken or closed, its calls throw `broken_line`.
+/// A non-blocking stream socket. Once it is broken or closed, its calls throw `connection_error`.
 class connection {
  public:
   /// Takes ownership of `descriptor`.
@@ -67,29 +67,30 @@ class connection {
     if (family != AF_UNIX) socket_.set_option(asio::ip::tcp::no_delay(true));
   }
 
-  /// Starts to connect. Sends move nothing until that has succeeded.
+  /// Starts to connect. `send` returns 0 until the connection is established.
   static connection dial(socket_context& context, const socket_address& peer) {
     const int descriptor = socket(peer.family(), SOCK_STREAM | socket_flags, 0);
     if (descriptor < 0 && errno == EAFNOSUPPORT) {
-      throw broken_line("this host lacks that protocol");
+      throw connection_error("this host lacks that protocol");
     }
     if (descriptor < 0) throw_no_descriptor("open a socket");
-    connection line(context, peer.family(), descriptor);
+    connection conn(context, peer.family(), descriptor);
     const socket_address::native where = peer.to_native();
     if (connect(descriptor, where.data(), static_cast<socklen_t>(where.size())) != 0 &&
         errno != EINPROGRESS) {
-      throw broken_line(std::generic_category().message(errno), errno == ECONNREFUSED);
+      throw connection_error(std::generic_category().message(errno), errno == ECONNREFUSED);
     }
-    if (!line.is_with_my_user()) {
-      throw broken_line("another user's process listens there", true);
+    if (!conn.is_with_my_user()) {
+      throw connection_error("another user's process listens there", true);
     }
-    return line;
+    return conn;
   }
 
   int descriptor() { return socket_.native_handle(); }
   socket_address local_address() const { return socket_address(socket_.local_endpoint()); }
 
-  /// Abstract Unix sockets have no permissions. Of other sockets nothing is known.
+  /// Checks the peer's user id, because abstract Unix sockets have no file permissions. Always true
+  /// for TCP, where the user is unknown.
   bool is_with_my_user() {
     ucred peer{};
     socklen_t size = sizeof(peer);
@@ -98,7 +99,7 @@ class connection {
             peer.uid == geteuid());
   }
 
-  /// Both return how many bytes they could move at once.
+  /// Both return the number of bytes that they moved without blocking.
   std::size_t send(std::span<const std::byte> data) {
     boost::system::error_code result;
     const std::size_t moved = socket_.write_some(asio::buffer(data.data(), data.size()), result);
@@ -120,7 +121,8 @@ class connection {
     return repeat(POLLIN, limit, [&] { return (rest = rest.subspan(receive(rest))).empty(); });
   }
 
-  /// Calls `finished()` whenever the socket may be ready for `event`.
+  /// Calls `finished()` whenever the socket may be ready for `event`, until it returns true.
+  /// Returns false if `limit` passes first.
   template <class Finished>
   bool repeat(short event, deadline limit, const Finished& finished) {
     while (!finished()) {
@@ -136,8 +138,9 @@ class connection {
     if (!result || result == asio::error::would_block || result == asio::error::interrupted) {
       return moved;
     }
-    throw broken_line(result == asio::error::eof ? "the connection was closed" : result.message(),
-                      result == asio::error::connection_refused);
+    throw connection_error(
+        result == asio::error::eof ? "the connection was closed" : result.message(),
+        result == asio::error::connection_refused);
   }
 
   asio::generic::stream_protocol::socket socket_;

@@ -12,14 +12,14 @@
 
 namespace plenum::detail {
 
-/// Keeps a socket from the children of `fork`. A data loader's workers would otherwise hold it
-/// open, and hide the death of their parent. It must end before the socket is closed.
+/// Disconnects a socket in every child of `fork`. Otherwise children, such as a data loader's
+/// workers, would hold it open and hide their parent's death. Destroy it before closing the socket.
 class fork_guard {
  public:
   fork_guard() = default;
 
   explicit fork_guard(int descriptor) noexcept : descriptor_(descriptor) {
-    [[maybe_unused]] static const int installed = pthread_atfork(nullptr, nullptr, cut_all);
+    [[maybe_unused]] static const int installed = pthread_atfork(nullptr, nullptr, disconnect_all);
     if (is_armed()) guarded[descriptor_ / 64] |= bit();
   }
 
@@ -37,16 +37,17 @@ class fork_guard {
  private:
   static constexpr int words = 4096;
 
-  /// Each number stays taken, since the child may yet run the destructor that closes it.
-  static void cut_all() noexcept {
-    int stump = -1;
+  /// Replaces each socket with an unconnected one. The descriptor must stay in use, because the
+  /// child may still run the destructor that closes it.
+  static void disconnect_all() noexcept {
+    int placeholder = -1;
     for (int word = 0; word < words; ++word) {
       for (std::uint64_t bits = guarded[word]; bits != 0; bits &= bits - 1) {
-        if (stump < 0) stump = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        dup3(stump, 64 * word + std::countr_zero(bits), O_CLOEXEC);
+        if (placeholder < 0) placeholder = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        dup3(placeholder, 64 * word + std::countr_zero(bits), O_CLOEXEC);
       }
     }
-    if (stump >= 0) close(stump);
+    if (placeholder >= 0) close(placeholder);
   }
 
   bool is_armed() const noexcept { return descriptor_ >= 0 && descriptor_ < 64 * words; }

@@ -13,15 +13,15 @@
 #include <string>
 #include <string_view>
 
-// What ranks say to the root of a rendezvous, and later to each other about their health. After the
-// handshake a rank introduces itself to the root. From then on both sides send frames.
+// The messages between a rank and the root server, and later on the control network. After the
+// handshake, a rank sends the root server a `join_request`. From then on, both sides send frames.
 
 namespace plenum::detail {
 
-/// How long one side waits for what the other is known to be sending.
-inline constexpr std::chrono::seconds grace{2};
+/// How long to wait for data that the other side is known to be sending.
+inline constexpr std::chrono::seconds reply_timeout{2};
 
-struct introduction {
+struct join_request {
   static constexpr std::uint64_t this_version = 2;
 
   std::uint64_t version = this_version;
@@ -29,29 +29,30 @@ struct introduction {
   double timeout_seconds = 0;
 };
 
+/// A message: a header with its type and length, then the data.
 struct frame {
   enum class kind : std::uint32_t {
-    round,  ///< A rank's part of an all-gather, or the parts of all.
+    round,  ///< One rank's part of an all-gather, or the parts of all ranks.
     last_round,
     failure,
 
-    auth_response,  ///< Opens a link of the mesh.
-    beat,
-    departure,  ///< A rank has left, perhaps the sender.
-    death,
+    auth_response,  ///< Opens a link of the control network.
+    heartbeat,
+    departure,  ///< A rank has left in an orderly way. It may be the sender.
+    death,      ///< A rank's connection ended without a departure.
     diagnosis_request,
     diagnosis_reply,
     shrink_decision,
   };
 
-  /// Of any but the answer to a round.
+  /// The limit for every frame except the result of an all-gather.
   static constexpr std::size_t most_bytes = 12 * kibibyte;
   static_assert(sizeof(serialized_error) <= most_bytes);
 
   kind type = kind::round;
   std::string data;
 
-  /// Zero bytes at the end do not travel.
+  /// A frame with the bytes of `value`. Trailing zero bytes are not sent; `as` restores them.
   template <class T>
   static frame of(kind type, const T& value) {
     const std::string_view bytes(reinterpret_cast<const char*>(&value), sizeof(T));
@@ -74,41 +75,41 @@ struct frame {
   error failure() const { return as<serialized_error>().read(); }
 
   std::string encode() const {
-    const header ahead{type, static_cast<std::uint32_t>(data.size())};
-    return std::string(reinterpret_cast<const char*>(&ahead), sizeof(ahead)) + data;
+    const header head{type, static_cast<std::uint32_t>(data.size())};
+    return std::string(reinterpret_cast<const char*>(&head), sizeof(head)) + data;
   }
 
-  /// Takes a frame off the front of `arrived`, if all of it is there.
+  /// Removes the first frame from `arrived`, if that frame is complete.
   static std::optional<frame> decode(std::string_view& arrived) {
     if (arrived.size() < sizeof(header)) return std::nullopt;
-    const header ahead = load_as<header>(arrived.data()).within(most_bytes);
-    if (arrived.size() < sizeof(header) + ahead.bytes) return std::nullopt;
-    frame next{ahead.type, std::string(arrived.substr(sizeof(header), ahead.bytes))};
-    arrived.remove_prefix(sizeof(header) + ahead.bytes);
+    const header head = load_as<header>(arrived.data()).within(most_bytes);
+    if (arrived.size() < sizeof(header) + head.bytes) return std::nullopt;
+    frame next{head.type, std::string(arrived.substr(sizeof(header), head.bytes))};
+    arrived.remove_prefix(sizeof(header) + head.bytes);
     return next;
   }
 
-  /// False if `limit` passes first.
-  bool send(connection& line, deadline limit) const {
+  /// Returns false if `limit` passes first.
+  bool send(connection& conn, deadline limit) const {
     const std::string whole = encode();
-    return line.send_all(whole.data(), whole.size(), limit);
+    return conn.send_all(whole.data(), whole.size(), limit);
   }
 
-  /// For news, which whoever is gone need not be told.
-  void offer(connection& line, deadline limit) const noexcept {
+  /// Sends on a best-effort basis: it ignores a timeout or a peer that is gone.
+  void try_send(connection& conn, deadline limit) const noexcept {
     try {
-      send(line, limit);
+      send(conn, limit);
     } catch (const error&) {  // NOLINT(bugprone-empty-catch)
     }
   }
 
-  /// Nothing if `limit` passes first.
-  static std::optional<frame> receive(connection& line, std::size_t round_bytes, deadline limit) {
-    header ahead{};
-    if (!line.receive_all(&ahead, sizeof(ahead), limit)) return std::nullopt;
-    const std::size_t allowed = ahead.type == kind::failure ? most_bytes : round_bytes;
-    frame next{ahead.type, std::string(ahead.within(allowed).bytes, '\0')};
-    if (!line.receive_all(next.data.data(), next.data.size(), limit)) return std::nullopt;
+  /// Returns nothing if `limit` passes first.
+  static std::optional<frame> receive(connection& conn, std::size_t round_bytes, deadline limit) {
+    header head{};
+    if (!conn.receive_all(&head, sizeof(head), limit)) return std::nullopt;
+    const std::size_t allowed = head.type == kind::failure ? most_bytes : round_bytes;
+    frame next{head.type, std::string(head.within(allowed).bytes, '\0')};
+    if (!conn.receive_all(next.data.data(), next.data.size(), limit)) return std::nullopt;
     return next;
   }
 

@@ -16,13 +16,13 @@
 
 namespace plenum::detail {
 
-/// A connection for frames on which nothing blocks.
+/// Sends and receives frames without ever blocking, by buffering in both directions.
 class frame_connection {
  public:
-  explicit frame_connection(connection line) : line_(std::move(line)) {}
+  explicit frame_connection(connection conn) : conn_(std::move(conn)) {}
 
   pollfd interest() {
-    return {line_.descriptor(), static_cast<short>(unsent_.empty() ? POLLIN : POLLIN | POLLOUT), 0};
+    return {conn_.descriptor(), static_cast<short>(unsent_.empty() ? POLLIN : POLLIN | POLLOUT), 0};
   }
 
   void post(std::string_view bytes) {
@@ -30,17 +30,17 @@ class frame_connection {
     flush();
   }
 
-  /// A failure is left to `next`: the peer's last words may still be there to read.
+  /// Leaves a failure for `next` to report, because the peer's last frames may still be unread.
   void flush() {
     try {
-      if (!unsent_.empty()) unsent_.erase(0, line_.send(raw_bytes(unsent_.data(), unsent_.size())));
-    } catch (const broken_line& cause) {
+      if (!unsent_.empty()) unsent_.erase(0, conn_.send(raw_bytes(unsent_.data(), unsent_.size())));
+    } catch (const connection_error& cause) {
       unsent_.clear();
       if (!send_failure_) send_failure_ = cause;
     }
   }
 
-  /// The next frame that has arrived. Throws once there can be no more.
+  /// The next complete frame, if any. Throws once the connection has ended and all frames are read.
   std::optional<frame> next() {
     for (;;) {
       std::string_view rest = unread_;
@@ -58,18 +58,18 @@ class frame_connection {
  private:
   std::size_t receive(std::span<std::byte> room) {
     try {
-      return line_.receive(room);
-    } catch (const broken_line&) {
-      // The system gives the reason only once.
-      if (send_failure_) throw broken_line(*send_failure_);
+      return conn_.receive(room);
+    } catch (const connection_error&) {
+      // The kernel reports a socket's error only once, and `flush` may have consumed it.
+      if (send_failure_) throw connection_error(*send_failure_);
       throw;
     }
   }
 
-  connection line_;
+  connection conn_;
   std::string unsent_;
   std::string unread_;
-  std::optional<broken_line> send_failure_;
+  std::optional<connection_error> send_failure_;
 };
 
 }  // namespace plenum::detail

@@ -28,37 +28,38 @@
 
 namespace plenum::detail {
 
-/// What a `listener` asks of a connection.
-struct house_rules {
-  /// Whether a greeting is not enough. Where anyone could have listened first, one may be replayed.
-  bool challenges = false;
-  std::chrono::duration<double> patience = std::chrono::seconds(10);
+/// How a `listener` authenticates connections.
+struct listener_policy {
+  /// Whether a client must also answer a challenge. This is needed at a well-known address, where
+  /// another program could have listened earlier and recorded a hello.
+  bool uses_challenge = false;
+  std::chrono::duration<double> auth_timeout = std::chrono::seconds(10);
 
-  /// Is shown each greeting that does not prove the secret, before its connection is dropped.
+  /// Called with each hello that has the wrong key, before its connection is dropped.
   std::function<void(const auth_hello&)> on_wrong_key = {};
 };
 
-/// A listener that lets in only those who know a secret. Others are dropped without an answer.
+/// A listening socket that accepts only clients that know a key. It drops others without a reply.
 class listener {
  public:
-  /// Of the connections that have shown nothing yet: a process holds so many, and beyond them a few
-  /// for each listener. The oldest makes way.
-  static constexpr std::size_t most_strangers = 128;
-  static constexpr std::size_t few_strangers = 8;
+  /// Limits on connections that have not sent a hello yet. All listeners of a process share the
+  /// first, and each may keep the second regardless. The oldest connection is dropped first.
+  static constexpr std::size_t most_unauthenticated = 128;
+  static constexpr std::size_t reserved_unauthenticated = 8;
 
   struct accepted {
-    connection line;
-    auth_hello said = {};
+    connection conn;
+    auth_hello hello = {};
   };
 
-  /// An unspecified IPv6 address takes IPv4 as well.
+  /// The unspecified IPv6 address accepts IPv4 connections too.
   listener(socket_context& context, const socket_address& where, const secret& key,
-           house_rules rules = {})
+           listener_policy policy = {})
       : context_(context),
         acceptor_(context),
         family_(where.family()),
         key_(key),
-        rules_(std::move(rules)) {
+        policy_(std::move(policy)) {
     const int descriptor = socket(family_, SOCK_STREAM | socket_flags, 0);
     if (descriptor < 0) throw_no_descriptor("open a socket");
     acceptor_.assign({family_, 0}, descriptor);
@@ -76,9 +77,9 @@ class listener {
 
   listener(const listener&) = delete;
   listener& operator=(const listener&) = delete;
-  ~listener() { all_strangers -= counted_; }
+  ~listener() { unauthenticated_in_process -= counted_; }
 
-  /// Listens on every address of this host.
+  /// The address that stands for all of this host's addresses.
   static socket_address everywhere(std::uint16_t port) {
     const int probe = socket(AF_INET6, SOCK_STREAM | socket_flags, 0);
     if (probe < 0 && errno == EAFNOSUPPORT) return {asio::ip::address_v4::any(), port};
@@ -86,101 +87,105 @@ class listener {
     return {asio::ip::address_v6::any(), port};
   }
 
-  /// Any free port at an IP address, or at all if that is empty.
+  /// Any free port at the IP address `host`, or at all addresses if `host` is empty.
   static socket_address any_port_of(const std::string& host) {
     return host.empty() ? everywhere(0) : socket_address(asio::ip::make_address(host), 0);
   }
 
   socket_address address() const { return socket_address(acceptor_.local_endpoint()); }
 
-  /// The next connection that has shown the secret, if there is one. It does not block.
-  std::optional<accepted> admit() {
-    for (queue* const waiting : {&challenged_, &strangers_}) {
+  /// The next authenticated connection, if there is one. It does not block.
+  std::optional<accepted> try_accept() {
+    for (queue* const waiting : {&challenged_, &unauthenticated_}) {
       for (auto next = waiting->begin(); next != waiting->end();) {
-        if (std::optional<accepted> known = examine(*waiting, next++)) return known;
+        if (std::optional<accepted> result = authenticate(*waiting, next++)) return result;
       }
     }
-    for (std::size_t turn = 0; make_way(), turn < most_strangers && accept(); ++turn) {
-      if (auto known = examine(strangers_, std::prev(strangers_.end()))) return known;
+    for (std::size_t turn = 0; drop_oldest(), turn < most_unauthenticated && accept(); ++turn) {
+      if (auto result = authenticate(unauthenticated_, std::prev(unauthenticated_.end())))
+        return result;
     }
     return std::nullopt;
   }
 
-  /// Adds the sockets whose readiness `admit` waits for.
+  /// Appends the sockets to poll before the next `try_accept`.
   void watch(std::vector<pollfd>& sockets) {
     sockets.push_back({acceptor_.native_handle(), POLLIN, 0});
-    for (queue* const waiting : {&challenged_, &strangers_}) {
-      for (visitor& next : *waiting) sockets.push_back({next.line.descriptor(), POLLIN, 0});
+    for (queue* const waiting : {&challenged_, &unauthenticated_}) {
+      for (pending& next : *waiting) sockets.push_back({next.conn.descriptor(), POLLIN, 0});
     }
   }
 
  private:
-  struct visitor : accepted {
+  struct pending : accepted {
     deadline limit;
-    std::size_t heard = 0;
-    std::uint64_t question = 0;
+    std::size_t received = 0;
+    std::uint64_t nonce = 0;
     std::uint64_t answer = 0;
 
     /// Whether all of `value` has arrived.
     template <class T>
     bool receive(T& value) {
-      heard += line.receive(raw_bytes(&value).subspan(heard));
-      return heard == sizeof(T);
+      received += conn.receive(raw_bytes(&value).subspan(received));
+      return received == sizeof(T);
     }
   };
 
-  using queue = std::list<visitor>;
+  using queue = std::list<pending>;
 
-  void make_way() {
-    const std::size_t elsewhere = all_strangers - counted_;
-    while (strangers_.size() > few_strangers && strangers_.size() + elsewhere > most_strangers) {
-      strangers_.pop_front();
+  void drop_oldest() {
+    const std::size_t elsewhere = unauthenticated_in_process - counted_;
+    while (unauthenticated_.size() > reserved_unauthenticated &&
+           unauthenticated_.size() + elsewhere > most_unauthenticated) {
+      unauthenticated_.pop_front();
     }
-    all_strangers += strangers_.size() - counted_;
-    counted_ = strangers_.size();
+    unauthenticated_in_process += unauthenticated_.size() - counted_;
+    counted_ = unauthenticated_.size();
   }
 
   bool accept() {
-    // Without a descriptor to spare, `accept4` fails even if nobody is there.
-    pollfd knock{acceptor_.native_handle(), POLLIN, 0};
-    if (poll(&knock, 1, 0) <= 0) return false;
-    const int descriptor = accept4(knock.fd, nullptr, nullptr, socket_flags);
+    // With no descriptor left, `accept4` fails even if no connection is pending, so poll first.
+    pollfd ready{acceptor_.native_handle(), POLLIN, 0};
+    if (poll(&ready, 1, 0) <= 0) return false;
+    const int descriptor = accept4(ready.fd, nullptr, nullptr, socket_flags);
     if (descriptor < 0 && (errno == EMFILE || errno == ENFILE)) {
-      queue& crowd = strangers_.size() > few_strangers ? strangers_ : challenged_;
-      if (crowd.size() <= few_strangers) throw_no_descriptor("open a socket");
-      crowd.pop_front();
+      queue& victims =
+          unauthenticated_.size() > reserved_unauthenticated ? unauthenticated_ : challenged_;
+      if (victims.size() <= reserved_unauthenticated) throw_no_descriptor("open a socket");
+      victims.pop_front();
     }
     if (descriptor < 0) return false;
-    strangers_.push_back({{connection(context_, family_, descriptor)}, after(rules_.patience)});
+    unauthenticated_.push_back(
+        {{connection(context_, family_, descriptor)}, after(policy_.auth_timeout)});
     return true;
   }
 
-  std::optional<accepted> examine(queue& waiting, queue::iterator next) {
+  std::optional<accepted> authenticate(queue& waiting, queue::iterator next) {
     const bool is_challenged = &waiting == &challenged_;
-    std::optional<accepted> known;
+    std::optional<accepted> result;
     try {
-      if (!(is_challenged ? next->receive(next->answer) : next->receive(next->said))) {
-        if (!has_passed(next->limit) && next->line.is_with_my_user()) return std::nullopt;
-      } else if (is_challenged ? next->answer == next->said.answer(key_, next->question)
-                               : next->said.proves(key_) && next->line.is_with_my_user()) {
-        if (rules_.challenges && !is_challenged) return put_question(next);
-        known.emplace(std::move(*next));
-      } else if (!is_challenged && rules_.on_wrong_key && next->line.is_with_my_user()) {
-        rules_.on_wrong_key(next->said);
+      if (!(is_challenged ? next->receive(next->answer) : next->receive(next->hello))) {
+        if (!has_passed(next->limit) && next->conn.is_with_my_user()) return std::nullopt;
+      } else if (is_challenged ? next->answer == next->hello.answer(key_, next->nonce)
+                               : next->hello.proves(key_) && next->conn.is_with_my_user()) {
+        if (policy_.uses_challenge && !is_challenged) return send_challenge(next);
+        result.emplace(std::move(*next));
+      } else if (!is_challenged && policy_.on_wrong_key && next->conn.is_with_my_user()) {
+        policy_.on_wrong_key(next->hello);
       }
-    } catch (const error&) {  // NOLINT(bugprone-empty-catch): it hung up, and is dropped.
+    } catch (const error&) {  // NOLINT(bugprone-empty-catch): the client hung up.
     }
     waiting.erase(next);
-    return known;
+    return result;
   }
 
-  std::nullopt_t put_question(queue::iterator next) {
-    next->heard = 0;
-    next->question = random_secret()[0];
-    const challenge reply{next->said.auth_response(key_), next->question};
-    next->line.send(raw_bytes(&reply));  // a new socket has room for it
+  std::nullopt_t send_challenge(queue::iterator next) {
+    next->received = 0;
+    next->nonce = random_secret()[0];
+    const challenge reply{next->hello.auth_response(key_), next->nonce};
+    next->conn.send(raw_bytes(&reply));  // fits a new socket's buffer
     if (std::cmp_greater_equal(challenged_.size(), most_ranks)) challenged_.pop_front();
-    challenged_.splice(challenged_.end(), strangers_, next);
+    challenged_.splice(challenged_.end(), unauthenticated_, next);
     return std::nullopt;
   }
 
@@ -189,24 +194,24 @@ class listener {
   fork_guard guard_;
   int family_;
   secret key_;
-  house_rules rules_;
-  static inline std::atomic<std::size_t> all_strangers = 0;
-  std::size_t counted_ = 0;  ///< This listener's part of them.
-  queue strangers_;
+  listener_policy policy_;
+  static inline std::atomic<std::size_t> unauthenticated_in_process = 0;
+  std::size_t counted_ = 0;  ///< This listener's share of that count.
+  queue unauthenticated_;
   queue challenged_;
 };
 
-/// A guest's side of a challenge. False if `limit` passes first; throws if the listener hangs up,
-/// or does not know the secret.
-inline bool pass_challenge(connection& line, const auth_hello& hello, const secret& key,
-                           deadline limit) {
+/// Answers a listener's challenge. Returns false if `limit` passes first. Throws if the listener
+/// hangs up or does not know the key.
+inline bool answer_challenge(connection& conn, const auth_hello& hello, const secret& key,
+                             deadline limit) {
   challenge reply;
-  if (!line.receive_all(&reply, sizeof(reply), limit)) return false;
+  if (!conn.receive_all(&reply, sizeof(reply), limit)) return false;
   if (reply.auth_response != hello.auth_response(key)) {
     throw error(errc::peer_lost, "another program listens there");
   }
-  const std::uint64_t answer = hello.answer(key, reply.question);
-  return line.send_all(&answer, sizeof(answer), limit);
+  const std::uint64_t answer = hello.answer(key, reply.nonce);
+  return conn.send_all(&answer, sizeof(answer), limit);
 }
 
 }  // namespace plenum::detail

@@ -4,7 +4,7 @@
 
 namespace plenum::detail {
 
-/// What a timeline shows.
+/// The kind of an event on a `timeline`.
 enum class activity : std::uint8_t { call, wait, reduce, copy, send, receive, instruction };
 
 }  // namespace plenum::detail

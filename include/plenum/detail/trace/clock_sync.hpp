@@ -8,10 +8,10 @@
 
 namespace plenum::detail {
 
-/// What takes this rank's `clock` to that of rank 0. All ranks ask together.
+/// The offset to add to this rank's `clock` to get rank 0's. Collective.
 ///
-/// No rank leaves a round before all have entered it, which bounds the offset on both sides. Ranks
-/// of one machine share a clock, so it is 0 if the bounds allow.
+/// No rank leaves an all-gather before all have entered it, which bounds the offset on both sides.
+/// Ranks on one machine share a clock, so the result is 0 whenever the bounds allow that.
 [[gnu::cold]] inline std::int64_t clock_offset(rendezvous& ranks, std::int64_t (*clock)()) {
   constexpr int rounds = 12;
   std::int64_t least = std::numeric_limits<std::int64_t>::min();

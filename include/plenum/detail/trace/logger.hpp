@@ -10,7 +10,7 @@
 
 namespace plenum::detail {
 
-/// What one rank writes to standard error, if `PLENUM_LOG` asks for it.
+/// Writes one rank's log to standard error, at the level that `PLENUM_LOG` sets.
 class logger {
  public:
   enum class level { off, setup, calls };
@@ -30,7 +30,7 @@ class logger {
 
   bool shows(level least) const noexcept { return level_ >= least; }
 
-  /// All lines go out in one piece, so that ranks do not mix them.
+  /// Writes all lines with one call, so that the output of different ranks does not interleave.
   [[gnu::cold]] void write(std::string_view text) const {
     if (!shows(level::setup)) return;
     const std::string lines = prefix_lines(concat("plenum[", rank_, "] "), text);

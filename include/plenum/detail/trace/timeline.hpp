@@ -51,8 +51,8 @@ struct trace_settings {
   }
 };
 
-/// What one rank has done, as far as its buffer reaches. Any thread may add to it. It goes into the
-/// trace when the rank ends, or its process exits.
+/// A fixed-size buffer of one rank's events, to which any thread may add. It is written to the
+/// trace file when the rank is destroyed or its process exits.
 class timeline {
  public:
   struct event {
@@ -61,14 +61,14 @@ class timeline {
     std::uint64_t amount = 0;  ///< Bytes, or the number of an instruction.
     std::int64_t begin = 0;
     std::int64_t end = 0;
-    int track = 0;  ///< A host thread, or from `first_warp` on a warp of a block.
+    int track = 0;  ///< A host thread's id, or `first_warp` + 32 * block + warp.
     signature call = {};
     call_site site = {};
   };
 
   static constexpr int first_warp = 1 << 24;
 
-  /// `id` tells it from all others in the file.
+  /// `id` must be unique among the timelines of the trace file.
   [[gnu::cold]] timeline(const trace_settings& asked, int id, std::string title)
       : file_(asked.path),
         id_(id),
@@ -91,7 +91,7 @@ class timeline {
 
   std::size_t capacity() const noexcept { return capacity_; }
 
-  /// What takes this rank's clock to that of the trace.
+  /// Sets the offset from this rank's clock to the trace's clock.
   void set_offset(std::int64_t nanoseconds) noexcept { offset_ = nanoseconds; }
 
   void add(const event& done) noexcept {
@@ -100,7 +100,7 @@ class timeline {
     std::construct_at(events_ + size_++, done);
   }
 
-  /// Adds what the calling thread has just done.
+  /// Adds an event of the calling thread that ends now.
   [[gnu::noinline]] void end(activity what, int peer, std::uint64_t bytes, std::int64_t begin,
                              const signature* call = nullptr,
                              call_site site = call_site()) noexcept {
@@ -108,6 +108,7 @@ class timeline {
     add({what, peer, bytes, begin, now(), thread, call == nullptr ? signature() : *call, site});
   }
 
+  /// Counts events that were lost elsewhere, from the time `since` on.
   void drop(std::uint64_t count, std::int64_t since) noexcept {
     const std::scoped_lock lock(mutex_);
     if (count != 0) drop_locked(count, since);
@@ -124,7 +125,7 @@ class timeline {
     return concat(ns < 0 ? "-" : "", size / 1000, ".", concat(1000 + size % 1000).substr(1));
   }
 
-  /// A JSON string. Names of hosts and files need not be UTF-8, so they keep only ASCII.
+  /// A JSON string. Host and file names need not be UTF-8, so anything but ASCII becomes `?`.
   static std::string quoted(std::string_view text) {
     std::string json = "\"";
     for (const char next : text) {
@@ -163,7 +164,7 @@ class timeline {
       return item("X", name, done.track,
                   concat(start, ",\"dur\":", microseconds(done.end - done.begin)));
     }
-    // Transfers overlap, which the slices of one track may not.
+    // Transfers overlap, which complete ("X") events on one track must not, so use async events.
     const std::string pair = concat(R"("cat":"network","id2":{"local":")", number, "\"},");
     return item("b", name, done.track, pair + start) +
            item("e", name, done.track, pair + time_of(done.end));
@@ -194,7 +195,7 @@ class timeline {
             concat(time_of(dropped_since_), R"(,"s":"p")"));
       }
       file_.append(std::move(items));
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): nobody is left to tell.
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): no caller could act on it.
     }
     size_ = 0;
     dropped_ = 0;
@@ -214,24 +215,27 @@ class timeline {
   exit_hook at_exit_{[this] { write(); }};
 };
 
-/// Shows its own lifetime on a timeline, if there is one.
+/// Records its own lifetime as an event, unless the timeline is null.
 class traced {
  public:
-  traced(timeline* line, activity what, std::uint64_t bytes = 0) noexcept
-      : line_(line), what_(what), bytes_(bytes), begin_(line == nullptr ? 0 : timeline::now()) {}
+  traced(timeline* target, activity what, std::uint64_t bytes = 0) noexcept
+      : target_(target),
+        what_(what),
+        bytes_(bytes),
+        begin_(target == nullptr ? 0 : timeline::now()) {}
   traced(const traced&) = delete;
   traced& operator=(const traced&) = delete;
 
   ~traced() {
-    if (line_ != nullptr) [[unlikely]] {
-      line_->end(what_, peer, bytes_, begin_);
+    if (target_ != nullptr) [[unlikely]] {
+      target_->end(what_, peer, bytes_, begin_);
     }
   }
 
   int peer = -1;
 
  private:
-  timeline* line_;
+  timeline* target_;
   activity what_;
   std::uint64_t bytes_;
   std::int64_t begin_;

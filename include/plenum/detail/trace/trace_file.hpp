@@ -15,8 +15,8 @@
 
 namespace plenum::detail {
 
-/// A JSON list in a file, to which the ranks of any processes add, and which is whole in between.
-/// It is begun anew when no process that has opened it is left.
+/// A JSON array in a file, to which ranks of any process append. The file is valid JSON between
+/// appends. It is truncated when it is opened while no other process is using it.
 class trace_file {
  public:
   explicit trace_file(const std::string& path)
@@ -30,7 +30,7 @@ class trace_file {
                              std::generic_category().message(cause),
                              "); name a file in a folder that exists");
     }
-    // A copy holds the lock for the process, whose next communicator is to add to the file.
+    // A leaked duplicate keeps the lock, so that this process's next communicator appends too.
     static std::atomic<pid_t> holder = 0;
     if (holder.exchange(getpid()) != getpid()) fcntl(descriptor_, F_DUPFD_CLOEXEC, 0);
   }
@@ -39,7 +39,7 @@ class trace_file {
   trace_file& operator=(const trace_file&) = delete;
   ~trace_file() { close(descriptor_); }
 
-  /// Each of `items` begins with a comma. If the disk is full, the file stays as it was.
+  /// Each item in `items` must begin with a comma. If the disk is full, the file stays as it was.
   void append(std::string items) const {
     struct stat found{};
     if (!lock(writer, F_WRLCK, F_OFD_SETLKW) || fstat(descriptor_, &found) != 0) return;
@@ -50,7 +50,7 @@ class trace_file {
   }
 
  private:
-  // The bytes that are locked.
+  // Offsets of the two lock bytes: all users share the first, and an appender holds the second.
   static constexpr off_t users = 0;
   static constexpr off_t writer = 1;
 

@@ -22,7 +22,7 @@ PLENUM_HOST_DEVICE constexpr std::size_t round_up(std::size_t value, std::size_t
   return ceil_div(value, multiple) * multiple;
 }
 
-/// `std::min`, which kernels cannot call.
+/// Replaces `std::min`, which kernels cannot call.
 PLENUM_HOST_DEVICE constexpr std::size_t lesser(std::size_t a, std::size_t b) {
   return b < a ? b : a;
 }
@@ -77,7 +77,7 @@ PLENUM_HOST_DEVICE void store_as(void* to, const T& value) {
   std::memcpy(to, static_cast<const void*>(&value), sizeof(T));
 }
 
-/// A `T` as the widest words that its alignment allows. nvcc would copy memory byte by byte.
+/// A `T` as the widest words that its alignment allows. Otherwise nvcc copies it byte by byte.
 template <class T>
 struct alignas(T) [[gnu::may_alias]] words_of {
   using word = unsigned_of<alignof(T)>;

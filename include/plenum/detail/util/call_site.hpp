@@ -11,17 +11,17 @@ concept source_position = requires(const T& where) {
   { where.line() } -> std::convertible_to<int>;
 };
 
-/// Where a call stands in its caller's source.
+/// The file and line of a call in the user's source.
 class call_site {
  public:
-  /// Nowhere that is known.
+  /// An unknown location.
   call_site() = default;
 
   template <source_position Position>
   constexpr explicit call_site(const Position& where)
       : file_(where.file_name()), line_(static_cast<int>(where.line())) {}
 
-  /// As a default argument, the place of the call that lacks it.
+  /// As a default argument, this gives the caller's location.
   static constexpr call_site here(const char* file = __builtin_FILE(),
                                   int line = __builtin_LINE()) noexcept {
     call_site site;
@@ -38,8 +38,8 @@ class call_site {
   int line_ = 0;
 };
 
-/// A root or a peer: an `int` that notes where it was passed, since no default argument can follow
-/// a pack.
+/// A root or peer argument: an `int` that also records the call site. A default argument cannot do
+/// that, because none can follow a parameter pack.
 struct rank_number {
   // NOLINTNEXTLINE(*-explicit-*)
   constexpr rank_number(int number, call_site where = call_site::here()) noexcept

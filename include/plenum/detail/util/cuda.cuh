@@ -15,12 +15,12 @@ namespace plenum::detail {
                                  cudaGetErrorName(result), ")"));
 }
 
-/// Throws if `result` is a failure, which it also takes out of `cudaGetLastError`.
+/// Throws if `result` is a failure, after clearing it from `cudaGetLastError`.
 inline void check(cudaError_t result, std::string_view doing) {
   if (result != cudaSuccess) throw_cuda(result, doing);
 }
 
-/// For clean-up, where nobody could act on a failure and the user must not find it later.
+/// Discards a failure during clean-up, so that the user's `cudaGetLastError` does not see it.
 inline void ignore(cudaError_t result) noexcept {
   if (result != cudaSuccess) cudaGetLastError();
 }

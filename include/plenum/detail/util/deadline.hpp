@@ -5,7 +5,7 @@
 
 namespace plenum::detail {
 
-/// In seconds as a `double`, so that no timeout overflows it.
+/// A point in time. It counts seconds in a `double`, so that no timeout can overflow it.
 using deadline = std::chrono::time_point<std::chrono::steady_clock, std::chrono::duration<double>>;
 
 inline deadline after(std::chrono::duration<double> timeout) {
@@ -14,7 +14,8 @@ inline deadline after(std::chrono::duration<double> timeout) {
 
 inline bool has_passed(deadline limit) { return std::chrono::steady_clock::now() >= limit; }
 
-/// For a thread that nothing can wake, and so polls: the longer it has been idle, the less often.
+/// Backoff for a polling thread that has been idle since `began`: it yields at first, then sleeps
+/// for longer and longer.
 inline void rest_since(deadline began) {
   using namespace std::chrono_literals;
   const std::chrono::duration<double> idle = after({}) - began;
@@ -22,7 +23,8 @@ inline void rest_since(deadline began) {
   std::this_thread::sleep_for(idle < 32ms ? idle / 64 : 500us);
 }
 
-/// Naps until `happened()`, and returns false if `limit` passes first. For waits off the fast path.
+/// Polls `happened()` with short sleeps, and returns false if `limit` passes first. Not for the
+/// fast path.
 template <class Condition>
 bool nap_until(deadline limit, const Condition& happened) {
   while (!happened()) {

@@ -10,60 +10,60 @@
 
 namespace plenum::detail {
 
-/// Does something if the process calls `exit` while this lives. The newest goes first.
+/// Runs an action if the process calls `exit` while this object lives. The newest hook runs first.
 class exit_hook {
  public:
   explicit exit_hook(std::function<void()> action) : action_(std::move(action)) {
     [[maybe_unused]] static const int installed = std::atexit(run_all);
-    const std::scoped_lock lock(home_.mutex);
-    next_ = std::exchange(home_.first, this);
+    const std::scoped_lock lock(list_.mutex);
+    next_ = std::exchange(list_.first, this);
   }
 
-  /// Makes the hooks run before any static object that exists now is destroyed. Otherwise those
-  /// that are younger than the first hook go before them.
+  /// Makes the hooks run before the destructor of any static object that exists now. Otherwise
+  /// statics that were constructed after the first hook are destroyed before the hooks run.
   static void precede_all_statics() noexcept { std::atexit(run_all); }
 
   exit_hook(const exit_hook&) = delete;
   exit_hook& operator=(const exit_hook&) = delete;
 
   ~exit_hook() {
-    const std::scoped_lock lock(home_.mutex);
+    const std::scoped_lock lock(list_.mutex);
     *link_to(this) = next_;
   }
 
  private:
-  struct window_table {
-    window_table* parents;  ///< Those of the process that forked this one are not to run here.
+  struct hook_list {
+    hook_list* inherited;  ///< The list inherited through `fork`, whose hooks must not run here.
     pid_t process = getpid();
     std::mutex mutex = {};
     exit_hook* first = nullptr;
   };
 
-  /// It is never destroyed, so that hooks may outlast the statics.
-  static window_table& of_this_process() {
-    static std::atomic<window_table*> newest = nullptr;
-    for (window_table* found = newest;;) {
+  /// The list is never destroyed, so that a hook may outlive static objects.
+  static hook_list& of_this_process() {
+    static std::atomic<hook_list*> newest = nullptr;
+    for (hook_list* found = newest;;) {
       if (found != nullptr && found->process == getpid()) return *found;
-      auto* const made = new window_table{found};
+      auto* const made = new hook_list{found};
       if (newest.compare_exchange_strong(found, made)) return *made;
       delete made;
     }
   }
 
   static void run_all() {
-    window_table& home = of_this_process();
-    const std::scoped_lock lock(home.mutex);
-    for (const exit_hook* hook = home.first; hook != nullptr; hook = hook->next_) hook->action_();
+    hook_list& list = of_this_process();
+    const std::scoped_lock lock(list.mutex);
+    for (const exit_hook* hook = list.first; hook != nullptr; hook = hook->next_) hook->action_();
   }
 
   exit_hook** link_to(const exit_hook* hook) const {
-    exit_hook** link = &home_.first;
+    exit_hook** link = &list_.first;
     while (*link != hook) link = &(*link)->next_;
     return link;
   }
 
   std::function<void()> action_;
-  window_table& home_ = of_this_process();
+  hook_list& list_ = of_this_process();
   exit_hook* next_ = nullptr;
 };
 

@@ -13,7 +13,7 @@
 
 namespace plenum::detail {
 
-/// A user's file, which a refusal calls `title`. It stops reading once it has over `most_bytes`.
+/// Reads a user's file, and stops once it has more than `most_bytes`. Errors call it `title`.
 [[gnu::cold]] inline std::string read_file(const std::string& path, std::size_t most_bytes,
                                            std::string_view title) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),

@@ -9,12 +9,12 @@
 #include <memory>
 #include <utility>
 
-// A child of `fork` has neither a rank's threads nor the memory that it shares with other
-// processes. So it must neither use nor destroy what its parent has made.
+// A child of `fork` inherits neither a rank's threads nor the memory that the rank shares with
+// other processes. So it must not use or destroy objects that its parent created.
 
 namespace plenum::detail {
 
-/// Remembers the process that has made an object. Asking costs no system call.
+/// Remembers which process created an object. Checking that costs no system call.
 class owning_process {
  public:
   bool is_current() const noexcept { return owner_ == current; }
@@ -26,7 +26,7 @@ class owning_process {
   }
 
  private:
-  /// A type of its own, so that a loop that stores integers need not read it again.
+  /// A distinct type cannot alias `int`, so a loop that stores integers need not reload it.
   enum class process_id : pid_t {};
 
   static process_id follow_forks() noexcept {
@@ -44,7 +44,7 @@ class owning_process {
   process_id owner_ = current;
 };
 
-/// The same object, which a child of `fork` leaves alone where it would destroy it.
+/// A pointer to the same object, which a child of `fork` leaks instead of destroying.
 template <class T>
 std::shared_ptr<T> kept_from_children(std::shared_ptr<T> object) {
   T* const address = object.get();

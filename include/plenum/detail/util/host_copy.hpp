@@ -7,11 +7,11 @@
 
 namespace plenum::detail {
 
-/// Copies payload on the host. No bytes need no addresses.
+/// Copies payload on the host. The pointers may be null if `bytes` is 0.
 ///
-/// On AMD's Zen 3 and 4, `memcpy` has a fifteenth of its speed where `to` lies 1 to 31 bytes
-/// further into its page than `from`, as a long block from `malloc` does beside shared memory. So
-/// such a copy goes line by line.
+/// On AMD Zen 3 and 4, `memcpy` is 15 times slower if `to` lies 1 to 31 bytes further into its page
+/// than `from`. That is typical of copies between a large `malloc` block and shared memory, so such
+/// a copy goes one cache line at a time.
 inline void host_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   const std::size_t lead = (address_of(to) - address_of(from)) % (4 * kibibyte);
   const std::size_t by_lines = lead != 0 && lead < 32 ? bytes - bytes % cache_line : 0;

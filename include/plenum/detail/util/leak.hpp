@@ -5,7 +5,7 @@
 
 namespace plenum::detail {
 
-/// Keeps things for good, because a stream may still be using them.
+/// Never destroys its arguments. For resources that a stream or MPI may still be using.
 template <class... Things>
 void leak(Things... things) noexcept {
   // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks, bugprone-unused-raii)

@@ -9,11 +9,11 @@ namespace plenum::detail {
 
 /// Holds a value that other threads of the process may copy, through a handle of plain bytes.
 ///
-/// A pointer would not do: after a failure, the owner may be gone before a peer has followed it. A
-/// handle stays safe to use for good, and gives nothing once this has been destroyed.
+/// A pointer would be unsafe: after a failure, the owner may be destroyed before a peer reads it. A
+/// handle is always safe to use, and yields nothing once the owner has been destroyed.
 template <class T>
 class offered {
-  /// Slots are reused and never freed. The version tells one use from the next.
+  /// Slots are reused and never freed. `version` distinguishes successive uses.
   struct slot {
     std::mutex mutex;
     std::uint64_t version = 0;

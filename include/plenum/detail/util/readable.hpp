@@ -13,8 +13,7 @@
 
 namespace plenum::detail {
 
-/// Whether the CPU can read at `address`. It cannot in GPU memory, which a span's type does not
-/// show. This needs no CUDA.
+/// Whether the CPU can read `address`. This detects a span of GPU memory without calling CUDA.
 inline bool is_readable(const void* address) {
   // CUDA reserves addresses in aligned ranges of 2 MiB or more, so one answer holds for a range.
   constexpr std::size_t remembered = 16;
@@ -22,7 +21,7 @@ inline bool is_readable(const void* address) {
   const std::uintptr_t range = address_of(address) / (2 * mebibyte) + 1;
   if (readable_ranges[range % remembered] == range) return true;
 
-  // The kernel reads the signal mask before it rejects the request, and so changes nothing.
+  // Linux reads the signal mask before it rejects the invalid request, so this only probes.
   constexpr std::size_t mask_bytes = 8;
   constexpr int no_such_request = -1;
   syscall(SYS_rt_sigprocmask, no_such_request, address_of(address) / mask_bytes * mask_bytes,
@@ -32,11 +31,11 @@ inline bool is_readable(const void* address) {
   return true;
 }
 
-/// Refuses `count` things at `data`, unless the CPU can read them.
+/// Throws `invalid_argument` unless `count` is 0 or the CPU can read `data`.
 inline void require_readable(const void* data, std::size_t count, std::string_view role,
-                             std::string_view way_out) {
+                             std::string_view remedy) {
   if (count != 0 && !is_readable(data)) [[unlikely]] {
-    throw_invalid_argument("the ", role, " is not in host memory; ", way_out);
+    throw_invalid_argument("the ", role, " is not in host memory; ", remedy);
   }
 }
 

@@ -12,7 +12,7 @@
 
 namespace plenum::detail {
 
-/// What the ranks of a job know, and strangers do not.
+/// A 128-bit key that only the ranks of a job know.
 using secret = std::array<std::uint64_t, 2>;
 
 inline secret random_secret() {
@@ -21,22 +21,22 @@ inline secret random_secret() {
   return drawn;
 }
 
-/// SipHash-2-4, by Aumasson and Bernstein: only who has `key` can compute it, and it does not give
-/// the key away.
+/// A message authentication code: SipHash-2-4, by Aumasson and Bernstein. Computing it requires
+/// `key`, and the result does not reveal `key`.
 inline std::uint64_t sign(const secret& key, std::string_view text) {
   std::uint64_t v[] = {key[0] ^ 0x736f6d6570736575U, key[1] ^ 0x646f72616e646f6dU,
                        key[0] ^ 0x6c7967656e657261U, key[1] ^ 0x7465646279746573U};
-  const auto stir = [&v](int sum, int other, int turn) {
+  const auto add_rotate_xor = [&v](int sum, int other, int bits) {
     v[sum] += v[other];
-    v[other] = std::rotl(v[other], turn) ^ v[sum];
+    v[other] = std::rotl(v[other], bits) ^ v[sum];
   };
   const auto mix = [&](int rounds) {
     for (; rounds > 0; --rounds) {
-      stir(0, 1, 13);
-      stir(2, 3, 16);
+      add_rotate_xor(0, 1, 13);
+      add_rotate_xor(2, 3, 16);
       v[0] = std::rotl(v[0], 32);
-      stir(2, 1, 17);
-      stir(0, 3, 21);
+      add_rotate_xor(2, 1, 17);
+      add_rotate_xor(0, 3, 21);
       v[2] = std::rotl(v[2], 32);
     }
   };
@@ -55,13 +55,12 @@ inline std::uint64_t sign(const secret& key, std::string_view text) {
   return v[0] ^ v[1] ^ v[2] ^ v[3];
 }
 
-/// A key for one `purpose`, which opens no other door.
+/// Derives a key that is valid for one `purpose` only.
 inline secret derive(const secret& key, std::string_view purpose) {
   return {sign(key, concat("1 ", purpose)), sign(key, concat("2 ", purpose))};
 }
 
-/// A new key for all who have `key`, which one of them makes by telling the others a random
-/// `nonce`.
+/// Derives a fresh key. Ranks that share `key` agree on one by sending only the random `nonce`.
 inline secret derive(const secret& key, const secret& nonce) {
   return derive(key, concat("nonce ", nonce[0], " ", nonce[1]));
 }

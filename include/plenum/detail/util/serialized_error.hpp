@@ -10,7 +10,7 @@
 
 namespace plenum::detail {
 
-/// An error as plain bytes. Long texts and long lists of ranks are cut short.
+/// An error as plain bytes, for shared memory or a socket. Long texts and rank lists are truncated.
 struct serialized_error {
   errc code;
   std::uint32_t blamed_count;
@@ -26,7 +26,7 @@ struct serialized_error {
     record[cause.flight_record().copy(record, sizeof(record) - 1)] = '\0';
   }
 
-  /// It may have come over a network, so neither its lengths nor its code are trusted.
+  /// The bytes may have come over a network, so neither the lengths nor the code are trusted.
   error read() const {
     const auto up_to_end = [](std::string_view text) {
       return std::string(text.substr(0, text.find('\0')));

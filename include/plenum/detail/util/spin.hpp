@@ -12,16 +12,15 @@ inline void relax_cpu() noexcept {
 #endif
 }
 
-/// A turn at the CUDA driver, for calls that take a fraction of a microsecond. The ranks of a
-/// process make them at the same moment, and would sleep on the driver's lock for many times as
-/// long.
+/// A spin lock around CUDA calls that take under a microsecond. The ranks of a process make them at
+/// the same moment, and would otherwise sleep on the driver's own lock for much longer.
 ///
-/// It guards nothing, so a thread that has spun for a while goes ahead without a turn.
+/// It protects no data, so a thread that has spun for a while proceeds without it.
 class driver_turn {
  public:
   driver_turn() noexcept {
-    constexpr int patience = 500;
-    for (int spin = 0; spin < patience && !mine_; ++spin) {
+    constexpr int most_spins = 500;
+    for (int spin = 0; spin < most_spins && !mine_; ++spin) {
       mine_ = !taken.load(std::memory_order_relaxed) &&
               !taken.exchange(true, std::memory_order_relaxed);
       if (!mine_) relax_cpu();

@@ -12,14 +12,14 @@
 
 namespace plenum::detail {
 
-/// Writes and waits on pinned host memory that a stream does itself, with no kernel and so with no
-/// turn on the GPU. A wait has no limit: whoever enqueues one sees to it that some host thread can
-/// set the word.
+/// A batch of writes to and waits on pinned host memory (`cuStreamBatchMemOp`). The stream performs
+/// them without a kernel, so they need no time slice of the GPU. A wait has no timeout: the caller
+/// must make sure that some host thread can set the word.
 class stream_memops {
  public:
   explicit stream_memops(cudaStream_t stream) noexcept : stream_(stream) {}
 
-  /// Sets `word`, after all that came before on the stream has become visible.
+  /// Sets `word` once the stream's earlier work is visible.
   stream_memops& write(std::atomic<std::uint32_t>& word, std::uint32_t value) {
     CUstreamBatchMemOpParams& step = next();
     step.writeValue.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32;
@@ -28,7 +28,7 @@ class stream_memops {
     return *this;
   }
 
-  /// Holds the stream until `word`, which stays below 2^31, is not 0.
+  /// Blocks the stream until `word` is not 0. The word must stay below 2^31.
   stream_memops& await(std::atomic<std::uint32_t>& word) {
     CUstreamBatchMemOpParams& step = next();
     step.waitValue.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;

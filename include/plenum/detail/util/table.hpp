@@ -5,9 +5,8 @@
 
 namespace plenum::detail {
 
-/// A fixed number of values, most often one for each rank, and indexed by `int` as ranks are.
-/// Every user's file compiles it once for each type, which costs a tenth of what `std::vector`
-/// does.
+/// A fixed-size array, usually with one value for each rank, indexed by `int` as ranks are. It
+/// compiles in a tenth of the time of `std::vector`, which adds up over its many element types.
 template <class T>
 class table {
  public:

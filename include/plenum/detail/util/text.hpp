@@ -9,7 +9,7 @@
 
 namespace plenum::detail {
 
-/// Without the blanks and line ends around it.
+/// `text` without surrounding whitespace.
 inline std::string_view trim(std::string_view text) {
   constexpr std::string_view blanks = " \t\r\n";
   const std::size_t first = text.find_first_not_of(blanks);
@@ -17,7 +17,7 @@ inline std::string_view trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(blanks) + 1 - first);
 }
 
-/// With ASCII's capitals made small, whatever the locale.
+/// Converts ASCII letters to lower case, regardless of the locale.
 inline std::string lower_case(std::string_view text) {
   std::string word(text);
   for (char& letter : word) {
@@ -26,7 +26,7 @@ inline std::string lower_case(std::string_view text) {
   return word;
 }
 
-/// Every line of `text` after `prefix`, and with a line end.
+/// Puts `prefix` before every line of `text`, and ends each with a newline.
 inline std::string prefix_lines(std::string_view prefix, std::string_view text) {
   std::string lines;
   while (!text.empty()) {
@@ -43,9 +43,9 @@ inline std::string_view setting(const char* name) {
   return value == nullptr ? std::string_view() : trim(value);
 }
 
-/// Whether a setting says "on" or "off", in any of the usual words. Nothing if it says neither.
+/// Parses the usual words for "on" and "off". Returns nothing for any other text.
 inline std::optional<bool> parse_switch(std::string_view text) {
-  // Docker's --env-file, among others, passes quotes on.
+  // Docker's --env-file, among others, leaves the quotes in the value.
   if (text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'')) {
     text = text.substr(1, text.size() - 2);
   }
@@ -68,7 +68,7 @@ inline std::uint64_t digest(std::string_view text) {
   return hash;
 }
 
-/// "0.25 s"
+/// Formats a duration, such as "0.25 s".
 inline std::string name_duration(std::chrono::duration<double> duration) {
   std::string text = std::to_string(duration.count());
   text.erase(text.find_last_not_of('0') + 1);

@@ -11,8 +11,8 @@
 
 namespace plenum::detail {
 
-/// How near an exception is to the cause. A thread's own arrives only once its stack has unwound,
-/// and by then others may have found it absent or gone.
+/// How likely an exception is to be the root cause. The first one caught need not be: while a
+/// failing thread unwinds its stack, others may already throw because it is late or gone.
 enum class relevance { none, abort, absence, cause };
 
 inline relevance relevance_of_current_exception() {
@@ -27,9 +27,9 @@ inline relevance relevance_of_current_exception() {
   }
 }
 
-/// Runs `work(i)` for every i below `count` at once, each on a thread of its own, and rethrows the
-/// first of the most relevant exceptions. `give_up(i)` follows a throw, and must end whatever the
-/// others wait for.
+/// Runs `work(i)` concurrently for every i below `count`, each on its own thread, and rethrows the
+/// first of the most relevant exceptions. If `work(i)` throws, it calls `give_up(i)`, which must
+/// unblock the other threads.
 inline void run_on_threads(int count, const std::function<void(int)>& work,
                            const std::function<void(int)>& give_up) {
   std::mutex mutex;

@@ -9,14 +9,14 @@
 
 namespace plenum::detail {
 
-/// A thread that does a chore every few milliseconds, and once more when the ticker is destroyed.
+/// A thread that runs a task every `interval`, and once more when the ticker is destroyed.
 class ticker {
  public:
   static constexpr std::chrono::milliseconds interval{10};
 
-  /// `chore()` returns whether to go on.
-  explicit ticker(std::function<bool()> chore)
-      : chore_(std::move(chore)), thread_([this] { run(); }) {}
+  /// `task()` returns whether to continue.
+  explicit ticker(std::function<bool()> task)
+      : task_(std::move(task)), thread_([this] { run(); }) {}
 
   ticker(const ticker&) = delete;
   ticker& operator=(const ticker&) = delete;
@@ -39,11 +39,11 @@ class ticker {
   void run() {
     for (bool last = false; !last;) {
       last = closes_within_interval();
-      if (!chore_()) return;
+      if (!task_()) return;
     }
   }
 
-  std::function<bool()> chore_;
+  std::function<bool()> task_;
   std::mutex mutex_;
   std::condition_variable closed_;
   bool closing_ = false;

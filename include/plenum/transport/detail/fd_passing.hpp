@@ -2,7 +2,6 @@
 
 #include <plenum/core/error.hpp>
 #include <plenum/detail/socket/address.hpp>
-#include <plenum/detail/socket/asio.hpp>
 #include <plenum/detail/socket/connection.hpp>
 #include <plenum/detail/socket/listener.hpp>
 #include <plenum/detail/util/bytes.hpp>
@@ -24,29 +23,29 @@
 
 namespace plenum::detail {
 
-/// A message of one byte, with room for a descriptor.
+/// A one-byte message that carries a file descriptor over a Unix socket.
 struct descriptor_message {
   char byte = 0;
   iovec data{&byte, 1};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
   msghdr header{nullptr, 0, &data, 1, control, sizeof(control), 0};
 
-  static void send(connection& line, int descriptor) {
+  static void send(connection& conn, int descriptor) {
     descriptor_message message;
     const cmsghdr rights{CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
     std::memcpy(message.control, &rights, sizeof(rights));
     std::memcpy(message.control + CMSG_LEN(0), &descriptor, sizeof(int));
-    sendmsg(line.descriptor(), &message.header,
-            MSG_NOSIGNAL);  // a failure is the receiver's to report
+    // The receiver reports a failure.
+    sendmsg(conn.descriptor(), &message.header, MSG_NOSIGNAL);
   }
 
-  static std::shared_ptr<const int> receive(connection& line, deadline limit) {
+  static std::shared_ptr<const int> receive(connection& conn, deadline limit) {
     descriptor_message message;
     const auto arrived = [&] {
-      return recvmsg(line.descriptor(), &message.header, MSG_CMSG_CLOEXEC) >= 0 ||
+      return recvmsg(conn.descriptor(), &message.header, MSG_CMSG_CLOEXEC) >= 0 ||
              (errno != EAGAIN && errno != EINTR);
     };
-    if (!line.repeat(POLLIN, limit, arrived)) throw error(errc::timeout, "it does not answer");
+    if (!conn.repeat(POLLIN, limit, arrived)) throw error(errc::timeout, "it does not answer");
     if ((message.header.msg_flags & MSG_CTRUNC) != 0) {
       throw error(errc::system,
                   "this process has no descriptor left (raise the limit with ulimit -n)");
@@ -58,8 +57,7 @@ struct descriptor_message {
   }
 };
 
-/// Hands a descriptor to all who know the secret, from a thread of its own, for as long as it
-/// lives.
+/// While it lives, its thread sends a descriptor to every client that knows the key.
 class descriptor_server {
  public:
   descriptor_server(const socket_address& where, const secret& key, int descriptor)
@@ -79,8 +77,8 @@ class descriptor_server {
   void serve(int descriptor) noexcept {
     try {
       for (std::vector<pollfd> sockets{{}}; sockets.front().revents == 0;) {
-        while (std::optional<listener::accepted> next = listener_->admit()) {
-          descriptor_message::send(next->line, descriptor);
+        while (std::optional<listener::accepted> next = listener_->try_accept()) {
+          descriptor_message::send(next->conn, descriptor);
         }
         sockets = {{*stop_, POLLIN, 0}};
         listener_->watch(sockets);
@@ -97,15 +95,15 @@ class descriptor_server {
   std::thread thread_;
 };
 
-/// Gets the descriptor that a `descriptor_server` hands out.
+/// Gets the descriptor from the `descriptor_server` at `where`.
 inline std::shared_ptr<const int> fetch_descriptor(const socket_address& where, const secret& key,
                                                    deadline limit) {
   socket_context io;
   try {
-    connection line = connection::dial(io, where);
+    connection conn = connection::dial(io, where);
     const auth_hello hello = auth_hello::of(key, 0, 0);
-    line.send_all(&hello, sizeof(hello), limit);
-    return descriptor_message::receive(line, limit);
+    conn.send_all(&hello, sizeof(hello), limit);
+    return descriptor_message::receive(conn, limit);
   } catch (const error& cause) {
     if (cause.code() != errc::peer_lost) throw;
     throw error(errc::peer_lost,

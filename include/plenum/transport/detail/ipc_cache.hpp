@@ -13,7 +13,7 @@
 namespace plenum::detail {
 
 /// Maps another process's allocation once, however many ranks and regions of this process use it,
-/// and unmaps it after the last. The key names the allocation; its address could come again.
+/// and unmaps it after the last use. `key` identifies the allocation, since addresses get reused.
 inline std::shared_ptr<std::byte> map_once(const std::array<std::uint64_t, 3>& key,
                                            const std::function<region()>& map) {
   static std::mutex mutex;

@@ -35,13 +35,13 @@ inline int mpi_thread_level() noexcept {
   return level;
 }
 
-/// A duplicate of a user's `MPI_Comm`, on which plenum's messages meet none of theirs.
+/// A duplicate of the user's `MPI_Comm`, which keeps plenum's messages apart from the user's.
 ///
-/// It is kept as an attribute of the original, so that a program may make any number of
-/// communicators, and what a failed one has left unread stays there.
+/// It is cached as an attribute of the original. So a program can create any number of plenum
+/// communicators, and messages that a failed one left unread stay on the duplicate.
 class mpi_channel {
  public:
-  /// All ranks call it. It throws if they have not within `timeout`.
+  /// Collective. Throws if some rank has not called it within `timeout`.
   static std::shared_ptr<mpi_channel> of(MPI_Comm original, std::chrono::duration<double> timeout) {
     await_all(original, timeout);
     static const int key = make_key();
@@ -68,14 +68,14 @@ class mpi_channel {
   int rank() const noexcept { return rank_; }
   int size() const noexcept { return size_; }
 
-  /// For one transport's incoming messages. Every MPI has this many.
-  int draw_tag() noexcept { return static_cast<int>(tags_++ % 32'768); }
+  /// A tag for one transport's incoming messages. Every MPI supports tags up to 32,767.
+  int next_tag() noexcept { return static_cast<int>(tags_++ % 32'768); }
 
  private:
   using owner = std::shared_ptr<mpi_channel>;
 
-  /// Only the original's end frees the duplicate, since that is on a thread that may call MPI. One
-  /// that is still in use then lasts until MPI ends.
+  /// The duplicate is freed only along with the original, because that happens on a thread that may
+  /// call MPI. If it is still in use then, it lasts until `MPI_Finalize`.
   static int make_key() {
     const auto drop = [](MPI_Comm /*original*/, int /*key*/, void* kept, void* /*extra*/) {
       const std::unique_ptr<owner> held(static_cast<owner*>(kept));
@@ -87,7 +87,7 @@ class mpi_channel {
     return key;
   }
 
-  /// MPI's blocking calls have no timeout, so they come only after this.
+  /// MPI's blocking calls have no timeout, so this barrier with a timeout precedes them.
   static void await_all(MPI_Comm original, std::chrono::duration<double> timeout) {
     MPI_Request arrival = MPI_REQUEST_NULL;
     check_mpi(MPI_Ibarrier(original, &arrival), "begin a barrier");

@@ -22,14 +22,15 @@
 #include <type_traits>
 #include <utility>
 
-// One flow seldom fills a fast link, so the bytes for a peer take turns on several sockets.
+// One TCP connection seldom fills a fast link. So the byte stream to a peer is cut into runs, which
+// go round-robin over several connections, the substreams.
 
 namespace plenum::detail {
 
 struct substream_layout {
   static constexpr std::size_t substreams = 4;
 
-  /// A run fits a socket's buffer, which drains while the next is written.
+  /// A run fits a socket's buffer, which drains while the next run is written to another socket.
   static constexpr std::size_t run_bytes = 512 * kibibyte;
 
   static constexpr std::size_t substream_at(std::uint64_t position) {
@@ -40,26 +41,26 @@ struct substream_layout {
   }
 };
 
-/// Sends bytes that are `const`, and receives into others.
+/// Sends `data` if `Byte` is `const`, and otherwise receives into it.
 template <class Byte>
-std::size_t move_bytes(connection& line, std::span<Byte> data) {
+std::size_t move_bytes(connection& conn, std::span<Byte> data) {
   if constexpr (std::is_const_v<Byte>) {
-    return line.send(data);
+    return conn.send(data);
   } else {
-    return line.receive(data);
+    return conn.receive(data);
   }
 }
 
 template <class Byte>
 inline constexpr short readiness_for = std::is_const_v<Byte> ? POLLOUT : POLLIN;
 
-/// A thread for each stripe of one direction. Nor does one core fill a fast link.
+/// A helper thread for each substream of one direction, since one core cannot fill a fast link.
 template <class Byte>
 class socket_helpers {
  public:
-  using lines = std::array<connection*, substream_layout::substreams>;
+  using connections = std::array<connection*, substream_layout::substreams>;
 
-  /// They write to the eventfd `finished` when they have done.
+  /// Each thread writes to the eventfd `finished` when it has done its part.
   explicit socket_helpers(int finished) : finished_(finished) {}
   socket_helpers(const socket_helpers&) = delete;
   socket_helpers& operator=(const socket_helpers&) = delete;
@@ -75,11 +76,11 @@ class socket_helpers {
     }
   }
 
-  /// The peer whose bytes they are moving, or -1.
-  int peer() const noexcept { return reported_ < load_.data.size() ? peer_ : -1; }
+  /// The peer whose transfer is in progress, or -1.
+  int peer() const noexcept { return reported_ < job_.data.size() ? peer_ : -1; }
 
-  /// Starts on `data`, which stands at `position` in the stream.
-  void start(int peer, const lines& sockets, std::uint64_t position, std::span<Byte> data) {
+  /// Starts to transfer `data`, which begins at `position` in the stream.
+  void start(int peer, const connections& sockets, std::uint64_t position, std::span<Byte> data) {
     for (std::size_t substream = 0; substream < threads_.size(); ++substream) {
       if (!threads_[substream].joinable()) {
         threads_[substream] = std::thread([this, substream] { serve(substream); });
@@ -88,16 +89,16 @@ class socket_helpers {
     }
     {
       const std::scoped_lock lock(mutex_);
-      load_ = {sockets, position, data, load_.number + 1};
+      job_ = {sockets, position, data, job_.number + 1};
     }
     assigned_.notify_all();
     peer_ = peer;
     reported_ = 0;
   }
 
-  /// How many more bytes from the front have been moved.
+  /// How many bytes the completed prefix of the data has grown since the last call.
   std::size_t collect() {
-    std::size_t front = load_.data.size();
+    std::size_t front = job_.data.size();
     for (const std::atomic<std::size_t>& reached : reached_) {
       front = std::min(front, reached.load());
     }
@@ -109,8 +110,8 @@ class socket_helpers {
   }
 
  private:
-  struct load {
-    lines sockets = {};
+  struct job {
+    connections sockets = {};
     std::uint64_t position = 0;
     std::span<Byte> data;
     std::uint64_t number = 0;
@@ -118,30 +119,31 @@ class socket_helpers {
 
   void serve(std::size_t substream) noexcept {
     std::unique_lock lock(mutex_);
-    for (load mine;;) {
-      assigned_.wait(lock, [&] { return stopping_ || load_.number != mine.number; });
+    for (job mine;;) {
+      assigned_.wait(lock, [&] { return stopping_ || job_.number != mine.number; });
       if (stopping_) return;
-      mine = load_;
+      mine = job_;
       lock.unlock();
       try {
-        carry(substream, mine);
+        transfer(substream, mine);
         lock.lock();
       } catch (...) {
         lock.lock();
-        if (!failure_) failure_ = std::current_exception();  // the owner may be reading the first
+        if (!failure_)
+          failure_ = std::current_exception();  // the owner may be reading an earlier one
       }
       eventfd_write(finished_, 1);
     }
   }
 
-  void carry(std::size_t substream, const load& mine) {
-    connection& line = *mine.sockets[substream];
+  void transfer(std::size_t substream, const job& mine) {
+    connection& conn = *mine.sockets[substream];
     for (std::size_t at = 0; at < mine.data.size() && !stopping_; reached_[substream] = at) {
       const std::size_t run =
           lesser(substream_layout::rest_of_run(mine.position + at), mine.data.size() - at);
       const bool is_mine = substream_layout::substream_at(mine.position + at) == substream;
-      const std::size_t passed = is_mine ? move_bytes(line, mine.data.subspan(at, run)) : run;
-      pollfd interest{line.descriptor(), readiness_for<Byte>, 0};
+      const std::size_t passed = is_mine ? move_bytes(conn, mine.data.subspan(at, run)) : run;
+      pollfd interest{conn.descriptor(), readiness_for<Byte>, 0};
       if (passed == 0) await_sockets({&interest, 1}, after(std::chrono::milliseconds(10)));
       at += passed;
     }
@@ -154,7 +156,7 @@ class socket_helpers {
 
   std::mutex mutex_;
   std::condition_variable assigned_;
-  load load_;
+  job job_;
   std::exception_ptr failure_;
   std::atomic<bool> stopping_ = false;
   std::array<std::thread, substream_layout::substreams> threads_;
