@@ -41,7 +41,8 @@ void diagnose_frames(frame_connection conn) {
               0,
           "a failure");
     } else if (next->type == frame::kind::shrink_decision) {
-      require(!next->as<shrink_decision>().place.address.or_at("::1").to_string().empty(),
+      require(!name_address(with_default_host(next->as<shrink_decision>().place.address, "::1"))
+                   .empty(),
               "a name");
     }
   }

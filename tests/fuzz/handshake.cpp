@@ -20,7 +20,7 @@ void examine(std::string_view input) {
 
   static socket_context context;
   const secret key = random_secret();
-  listener acceptor(context, socket_address::abstract(random_secret()[0]), key, {uses_challenge});
+  listener acceptor(context, abstract_address(random_secret()[0]), key, {uses_challenge});
   connection conn = connection::dial(context, acceptor.address());
   const deadline limit = after(std::chrono::seconds(5));
   const auth_hello hello = auth_hello::of(key, 3, 4);

@@ -25,5 +25,5 @@ void examine(std::string_view input) {
   require(plenum::unique_id::parse(text).to_string() == text, "an id survives being text");
 
   const auto address = load_as<socket_address>(bytes.data() + sizeof(secret));
-  require(!address.or_at("127.0.0.1").to_string().empty(), "any address has a name");
+  require(!name_address(with_default_host(address, "127.0.0.1")).empty(), "any address has a name");
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <plenum/core/options.hpp>
-#include <plenum/detail/bootstrap/launcher.hpp>
+#include <plenum/detail/bootstrap/launched_job.hpp>
 #include <plenum/detail/bootstrap/named_job.hpp>
 
 namespace plenum {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <plenum/core/config.hpp>
+
 #include <cerrno>
 #include <concepts>
 #include <cstddef>
@@ -10,7 +12,6 @@
 #include <string_view>
 #include <system_error>
 #include <type_traits>
-#include <utility>
 #include <vector>
 
 namespace plenum {
@@ -33,29 +34,13 @@ namespace detail {
 struct error_category final : std::error_category {
   const char* name() const noexcept override { return "plenum"; }
 
-  std::string message(int code) const override {
-    switch (static_cast<errc>(code)) {
-      case errc::invalid_argument: return "invalid argument";
-      case errc::mismatch: return "ranks made different calls";
-      case errc::timeout: return "timed out";
-      case errc::peer_lost: return "a rank is gone";
-      case errc::aborted: return "aborted";
-      case errc::unreachable: return "a rank is unreachable";
-      case errc::cuda: return "CUDA error";
-      case errc::system: return "system error";
-      case errc::invalid_usage: return "invalid usage";
-    }
-    return code == 0 ? "success" : "unknown error";
-  }
+  PLENUM_DECL std::string message(int code) const override;
 };
 
 }  // namespace detail
 
 /// Wraps `code` in plenum's error category.
-inline std::error_code make_error_code(errc code) noexcept {
-  static const detail::error_category category;
-  return {static_cast<int>(code), category};
-}
+PLENUM_DECL std::error_code make_error_code(errc code) noexcept;
 
 /// Compares categories by name: each shared library may hold its own copy of plenum's.
 inline bool operator==(const std::error_code& code, errc expected) noexcept {
@@ -67,11 +52,8 @@ inline bool operator==(const std::error_code& code, errc expected) noexcept {
 class error : public std::system_error {
  public:
   /// An error of kind `code` that blames `ranks`.
-  [[gnu::cold, gnu::noinline]] error(errc code, const std::string& message,
-                                     std::vector<int> ranks = {}, std::string flight_record = {})
-      : std::system_error(make_error_code(code)),
-        details_(std::make_shared<const details>(
-            details{message, std::move(ranks), std::move(flight_record)})) {}
+  [[gnu::cold]] PLENUM_DECL error(errc code, const std::string& message,
+                                  std::vector<int> ranks = {}, std::string flight_record = {});
 
   /// The cause and, if there is one, the remedy.
   const char* what() const noexcept override { return details_->message.c_str(); }
@@ -106,20 +88,8 @@ class message_part {
         is_signed_(std::is_signed_v<Number>),
         number_(static_cast<std::uint64_t>(number)) {}
 
-  // Messages are rare and many, so they share this one copy of the code.
-  [[gnu::cold, gnu::noinline]] static std::string join(std::initializer_list<message_part> parts) {
-    std::string text;
-    for (const message_part& part : parts) {
-      if (!part.is_number_) {
-        text += part.text_;
-      } else if (part.is_signed_) {
-        text += std::to_string(static_cast<std::int64_t>(part.number_));
-      } else {
-        text += std::to_string(part.number_);
-      }
-    }
-    return text;
-  }
+  /// Not a template, so that the many error messages share one copy of the code.
+  [[gnu::cold]] PLENUM_DECL static std::string join(std::initializer_list<message_part> parts);
 
  private:
   std::string_view text_;
@@ -135,34 +105,32 @@ std::string concat(const Parts&... parts) {
 }
 
 /// "rank 2", or "ranks 0, 1, 3"; a long list is cut short.
-inline std::string name_ranks(const std::vector<int>& ranks) {
-  constexpr std::size_t most_named = 16;
-  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
-  for (std::size_t i = 0; i < ranks.size() && i < most_named; ++i) {
-    text += concat(i == 0 ? "" : ", ", ranks[i]);
-  }
-  if (ranks.size() > most_named) text += concat(" and ", ranks.size() - most_named, " more");
-  return text;
-}
+PLENUM_DECL std::string name_ranks(const std::vector<int>& ranks);
+
+[[noreturn, gnu::cold]] PLENUM_DECL void throw_error(errc code,
+                                                     std::initializer_list<message_part> parts);
 
 template <class... Parts>
 [[noreturn]] void throw_invalid_argument(const Parts&... parts) {
-  throw error(errc::invalid_argument, concat(parts...));
+  throw_error(errc::invalid_argument, {parts...});
 }
 
 /// Throws for the system call that has just set `errno`.
 template <class... Parts>
 [[noreturn]] void throw_errno(const Parts&... parts) {
   const int cause = errno;
-  throw error(errc::system, concat(parts..., ": ", std::generic_category().message(cause)));
+  throw_error(errc::system, {parts..., ": ", std::generic_category().message(cause)});
 }
 
-[[noreturn]] inline void throw_no_descriptor(std::string_view doing) {
-  throw_errno("cannot ", doing, errno == EMFILE ? " (raise the limit with ulimit -n)" : "");
-}
+/// Like `throw_errno`, for a call that was to return a file descriptor.
+[[noreturn]] PLENUM_DECL void throw_no_descriptor(std::string_view doing);
 
 }  // namespace detail
 }  // namespace plenum
 
 template <>
 struct std::is_error_code_enum<plenum::errc> : std::true_type {};
+
+#if !defined(PLENUM_SEPARATE_COMPILATION)
+#include <plenum/core/error.ipp>
+#endif

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/core/config.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/detail/util/bytes.hpp>
 
@@ -66,30 +67,13 @@ inline constexpr int most_ranks = 65'536;
 /// Limited because a kernel keeps a table of the island's ranks in shared memory.
 inline constexpr int most_island_ranks = 2000;
 
-inline void validate_timeout(const char* name, std::chrono::duration<double> timeout) {
-  if (!(timeout.count() > 0)) {
-    throw_invalid_argument(name, " must be positive; for no limit, pass a duration's max()");
-  }
-}
+PLENUM_DECL void validate_timeout(const char* name, std::chrono::duration<double> timeout);
 
-inline void validate(const options& settings, int ranks) {
-  if (ranks < 1) throw_invalid_argument("a communicator needs at least one rank, not ", ranks);
-  if (ranks > most_ranks)
-    throw_invalid_argument("a communicator has at most ", most_ranks, " ranks, not ", ranks);
-  validate_timeout("options.timeout", settings.timeout);
-  if (settings.max_blocks < 0) {
-    throw_invalid_argument("options.max_blocks is ", settings.max_blocks,
-                           "; pass a positive limit, or 0 for none");
-  }
-  if (settings.scratch_bytes < least_scratch_bytes) {
-    throw_invalid_argument("options.scratch_bytes is ", settings.scratch_bytes, "; pass at least ",
-                           least_scratch_bytes);
-  }
-  if (settings.devices.size() > 1 && settings.devices.size() != static_cast<std::size_t>(ranks)) {
-    throw_invalid_argument("options.devices names ", settings.devices.size(), " GPUs for ", ranks,
-                           " ranks; name one for each rank, one for all, or none");
-  }
-}
+PLENUM_DECL void validate(const options& settings, int ranks);
 
 }  // namespace detail
 }  // namespace plenum
+
+#if !defined(PLENUM_SEPARATE_COMPILATION)
+#include <plenum/core/options.ipp>
+#endif

@@ -1,14 +1,13 @@
 #pragma once
 
-#include <plenum/core/error.hpp>
-#include <plenum/detail/util/offered.hpp>
+#include <plenum/core/config.hpp>
 #include <plenum/memory/region.hpp>
 #include <plenum/transport/concepts.hpp>
 
 #include <chrono>
-#include <optional>
+#include <cstdint>
+#include <memory>
 #include <string_view>
-#include <utility>
 
 namespace plenum::transport {
 
@@ -20,8 +19,10 @@ struct p2p {
   /// As shown by `describe()` for ranks that it does not reach.
   static constexpr std::string_view obstacle = "another process";
 
-  /// A peer copies the region itself, and so shares in owning its memory.
-  using handle = detail::offered<region>::handle;
+  /// Refers to the region. A peer copies the region itself, and so shares ownership of its memory.
+  class handle {
+    [[maybe_unused]] std::uint64_t bytes_[2] = {};  // a detail::offered<region>::handle
+  };
 
   /// Whether both ranks are in one process.
   static bool reaches(const endpoint& a, const endpoint& b) noexcept {
@@ -29,16 +30,17 @@ struct p2p {
   }
 
   /// Offers `memory` for as long as this object lives.
-  handle share(const region& memory) { return offer_.emplace(memory).get(); }
+  PLENUM_DECL handle share(const region& memory);
 
-  /// The region behind a peer's handle. Throws if the peer has failed and withdrawn it.
-  static region map(handle shared, std::chrono::duration<double> /*timeout*/) {
-    if (std::optional<region> found = shared.copy()) return std::move(*found);
-    throw error(errc::peer_lost, "a peer has withdrawn it");
-  }
+  /// The region behind a peer's handle. Throws if the peer has failed and no longer offers it.
+  PLENUM_DECL static region map(handle shared, std::chrono::duration<double> timeout);
 
  private:
-  std::optional<detail::offered<region>> offer_;
+  std::shared_ptr<const void> offer_;
 };
 
 }  // namespace plenum::transport
+
+#if !defined(PLENUM_SEPARATE_COMPILATION)
+#include <plenum/transport/p2p.ipp>
+#endif

@@ -103,7 +103,7 @@ void proxy(asio::ip::tcp::acceptor& front, const std::string& back) {
   const socket_address where = host_and_port::parse(back, "").resolve().front();
   asio::ip::tcp::socket onward(context);
   for (boost::system::error_code failure;
-       onward.connect(where.ip(), failure) && !has_passed(limit);) {
+       onward.connect(to_ip(where), failure) && !has_passed(limit);) {
     onward.close();
   }
   std::array ends{connection(context, AF_INET, front.accept().release()),

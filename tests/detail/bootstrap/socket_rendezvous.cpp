@@ -91,14 +91,14 @@ TEST_CASE("ranks meet at an address, also if rank 0 comes last") {
     communicator comm(address, rank, 3, {.timeout = 30s, .host_id = std::to_string(rank)});
     check_sum(comm);
     for (const int descriptor : descriptors()) {
-      socket_address::native where;
+      native_endpoint where;
       auto size = static_cast<socklen_t>(where.capacity());
       if (getsockname(descriptor, where.data(), &size) != 0 ||
           (where.data()->sa_family != AF_INET && where.data()->sa_family != AF_INET6)) {
         continue;
       }
       where.resize(size);
-      expect(socket_address(where).ip().address().is_loopback(), "sockets only where it was told");
+      expect(to_ip(from_native(where)).address().is_loopback(), "sockets only where it was told");
     }
   })));
 }

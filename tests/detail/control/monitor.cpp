@@ -131,12 +131,12 @@ TEST_CASE("a job outlasts idle connections at every listener, and a lack of desc
           int listens = 0;
           socklen_t size = sizeof(listens);
           getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size);
-          socket_address::native where;
+          native_endpoint where;
           size = static_cast<socklen_t>(where.capacity());
           if (listens == 0 || getsockname(descriptor, where.data(), &size) != 0) continue;
           where.resize(size);
           for (int i = 0; i < 60; ++i) {
-            outsiders.push_back(connection::dial(context, socket_address(where)));
+            outsiders.push_back(connection::dial(context, from_native(where)));
           }
         }
         expect(outsiders.size() >= std::size_t{8} * 60, "two listeners for each communicator");

@@ -23,10 +23,10 @@ namespace {
 
 struct server {
   server(bool over_tcp, listener_policy policy)
-      : acceptor(context,
-                 over_tcp ? listener::any_port_of("127.0.0.1")
-                          : socket_address::abstract(random_secret()[0]),
-                 key, std::move(policy)) {}
+      : acceptor(
+            context,
+            over_tcp ? listener::any_port_of("127.0.0.1") : abstract_address(random_secret()[0]),
+            key, std::move(policy)) {}
 
   template <class Data>
   connection connect_and_send(const Data& data) {
@@ -162,7 +162,7 @@ TEST_CASE("replayed hellos that use up the descriptors are dropped for a new cli
 TEST_CASE("a rank tells nothing to a program that listens on the rendezvous's port") {
   socket_context context;
   asio::ip::tcp::acceptor squatter(context, {asio::ip::make_address("127.0.0.1"), 0});
-  const root there{{socket_address(squatter.local_endpoint())}, random_secret()};
+  const root there{{from_native(squatter.local_endpoint())}, random_secret()};
   std::string overheard;
   std::thread impostor([&] {
     for (int attempt = 0; attempt < 3; ++attempt) {

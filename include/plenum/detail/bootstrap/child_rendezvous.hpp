@@ -1,11 +1,9 @@
 #pragma once
 
+#include <plenum/core/config.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/detail/bootstrap/rendezvous.hpp>
-#include <plenum/detail/bootstrap/root_server.hpp>
-#include <plenum/detail/bootstrap/socket_rendezvous.hpp>
-#include <plenum/detail/socket/address.hpp>
-#include <plenum/detail/socket/listener.hpp>
+#include <plenum/detail/socket/socket_address.hpp>
 #include <plenum/detail/util/secret.hpp>
 
 #include <memory>
@@ -20,20 +18,18 @@ struct child_rendezvous<true> {
   secret nonce{};
   socket_address address;
 
-  static child_rendezvous open(const secret& parent_key, const rendezvous::addresses& hosts,
-                               const std::shared_ptr<const void>& standing = nullptr) {
-    const secret nonce = random_secret();
-    return {nonce, root_server::start(listener::any_port_of(hosts.local), derive(parent_key, nonce),
-                                      standing)};
-  }
+  /// Starts the server in this process. For `keep_alive`, see `root_server::start`.
+  PLENUM_DECL static child_rendezvous open(const secret& parent_key,
+                                           const rendezvous::addresses& hosts,
+                                           const std::shared_ptr<const void>& keep_alive = nullptr);
 
-  void attend(const secret& parent_key, const rendezvous::addresses& hosts, int rank, int size,
-              const options& settings, const join_function& join) const {
-    const root server{.addresses = {address.or_at(hosts.root)},
-                      .key = derive(parent_key, nonce),
-                      .listens_everywhere = address.ip().address().is_unspecified()};
-    socket_rendezvous::run(server, rank, size, settings, join);
-  }
+  /// Connects to the server and runs `join`.
+  PLENUM_DECL void attend(const secret& parent_key, const rendezvous::addresses& hosts, int rank,
+                          int size, const options& settings, const join_function& join) const;
 };
 
 }  // namespace plenum::detail
+
+#if !defined(PLENUM_SEPARATE_COMPILATION)
+#include <plenum/detail/bootstrap/child_rendezvous.ipp>
+#endif

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
+#include <plenum/detail/bootstrap/launched_job.hpp>
 #include <plenum/detail/bootstrap/launcher.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/file.hpp>

@@ -4,16 +4,11 @@
 #include <plenum/core/options.hpp>
 #include <plenum/detail/util/text.hpp>
 
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <charconv>
-#include <climits>
 #include <cstdint>
 #include <iterator>
 #include <optional>
-#include <string>
 #include <string_view>
 
 // Which launcher started this process, and which environment variables it sets.
@@ -203,64 +198,5 @@ inline int launchers_local_rank() {
   const std::int64_t rank = found == nullptr ? -1 : find_number(found->local_rank).value_or(-1);
   return rank >= 0 && rank < most_ranks ? static_cast<int>(rank) : -1;
 }
-
-/// This process's place in its job, and what tells that job from others.
-struct launched_job {
-  int rank = 0;
-  int size = 1;
-  bool on_one_host = true;  ///< Whether that is certain.
-  std::string id;           ///< The same on all ranks. Empty if the job has no name.
-  std::string details;      ///< The rest of its name.
-  std::string key;          ///< The launcher's own secret, if it has one.
-
-  static launched_job read() {
-    const launcher* const found = find_launcher();
-    if (found == nullptr) return {};
-    const launcher& source = *found;
-    if (!is_set(source.size()) && is_set(source.rank)) {
-      throw_invalid_argument(source.rank, " shows that this process is one rank of a job, but ",
-                             source.size(), " is not set; set it to the number of ranks");
-    }
-    launched_job job;
-    job.size = static_cast<int>(number_setting(source.size(), 1, most_ranks));
-    job.rank = static_cast<int>(number_setting(source.rank, 0, job.size - 1));
-    job.on_one_host = is_on_one_host(source, job.size);
-    if (is_set(source.id[0])) job.id = join(source.id);
-    job.details = concat(join(source.details), "user ", geteuid());
-    if (is_set(source.key)) job.key = setting(source.key);
-    if (job.on_one_host && source.has_process_manager) job.id += process_manager();
-    if (job.on_one_host && !job.id.empty()) job.id += join(source.local_id) + job.details;
-    return job;
-  }
-
- private:
-  static bool is_on_one_host(const launcher& source, int size) {
-    if (is_set(source.hosts)) return number_setting(source.hosts, 1, INT_MAX) == 1;
-    if (is_set(source.local_size)) return number_setting(source.local_size, 1, size) == size;
-    const std::string_view master = &source == &plain_variables ? setting("MASTER_ADDR") : "";
-    return master == "localhost" || master == "::1" || master.starts_with("127.");
-  }
-
-  static std::string join(const launcher::names& names) {
-    std::string text;
-    for (const char* name : names) {
-      if (name != nullptr) text += concat(name, "=", setting(name), "\n");
-    }
-    return text;
-  }
-
-  /// MPICH gives a job no name, but its ranks on one host share the process behind `PMI_FD`.
-  static std::string process_manager() {
-    if (!is_set("PMI_FD")) {
-      return is_set("PMI_PORT") ? std::string(setting("PMI_PORT")) : concat(getppid());
-    }
-    ucred manager{};
-    socklen_t size = sizeof(manager);
-    const auto descriptor = static_cast<int>(number_setting("PMI_FD", 0, INT_MAX));
-    const bool known =
-        getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &manager, &size) == 0 && manager.pid > 0;
-    return concat(known ? manager.pid : getppid());
-  }
-};
 
 }  // namespace plenum::detail

@@ -55,10 +55,6 @@ class local_rendezvous final : public rendezvous {
 
   bool is_on_callers_thread() const override { return !shared_.has_new_threads; }
 
- private:
-  local_rendezvous(shared_state& shared, int rank, int size)
-      : rendezvous(rank, size), shared_(shared) {}
-
   void all_gather_bytes(const void* mine, std::size_t bytes, void* all) override {
     std::unique_lock lock(shared_.mutex);
     const std::size_t round = shared_.round;
@@ -74,6 +70,10 @@ class local_rendezvous final : public rendezvous {
     if (shared_.round == round) throw error(errc::aborted, "another rank failed while joining");
     std::memcpy(all, gathered.data(), gathered.size());
   }
+
+ private:
+  local_rendezvous(shared_state& shared, int rank, int size)
+      : rendezvous(rank, size), shared_(shared) {}
 
   shared_state& shared_;
 };

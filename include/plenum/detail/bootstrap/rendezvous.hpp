@@ -1,6 +1,5 @@
 #pragma once
 
-#include <plenum/core/error.hpp>
 #include <plenum/detail/util/secret.hpp>
 #include <plenum/detail/util/table.hpp>
 
@@ -48,6 +47,9 @@ class rendezvous {
     return all;
   }
 
+  /// `all_gather` for at most `most_bytes` untyped bytes.
+  virtual void all_gather_bytes(const void* mine, std::size_t bytes, void* all) = 0;
+
   /// Whether every rank passed `true`.
   bool all_agree(bool mine) {
     bool all = true;
@@ -61,8 +63,6 @@ class rendezvous {
   virtual void finish() {}
 
  private:
-  virtual void all_gather_bytes(const void* mine, std::size_t bytes, void* all) = 0;
-
   int rank_;
   int size_;
 };

@@ -61,10 +61,10 @@ class socket_rendezvous final : public rendezvous {
   }
 
   addresses hosts() const override {
-    if (!reached_.is_ip()) return {};
-    const std::string there = reached_.ip().address().to_string();
+    if (!is_ip(reached_)) return {};
+    const std::string there = to_ip(reached_).address().to_string();
     if (!interface_.empty()) return {interface_address(interface_).to_string(), there};
-    const asio::ip::address mine = conn_.local_address().ip().address();
+    const asio::ip::address mine = to_ip(conn_.local_address()).address();
     // On the root's own host, its name may resolve to loopback, which other hosts cannot reach.
     return {mine.is_loopback() && root_listens_everywhere_ ? "" : mine.to_string(), there};
   }
@@ -74,6 +74,15 @@ class socket_rendezvous final : public rendezvous {
   void finish() override {
     exchange({frame::kind::last_round, {}});
     is_over_ = true;
+  }
+
+  void all_gather_bytes(const void* mine, std::size_t bytes, void* all) override {
+    const std::string gathered =
+        exchange({frame::kind::round, {static_cast<const char*>(mine), bytes}});
+    if (gathered.size() != bytes * static_cast<std::size_t>(size())) {
+      throw error(errc::mismatch, "the ranks are making different kinds of communicator");
+    }
+    gathered.copy(static_cast<char*>(all), gathered.size());
   }
 
  private:
@@ -138,7 +147,7 @@ class socket_rendezvous final : public rendezvous {
 
   void throw_unless_retryable(bool may_answer, deadline limit, const std::string& reason) const {
     const std::string what = concat("rank ", rank(), " cannot reach the rendezvous at ",
-                                    reached_.to_string(), ": ", reason);
+                                    name_address(reached_), ": ", reason);
     if (!may_answer) {
       throw error(errc::unreachable,
                   concat(what, "; an id serves one communicator, while its process lives"));
@@ -147,15 +156,6 @@ class socket_rendezvous final : public rendezvous {
       throw error(errc::timeout,
                   concat(what, "; rank 0 did not open it within ", name_duration(timeout_)), {0});
     }
-  }
-
-  void all_gather_bytes(const void* mine, std::size_t bytes, void* all) override {
-    const std::string gathered =
-        exchange({frame::kind::round, {static_cast<const char*>(mine), bytes}});
-    if (gathered.size() != bytes * static_cast<std::size_t>(size())) {
-      throw error(errc::mismatch, "the ranks are making different kinds of communicator");
-    }
-    gathered.copy(static_cast<char*>(all), gathered.size());
   }
 
   std::string exchange(const frame& mine) {
@@ -171,7 +171,7 @@ class socket_rendezvous final : public rendezvous {
       throw hang_up_error(cause, "; its process has ended");
     }
     if (!answer) {
-      throw error(errc::timeout, concat("the rendezvous at ", reached_.to_string(),
+      throw error(errc::timeout, concat("the rendezvous at ", name_address(reached_),
                                         " did not answer for ", name_duration(timeout_)));
     }
     if (answer->type == frame::kind::failure) throw answer->failure();
@@ -180,7 +180,7 @@ class socket_rendezvous final : public rendezvous {
   }
 
   error hang_up_error(const error& cause, std::string_view ending) const {
-    return {errc::peer_lost, concat("the rendezvous at ", reached_.to_string(), " hung up (",
+    return {errc::peer_lost, concat("the rendezvous at ", name_address(reached_), " hung up (",
                                     cause.what(), ")", ending)};
   }
 

@@ -44,12 +44,12 @@ class control_network {
   control_network(rendezvous& world, const secret& key, bool one_host)
       : rank_(world.rank()), key_(key), peers_(world.size()) {
     const rendezvous::addresses hosts = world.hosts();
-    listener_ = std::make_unique<listener>(context_,
-                                           one_host ? socket_address::abstract(random_secret()[0])
-                                                    : listener::any_port_of(hosts.local),
-                                           key_of(rank_));
+    listener_ = std::make_unique<listener>(
+        context_,
+        one_host ? abstract_address(random_secret()[0]) : listener::any_port_of(hosts.local),
+        key_of(rank_));
     for (int rank = 0; const socket_address& where : world.all_gather(listener_->address())) {
-      peers_[rank++].address = where.or_at(hosts.root);
+      peers_[rank++].address = with_default_host(where, hosts.root);
     }
   }
 

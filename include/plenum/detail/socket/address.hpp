@@ -3,15 +3,16 @@
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/detail/socket/asio.hpp>
+#include <plenum/detail/socket/socket_address.hpp>
+#include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/text.hpp>
-#include <plenum/memory/host_memory.hpp>
 
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <unistd.h>
 
+#include <cerrno>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
@@ -25,55 +26,55 @@
 
 namespace plenum::detail {
 
-/// Where a socket listens, as plain bytes: at an IP address and port, or under an abstract name.
-class socket_address {
- public:
-  using native = asio::generic::stream_protocol::endpoint;
+using native_endpoint = asio::generic::stream_protocol::endpoint;
 
-  socket_address() = default;
+inline socket_address from_native(const native_endpoint& where) {
+  socket_address plain{
+      static_cast<std::uint32_t>(lesser(where.size(), sizeof(socket_address::bytes)))};
+  std::memcpy(plain.bytes, where.data(), plain.length);
+  return plain;
+}
 
-  explicit socket_address(const native& where)
-      : length_(static_cast<std::uint32_t>(lesser(where.size(), sizeof(bytes_)))) {
-    std::memcpy(bytes_, where.data(), length_);
-  }
+inline native_endpoint to_native(const socket_address& where) {
+  return {where.bytes, lesser(where.length, sizeof(where.bytes))};
+}
 
-  socket_address(const asio::ip::address& host, std::uint16_t port)
-      : socket_address(asio::ip::tcp::endpoint(host, port)) {}
+inline socket_address from_ip(const asio::ip::address& host, std::uint16_t port) {
+  return from_native(asio::ip::tcp::endpoint(host, port));
+}
 
-  /// A Unix socket that leaves nothing in the file system.
-  static socket_address abstract(std::uint64_t number) {
-    sockaddr_un where{AF_UNIX, {}};
-    const std::size_t length =
-        concat("plenum-", number).copy(where.sun_path + 1, sizeof(where.sun_path) - 1);
-    return socket_address(native(&where, offsetof(sockaddr_un, sun_path) + 1 + length));
-  }
+inline asio::ip::tcp::endpoint to_ip(const socket_address& where) {
+  asio::ip::tcp::endpoint ip;
+  std::memcpy(ip.data(), where.bytes, lesser(where.length, ip.capacity()));
+  return ip;
+}
 
-  native to_native() const { return {bytes_, lesser(length_, sizeof(bytes_))}; }
-  int family() const { return to_native().protocol().family(); }
-  bool is_ip() const { return family() == AF_INET || family() == AF_INET6; }
+/// The address of an abstract Unix socket, which leaves nothing in the file system.
+inline socket_address abstract_address(std::uint64_t number) {
+  sockaddr_un where{AF_UNIX, {}};
+  const std::size_t length =
+      concat("plenum-", number).copy(where.sun_path + 1, sizeof(where.sun_path) - 1);
+  return from_native({&where, offsetof(sockaddr_un, sun_path) + 1 + length});
+}
 
-  asio::ip::tcp::endpoint ip() const {
-    asio::ip::tcp::endpoint where;
-    std::memcpy(where.data(), bytes_, lesser(length_, where.capacity()));
-    return where;
-  }
+inline int family_of(const socket_address& where) { return to_native(where).protocol().family(); }
 
-  /// For a listener on all addresses, the same port of `host`.
-  socket_address or_at(const std::string& host) const {
-    if (!is_ip() || !ip().address().is_unspecified()) return *this;
-    return {asio::ip::make_address(host), ip().port()};
-  }
+inline bool is_ip(const socket_address& where) {
+  return family_of(where) == AF_INET || family_of(where) == AF_INET6;
+}
 
-  std::string to_string() const {
-    if (!is_ip()) return "a Unix socket";
-    const std::string host = ip().address().to_string();
-    return concat(family() == AF_INET6 ? concat("[", host, "]") : host, ":", ip().port());
-  }
+/// `where`, with `host` in place of the wildcard if it listens on all addresses.
+inline socket_address with_default_host(const socket_address& where, const std::string& host) {
+  if (!is_ip(where) || !to_ip(where).address().is_unspecified()) return where;
+  return from_ip(asio::ip::make_address(host), to_ip(where).port());
+}
 
- private:
-  std::uint32_t length_ = 0;
-  char bytes_[44] = {};
-};
+inline std::string name_address(const socket_address& where) {
+  if (!is_ip(where)) return "a Unix socket";
+  const std::string host = to_ip(where).address().to_string();
+  return concat(family_of(where) == AF_INET6 ? concat("[", host, "]") : host, ":",
+                to_ip(where).port());
+}
 
 /// `host:port` as a user types it. An IPv6 address is written in brackets.
 struct host_and_port {
@@ -116,7 +117,7 @@ struct host_and_port {
     errno = 0;
     for (const auto& entry : asio::ip::tcp::resolver(context).resolve(
              host, std::to_string(port), asio::ip::tcp::resolver::numeric_service, failure)) {
-      found.emplace_back(entry.endpoint());
+      found.push_back(from_native(entry.endpoint()));
     }
     if (found.empty() && errno == EMFILE) throw_no_descriptor(concat("look up \"", host, "\""));
     if (found.empty()) {
@@ -157,8 +158,7 @@ struct interface_choice {
       const int family = entry->ifa_addr == nullptr ? AF_UNSPEC : entry->ifa_addr->sa_family;
       if ((family != AF_INET && family != AF_INET6) || (entry->ifa_flags & IFF_UP) == 0) continue;
       const std::size_t size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
-      const asio::ip::address own =
-          socket_address(socket_address::native(entry->ifa_addr, size)).ip().address();
+      const asio::ip::address own = to_ip(from_native({entry->ifa_addr, size})).address();
       if (own.is_v6() && own.to_v6().is_link_local()) continue;  // not routable
 
       candidates += concat(" ", entry->ifa_name, " (", own.to_string(), ")");

@@ -39,6 +39,7 @@ struct auth_hello {
   }
 
  private:
+  /// The roles are part of the wire format, which must let other versions report a mismatch.
   std::uint64_t signed_as(const std::string& role, const secret& key) const {
     return sign(key, concat(role, " ", rank, " ", number, " ", nonce));
   }

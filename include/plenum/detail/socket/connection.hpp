@@ -5,7 +5,6 @@
 #include <plenum/detail/socket/asio.hpp>
 #include <plenum/detail/socket/fork_guard.hpp>
 #include <plenum/detail/util/deadline.hpp>
-#include <plenum/memory/host_memory.hpp>
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -69,13 +68,13 @@ class connection {
 
   /// Starts to connect. `send` returns 0 until the connection is established.
   static connection dial(socket_context& context, const socket_address& peer) {
-    const int descriptor = socket(peer.family(), SOCK_STREAM | socket_flags, 0);
+    const int descriptor = socket(family_of(peer), SOCK_STREAM | socket_flags, 0);
     if (descriptor < 0 && errno == EAFNOSUPPORT) {
       throw connection_error("this host lacks that protocol");
     }
     if (descriptor < 0) throw_no_descriptor("open a socket");
-    connection conn(context, peer.family(), descriptor);
-    const socket_address::native where = peer.to_native();
+    connection conn(context, family_of(peer), descriptor);
+    const native_endpoint where = to_native(peer);
     if (connect(descriptor, where.data(), static_cast<socklen_t>(where.size())) != 0 &&
         errno != EINPROGRESS) {
       throw connection_error(std::generic_category().message(errno), errno == ECONNREFUSED);
@@ -87,14 +86,14 @@ class connection {
   }
 
   int descriptor() { return socket_.native_handle(); }
-  socket_address local_address() const { return socket_address(socket_.local_endpoint()); }
+  socket_address local_address() const { return from_native(socket_.local_endpoint()); }
 
   /// Checks the peer's user id, because abstract Unix sockets have no file permissions. Always true
   /// for TCP, where the user is unknown.
   bool is_with_my_user() {
     ucred peer{};
     socklen_t size = sizeof(peer);
-    return local_address().is_ip() ||
+    return is_ip(local_address()) ||
            (getsockopt(descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
             peer.uid == geteuid());
   }

@@ -10,6 +10,7 @@
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/deadline.hpp>
 #include <plenum/detail/util/secret.hpp>
+#include <plenum/memory/host_memory.hpp>
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -57,7 +58,7 @@ class listener {
            listener_policy policy = {})
       : context_(context),
         acceptor_(context),
-        family_(where.family()),
+        family_(family_of(where)),
         key_(key),
         policy_(std::move(policy)) {
     const int descriptor = socket(family_, SOCK_STREAM | socket_flags, 0);
@@ -65,12 +66,12 @@ class listener {
     acceptor_.assign({family_, 0}, descriptor);
     guard_ = fork_guard(descriptor);
     boost::system::error_code failure;
-    if (where.is_ip()) acceptor_.set_option(asio::socket_base::reuse_address(true));
+    if (is_ip(where)) acceptor_.set_option(asio::socket_base::reuse_address(true));
     if (family_ == AF_INET6) acceptor_.set_option(asio::ip::v6_only(false));
-    if (acceptor_.bind(where.to_native(), failure) ||
+    if (acceptor_.bind(to_native(where), failure) ||
         acceptor_.listen(asio::socket_base::max_listen_connections, failure)) {
       throw error(errc::system,
-                  concat("cannot listen on ", where.to_string(), ": ", failure.message(),
+                  concat("cannot listen on ", name_address(where), ": ", failure.message(),
                          failure == asio::error::address_in_use ? "; choose another port" : ""));
     }
   }
@@ -82,17 +83,17 @@ class listener {
   /// The address that stands for all of this host's addresses.
   static socket_address everywhere(std::uint16_t port) {
     const int probe = socket(AF_INET6, SOCK_STREAM | socket_flags, 0);
-    if (probe < 0 && errno == EAFNOSUPPORT) return {asio::ip::address_v4::any(), port};
+    if (probe < 0 && errno == EAFNOSUPPORT) return from_ip(asio::ip::address_v4::any(), port);
     own_descriptor(probe, "open a socket");
-    return {asio::ip::address_v6::any(), port};
+    return from_ip(asio::ip::address_v6::any(), port);
   }
 
   /// Any free port at the IP address `host`, or at all addresses if `host` is empty.
   static socket_address any_port_of(const std::string& host) {
-    return host.empty() ? everywhere(0) : socket_address(asio::ip::make_address(host), 0);
+    return host.empty() ? everywhere(0) : from_ip(asio::ip::make_address(host), 0);
   }
 
-  socket_address address() const { return socket_address(acceptor_.local_endpoint()); }
+  socket_address address() const { return from_native(acceptor_.local_endpoint()); }
 
   /// The next authenticated connection, if there is one. It does not block.
   std::optional<accepted> try_accept() {

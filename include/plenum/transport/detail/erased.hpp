@@ -1,25 +1,23 @@
 #pragma once
 
-#include <plenum/core/error.hpp>
+#include <plenum/core/config.hpp>
 #include <plenum/detail/bootstrap/rendezvous.hpp>
+#include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/secret.hpp>
-#include <plenum/detail/util/table.hpp>
 #include <plenum/memory/region.hpp>
 #include <plenum/transport/concepts.hpp>
 
 #include <chrono>
 #include <cstddef>
-#include <exception>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <vector>
 
 namespace plenum::detail {
 
-/// An open message transport without its type.
+/// A type-erased message transport that has been opened.
 class open_transport {
  public:
   open_transport() = default;
@@ -29,7 +27,9 @@ class open_transport {
 
   virtual std::size_t send(int peer, std::span<const std::byte> data) = 0;
   virtual std::size_t receive(int peer, std::span<std::byte> data) = 0;
-  virtual void wait(std::chrono::nanoseconds limit) = 0;
+
+  /// By default it sleeps briefly, for a transport that has no `wait`.
+  PLENUM_DECL virtual void wait(std::chrono::nanoseconds limit);
 };
 
 template <message_transport Transport>
@@ -51,7 +51,7 @@ class open_transport_of final : public open_transport {
     if constexpr (requires { transport_.wait(limit); }) {
       transport_.wait(limit);
     } else {
-      std::this_thread::sleep_for(limit / 100);
+      open_transport::wait(limit);
     }
   }
 
@@ -59,55 +59,64 @@ class open_transport_of final : public open_transport {
   Transport transport_;
 };
 
-/// An exchange of regions: whose to map, by their numbers in the rendezvous, and where to put them.
+/// A peer's region to map: the peer's rank in the rendezvous, and where to store the result.
 struct wanted_region {
   int rank;
   region* place;
 };
 
 /// Throws `unreachable` on all ranks if any has a `problem`.
-inline void agree_on_problem(rendezvous& ranks, const std::string& problem) {
-  if (ranks.all_agree(problem.empty())) return;
-  struct note {
-    char text[rendezvous::most_bytes];
-  } mine{};
-  problem.copy(mine.text, sizeof(mine.text) - 1);
-  for (const note& theirs : ranks.all_gather(mine)) {
-    if (theirs.text[0] != '\0') throw error(errc::unreachable, theirs.text);
+PLENUM_DECL void agree_on_problem(rendezvous& ranks, const std::string& problem);
+
+/// A type-erased mapping transport, for one exchange of regions.
+class region_exchange {
+ public:
+  /// Collective. Shares `mine` and maps the `wanted` regions. If any rank fails, all throw.
+  PLENUM_DECL void run(rendezvous& ranks, int my_rank, const region& mine,
+                       const std::vector<wanted_region>& wanted,
+                       std::chrono::duration<double> timeout);
+
+ protected:
+  region_exchange(std::string_view name, std::size_t handle_bytes)
+      : name_(name), handle_bytes_(handle_bytes) {}
+  ~region_exchange() = default;
+
+ private:
+  virtual void share(const region& memory, void* handle) = 0;
+  virtual region map(const void* handle, std::chrono::duration<double> timeout) = 0;
+
+  std::string_view name_;
+  std::size_t handle_bytes_;
+};
+
+template <mapping_transport Transport>
+class region_exchange_of final : region_exchange {
+ public:
+  static void exchange(rendezvous& ranks, int my_rank, const secret& key, const region& mine,
+                       const std::vector<wanted_region>& wanted,
+                       std::chrono::duration<double> timeout) {
+    region_exchange_of(key).run(ranks, my_rank, mine, wanted, timeout);
   }
-}
 
-template <class Transport>
-void exchange_regions(rendezvous& ranks, int my_name, const secret& key, const region& mine,
-                      const std::vector<wanted_region>& wanted,
-                      std::chrono::duration<double> timeout) {
-  Transport link;
-  if constexpr (requires { link.use_key(key); }) link.use_key(key);
-  std::string problem;
-  const auto attempt = [&](const auto& step) {
-    try {
-      step();
-    } catch (const std::exception& cause) {
-      problem = concat("rank ", my_name, " cannot share memory over ", Transport::name, ": ",
-                       cause.what());
-    }
-  };
+ private:
+  using handle_type = typename Transport::handle;
 
-  struct offer {
-    typename Transport::handle handle;
-    bool is_made;
-  } offered{};
-  if (!wanted.empty()) attempt([&] { offered = {link.share(mine), true}; });
-  const table<offer> offers = ranks.all_gather(offered);
-  attempt([&] {
-    for (const auto [rank, place] : wanted) {
-      if (offers[rank].is_made) *place = link.map(offers[rank].handle, timeout);
-    }
-  });
-  agree_on_problem(ranks, problem);
-}
+  explicit region_exchange_of(const secret& key)
+      : region_exchange(Transport::name, sizeof(handle_type)) {
+    if constexpr (requires { transport_.use_key(key); }) transport_.use_key(key);
+  }
 
-/// A transport of either kind without its type. It has `exchange` or `open`.
+  void share(const region& memory, void* handle) override {
+    store_as(handle, transport_.share(memory));
+  }
+  region map(const void* handle, std::chrono::duration<double> timeout) override {
+    return transport_.map(load_as<handle_type>(handle), timeout);
+  }
+
+  Transport transport_;
+};
+
+/// A type-erased transport. A mapping transport has `exchange`, and a message transport `open`.
 struct any_transport {
   std::string_view name;
   std::string_view obstacle = "does not reach";
@@ -127,7 +136,7 @@ struct any_transport {
     };
     if constexpr (requires { Transport::obstacle; }) erased.obstacle = Transport::obstacle;
     if constexpr (mapping_transport<Transport>) {
-      erased.exchange = exchange_regions<Transport>;
+      erased.exchange = region_exchange_of<Transport>::exchange;
     } else if constexpr (message_transport<Transport>) {
       erased.open = [](rendezvous& ranks,
                        const transport::context& job) -> std::unique_ptr<open_transport> {
@@ -143,3 +152,7 @@ inline constexpr any_transport transports_of[] = {
     any_transport::of<typename implementation<Transports, Space>::type>()...};
 
 }  // namespace plenum::detail
+
+#if !defined(PLENUM_SEPARATE_COMPILATION)
+#include <plenum/transport/detail/erased.ipp>
+#endif

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <plenum/detail/bootstrap/child_rendezvous.hpp>
+#include <plenum/detail/bootstrap/root_server.hpp>
+#include <plenum/detail/bootstrap/socket_rendezvous.hpp>
+#include <plenum/detail/socket/address.hpp>
+#include <plenum/detail/socket/listener.hpp>
+
+namespace plenum::detail {
+
+child_rendezvous<true> child_rendezvous<true>::open(const secret& parent_key,
+                                                    const rendezvous::addresses& hosts,
+                                                    const std::shared_ptr<const void>& keep_alive) {
+  const secret nonce = random_secret();
+  return {nonce, root_server::start(listener::any_port_of(hosts.local), derive(parent_key, nonce),
+                                    keep_alive)};
+}
+
+void child_rendezvous<true>::attend(const secret& parent_key, const rendezvous::addresses& hosts,
+                                    int rank, int size, const options& settings,
+                                    const join_function& join) const {
+  const root server{.addresses = {with_default_host(address, hosts.root)},
+                    .key = derive(parent_key, nonce),
+                    .listens_everywhere = to_ip(address).address().is_unspecified()};
+  socket_rendezvous::run(server, rank, size, settings, join);
+}
+
+}  // namespace plenum::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <plenum/core/config.hpp>
+
+#include <string>
+
+namespace plenum::detail {
+
+/// This process's place in its job, and what tells that job from others.
+struct launched_job {
+  int rank = 0;
+  int size = 1;
+  bool on_one_host = true;  ///< True only if that is certain.
+  std::string id;           ///< The same on all ranks. Empty if the job has no name.
+  std::string details;      ///< The rest of its name.
+  std::string key;          ///< The launcher's own secret, if it has one.
+
+  /// Reads the launcher's environment variables. Without a launcher, the job has one rank.
+  PLENUM_DECL static launched_job read();
+};
+
+}  // namespace plenum::detail
+
+#if !defined(PLENUM_SEPARATE_COMPILATION)
+#include <plenum/detail/bootstrap/launched_job.ipp>
+#endif
