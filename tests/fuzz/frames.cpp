@@ -30,8 +30,8 @@ void diagnose_frames(frame_connection conn) {
   for (int rank = 0; const std::optional<frame> next = conn.next(); rank = (rank + 1) % 4) {
     require(next->data.size() <= frame::most_bytes, "a frame within the limit");
     if (next->type == frame::kind::heartbeat && next->as<heartbeat>().history.is_sound()) {
-      const auto beat = next->as<heartbeat>();
-      all[rank] = {beat.history, static_cast<rank_snapshot::state>(beat.poll_request % 4)};
+      const auto latest = next->as<heartbeat>();
+      all[rank] = {latest.history, static_cast<rank_snapshot::state>(latest.poll_request % 4)};
     } else if (next->type == frame::kind::diagnosis_request) {
       const plenum::error local_error = next->as<diagnosis_request>().local_error.read();
       require(stillness_of(chain_of(local_error, rank, all), all) >= 0, "a time");

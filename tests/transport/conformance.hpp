@@ -6,9 +6,13 @@
 #include "support/job.hpp"
 #include "support/rig.hpp"
 
+#include <plenum/detail/util/text.hpp>
+#include <plenum/memory/host_memory.hpp>
+
 #if defined(__CUDACC__)
 #include "support/gpu.cuh"
 
+#include <plenum/memory/device_memory.cuh>
 #include <plenum/plenum.cuh>
 
 #include <cuda_bf16.h>

@@ -52,8 +52,9 @@ inline bool operator==(const std::error_code& code, errc expected) noexcept {
 class error : public std::system_error {
  public:
   /// An error of kind `code` that blames `ranks`.
-  [[gnu::cold]] PLENUM_DECL error(errc code, const std::string& message,
-                                  std::vector<int> ranks = {}, std::string flight_record = {});
+  [[gnu::cold, gnu::noinline]] PLENUM_DECL error(errc code, const std::string& message,
+                                                 std::vector<int> ranks = {},
+                                                 std::string flight_record = {});
 
   /// The cause and, if there is one, the remedy.
   const char* what() const noexcept override { return details_->message.c_str(); }
@@ -89,7 +90,8 @@ class message_part {
         number_(static_cast<std::uint64_t>(number)) {}
 
   /// Not a template, so that the many error messages share one copy of the code.
-  [[gnu::cold]] PLENUM_DECL static std::string join(std::initializer_list<message_part> parts);
+  [[gnu::cold, gnu::noinline]] PLENUM_DECL static std::string join(
+      std::initializer_list<message_part> parts);
 
  private:
   std::string_view text_;

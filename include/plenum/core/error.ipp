@@ -26,15 +26,15 @@ std::error_code make_error_code(errc code) noexcept {
   return {static_cast<int>(code), category};
 }
 
-[[gnu::noinline]] error::error(errc code, const std::string& message, std::vector<int> ranks,
-                               std::string flight_record)
+error::error(errc code, const std::string& message, std::vector<int> ranks,
+             std::string flight_record)
     : std::system_error(make_error_code(code)),
       details_(std::make_shared<const details>(
           details{message, std::move(ranks), std::move(flight_record)})) {}
 
 namespace detail {
 
-[[gnu::noinline]] std::string message_part::join(std::initializer_list<message_part> parts) {
+std::string message_part::join(std::initializer_list<message_part> parts) {
   std::string text;
   for (const message_part& part : parts) {
     if (!part.is_number_) {

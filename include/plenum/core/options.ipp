@@ -12,8 +12,9 @@ void validate_timeout(const char* name, std::chrono::duration<double> timeout) {
 
 void validate(const options& settings, int ranks) {
   if (ranks < 1) throw_invalid_argument("a communicator needs at least one rank, not ", ranks);
-  if (ranks > most_ranks)
+  if (ranks > most_ranks) {
     throw_invalid_argument("a communicator has at most ", most_ranks, " ranks, not ", ranks);
+  }
   validate_timeout("options.timeout", settings.timeout);
   if (settings.max_blocks < 0) {
     throw_invalid_argument("options.max_blocks is ", settings.max_blocks,

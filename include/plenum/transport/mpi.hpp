@@ -159,8 +159,9 @@ class mpi {
   }
 
   piece& add_piece(flow& direction, std::size_t size) {
-    if (free_buffers_.empty())
+    if (free_buffers_.empty()) {
       free_buffers_.push_back(std::make_unique_for_overwrite<std::byte[]>(piece_bytes));
+    }
     piece& added = direction.pieces.emplace_back(piece{std::move(free_buffers_.back()), size});
     free_buffers_.pop_back();
     direction.bytes += size;

@@ -135,8 +135,9 @@ TEST_CASE("no key crosses the rendezvous or a transport") {
     plenum::communicator<plenum::host_space, tapped_tcp> comm(addresses[rank], rank, 2, mine);
     auto part = comm.split(0);
     const plenum::channel<int, plenum::host_space> memory(part, 4);
-    for (const auto* each : {&comm, &part})
+    for (const auto* each : {&comm, &part}) {
       tap.note(access::state(*each)->island().peer_table().key());
+    }
     plenum::barrier(comm);
   };
   run_on_threads(3, [&](int i) { i == 2 ? proxy(front, root) : run_rank(i); }, [](int /*i*/) {});

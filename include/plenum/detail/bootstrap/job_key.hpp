@@ -34,8 +34,9 @@ class user_key_file {
   /// Creates the file if it does not exist.
   static std::string read() {
     const std::string_view home = setting("HOME");
-    if (home.empty())
+    if (home.empty()) {
       throw_invalid_argument("HOME is not set, so there is no ~/.plenum_key; ", set_a_secret);
+    }
     const std::string path = concat(home, "/.plenum_key");
 
     struct stat file{};

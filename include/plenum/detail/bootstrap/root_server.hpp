@@ -115,8 +115,9 @@ class root_server {
     timeout_ = std::min(timeout_, std::chrono::duration<double>(request.timeout_seconds));
     limit_ = std::min(limit_, after(timeout_));
 
-    if (size > most_ranks)
+    if (size > most_ranks) {
       throw_invalid_argument("a communicator has at most ", most_ranks, " ranks, not ", size);
+    }
     if (members_.size() == 1) size_ = size;
     if (size != size_ || rank < 0 || rank >= size) {
       throw error(errc::mismatch,

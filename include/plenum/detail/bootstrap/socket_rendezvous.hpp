@@ -112,8 +112,9 @@ class socket_rendezvous final : public rendezvous {
           const deadline attempt_limit =
               server.addresses.size() > 1 ? std::min(limit, after(5 * reply_timeout)) : limit;
           is_connected = conn.send_all(&hello, sizeof(hello), attempt_limit);
-          if (is_connected && authenticate(conn, hello, server.key, attempt_limit, limit))
+          if (is_connected && authenticate(conn, hello, server.key, attempt_limit, limit)) {
             return conn;
+          }
           reason = "no answer";
         } catch (const error& cause) {
           if (cause.code() != errc::peer_lost) throw;

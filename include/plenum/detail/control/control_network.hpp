@@ -90,8 +90,9 @@ class control_network {
     if (!listener_) return;
     link_error_.clear();
     try {
-      while (std::optional<listener::accepted> next = listener_->try_accept())
+      while (std::optional<listener::accepted> next = listener_->try_accept()) {
         accept_link(std::move(*next), on_frame);
+      }
       find_coordinator(on_frame);
     } catch (const error& cause) {
       link_error_ = cause.what();
@@ -257,8 +258,9 @@ class control_network {
 
   void connect_to(int rank, const frame_handler& on_frame) {
     peer& other = peers_[rank];
-    if (other.is_gone || other.is_linked || now_ < other.next_attempt || links_.contains(rank))
+    if (other.is_gone || other.is_linked || now_ < other.next_attempt || links_.contains(rank)) {
       return;
+    }
     if (other.last_heard == deadline()) other.last_heard = now_;
     other.next_attempt = now_ + std::min(silence_of(rank), longest_pause());
     try {

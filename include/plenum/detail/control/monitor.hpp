@@ -174,8 +174,9 @@ class monitor final : public job_monitor {
     errors_.defer_timeout_to_proxies();
     const int coordinator = network_.coordinator();
     network_.step([this](int rank, const frame& message) { receive(rank, message); });
-    if (is_joining_ && !network_.link_error().empty())
+    if (is_joining_ && !network_.link_error().empty()) {
       throw error(errc::system, network_.link_error());
+    }
     if (network_.coordinator() != coordinator) {
       errors_.log().write(
           concat("rank ", network_.coordinator(), " now hears the heartbeats: rank ", coordinator,
@@ -187,10 +188,12 @@ class monitor final : public job_monitor {
     const auto deliver = [this](int rank, const frame& message) { send(rank, message); };
     const bool cannot_wait = forward_requests();
     // A death explains any other error, so no diagnosis runs while one is pending.
-    if ((dead_.empty() || errors_.failed()) && failures_.step(deliver, cannot_wait))
+    if ((dead_.empty() || errors_.failed()) && failures_.step(deliver, cannot_wait)) {
       next_heartbeat_ = {};
-    if (network_.is_coordinator() && vote_.reached != shrink_vote::stage::evicted)
+    }
+    if (network_.is_coordinator() && vote_.reached != shrink_vote::stage::evicted) {
       shrinks_.step(deliver);
+    }
 
     spread_failure(was_healthy);
     if (has_passed(next_heartbeat_)) {
@@ -248,8 +251,9 @@ class monitor final : public job_monitor {
     if (!theirs.history.is_sound()) return;
     failures_.update(rank, theirs);
     shrinks_.update(rank, theirs.shrink_vote);
-    if (theirs.shrink_vote.reached == shrink_vote::stage::evicted)
+    if (theirs.shrink_vote.reached == shrink_vote::stage::evicted) {
       network_.rule_out_as_coordinator(rank);
+    }
     // Not every departure is broadcast, so tell a rank if the peer that it waits for has left.
     const int awaited = theirs.history.awaited;
     if (awaited >= 0 && awaited < network_.size() && network_.is_gone(awaited) && dead_.empty()) {
@@ -281,8 +285,9 @@ class monitor final : public job_monitor {
   }
 
   void handle_departure(int rank, int sender, const frame& message) {
-    if (rank < 0 || rank >= network_.size() || rank == network_.rank() || network_.is_gone(rank))
+    if (rank < 0 || rank >= network_.size() || rank == network_.rank() || network_.is_gone(rank)) {
       return;
+    }
     network_.mark_gone(rank);
     spread_failure();  // first, so that nobody blames a rank that left because of the failure
     if ((sender == rank || network_.is_coordinator()) &&

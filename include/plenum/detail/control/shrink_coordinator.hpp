@@ -32,8 +32,9 @@ class shrink_coordinator {
       : network_(links), key_(key), hosts_(std::move(hosts)) {}
 
   void update(int rank, const shrink_vote& latest) {
-    if (latest.reached != shrink_vote::stage::none || votes_.contains(rank))
+    if (latest.reached != shrink_vote::stage::none || votes_.contains(rank)) {
       votes_[rank].latest = latest;
+    }
   }
 
   /// Decides if it can. A live rank that has not voted gets the shortest timeout among the voters.

@@ -103,8 +103,9 @@ class listener {
       }
     }
     for (std::size_t turn = 0; drop_oldest(), turn < most_unauthenticated && accept(); ++turn) {
-      if (auto result = authenticate(unauthenticated_, std::prev(unauthenticated_.end())))
+      if (auto result = authenticate(unauthenticated_, std::prev(unauthenticated_.end()))) {
         return result;
+      }
     }
     return std::nullopt;
   }

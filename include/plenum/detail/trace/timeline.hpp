@@ -31,9 +31,10 @@ struct trace_settings {
 
   [[gnu::cold]] static trace_settings parse(std::string_view path, std::string_view events) {
     if (const std::optional<bool> is_on = parse_switch(path)) {
-      if (*is_on)
+      if (*is_on) {
         throw_invalid_argument("PLENUM_TRACE is \"", path,
                                "\"; set it to a file, such as trace.json");
+      }
       return {};
     }
     trace_settings asked{std::string(path)};

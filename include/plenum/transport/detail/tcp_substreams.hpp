@@ -129,10 +129,11 @@ class socket_helpers {
         lock.lock();
       } catch (...) {
         lock.lock();
-        if (!failure_)
+        if (!failure_) {
           failure_ = std::current_exception();  // the owner may be reading an earlier one
+        }
+        eventfd_write(finished_, 1);
       }
-      eventfd_write(finished_, 1);
     }
   }
 
