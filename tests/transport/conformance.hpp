@@ -1,14 +1,18 @@
 #pragma once
 
-// What every rank of a job checks, whatever its transports. Each draws the inputs of all ranks, and
-// folds them itself.
+// The checks that every rank of a job runs, whatever its transports. Each rank generates the inputs
+// of all ranks, and computes the expected result itself.
 
 #include "support/job.hpp"
 #include "support/rig.hpp"
 
+#include <plenum/detail/util/text.hpp>
+#include <plenum/memory/host_memory.hpp>
+
 #if defined(__CUDACC__)
 #include "support/gpu.cuh"
 
+#include <plenum/memory/device_memory.cuh>
 #include <plenum/plenum.cuh>
 
 #include <cuda_bf16.h>

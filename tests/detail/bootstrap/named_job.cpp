@@ -3,6 +3,8 @@
 #include "support/variable.hpp"
 
 #include <plenum/channel/channel.hpp>
+#include <plenum/detail/socket/connection.hpp>
+#include <plenum/detail/util/threads.hpp>
 
 #include <array>
 #include <chrono>
@@ -64,7 +66,7 @@ TEST_CASE("a rank of another job at the same address is turned away, and the job
 
 namespace {
 
-/// What someone who watches the network would see, and the keys that they must not.
+/// The bytes that an eavesdropper would see, and the keys that must not be among them.
 struct wiretap {
   std::mutex mutex;
   std::string seen;
@@ -94,14 +96,14 @@ struct tapped_tcp : plenum::transport::tcp {
   }
 };
 
-/// Passes the next connection to `front` on to `back`, until either end closes it.
+/// Forwards the next connection on `front` to `back`, until either end closes it.
 void proxy(asio::ip::tcp::acceptor& front, const std::string& back) {
   socket_context context;
   const deadline limit = after(std::chrono::seconds(30));
   const socket_address where = host_and_port::parse(back, "").resolve().front();
   asio::ip::tcp::socket onward(context);
   for (boost::system::error_code failure;
-       onward.connect(where.ip(), failure) && !has_passed(limit);) {
+       onward.connect(to_ip(where), failure) && !has_passed(limit);) {
     onward.close();
   }
   std::array ends{connection(context, AF_INET, front.accept().release()),
@@ -114,7 +116,7 @@ void proxy(asio::ip::tcp::acceptor& front, const std::string& back) {
       ends[1 - from].send_all(piece.data(), length, limit);
       std::this_thread::yield();
     }
-  } catch (const broken_line&) {  // NOLINT(bugprone-empty-catch)
+  } catch (const connection_error&) {  // NOLINT(bugprone-empty-catch)
   }
 }
 
@@ -133,8 +135,9 @@ TEST_CASE("no key crosses the rendezvous or a transport") {
     plenum::communicator<plenum::host_space, tapped_tcp> comm(addresses[rank], rank, 2, mine);
     auto part = comm.split(0);
     const plenum::channel<int, plenum::host_space> memory(part, 4);
-    for (const auto* each : {&comm, &part})
+    for (const auto* each : {&comm, &part}) {
       tap.note(access::state(*each)->island().peer_table().key());
+    }
     plenum::barrier(comm);
   };
   run_on_threads(3, [&](int i) { i == 2 ? proxy(front, root) : run_rank(i); }, [](int /*i*/) {});

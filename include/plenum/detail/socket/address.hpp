@@ -3,15 +3,16 @@
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/detail/socket/asio.hpp>
+#include <plenum/detail/socket/socket_address.hpp>
+#include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/text.hpp>
-#include <plenum/memory/host_memory.hpp>
 
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <unistd.h>
 
+#include <cerrno>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
@@ -25,62 +26,62 @@
 
 namespace plenum::detail {
 
-/// Where a socket listens, as plain bytes: at an IP address and port, or under an abstract name.
-class socket_address {
- public:
-  using native = asio::generic::stream_protocol::endpoint;
+using native_endpoint = asio::generic::stream_protocol::endpoint;
 
-  socket_address() = default;
+inline socket_address from_native(const native_endpoint& where) {
+  socket_address plain{
+      static_cast<std::uint32_t>(lesser(where.size(), sizeof(socket_address::bytes)))};
+  std::memcpy(plain.bytes, where.data(), plain.length);
+  return plain;
+}
 
-  explicit socket_address(const native& where)
-      : length_(static_cast<std::uint32_t>(lesser(where.size(), sizeof(bytes_)))) {
-    std::memcpy(bytes_, where.data(), length_);
-  }
+inline native_endpoint to_native(const socket_address& where) {
+  return {where.bytes, lesser(where.length, sizeof(where.bytes))};
+}
 
-  socket_address(const asio::ip::address& host, std::uint16_t port)
-      : socket_address(asio::ip::tcp::endpoint(host, port)) {}
+inline socket_address from_ip(const asio::ip::address& host, std::uint16_t port) {
+  return from_native(asio::ip::tcp::endpoint(host, port));
+}
 
-  /// A Unix socket that leaves nothing in the file system.
-  static socket_address abstract(std::uint64_t number) {
-    sockaddr_un where{AF_UNIX, {}};
-    const std::size_t length =
-        concat("plenum-", number).copy(where.sun_path + 1, sizeof(where.sun_path) - 1);
-    return socket_address(native(&where, offsetof(sockaddr_un, sun_path) + 1 + length));
-  }
+inline asio::ip::tcp::endpoint to_ip(const socket_address& where) {
+  asio::ip::tcp::endpoint ip;
+  std::memcpy(ip.data(), where.bytes, lesser(where.length, ip.capacity()));
+  return ip;
+}
 
-  native to_native() const { return {bytes_, lesser(length_, sizeof(bytes_))}; }
-  int family() const { return to_native().protocol().family(); }
-  bool is_ip() const { return family() == AF_INET || family() == AF_INET6; }
+/// The address of an abstract Unix socket, which leaves nothing in the file system.
+inline socket_address abstract_address(std::uint64_t number) {
+  sockaddr_un where{AF_UNIX, {}};
+  const std::size_t length =
+      concat("plenum-", number).copy(where.sun_path + 1, sizeof(where.sun_path) - 1);
+  return from_native({&where, offsetof(sockaddr_un, sun_path) + 1 + length});
+}
 
-  asio::ip::tcp::endpoint ip() const {
-    asio::ip::tcp::endpoint where;
-    std::memcpy(where.data(), bytes_, lesser(length_, where.capacity()));
-    return where;
-  }
+inline int family_of(const socket_address& where) { return to_native(where).protocol().family(); }
 
-  /// For a listener on all addresses, the same port of `host`.
-  socket_address or_at(const std::string& host) const {
-    if (!is_ip() || !ip().address().is_unspecified()) return *this;
-    return {asio::ip::make_address(host), ip().port()};
-  }
+inline bool is_ip(const socket_address& where) {
+  return family_of(where) == AF_INET || family_of(where) == AF_INET6;
+}
 
-  std::string to_string() const {
-    if (!is_ip()) return "a Unix socket";
-    const std::string host = ip().address().to_string();
-    return concat(family() == AF_INET6 ? concat("[", host, "]") : host, ":", ip().port());
-  }
+/// `where`, with `host` in place of the wildcard if it listens on all addresses.
+inline socket_address with_default_host(const socket_address& where, const std::string& host) {
+  if (!is_ip(where) || !to_ip(where).address().is_unspecified()) return where;
+  return from_ip(asio::ip::make_address(host), to_ip(where).port());
+}
 
- private:
-  std::uint32_t length_ = 0;
-  char bytes_[44] = {};
-};
+inline std::string name_address(const socket_address& where) {
+  if (!is_ip(where)) return "a Unix socket";
+  const std::string host = to_ip(where).address().to_string();
+  return concat(family_of(where) == AF_INET6 ? concat("[", host, "]") : host, ":",
+                to_ip(where).port());
+}
 
-/// `host:port` as a user types it; an IPv6 address stands in brackets.
+/// `host:port` as a user types it. An IPv6 address is written in brackets.
 struct host_and_port {
   std::string host;
   std::uint16_t port = 0;
 
-  /// `source` names where the text came from.
+  /// `source` says where the text came from, for the error message.
   static host_and_port parse(std::string_view text, std::string_view source) {
     text = trim(text);
     const std::size_t colon = text.rfind(':');
@@ -116,7 +117,7 @@ struct host_and_port {
     errno = 0;
     for (const auto& entry : asio::ip::tcp::resolver(context).resolve(
              host, std::to_string(port), asio::ip::tcp::resolver::numeric_service, failure)) {
-      found.emplace_back(entry.endpoint());
+      found.push_back(from_native(entry.endpoint()));
     }
     if (found.empty() && errno == EMFILE) throw_no_descriptor(concat("look up \"", host, "\""));
     if (found.empty()) {
@@ -127,14 +128,15 @@ struct host_and_port {
   }
 };
 
-/// The interface that the user has chosen, or nothing.
+/// The name of the interface that the user chose, or an empty string.
 inline std::string_view chosen_interface(const options& settings) {
   return settings.network_interface.empty() ? setting("PLENUM_INTERFACE")
                                             : trim(settings.network_interface);
 }
 
-/// How likely other hosts are to reach an interface. Containers' bridges are often listed first.
-inline int reach_of(const ifaddrs& entry) {
+/// Scores how likely other hosts are to reach an interface. The system's order is no guide, because
+/// it often lists container bridges first.
+inline int reachability_of(const ifaddrs& entry) {
   const std::string_view name = entry.ifa_name;
   if ((entry.ifa_flags & IFF_LOOPBACK) != 0) return 1;
   for (const std::string_view prefix :
@@ -144,11 +146,11 @@ inline int reach_of(const ifaddrs& entry) {
   return (entry.ifa_flags & IFF_RUNNING) != 0 ? 4 : 3;
 }
 
-/// The likeliest interface of those whose names are wanted.
+/// The interface with the best score, among those whose name `is_wanted` accepts.
 struct interface_choice {
   std::string name;  ///< Empty if there is none.
   asio::ip::address address;
-  std::string candidates;  ///< All that are up, for people to read.
+  std::string candidates;  ///< All interfaces that are up, for error messages.
 
   interface_choice(const ifaddrs* entries, const std::function<bool(std::string_view)>& is_wanted) {
     int best_score = 0;
@@ -156,12 +158,11 @@ struct interface_choice {
       const int family = entry->ifa_addr == nullptr ? AF_UNSPEC : entry->ifa_addr->sa_family;
       if ((family != AF_INET && family != AF_INET6) || (entry->ifa_flags & IFF_UP) == 0) continue;
       const std::size_t size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
-      const asio::ip::address own =
-          socket_address(socket_address::native(entry->ifa_addr, size)).ip().address();
-      if (own.is_v6() && own.to_v6().is_link_local()) continue;  // means nothing elsewhere
+      const asio::ip::address own = to_ip(from_native({entry->ifa_addr, size})).address();
+      if (own.is_v6() && own.to_v6().is_link_local()) continue;  // not routable
 
       candidates += concat(" ", entry->ifa_name, " (", own.to_string(), ")");
-      const int score = 2 * reach_of(*entry) + (own.is_v4() ? 1 : 0);
+      const int score = 2 * reachability_of(*entry) + (own.is_v4() ? 1 : 0);
       if (score > best_score && is_wanted(entry->ifa_name)) {
         name = entry->ifa_name;
         address = own;
@@ -177,7 +178,7 @@ inline std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list_interfaces() {
   return {entries, freeifaddrs};
 }
 
-/// The address of the interface of exactly this name, or of the likeliest one if it is empty.
+/// The address of the interface called `name`, or of the best one if `name` is empty.
 inline asio::ip::address interface_address(const ifaddrs* entries, std::string_view name) {
   const interface_choice best(entries,
                               [&](std::string_view next) { return name.empty() || name == next; });
