@@ -7,6 +7,12 @@
 #error "plenum: define PLENUM_SEPARATE_COMPILATION in all files, or do not include this header"
 #endif
 
+#include <plenum/communicator/unique_id.ipp>
+#include <plenum/core/error.ipp>
+#include <plenum/core/options.ipp>
+#include <plenum/detail/bootstrap/child_rendezvous.ipp>
+#include <plenum/detail/bootstrap/launched_job.ipp>
+#include <plenum/detail/bootstrap/named_job.ipp>
 #include <plenum/detail/call/signature.ipp>
 #include <plenum/detail/comm/handle.ipp>
 #include <plenum/detail/enqueue/hooks.ipp>
@@ -15,6 +21,10 @@
 #include <plenum/detail/init/in_process.ipp>
 #include <plenum/detail/init/multi_process.ipp>
 #include <plenum/detail/net/algorithms/select.ipp>
+#include <plenum/transport/detail/erased.ipp>
+#include <plenum/transport/ipc.ipp>
+#include <plenum/transport/p2p.ipp>
+#include <plenum/transport/tcp.ipp>
 
 // Only plans need this library, so a program without them may lack it.
 #if __has_include(<nlohmann/json.hpp>)

@@ -83,9 +83,7 @@ TEST_CASE("a new collective runs on threads, processes and TCP") {
       expect(result == expected, "the blocks up to the rank's own arrive, and no others");
     }
   };
-  for (const rig::outcome& rank : rig::run_job<communicator>(places, rig::job_options(), body)) {
-    CHECK(rank.message == "no error");
-  }
+  CHECK(rig::all_succeeded(rig::run_job<communicator>(places, rig::job_options(), body)));
 }
 
 TEST_CASE("a mismatch names a new collective") {

@@ -2,6 +2,7 @@
 
 #include "support/processes.hpp"
 
+#include <plenum/detail/socket/listener.hpp>
 #include <plenum/plenum.hpp>
 
 #include <bit>
@@ -20,9 +21,9 @@ inline plenum::options job_options() {
 /// A port on loopback, which is free again once this is gone.
 struct listener {
   plenum::detail::socket_context context;
-  plenum::detail::listener acceptor{
-      context, {boost::asio::ip::address_v4::loopback(), 0}, plenum::detail::random_secret()};
-  std::string port = std::to_string(acceptor.address().ip().port());
+  plenum::detail::listener acceptor{context, plenum::detail::listener::any_port_of("127.0.0.1"),
+                                    plenum::detail::random_secret()};
+  std::string port = std::to_string(to_ip(acceptor.address()).port());
 };
 
 /// The id of a job, which rank 0 creates.

@@ -4,3 +4,4 @@
 
 #include <plenum/detail/init/in_process_device.ipp>
 #include <plenum/detail/init/multi_process_device.ipp>
+#include <plenum/transport/device_ipc.ipp>
