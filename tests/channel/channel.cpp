@@ -2,6 +2,7 @@
 
 #if defined(__CUDACC__)
 #include <plenum/channel/channel.cuh>
+#include <plenum/detail/device/kernel_loader.cuh>
 #else
 #include <plenum/channel/channel.hpp>
 #endif
@@ -67,7 +68,7 @@ __global__ void kernel(const view mine, scope width, const Body body) {
 template <class Body>
 void run(rig::rank_tools& mine, const view& links, scope width, int groups, const Body& body) {
 #if defined(__CUDACC__)
-  plenum::detail::kernel_loader::loaded(reinterpret_cast<const void*>(&kernel<Body>));
+  plenum::detail::kernel_loader::load_one(reinterpret_cast<const void*>(&kernel<Body>));
   plenum::barrier(mine.comm.host());
   const dim3 shapes[] = {1, {8, 4}, {10, 5, 3}};
   kernel<<<groups, shapes[static_cast<int>(width)], 0, mine.stream.get()>>>(links, width, body);

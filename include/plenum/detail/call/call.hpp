@@ -28,10 +28,10 @@ struct issued_call {
 
 /// Calls that run together: one collective on each of some ranks of a communicator, or any number
 /// of their messages. The calls of one rank are adjacent.
-using batch = std::span<const issued_call>;
+using call_batch = std::span<const issued_call>;
 
 /// The calls of the first rank in a batch.
-inline batch first_ranks_calls(batch calls) {
+inline call_batch first_ranks_calls(call_batch calls) {
   std::size_t count = 0;
   while (count < calls.size() && calls[count].rank == calls.front().rank) ++count;
   return calls.first(count);
@@ -39,9 +39,9 @@ inline batch first_ranks_calls(batch calls) {
 
 /// Calls `visit` with the calls of each rank in turn.
 template <class Visit>
-void for_each_rank(batch calls, const Visit& visit) {
+void for_each_rank(call_batch calls, const Visit& visit) {
   while (!calls.empty()) {
-    const batch mine = first_ranks_calls(calls);
+    const call_batch mine = first_ranks_calls(calls);
     visit(mine);
     calls = calls.subspan(mine.size());
   }
@@ -68,7 +68,7 @@ struct passes {
 /// The code of a call with `island_work::own_algorithm`.
 struct own_algorithm {
   /// Runs before the call, and may make calls of its own.
-  void (*set_up)(batch) = nullptr;
+  void (*set_up)(call_batch) = nullptr;
 
   /// Runs or enqueues the call once the island has agreed on it. `in_place` has the buffers of all
   /// ranks of the island, or is null if this rank cannot reach them all.
@@ -93,8 +93,8 @@ struct call {
   const detail::own_algorithm* own_algorithm = nullptr;
 
   const detail::passes* passes = nullptr;
-  rank_buffers callers;  ///< The buffers as the user passed them, if `passes` replace them.
-  batch fused_from;      ///< The small calls that have been packed into this one.
+  rank_buffers callers;   ///< The buffers as the user passed them, if `passes` replace them.
+  call_batch fused_from;  ///< The small calls that have been packed into this one.
   std::uint32_t fusion_digest = 0;  ///< Of the calls that this rank could pack with this one.
 
   int peer = nobody;  ///< The other end of a message.

@@ -13,13 +13,13 @@ class digest_table {
  public:
   static void add(std::uint32_t digest, Value value) {
     auto* const added = new entry{digest, std::move(value)};
-    while (!newest.compare_exchange_weak(added->older, added)) {
+    while (!newest().compare_exchange_weak(added->older, added)) {
     }
   }
 
   /// Null if only another process knows this digest.
   static const Value* find(std::uint32_t digest) noexcept {
-    const entry* next = newest;
+    const entry* next = newest();
     while (next != nullptr && next->digest != digest) next = next->older;
     return next == nullptr ? nullptr : &next->value;
   }
@@ -31,7 +31,10 @@ class digest_table {
     const entry* older = nullptr;
   };
 
-  static inline std::atomic<const entry*> newest = nullptr;
+  static std::atomic<const entry*>& newest() noexcept {
+    static std::atomic<const entry*> head = nullptr;
+    return head;
+  }
 };
 
 }  // namespace plenum::detail

@@ -21,7 +21,7 @@ class engine {
 
   /// Runs or enqueues a batch whose first rank owns this engine. The stats mean something only if
   /// the batch has one rank.
-  virtual stats run(batch calls) = 0;
+  virtual stats run(call_batch calls) = 0;
 };
 
 /// Runs calls inside an island, and does all else that depends on the rank's memory space. The
@@ -83,7 +83,7 @@ class local_engine : public engine {
 class net_engine : public engine {
  public:
   /// The part of `run` that may block until the network has caught up, for this rank's own calls.
-  virtual stats run_own(batch mine) = 0;
+  virtual stats run_own(call_batch mine) = 0;
 
   /// The memory that the engine holds in its space.
   virtual std::size_t held_bytes() const { return 0; }

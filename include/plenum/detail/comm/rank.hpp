@@ -70,7 +70,7 @@ class rank_state {
 
   void attach(std::unique_ptr<net_engine> net) noexcept { net_ = std::move(net); }
 
-  stats run(batch calls) { return net_ ? net_->run(calls) : local_->run(calls); }
+  stats run(call_batch calls) { return net_ ? net_->run(calls) : local_->run(calls); }
 
   local_engine& local() const noexcept { return *local_; }
   net_engine& net() const noexcept { return *net_; }
@@ -204,11 +204,11 @@ class rank_state {
 
 /// Runs `work` on the calls of each rank of a batch, all at once, because none of them can finish
 /// alone. Returns the stats if there is only one rank.
-inline stats run_on_rank_threads(batch calls, stats (*work)(batch)) {
+inline stats run_on_rank_threads(call_batch calls, stats (*work)(call_batch)) {
   if (calls.front().rank == calls.back().rank) return work(calls);
-  table<batch> shares(static_cast<int>(calls.size()));
+  table<call_batch> shares(static_cast<int>(calls.size()));
   int ranks = 0;
-  for_each_rank(calls, [&](batch mine) { shares[ranks++] = mine; });
+  for_each_rank(calls, [&](call_batch mine) { shares[ranks++] = mine; });
   run_on_threads(
       ranks, [&](int i) { work(shares[i]); },
       [&](int i) {

@@ -55,7 +55,7 @@ class device_engine final : public local_engine {
     });
   }
 
-  stats run(batch calls) override {
+  stats run(call_batch calls) override {
     error_state& errors = rank_.error_state();
     errors.throw_if_failed();
     if (calls.front().call->is_message()) return send_recv_on_device(calls);

@@ -61,10 +61,10 @@ class host_engine final : public local_engine {
     host_copy(to, request.buffers.input, request.used_input_bytes);
   }
 
-  stats run(batch calls) override {
+  stats run(call_batch calls) override {
     if (calls.front().call->is_message()) return send_recv_on_host(calls);
     if (calls.size() == 1) return run_collective(*calls.front().call);
-    return run_on_rank_threads(calls, [](batch mine) { return mine.front().rank->run(mine); });
+    return run_on_rank_threads(calls, [](call_batch mine) { return mine.front().rank->run(mine); });
   }
 
  private:

@@ -47,14 +47,14 @@ class device_net_engine final : public net_engine {
 
   std::size_t held_bytes() const override { return scratch_.bytes(); }
 
-  stats run(batch calls) override {
+  stats run(call_batch calls) override {
     const bool are_messages = calls.front().call->is_message();
     const bool shares_thread = calls.front().rank != calls.back().rank;
     if (are_messages) check_own_messages(calls);
-    for_each_rank(calls, [&](batch mine) { open(mine, shares_thread); });
+    for_each_rank(calls, [&](call_batch mine) { open(mine, shares_thread); });
     const stats done = run_on_rank_threads(
-        calls, [](batch mine) { return mine.front().rank->net().run_own(mine); });
-    for_each_rank(calls, [&](batch mine) {
+        calls, [](call_batch mine) { return mine.front().rank->net().run_own(mine); });
+    for_each_rank(calls, [&](call_batch mine) {
       rank_state& rank = *mine.front().rank;
       if (!are_messages) rank.barrier().await_same_process_peers();
       rank.gpu().on_device([&] { rank.gpu().order().finish(mine); });
@@ -64,7 +64,7 @@ class device_net_engine final : public net_engine {
   }
 
   /// It leaves a failure to `run`, which must first finish all ranks' streams.
-  stats run_own(batch mine) override {
+  stats run_own(call_batch mine) override {
     const call& first = *mine.front().call;
     stats done;
     try {
@@ -89,7 +89,7 @@ class device_net_engine final : public net_engine {
  private:
   /// Ranks of one process may name the same stream, where each would wait for work that is queued
   /// behind its own. So they move to side streams.
-  static void open(batch mine, bool shares_thread) {
+  static void open(call_batch mine, bool shares_thread) {
     rank_state& rank = *mine.front().rank;
     rank.error_state().throw_if_failed();
     if (!shares_thread && rank.peers().process_spans_islands() &&
@@ -120,7 +120,7 @@ class device_net_engine final : public net_engine {
 
   /// Returns only when the other ends in this process have been enqueued too. As for a collective,
   /// a `cudaFree` that followed sooner could deadlock with them.
-  stats enqueue_messages(executor& space, batch messages) {
+  stats enqueue_messages(executor& space, call_batch messages) {
     struct enqueued_end : message_end {
       using message_end::message_end;
       bool is_open() const { return !peer_has_finished(); }

@@ -28,13 +28,13 @@ class host_net_engine final : public net_engine, private executor {
             allocate_host(rank.island().settings().scratch_bytes, rank.island().users()))),
         framing_(world, rank.island()) {}
 
-  stats run(batch calls) override {
+  stats run(call_batch calls) override {
     if (calls.front().call->is_message()) check_own_messages(calls);
-    return run_on_rank_threads(calls,
-                               [](batch mine) { return mine.front().rank->net().run_own(mine); });
+    return run_on_rank_threads(
+        calls, [](call_batch mine) { return mine.front().rank->net().run_own(mine); });
   }
 
-  stats run_own(batch mine) override {
+  stats run_own(call_batch mine) override {
     try {
       const call& first = *mine.front().call;
       stats done = first.is_message() ? exchange_messages(*this, mine) : run_collective(first);
