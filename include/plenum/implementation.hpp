@@ -12,9 +12,11 @@
 #include <plenum/detail/enqueue/hooks.ipp>
 #include <plenum/detail/enqueue/submit.ipp>
 #include <plenum/detail/enqueue/validate.ipp>
+#include <plenum/detail/fault/error_state.ipp>
 #include <plenum/detail/init/in_process.ipp>
 #include <plenum/detail/init/multi_process.ipp>
 #include <plenum/detail/net/algorithms/select.ipp>
+#include <plenum/detail/shm/wait.ipp>
 
 // Only plans need this library, so a program without them may lack it.
 #if __has_include(<nlohmann/json.hpp>)

@@ -105,7 +105,7 @@ TEST_CASE("ranks leave in any order, with calls in flight, and leave nothing beh
   for (int i = 0; i < (rig::on_device ? 30 : 1000); ++i) cycle(way);
   if (!rig::on_device) CHECK(mallinfo2().uordblks < heap + 16'000);  // the driver keeps pools
   CHECK(entries("/proc/self/fd") <= descriptors);
-  CHECK(entries("/proc/self/task") <= threads + 3);  // a joined thread may linger there
+  CHECK(entries("/proc/self/task") <= threads + 3);  // a joined thread may still be listed
 }
 
 }  // namespace local_tests

@@ -66,7 +66,8 @@ std::size_t gpu_memory_in_use() {
 #endif
 }
 
-/// Prepares a sum with the other rank of `pair`. The result begins it, and returns what ends it.
+/// Prepares a sum with the other rank of `pair`. Calling the result starts the sum, and returns a
+/// function that waits for it.
 std::function<std::function<void()>()> prepare_sum(communicator& pair, std::span<int> x) {
 #if defined(__CUDACC__)
   const std::shared_ptr<CUstream_st> stream = plenum::detail::make_stream();
@@ -163,13 +164,14 @@ TEST_CASE("a fault under graph replay is the right error too, in each way of lau
   if (plan.is_possible()) CHECK(rig::all_succeeded(stage(plan)));
 }
 
-TEST_CASE("another island names the rank that does not replay, and not the mate that awaits it") {
+TEST_CASE(
+    "another island names the rank that does not replay, and not the local peer that awaits it") {
   fault plan{"a0 b1 b2", kind::idle, moment::after, call::barrier};
   plan.replays = true;
   CHECK(rig::all_succeeded(stage(plan)));
 }
 
-TEST_CASE("a timeout ends the cudaFree of a rank that its mate's graph awaits, and names it") {
+TEST_CASE("a timeout ends the cudaFree of a rank that a peer's graph awaits, and names it") {
   plenum::options options = rig::job_options();
   options.launch = plenum::launch::kernel_per_rank;
   const auto outcomes =

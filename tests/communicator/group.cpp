@@ -76,17 +76,19 @@ TEST_CASE("calls on one buffer keep their order across communicators") {
   rig::team columns[] = {{2, options}, {2, options}};
   std::vector<rig::array<int>> x;
   for (const int value : {1, 10, 100, 1000}) x.emplace_back(rows[0][0], std::vector{value});
-  const auto row = [&](std::size_t cell) -> rig::member& { return rows[cell / 2][cell % 2]; };
-  const auto column = [&](std::size_t cell) -> rig::member& { return columns[cell % 2][cell / 2]; };
+  const auto row = [&](std::size_t index) -> rig::member& { return rows[index / 2][index % 2]; };
+  const auto column = [&](std::size_t index) -> rig::member& {
+    return columns[index % 2][index / 2];
+  };
 
   plenum::group([&] {
-    for (std::size_t cell = 0; cell < 4; ++cell) {
-      column(cell).stream = row(cell).stream;
-      row(cell).all_reduce(x[cell]);
-      column(cell).all_reduce(x[cell]);
+    for (std::size_t index = 0; index < 4; ++index) {
+      column(index).stream = row(index).stream;
+      row(index).all_reduce(x[index]);
+      column(index).all_reduce(x[index]);
     }
   });
-  for (std::size_t cell = 0; cell < 4; ++cell) column(cell).finish();
+  for (std::size_t index = 0; index < 4; ++index) column(index).finish();
   CHECK(rig::all_are(x, 1111));
 
   const auto cross = [&] {

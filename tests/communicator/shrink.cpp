@@ -29,7 +29,7 @@ plenum::options without_timeout() {
   return options;
 }
 
-/// The old ranks of those who are in `comm`.
+/// The ranks that the members of `comm` had before the shrink.
 std::vector<int> members_of(communicator& comm, int old_rank) {
   worker(comm, 100).run(call::all_reduce, 100, 1);
   std::vector<int> all(static_cast<std::size_t>(comm.size()));
@@ -57,7 +57,7 @@ TEST_CASE("survivors agree, though others die with the rendezvous or while they 
         const int me = comm.rank();
         if (me == 0) raise(SIGKILL);
         while (!comm.status()) std::this_thread::sleep_for(100us);
-        const std::jthread assassin([&] {
+        const std::jthread killer([&] {
           std::this_thread::sleep_for(std::chrono::microseconds(delay));
           if (me == second) raise(SIGKILL);
         });
@@ -86,7 +86,7 @@ TEST_CASE("ranks that die at once are not waited for") {
   CHECK(all_succeeded_but(outcomes, {0, 1, 4}));
 }
 
-TEST_CASE("a rank that is stopped or busy is left out, and hears so when it comes back") {
+TEST_CASE("a rank that is stopped or busy is left out, and learns so when it comes back") {
   const auto [places, late, is_stopped] =
       GENERATE(table<std::string, int, bool>({{"a0 a0 a0", 1, false},
                                               {"a0 b1 c2", 0, false},
@@ -114,7 +114,8 @@ TEST_CASE("a rank that is stopped or busy is left out, and hears so when it come
   CHECK(rig::all_succeeded(rig::run_job<communicator>(places, without_timeout(), body)));
 }
 
-TEST_CASE("a stopped rank hears that it is left out from a hub that it never met") {
+TEST_CASE(
+    "a stopped rank learns that it is left out from a coordinator that it never connected to") {
   const bool keep_old = GENERATE(true, false);
   const auto outcomes = rig::run_job<communicator>(
       "a0 b1 c2 d3", without_timeout(), [&](communicator& comm, rig::common& shared) {

@@ -35,7 +35,7 @@ void check_mismatch(std::size_t count, std::string_view message,
 
 }  // namespace
 
-TEST_CASE("ranks that disagree all hear who called what") {
+TEST_CASE("ranks that disagree are all told who called what") {
   check_mismatch(409'600,
                  "call 1: rank 2 called all_reduce(409598 x int32, sum), "
                  "ranks 0, 1, 3 called all_reduce(409600 x int32, sum)",
@@ -90,13 +90,13 @@ TEST_CASE("the timeout does not run between calls") {
   CHECK(!ranks[0].comm.status());
 }
 
-TEST_CASE("abort from another thread ends every wait, and on_error hears once a rank") {
+TEST_CASE("abort from another thread ends every wait, and on_error runs once on each rank") {
   EACH_WAY();
-  std::atomic<int> heard = 0;
+  std::atomic<int> reports = 0;
   plenum::options options = way.options;
   options.timeout = std::chrono::hours::max();
   options.on_error = [&](const plenum::error& cause) {
-    heard += cause.code() == errc::aborted ? 1 : 100;
+    reports += cause.code() == errc::aborted ? 1 : 100;
   };
   {
     rig::team ranks(3, options);
@@ -109,7 +109,7 @@ TEST_CASE("abort from another thread ends every wait, and on_error hears once a 
     CHECK(outcomes[1] == rig::failure{errc::aborted, "rank 0 aborted"});
     CHECK(ranks[0].comm.status() == errc::aborted);
   }
-  CHECK(heard == 3);
+  CHECK(reports == 3);
 }
 
 TEST_CASE("a rank that leaves while others wait is lost, whatever the timeout") {

@@ -24,7 +24,8 @@ using communicator =
 
 constexpr std::size_t count = 1 << 18;
 
-/// The steps that a broadcast of private memory took: 2 if it was fetched, and more if staged.
+/// The steps that a broadcast of private memory took: 2 if peers read it directly, and more if it
+/// was staged.
 std::size_t broadcast_steps(communicator& comm) {
   std::vector<int> sent(count);
   std::iota(sent.begin(), sent.end(), 7);
@@ -74,8 +75,8 @@ void expect_staging(communicator& comm) { rig::expect(broadcast_steps(comm) > 2,
 }  // namespace reading
 
 TEST_CASE("no rank reads another's private memory if one has peer access off") {
-  const auto object = [](plenum::options& options) { options.peer_access = false; };
-  CHECK(rig::all_succeeded(reading::run(object, reading::expect_staging)));
+  const auto disable = [](plenum::options& options) { options.peer_access = false; };
+  CHECK(rig::all_succeeded(reading::run(disable, reading::expect_staging)));
 }
 
 TEST_CASE("a rank that seccomp would kill for reading a peer does not try") {
@@ -83,7 +84,8 @@ TEST_CASE("a rank that seccomp would kill for reading a peer does not try") {
   CHECK(rig::all_succeeded(reading::run(confine, reading::expect_staging)));
 }
 
-TEST_CASE("private memory is fetched, and a page that cannot be read is an error", "[.apart]") {
+TEST_CASE("private memory is read directly, and a page that cannot be read is an error",
+          "[.apart]") {
   int yama_scope = 0;
   std::ifstream("/proc/sys/kernel/yama/ptrace_scope") >> yama_scope;
   if (yama_scope > 1 || prctl(PR_GET_SECCOMP) != 0) _exit(77);

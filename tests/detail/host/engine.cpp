@@ -63,7 +63,7 @@ TEST_CASE("a slow rank that makes progress is not timed out") {
   CHECK(rig::all_are(x, 3));
 }
 
-TEST_CASE("spawn rethrows a functor's exception, not the abort that its peers hear first") {
+TEST_CASE("spawn rethrows a functor's exception, not the abort that its peers see first") {
   const auto body = [](rig::communicator& comm) {
     std::vector<int> x(100'000);
     plenum::all_reduce(comm, x, [&comm](int a, int /*b*/) {

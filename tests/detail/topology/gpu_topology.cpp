@@ -20,7 +20,7 @@ topology separate_gpus(std::size_t count) {
 
 }  // namespace
 
-TEST_CASE("the waiting blocks of all ranks on a GPU fit it together") {
+TEST_CASE("the blocks of all ranks on a GPU can be resident at once") {
   const std::vector<int> gpus =
       GENERATE(std::vector{0}, std::vector(7, 0), std::vector(16, 0), std::vector{0, 1, 0, 1, 0});
   const topology machine{gpus, GENERATE(16U, 40U, 132U)};
@@ -29,7 +29,8 @@ TEST_CASE("the waiting blocks of all ranks on a GPU fit it together") {
   CHECK(chosen.shape.stripes * machine.crowd() <= machine.resident_stripes);
 }
 
-TEST_CASE("processes take turns only if each is one rank, and all are on one GPU without MPS") {
+TEST_CASE(
+    "processes are time-sliced only if each is one rank, and all are on one GPU without MPS") {
   const auto machine = [](std::vector<int> gpus, std::vector<int> processes, bool mps = false) {
     return topology{.gpus = std::move(gpus),
                     .resident_stripes = 132,
@@ -47,7 +48,7 @@ TEST_CASE("processes take turns only if each is one rank, and all are on one GPU
   CHECK(layout::of(machine({0, 0}, {0, 1})).scratch == memory_kind::device);
 }
 
-TEST_CASE("an inbox and the default scratch area stay within 32 MiB") {
+TEST_CASE("an LL buffer and the default scratch area stay within 32 MiB") {
   const std::size_t ranks = GENERATE(1U, 2U, 8U, 16U, 72U, 256U);
   for (const topology& machine : {separate_gpus(ranks), topology{std::vector<int>(ranks), 148}}) {
     CHECK(layout::of(machine).shape.bytes(static_cast<int>(ranks)) <= 12 * mebibyte);

@@ -66,7 +66,7 @@ TEST_CASE("a tuning file reads the same however it was typed or saved") {
   CHECK(typed.fingerprint() != tuning_file().fingerprint());
 }
 
-TEST_CASE("a bad tuning file is refused with its line") {
+TEST_CASE("a bad tuning file is rejected with its line number") {
   CHECK(reading("") == refusal("t.txt: a tuning file begins with \"version = 1\""));
   CHECK(reading("host.2.packet_limit = 8") == refusal("t.txt:1: \"host.2.packet_limit = 8\": a"));
   CHECK(reading("\r\nversion = 2") == refusal("t.txt:2: \"version = 2\": this plenum reads"));

@@ -7,8 +7,10 @@
 #include <plenum/detail/control/monitor_messages.hpp>
 #include <plenum/detail/control/shrink_coordinator.hpp>
 #include <plenum/detail/fault/error_state.hpp>
+#include <plenum/detail/fault/snapshot.hpp>
 #include <plenum/detail/shm/island.hpp>
 #include <plenum/detail/socket/frame.hpp>
+#include <plenum/detail/trace/logger.hpp>
 #include <plenum/detail/util/deadline.hpp>
 #include <plenum/detail/util/exit_hook.hpp>
 #include <plenum/detail/util/ticker.hpp>

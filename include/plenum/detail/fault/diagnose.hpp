@@ -2,10 +2,9 @@
 
 #include <plenum/core/error.hpp>
 #include <plenum/detail/call/signature.hpp>
-#include <plenum/detail/fault/flight_recorder.hpp>
 #include <plenum/detail/fault/mismatch.hpp>
 #include <plenum/detail/fault/snapshot.hpp>
-#include <plenum/detail/protocol/stripe.hpp>
+#include <plenum/detail/fault/status_block.hpp>
 #include <plenum/detail/util/table.hpp>
 
 #include <algorithm>
@@ -14,24 +13,18 @@
 #include <string>
 #include <vector>
 
-// A rank sees only its neighbours, which may be waiting too. These functions look at all ranks.
+// Finds the root cause of a failure. A rank sees only the peers that it waits for, and those may be
+// waiting too, so these functions look at a snapshot of all ranks. `reporter` is the rank that saw
+// `local_error`.
 
 namespace plenum::detail {
 
-/// The error for a wait on a rank that is gone.
-inline error departure_of(int rank) {
-  return {errc::peer_lost,
-          concat("rank ", rank,
-                 " destroyed its communicator or ended while others waited for it in a call"),
-          {rank}};
-}
-
-/// The rank that `local_error` blames, then the one that this waits for, and so on. If that goes
-/// round in a circle, the last one `waits()`.
-inline std::vector<int> chain_of(const error& local_error, int accuser, const job_snapshot& all) {
+/// The path through the wait-for graph: the rank that `local_error` blames, then the rank which
+/// that one waits for, and so on. If the path is a cycle, its last rank still `waits()`.
+inline std::vector<int> chain_of(const error& local_error, int reporter, const job_snapshot& all) {
   std::vector<int> chain;
   table<bool> seen(all.size());
-  seen[accuser] = true;
+  seen[reporter] = true;
   int next = local_error.ranks().empty() ? nobody : local_error.ranks().front();
   while (next >= 0 && next < all.size() && !seen[next]) {
     seen[next] = true;
@@ -41,7 +34,7 @@ inline std::vector<int> chain_of(const error& local_error, int accuser, const jo
   return chain;
 }
 
-/// The seconds since any of them made progress.
+/// The seconds since any rank of the chain made progress.
 inline double stillness_of(const std::vector<int>& chain, const job_snapshot& all) {
   double least = std::numeric_limits<double>::infinity();
   for (const int rank : chain) {
@@ -50,10 +43,11 @@ inline double stillness_of(const std::vector<int>& chain, const job_snapshot& al
   return least;
 }
 
-/// Whether the chain ends at a rank that has issued the accuser's device call. Its kernel may be
-/// waiting for a mate's, which shows only once that times out too.
-inline bool may_end_in_kernel(const std::vector<int>& chain, int accuser, const job_snapshot& all) {
-  const call_history& mine = all[accuser].said;
+/// Whether the chain ends at a rank that has already issued the reporter's device call. That rank's
+/// kernel may be waiting for another of its island, which shows only when the kernel times out too.
+inline bool may_end_in_kernel(const std::vector<int>& chain, int reporter,
+                              const job_snapshot& all) {
+  const call_history& mine = all[reporter].said;
   if (chain.empty() || mine.count == 0 || mine.calls[0].on_device == 0) return false;
   const rank_snapshot& last = all[chain.back()];
   return last.status == rank_snapshot::state::present && !last.waits() &&
@@ -67,9 +61,9 @@ inline std::string name_delay(const std::vector<int>& blamed, bool is_silent, bo
 }
 
 /// Blames the end of the chain, and the ranks that hold up the same call.
-inline error diagnose_timeout(const error& local_error, int accuser, const job_snapshot& all) {
-  const std::vector<int> chain = chain_of(local_error, accuser, all);
-  const call_history& mine = all[accuser].said;
+inline error diagnose_timeout(const error& local_error, int reporter, const job_snapshot& all) {
+  const std::vector<int> chain = chain_of(local_error, reporter, all);
+  const call_history& mine = all[reporter].said;
   const call_history::entry& awaited = mine.calls[0];
   const bool is_collective = mine.count != 0 && awaited.part == call_history::role::collective;
   const auto calls_of = [&](int rank) { return all[rank].said.collectives[awaited.on_device % 2]; };
@@ -98,53 +92,55 @@ inline error diagnose_timeout(const error& local_error, int accuser, const job_s
           blamed};
 }
 
-/// The first collective in which a rank differs from the accuser.
+/// Finds the earliest recorded collective in which some rank differs from the reporter.
 class disagreement {
  public:
-  disagreement(int accuser, const job_snapshot& all) : all_(all) {
-    const call_history& mine = all[accuser].said;
+  disagreement(int reporter, const job_snapshot& all) : all_(all) {
+    const call_history& mine = all[reporter].said;
     for (std::uint32_t i = 0; i < mine.count; ++i) {
       for (int rank = 0; rank < all.size(); ++rank) {
         const std::uint32_t theirs = find(rank, mine.calls[i]);
         if (theirs != none && all[rank].said.calls[theirs].call != mine.calls[i].call) {
-          subject_ = &mine.calls[i];
+          disputed_ = &mine.calls[i];
         }
       }
     }
   }
 
-  /// Whether some rank may yet make that call, and tip the scales.
+  /// Whether some rank has yet to make that call, and so could still change the majority.
   bool lacks_voices() const {
-    return subject_ != nullptr &&
+    return disputed_ != nullptr &&
            std::any_of(all_.begin(), all_.end(), [&](const rank_snapshot& next) {
              return next.status == rank_snapshot::state::present &&
-                    next.said.collectives[subject_->on_device] < subject_->number;
+                    next.said.collectives[disputed_->on_device] < disputed_->number;
            });
   }
 
-  /// The calls side by side. Those of a graph, or long past, are not on record.
+  /// An error that lists each rank's call. It is `local_error` if the call is not on record,
+  /// because it was replayed from a graph or made too long ago.
   error error_or(const error& local_error) const {
-    if (subject_ == nullptr) return local_error;
+    if (disputed_ == nullptr) return local_error;
     std::vector<int> ranks;
     table<signature> calls(all_.size());
     table<std::string> sites(all_.size());
     for (int rank = 0, count = 0; rank < all_.size(); ++rank) {
-      const std::uint32_t index = find(rank, *subject_);
+      const std::uint32_t index = find(rank, *disputed_);
       if (index == none) continue;
       ranks.push_back(rank);
       calls[count] = all_[rank].said.calls[index].call;
       sites[count++] = name_site(all_[rank].said, index);
     }
-    return describe_mismatch(subject_->number, ranks, calls, sites);
+    return describe_mismatch(disputed_->number, ranks, calls, sites);
   }
 
  private:
   static constexpr std::uint32_t none = call_history::most_calls;
 
   std::uint32_t find(int rank, const call_history::entry& like) const {
-    const call_history& said = all_[rank].said;
-    for (std::uint32_t i = 0; i < said.count && like.part == call_history::role::collective; ++i) {
-      const call_history::entry& next = said.calls[i];
+    const call_history& history = all_[rank].said;
+    for (std::uint32_t i = 0; i < history.count && like.part == call_history::role::collective;
+         ++i) {
+      const call_history::entry& next = history.calls[i];
       if (next.part == like.part && next.on_device == like.on_device &&
           next.number == like.number) {
         return i;
@@ -154,14 +150,16 @@ class disagreement {
   }
 
   const job_snapshot& all_;
-  const call_history::entry* subject_ = nullptr;
+  const call_history::entry* disputed_ = nullptr;
 };
 
-/// What `accuser` would have said, had it seen all ranks.
-[[gnu::cold]] inline error diagnose(const error& local_error, int accuser,
+/// The error that `reporter` would have raised if it could see all ranks.
+[[gnu::cold]] inline error diagnose(const error& local_error, int reporter,
                                     const job_snapshot& all) {
-  if (local_error.code() == errc::timeout) return diagnose_timeout(local_error, accuser, all);
-  if (local_error.code() == errc::mismatch) return disagreement(accuser, all).error_or(local_error);
+  if (local_error.code() == errc::timeout) return diagnose_timeout(local_error, reporter, all);
+  if (local_error.code() == errc::mismatch) {
+    return disagreement(reporter, all).error_or(local_error);
+  }
   return local_error;
 }
 

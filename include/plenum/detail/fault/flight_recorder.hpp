@@ -12,29 +12,28 @@
 
 namespace plenum::detail {
 
-/// What a rank says of itself, as plain bytes.
+/// A rank's last calls and what it waits for. It is trivially copyable, so that it can be sent.
 struct call_history {
   static constexpr std::uint32_t most_calls = 8;
 
   enum class role : std::uint16_t { collective, sender, receiver };
 
-  /// One of its calls.
   struct entry {
     signature call;
-    std::uint64_t number;  ///< Of a collective among those of its space; of a message, the peer.
+    std::uint64_t number;  ///< A collective's number in its space, or a message's peer.
     std::int32_t line;
     role part;
     std::uint16_t on_device;
   };
 
   entry calls[most_calls];       ///< The newest first.
-  char files[most_calls][32];    ///< Where they stand, without folders.
-  std::uint64_t collectives[2];  ///< How many it has made on the host, and on the device.
+  char files[most_calls][32];    ///< The source file of each, without folders.
+  std::uint64_t collectives[2];  ///< The number of host and of device collectives so far.
   std::uint32_t count;
   std::int32_t awaited;  ///< The rank that it has been waiting for, or `nobody`.
-  double still_seconds;  ///< Since it last made progress.
+  double still_seconds;  ///< The time since it last made progress.
 
-  /// For one that has come over a network.
+  /// Validates a history that was received over a network.
   bool is_sound() const noexcept {
     for (std::uint32_t i = 0; i < count && i < most_calls; ++i) {
       if (!calls[i].call.is_sound() || calls[i].part > role::receiver || calls[i].on_device > 1 ||
@@ -46,10 +45,11 @@ struct call_history {
   }
 };
 
-/// A rank's last calls, which any thread of its island may read meanwhile. It starts as zero bytes.
+/// A ring buffer of a rank's last calls. Each slot is a seqlock, so any thread of the island may
+/// read it at any time. It starts as zero bytes.
 class flight_recorder {
  public:
-  /// A collective's entry gets its number here.
+  /// Records a call, and numbers it if it is a collective.
   void note(call_history::entry made, const char* file) noexcept {
     if (made.part == call_history::role::collective) {
       std::atomic<std::uint64_t>& collectives = collectives_[made.on_device];
@@ -57,7 +57,7 @@ class flight_recorder {
       collectives.store(made.number, std::memory_order_relaxed);
     }
     // A device communicator and its `host()` may be used at once.
-    const std::uint64_t stamp = noted_.fetch_add(1, std::memory_order_relaxed) + 1;
+    const std::uint64_t stamp = recorded_.fetch_add(1, std::memory_order_relaxed) + 1;
     slot& next = slots_[stamp % call_history::most_calls];
     std::uint64_t words[entry_words];
     std::memcpy(words, &made, sizeof(made));
@@ -71,11 +71,11 @@ class flight_recorder {
 
   /// Only the rank's own process can follow the pointers to file names.
   call_history read(bool in_its_process) const noexcept {
-    call_history said{};
-    said.awaited = nobody;
-    said.collectives[0] = collectives_[0];
-    said.collectives[1] = collectives_[1];
-    const std::uint64_t newest = noted_;
+    call_history history{};
+    history.awaited = nobody;
+    history.collectives[0] = collectives_[0];
+    history.collectives[1] = collectives_[1];
+    const std::uint64_t newest = recorded_;
     for (std::uint64_t stamp = newest; stamp != 0 && newest - stamp < call_history::most_calls;
          --stamp) {
       const slot& next = slots_[stamp % call_history::most_calls];
@@ -86,11 +86,12 @@ class flight_recorder {
       if (next.stamp != stamp) continue;
       if (in_its_process && file != nullptr) {
         const std::string_view path = file;
-        path.substr(path.rfind('/') + 1).copy(said.files[said.count], sizeof(said.files[0]) - 1);
+        path.substr(path.rfind('/') + 1)
+            .copy(history.files[history.count], sizeof(history.files[0]) - 1);
       }
-      said.calls[said.count++] = load_as<call_history::entry>(words);
+      history.calls[history.count++] = load_as<call_history::entry>(words);
     }
-    return said;
+    return history;
   }
 
  private:
@@ -103,7 +104,7 @@ class flight_recorder {
   };
 
   slot slots_[call_history::most_calls];
-  std::atomic<std::uint64_t> noted_;
+  std::atomic<std::uint64_t> recorded_;
   std::atomic<std::uint64_t> collectives_[2];
 };
 

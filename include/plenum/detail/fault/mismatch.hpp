@@ -32,36 +32,38 @@ inline error describe_misdelivery(int from, const signature& sent, int to,
           {std::min(from, to), std::max(from, to)}};
 }
 
-/// Sets the calls of `ranks` side by side, and blames those outside the largest camp. `sites` says
-/// where they stand, as far as that is known.
+/// The error for ranks that made different calls. It lists the calls, and blames the ranks outside
+/// the largest group that agrees, or all ranks if there is a tie. `sites` has the source locations
+/// that are known.
 inline error describe_mismatch(std::uint64_t number, const std::vector<int>& ranks,
                                const table<signature>& calls,
                                const table<std::string>& sites = {}) {
   const auto count = static_cast<int>(ranks.size());
   const auto rank_of = [&](int index) { return ranks[static_cast<std::size_t>(index)]; };
-  // A camp is the ranks that made one call, and goes by the first of them.
-  table<std::vector<int>> camps(count);
+  // The ranks that made the same call form a group, which is stored at the index of its first rank.
+  table<std::vector<int>> groups(count);
   int largest = 0;
   for (int i = 0; i < count; ++i) {
     int first = 0;
     while (calls[first] != calls[i]) ++first;
-    camps[first].push_back(rank_of(i));
-    if (camps[first].size() > camps[largest].size()) largest = first;
+    groups[first].push_back(rank_of(i));
+    if (groups[first].size() > groups[largest].size()) largest = first;
   }
 
   std::string places;
-  const auto describe = [&](int camp) {
-    if (camp < sites.size() && !sites[camp].empty()) {
-      places += concat(places.empty() ? "; rank " : ", rank ", rank_of(camp), " at ", sites[camp]);
+  const auto describe = [&](int group) {
+    if (group < sites.size() && !sites[group].empty()) {
+      places +=
+          concat(places.empty() ? "; rank " : ", rank ", rank_of(group), " at ", sites[group]);
     }
-    return concat(name_ranks(camps[camp]), " called ", to_string(calls[camp]));
+    return concat(name_ranks(groups[group]), " called ", to_string(calls[group]));
   };
   std::string message = concat("call ", number, ": ");
   bool tied = false;
-  for (int camp = 0; camp < count; ++camp) {
-    if (camp == largest || camps[camp].empty()) continue;
-    message += concat(describe(camp), ", ");
-    tied = tied || camps[camp].size() == camps[largest].size();
+  for (int group = 0; group < count; ++group) {
+    if (group == largest || groups[group].empty()) continue;
+    message += concat(describe(group), ", ");
+    tied = tied || groups[group].size() == groups[largest].size();
   }
 
   std::vector<int> blamed;

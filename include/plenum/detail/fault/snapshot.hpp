@@ -3,7 +3,6 @@
 #include <plenum/core/error.hpp>
 #include <plenum/detail/call/signature.hpp>
 #include <plenum/detail/fault/flight_recorder.hpp>
-#include <plenum/detail/protocol/stripe.hpp>
 #include <plenum/detail/util/table.hpp>
 
 #include <algorithm>
@@ -19,24 +18,26 @@ struct rank_snapshot {
 
   call_history said{};
   state status = state::unknown;
-  double age_seconds = 0;  ///< Of what it said.
+  double age_seconds = 0;  ///< The time since the history was received.
 
   bool waits() const noexcept { return status == state::present && said.awaited != nobody; }
 };
 
-/// A witness for each rank of the job.
+/// One snapshot for each rank of the job.
 using job_snapshot = table<rank_snapshot>;
 
 /// "train.cpp:88", or nothing.
-inline std::string name_site(const call_history& said, std::uint32_t index) {
-  return said.files[index][0] == '\0' ? "" : concat(said.files[index], ":", said.calls[index].line);
+inline std::string name_site(const call_history& history, std::uint32_t index) {
+  return history.files[index][0] == '\0'
+             ? ""
+             : concat(history.files[index], ":", history.calls[index].line);
 }
 
 /// "call 41, all_reduce(1024 x float, sum) at train.cpp:88"
-inline std::string name_call(const call_history& said, std::uint32_t index) {
-  const call_history::entry& made = said.calls[index];
-  const std::string site = name_site(said, index);
-  const char* kind = made.on_device == 0 && said.collectives[1] != 0 ? "host call " : "call ";
+inline std::string name_call(const call_history& history, std::uint32_t index) {
+  const call_history::entry& made = history.calls[index];
+  const std::string site = name_site(history, index);
+  const char* kind = made.on_device == 0 && history.collectives[1] != 0 ? "host call " : "call ";
   if (made.part == call_history::role::sender) kind = "to rank ";
   if (made.part == call_history::role::receiver) kind = "from rank ";
   return concat(kind, made.number, ", ", to_string(made.call), site.empty() ? "" : " at ", site);
@@ -48,31 +49,31 @@ inline const char* name_state(const rank_snapshot& rank) {
   return rank.waits() ? " (waiting):" : ":";
 }
 
-inline std::string story_of(const rank_snapshot& rank, std::uint32_t depth,
-                            const char* before_call) {
-  std::string story = name_state(rank);
+inline std::string describe_history(const rank_snapshot& rank, std::uint32_t depth,
+                                    const char* before_call) {
+  std::string text = name_state(rank);
   for (std::uint32_t i = 0; i < rank.said.count && i < depth; ++i) {
-    story += concat(before_call, name_call(rank.said, i));
+    text += concat(before_call, name_call(rank.said, i));
   }
-  return rank.said.count == 0 ? concat(story, before_call, "no call") : story;
+  return rank.said.count == 0 ? concat(text, before_call, "no call") : text;
 }
 
-/// The last `depth` calls of the ranks that are known, with those alike together and the `blamed`
-/// first. `before_call` and `after_group` are what stands there.
+/// Lists the last `depth` calls of every known rank. Ranks with the same history share an entry,
+/// and the `blamed` come first. `before_call` and `after_group` are the separators.
 [[gnu::cold]] inline std::string summarise(const job_snapshot& all, const std::vector<int>& blamed,
                                            std::uint32_t depth, const char* before_call,
                                            const char* after_group) {
   constexpr int most_groups = 10;
-  table<std::string> stories(most_groups);
+  table<std::string> texts(most_groups);
   table<std::vector<int>> groups(most_groups);
-  int untold = 0;
+  int omitted = 0;
   const auto add = [&](int rank) {
     if (rank < 0 || rank >= all.size() || all[rank].status == rank_snapshot::state::unknown) return;
-    const std::string story = story_of(all[rank], depth, before_call);
+    const std::string text = describe_history(all[rank], depth, before_call);
     int group = 0;
-    while (group < most_groups && !groups[group].empty() && stories[group] != story) ++group;
-    if (group == most_groups) return static_cast<void>(++untold);
-    stories[group] = story;
+    while (group < most_groups && !groups[group].empty() && texts[group] != text) ++group;
+    if (group == most_groups) return static_cast<void>(++omitted);
+    texts[group] = text;
     groups[group].push_back(rank);
   };
   for (const int rank : blamed) add(rank);
@@ -82,17 +83,17 @@ inline std::string story_of(const rank_snapshot& rank, std::uint32_t depth,
 
   std::string text;
   for (int group = 0; group < most_groups && !groups[group].empty(); ++group) {
-    text += concat(group == 0 ? "" : after_group, name_ranks(groups[group]), stories[group]);
+    text += concat(group == 0 ? "" : after_group, name_ranks(groups[group]), texts[group]);
   }
-  return untold == 0 ? text : concat(text, after_group, "and ", untold, " more");
+  return omitted == 0 ? text : concat(text, after_group, "and ", omitted, " more");
 }
 
-/// Lines with all the calls that are known.
+/// All recorded calls, one on each line.
 inline std::string flight_record_of(const job_snapshot& all, const std::vector<int>& blamed = {}) {
   return summarise(all, blamed, call_history::most_calls, "\n  ", "\n") + "\n";
 }
 
-/// The same error with that record.
+/// A copy of `cause` that carries the flight record.
 inline error with_record(const error& cause, const job_snapshot& all) {
   return {static_cast<errc>(cause.code().value()), cause.what(), cause.ranks(),
           flight_record_of(all, cause.ranks())};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/core/error.hpp>
 #include <plenum/detail/fault/event_count.hpp>
 #include <plenum/detail/fault/flight_recorder.hpp>
 #include <plenum/detail/fault/membership.hpp>
@@ -11,22 +12,23 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <utility>
 
 namespace plenum::detail {
 
-/// How a rank is doing, for those who wait for it.
+/// What a rank shows to the peers that wait for it.
 struct alignas(cache_line) rank_status {
   detail::event_count event_count;
-  std::atomic<bool> left;
+  std::atomic<bool> left;  ///< Set once the rank will make no more calls.
   std::atomic<std::uint64_t> progress;
-  std::atomic<std::uint64_t> proxy_activity;  ///< Rises while its network thread moves or waits.
-  std::atomic<int> awaited_plus_one;          ///< Set only by a wait that has lasted.
+  std::atomic<std::uint64_t> proxy_activity;  ///< Rises while its proxy thread has work.
+  std::atomic<int> awaited_plus_one;          ///< Set only once a wait starts to sleep.
 
-  // For `shrink` within a process.
-  detail::membership_id membership_id;  ///< While it asks.
+  // The state of a `local_shrink`.
+  detail::membership_id membership_id;  ///< Valid while the rank asks to shrink.
   std::atomic<int> standing;
-  std::atomic<bool> is_deciding;  ///< The first seat's counts for all.
+  std::atomic<bool> is_deciding;  ///< A lock. Only that of island rank 0 is used.
   void* invitation;
 
   flight_recorder recorder;
@@ -35,7 +37,15 @@ struct alignas(cache_line) rank_status {
   int awaited() const noexcept { return awaited_plus_one.load(std::memory_order_relaxed) - 1; }
 };
 
-/// Shows whom a rank waits for, until the wait ends.
+/// The error for a wait on a rank that has `left`.
+inline error departure_of(int rank) {
+  return {errc::peer_lost,
+          concat("rank ", rank,
+                 " destroyed its communicator or ended while others waited for it in a call"),
+          {rank}};
+}
+
+/// Publishes which rank this one waits for, until the scope ends.
 class wait_scope {
  public:
   explicit wait_scope(rank_status& mine) noexcept : shown_(mine.awaited_plus_one) {}
@@ -56,7 +66,9 @@ class wait_scope {
   bool has_shown_ = false;
 };
 
-/// The host memory in which the ranks of an island show each other their state. It starts zeroed.
+/// The host memory in which the ranks of an island share their state. It starts zeroed, and holds
+/// the words that kernels access, then a `rank_status` for each rank, then an error slot for each
+/// rank. Ranks are numbered within the island.
 class status_block {
  public:
   static std::size_t bytes(int ranks) {
@@ -73,7 +85,7 @@ class status_block {
   const region& memory() const noexcept { return memory_; }
   abort_word* abort_flags() const noexcept { return start_of<abort_word>(memory_); }
 
-  /// Zero, or one more than the rank whose verdict stands for all.
+  /// Zero until a host thread fails the communicator; then 1 + the rank whose slot has the error.
   std::atomic_ref<abort_word> host_abort_flag() const noexcept {
     return std::atomic_ref(abort_flags()[0]);
   }
@@ -87,6 +99,7 @@ class status_block {
   /// A word for each rank, with the timeout of its kernels.
   abort_word* timeouts_ns() const noexcept { return departures() + ranks_; }
 
+  std::span<rank_status> statuses() const noexcept { return {statuses_, statuses_ + ranks_}; }
   rank_status& status_of(int rank) const noexcept { return statuses_[rank]; }
   serialized_error& error_of(int rank) const noexcept { return errors_[rank]; }
 

@@ -3,6 +3,7 @@
 #include <plenum/core/error.hpp>
 #include <plenum/detail/bootstrap/rendezvous.hpp>
 #include <plenum/detail/shm/island.hpp>
+#include <plenum/detail/trace/logger.hpp>
 #include <plenum/detail/trace/timeline.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/deadline.hpp>

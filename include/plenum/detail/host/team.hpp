@@ -6,6 +6,7 @@
 #include <plenum/detail/protocol/abort_flag.hpp>
 #include <plenum/detail/protocol/ll_buffer.hpp>
 #include <plenum/detail/shm/wait.hpp>
+#include <plenum/detail/topology/peer_table.hpp>
 #include <plenum/detail/trace/timeline.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/host_copy.hpp>

@@ -7,6 +7,7 @@
 #include <plenum/detail/host/engine.hpp>
 #include <plenum/detail/topology/peer_table.hpp>
 #include <plenum/detail/topology/tuning_file.hpp>
+#include <plenum/detail/trace/logger.hpp>
 
 #include <memory>
 

@@ -8,6 +8,7 @@
 #include <plenum/detail/init/multi_process.hpp>
 #include <plenum/detail/init/split.hpp>
 #include <plenum/detail/net/engine.hpp>
+#include <plenum/detail/trace/logger.hpp>
 
 #include <memory>
 #include <vector>

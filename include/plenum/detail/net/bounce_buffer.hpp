@@ -11,18 +11,19 @@
 
 namespace plenum::detail {
 
-/// Holds the messages of a device rank's batch in host memory. A stream fixes the order of its
-/// steps beforehand, but the messages must travel in whatever order their peers allow.
+/// Holds a device rank's group of messages in host memory. The order of a stream's steps is fixed
+/// in advance, but the messages must travel in whatever order their peers allow.
 class bounce_buffer {
  public:
-  /// A batch takes these in turn.
+  /// The steps of a group, in order: copy each send in, announce each receive, run all messages,
+  /// and copy each receive out.
   enum class step { none, put, expect, exchange, take };
 
   /// A piece that is put comes from `outbound`, and one that is taken goes to `inbound`.
-  void serve(step next, const exchange_job::piece& part, const message_labels& marks,
+  void serve(step next, const exchange_job::piece& part, const message_labels& signatures,
              framing_layer& network, const std::byte* outbound, std::byte* inbound) {
     if (next == step::put || next == step::expect) {
-      if (!marks.continues) add(part, marks);
+      if (!signatures.continues) add(part, signatures);
       host_copy(contents_.back().get() + part.offset, outbound, part.send_bytes);
       return;
     }
@@ -31,13 +32,13 @@ class bounce_buffer {
   }
 
  private:
-  void add(const exchange_job::piece& part, const message_labels& marks) {
-    const std::size_t bytes = marks.sent.bytes();
+  void add(const exchange_job::piece& part, const message_labels& signatures) {
+    const std::size_t bytes = signatures.sent.bytes();
     std::byte* const room =
         contents_.emplace_back(std::make_unique_for_overwrite<std::byte[]>(bytes)).get();
     jobs_.push_back({part.to, room, part.to == nobody ? 0 : bytes, part.from, room,
                      part.from == nobody ? 0 : bytes});
-    jobs_.back().message_labels = marks;
+    jobs_.back().message_labels = signatures;
     if (part.to != nobody) taken_ = jobs_.size();
   }
 
@@ -46,7 +47,7 @@ class bounce_buffer {
     if (part.offset + part.receive_bytes == jobs_[taken_].receive_bytes) ++taken_;
   }
 
-  std::vector<exchange_job> jobs_;  ///< Those that send come first.
+  std::vector<exchange_job> jobs_;  ///< Sends come first.
   std::vector<std::unique_ptr<std::byte[]>> contents_;
   std::size_t taken_ = 0;
 };

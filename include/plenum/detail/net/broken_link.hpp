@@ -7,7 +7,7 @@
 
 namespace plenum::detail {
 
-/// Fails the communicator for what the message transport to `peer` has thrown.
+/// Fails the communicator because the message transport to `peer` has thrown `cause`.
 inline void blame_link(island& members, int peer, const std::exception& cause) {
   const peer_table& job = members.peer_table();
   const auto* const ours = dynamic_cast<const error*>(&cause);
@@ -16,7 +16,7 @@ inline void blame_link(island& members, int peer, const std::exception& cause) {
                                        concat("rank ", job.rank(), ": ", cause.what()),
                                        {job.rank()}});
   }
-  // The peer may have hung up because of a third rank.
+  // The peer may have closed the connection because a third rank failed, so ask for a diagnosis.
   const error local_error(
       errc::peer_lost,
       concat("rank ", job.rank(), " lost rank ", peer, " over ",

@@ -22,12 +22,13 @@
 
 namespace plenum::detail {
 
-/// A device rank's network thread. The rank's stream fills a slot in pinned memory, leaves an order
-/// and rings; the thread exchanges the slot's bytes and marks it done. It knows nothing else of
-/// the call, so graphs can replay it, and makes no CUDA call, so the driver cannot hold it up.
+/// The CPU thread that does a device rank's networking. A kernel copies the data and a work request
+/// into a slot in pinned memory, and the stream sets the slot's doorbell. The thread then exchanges
+/// the slot's bytes and sets `done`. It keeps no other state about the call, so graphs can replay
+/// the steps. It makes no CUDA call, so the driver cannot block it.
 class proxy {
  public:
-  /// The stream works on one while the thread works on the other.
+  /// The stream fills one slot while the thread works on the other.
   static constexpr std::size_t slots = 2;
 
   struct order {
@@ -36,10 +37,10 @@ class proxy {
     detail::message_labels message_labels;
     bounce_buffer::step bounce_step;
     bool opens_call;
-    bool ends_exchange;  ///< The next begins in the first slot.
+    bool ends_exchange;  ///< If so, the next request is in slot 0.
   };
 
-  /// Each word is set by one side and reset by the other.
+  /// Each flag is set by one side and reset by the other.
   struct alignas(2 * cache_line) fifo_slot {  // NOLINT(clang-analyzer-optin.performance.Padding)
     std::atomic<std::uint32_t> doorbell;
     alignas(cache_line) std::atomic<std::uint32_t> done;
@@ -73,24 +74,25 @@ class proxy {
   std::byte* inbound(std::size_t slot) const noexcept { return outbound(slot) + slot_bytes_; }
 
  private:
-  void carry_out(const order& placed, std::size_t slot) {
-    if (placed.bounce_step != bounce_buffer::step::none) {
-      return bounce_.serve(placed.bounce_step, placed.piece, placed.message_labels, framing_,
+  void execute(const order& request, std::size_t slot) {
+    if (request.bounce_step != bounce_buffer::step::none) {
+      return bounce_.serve(request.bounce_step, request.piece, request.message_labels, framing_,
                            outbound(slot), inbound(slot));
     }
-    if (placed.opens_call) framing_.begin(placed.call);
-    framing_.exchange(placed.piece.to, {outbound(slot), placed.piece.send_bytes}, placed.piece.from,
-                      {inbound(slot), placed.piece.receive_bytes}, placed.message_labels);
+    if (request.opens_call) framing_.begin(request.call);
+    framing_.exchange(request.piece.to, {outbound(slot), request.piece.send_bytes},
+                      request.piece.from, {inbound(slot), request.piece.receive_bytes},
+                      request.message_labels);
   }
 
   void serve() noexcept {
-    for (std::size_t slot = 0; await_ring(slot_of(slot));) {
-      const order placed = slot_of(slot).placed;
+    for (std::size_t slot = 0; await_doorbell(slot_of(slot));) {
+      const order request = slot_of(slot).placed;
       slot_of(slot).doorbell = 0;
       try {
-        if (!island_->error_state().failed()) carry_out(placed, slot);
+        if (!island_->error_state().failed()) execute(request, slot);
       } catch (const error&) {  // NOLINT(bugprone-empty-catch)
-        // The alarm is up, and the stream drains.
+        // The communicator has failed. Keep setting `done`, so that the stream drains.
       } catch (const std::bad_alloc&) {
         island_->error_state().fail({errc::system,
                                      "no host memory is left for the messages of a group",
@@ -98,11 +100,11 @@ class proxy {
       }
       if (island_->error_state().failed()) framing_.hang_up();
       slot_of(slot).done = 1;
-      slot = placed.ends_exchange ? 0 : (slot + 1) % slots;
+      slot = request.ends_exchange ? 0 : (slot + 1) % slots;
     }
   }
 
-  bool await_ring(const fifo_slot& next) const {
+  bool await_doorbell(const fifo_slot& next) const {
     for (const deadline began = after({}); next.doorbell.load() == 0; rest_since(began)) {
       if (closing_) return false;
     }

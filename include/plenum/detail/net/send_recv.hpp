@@ -12,9 +12,9 @@
 namespace plenum::detail {
 
 /// Sends and receives one rank's messages over the network.
-inline stats exchange_messages(executor& space, std::span<const issued_call> messages) {
+inline stats exchange_messages(executor& transfers, std::span<const issued_call> messages) {
   pair_own_messages(messages, [&](rank_state& /*rank*/, const call& send, const call& receive) {
-    space.copy(receive.buffers.output, send.buffers.input, send.input_bytes);
+    transfers.copy(receive.buffers.output, send.buffers.input, send.input_bytes);
   });
 
   std::vector<const issued_call*> sorted;
@@ -30,16 +30,16 @@ inline stats exchange_messages(executor& space, std::span<const issued_call> mes
   std::vector<exchange_job> jobs;
   for (const issued_call* next : sorted) {
     const call* const message = next->call;
-    const signature label = label_of(message->signature);
+    const signature header = label_of(message->signature);
     jobs.push_back({message->sends ? message->peer : nobody, message->buffers.input,
                     message->input_bytes, message->sends ? nobody : message->peer,
                     message->buffers.output, message->output_bytes});
-    jobs.back().message_labels = {label, label, true};
+    jobs.back().message_labels = {header, header, true};
     done.steps = 1;
-    done.bytes += label.bytes();
+    done.bytes += header.bytes();
   }
-  if (jobs.size() == 1) space.exchange(jobs.front());
-  if (jobs.size() > 1) space.exchange_all(jobs);
+  if (jobs.size() == 1) transfers.exchange(jobs.front());
+  if (jobs.size() > 1) transfers.exchange_all(jobs);
   return done;
 }
 

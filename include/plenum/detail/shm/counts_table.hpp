@@ -12,8 +12,8 @@
 
 namespace plenum::detail {
 
-/// Where the ranks of an island show each other the counts of an irregular call. Like their
-/// notices at the meeting, it has two pages, which calls take in turn.
+/// Shared memory in which the ranks of an island publish the counts of a `_v` call. Like the slots
+/// of the host barrier, it is double-buffered by the parity of the call number.
 class counts_table {
  public:
   static std::size_t bytes(int island_size) {
@@ -22,13 +22,14 @@ class counts_table {
         cache_line);
   }
 
-  /// `members` are the ranks by seat.
+  /// `members` maps island ranks to ranks of the job.
   counts_table(std::byte* shared, const std::vector<int>& members)
       : rows_(reinterpret_cast<peer_extents*>(shared)),
         members_(members),
         island_size_(static_cast<int>(members.size())) {}
 
-  /// Enters a rank's routes to all `ranks` of the job, before it posts call `number`.
+  /// Publishes a rank's extents, of which it has one for each of the job's `ranks`. Call this
+  /// before posting call `number` to the barrier.
   void enter(std::uint64_t number, int island_rank, const peer_extents* extents, int ranks) const {
     peer_extents* const mine = row_of(number, island_rank);
     for (int peer = 0; peer < island_size_; ++peer) mine[peer] = extents[rank_at(peer)];
@@ -41,11 +42,12 @@ class counts_table {
     mine[island_size_].given = most;
   }
 
-  /// The end of the longest input as an offset, and the longest block.
+  /// Two maxima over the island: `offset` is the end of the longest input, and `length` is the
+  /// longest block.
   segment extremes(std::uint64_t number) const {
     segment most;
-    for (int island_rank = 0; island_rank < island_size_; ++island_rank) {
-      const segment& theirs = row_of(number, island_rank)[island_size_].given;
+    for (int peer = 0; peer < island_size_; ++peer) {
+      const segment& theirs = row_of(number, peer)[island_size_].given;
       most = {std::max(most.offset, theirs.offset), std::max(most.length, theirs.length)};
     }
     return most;
@@ -72,12 +74,12 @@ class counts_table {
   }
 
  private:
-  /// A route for each peer, and one more entry for the rank's extremes.
+  /// A row has the extents for each peer, and one more entry for the rank's maxima.
   static std::size_t row(int island_size) { return static_cast<std::size_t>(island_size) + 1; }
 
   peer_extents* row_of(std::uint64_t number, int island_rank) const {
-    const std::size_t page = number % 2 * static_cast<std::size_t>(island_size_);
-    return rows_ + (page + static_cast<std::size_t>(island_rank)) * row(island_size_);
+    const std::size_t half = number % 2 * static_cast<std::size_t>(island_size_);
+    return rows_ + (half + static_cast<std::size_t>(island_rank)) * row(island_size_);
   }
   int rank_at(int island_rank) const { return members_[static_cast<std::size_t>(island_rank)]; }
 

@@ -5,7 +5,6 @@
 #include <plenum/detail/call/extents.hpp>
 #include <plenum/detail/call/signature.hpp>
 #include <plenum/detail/fault/mismatch.hpp>
-#include <plenum/detail/protocol/stripe.hpp>
 #include <plenum/detail/shm/wait.hpp>
 #include <plenum/detail/topology/peer_table.hpp>
 #include <plenum/detail/util/bytes.hpp>
@@ -23,15 +22,15 @@
 
 namespace plenum::detail {
 
-/// A rank's buffers as it names them to its peers: by address within a process, and otherwise as a
-/// `window_table` does. Zero if peers cannot use them in place. The buffer of a message is its
-/// input.
+/// A rank's buffers in the form that its peers can resolve: addresses within a process, and
+/// `window_table` handles between processes. Zero if peers cannot use them in place. A message has
+/// one buffer, which goes in `input`.
 struct buffer_handles {
   std::uint64_t input = 0;
   std::uint64_t output = 0;
 
   static buffer_handles by_address(rank_buffers mine) {
-    // An empty buffer may have no address.
+    // An empty buffer may be null, which must not be read as "not in place".
     return {mine.input != nullptr ? address_of(mine.input) : cache_line, address_of(mine.output)};
   }
 
@@ -41,13 +40,13 @@ struct buffer_handles {
   }
 };
 
-/// What a rank brings to a call.
+/// What a rank publishes about a call.
 struct call_descriptor {
   signature call;
   buffer_handles exported = {};
 
-  /// An address in the rank's own process: of its state, for peers there that launch its work, or
-  /// of its input, for peers elsewhere that fetch it.
+  /// An address in the rank's own process. It points either to the rank's state, for a peer in that
+  /// process that launches its work, or to its input, for other processes to read from.
   void* handle = nullptr;
 };
 
@@ -55,13 +54,14 @@ inline constexpr collective share_memory_collective{.name = "buffer() or registe
                                                     .work = island_work::none};
 inline const collective_name<share_memory_collective> share_memory_name;
 
-/// Where the ranks of an island compare their calls and lend each other their buffers. It numbers
-/// them by seat, and is their rendezvous for what they share later.
+/// A barrier in shared memory, at which the ranks of an island compare their calls and exchange
+/// buffer handles. It is also the `rendezvous` through which they share memory later. Ranks are
+/// numbered within the island.
 class host_barrier : public rendezvous {
  public:
   struct alignas(cache_line) descriptor_slot {
-    std::atomic<std::uint32_t> number;  ///< Its low bits, which tell it from the last but one.
-    std::uint32_t offer;
+    std::atomic<std::uint32_t> number;  ///< The low bits of the call number.
+    std::uint32_t fusion_digest;
     call_descriptor posted;
   };
   static_assert(sizeof(descriptor_slot) == cache_line);
@@ -70,7 +70,7 @@ class host_barrier : public rendezvous {
     return job.members().size() * sizeof(rank_slots);
   }
 
-  /// It takes the last `bytes` of `shared`, which start zeroed.
+  /// Uses the last `bytes()` of `shared`, which must be zeroed.
   host_barrier(region shared, const backoff_wait& waits)
       : rendezvous(waits.error_state().peer_table().places().island_rank,
                    waits.error_state().peer_table().island_size()),
@@ -79,17 +79,17 @@ class host_barrier : public rendezvous {
         backoff_(waits),
         peer_table_(waits.error_state().peer_table()) {}
 
-  /// The start of all that it was given.
+  /// The start of `shared`, for the caller's use.
   std::byte* memory() const noexcept { return memory_.memory.get(); }
 
   /// The current call's number, from 1.
   std::uint64_t number() const noexcept { return number_; }
 
   /// Begins the next call. Follow it with `backoff_wait::notify`.
-  void post(const call_descriptor& mine, std::uint32_t offer = 0) noexcept {
+  void post(const call_descriptor& mine, std::uint32_t fusion_digest = 0) noexcept {
     descriptor_slot& current = ranks_[rank()].slots[++number_ % 2];
     current.posted = mine;
-    current.offer = offer;
+    current.fusion_digest = fusion_digest;
     current.number.store(static_cast<std::uint32_t>(number_));
   }
 
@@ -112,7 +112,7 @@ class host_barrier : public rendezvous {
     return !backoff_.error_state().failed();
   }
 
-  /// A whole meeting at which nothing is lent. Throws the communicator's failure.
+  /// A complete barrier that exports no buffers. Throws if the communicator has failed.
   void compare(const signature& call) {
     post({call});
     release();
@@ -124,15 +124,17 @@ class host_barrier : public rendezvous {
     return ranks_[peer].slots[number_ % 2].posted;
   }
 
-  /// Whether all ranks have offered to bundle the same calls.
-  bool all_fuse(std::uint32_t offer) const noexcept {
+  /// Whether all ranks have posted this digest, and so would fuse the same calls.
+  bool all_fuse(std::uint32_t fusion_digest) const noexcept {
     for (int peer = 0; peer < size(); ++peer) {
-      if (offer == 0 || ranks_[peer].slots[number_ % 2].offer != offer) return false;
+      if (fusion_digest == 0 || ranks_[peer].slots[number_ % 2].fusion_digest != fusion_digest) {
+        return false;
+      }
     }
     return true;
   }
 
-  /// Declares that this rank has done with all that its peers lent it for this call.
+  /// Declares that this rank no longer uses its peers' buffers in this call.
   void release() const noexcept {
     ranks_[rank()].released.store(number_, std::memory_order_release);
   }
@@ -147,9 +149,9 @@ class host_barrier : public rendezvous {
     return backoff_.wait(poll);
   }
 
-  /// After a failure and `release`: waits until no peer can still be using what this rank lent,
-  /// so that its caller may free it. A peer that posts later sees the failure before it starts.
-  /// Another process holds its own mapping and may be dead, so it gets only a moment.
+  /// Call this after a failure and `release`. It waits until no peer can still be using this rank's
+  /// buffers, so that the caller may free them. A peer that posts later sees the failure before it
+  /// starts. Another process has its own mapping and may be dead, so the wait for it is short.
   void take_back() const noexcept {
     const deadline soon = after(std::chrono::milliseconds(250));
     for (int peer = 0; peer < size(); ++peer) {

@@ -19,32 +19,34 @@
 
 namespace plenum::detail {
 
-/// GPU memory that the processes of an island have mapped from each other. CUDA forbids freeing it
-/// while another process has it open, so each rank signs a ledger once it has closed its peers'.
+/// Keeps GPU memory alive while other processes of the island have it mapped, since CUDA forbids
+/// freeing it until then. Each rank sets a shared flag once it has closed its mappings of its
+/// peers' memory.
 class ipc_lifetime {
  public:
   struct policy {
-    /// How long the end of the lease waits for the peers. After that, its memory is freed by the
-    /// first later lease that finds them done.
+    /// How long the destructor waits for the peers. If they take longer, the memory is freed when a
+    /// later `ipc_lifetime` is created or destroyed and finds them done.
     std::chrono::milliseconds patience{250};
 
     /// Waits until this rank's kernels are done with the peers' memory.
     std::function<void()> settle = [] {};
   };
 
-  /// As `island::share`. The lease ends with the last of the regions.
-  static table<region> share(rendezvous& ranks, const island& members, region mine, policy agreed) {
+  /// Like `island::share`. The regions own the `ipc_lifetime` together.
+  static table<region> share(rendezvous& ranks, const island& members, region mine,
+                             policy settings) {
     if (members.users() == sharing_scope::process) return members.share(ranks, std::move(mine));
     region closed_flags =
         members.share_one(ranks, allocate_host, static_cast<std::size_t>(members.island_size()));
     const auto holder = std::make_shared<ipc_lifetime>(deferred_free{mine, std::move(closed_flags)},
-                                                       members.island_rank(), std::move(agreed));
+                                                       members.island_rank(), std::move(settings));
     holder->all_ = members.share(ranks, std::move(mine));
 
     table<region> all(members.island_size());
-    for (int island_rank = 0; island_rank < all.size(); ++island_rank) {
-      all[island_rank] = holder->all_[island_rank];
-      all[island_rank].memory = {holder, all[island_rank].memory.get()};
+    for (int peer = 0; peer < all.size(); ++peer) {
+      all[peer] = holder->all_[peer];
+      all[peer].memory = {holder, all[peer].memory.get()};
     }
     return all;
   }
@@ -53,16 +55,16 @@ class ipc_lifetime {
     region memory;
     region closed_flags;
 
-    std::atomic<bool>* signatures() const { return start_of<std::atomic<bool>>(closed_flags); }
-    bool is_paid() const {
-      return std::all_of(signatures(), signatures() + closed_flags.size,
+    std::atomic<bool>* flags() const { return start_of<std::atomic<bool>>(closed_flags); }
+    bool is_closed_by_all() const {
+      return std::all_of(flags(), flags() + closed_flags.size,
                          [](const std::atomic<bool>& closed) { return closed.load(); });
     }
   };
 
-  ipc_lifetime(deferred_free mine, int island_rank, policy agreed)
-      : mine_(std::move(mine)), island_rank_(island_rank), policy_(std::move(agreed)) {
-    defer({});
+  ipc_lifetime(deferred_free mine, int island_rank, policy settings)
+      : mine_(std::move(mine)), island_rank_(island_rank), policy_(std::move(settings)) {
+    defer({});  // Only collects earlier entries.
   }
 
   ipc_lifetime(const ipc_lifetime&) = delete;
@@ -71,23 +73,23 @@ class ipc_lifetime {
   ~ipc_lifetime() {
     policy_.settle();
     all_ = table<region>();
-    mine_.signatures()[island_rank_] = true;
-    nap_until(after(policy_.patience), [this] { return mine_.is_paid(); });
+    mine_.flags()[island_rank_] = true;
+    nap_until(after(policy_.patience), [this] { return mine_.is_closed_by_all(); });
     defer(std::move(mine_));
   }
 
  private:
-  /// Adds a debt to those of the process, and frees all that are paid.
+  /// Adds `next` to the process's list, and frees every entry that all ranks have closed.
   static void defer(deferred_free next) {
     struct pending_frees {
       std::mutex mutex;
       std::vector<deferred_free> frees;
     };
-    static pending_frees& open =
-        *new pending_frees;  // never destroyed, since CUDA may be gone by then
-    const std::scoped_lock lock(open.mutex);
-    open.frees.push_back(std::move(next));
-    std::erase_if(open.frees, std::mem_fn(&deferred_free::is_paid));
+    // Never destroyed, since CUDA may have shut down by then.
+    static pending_frees& pending = *new pending_frees;
+    const std::scoped_lock lock(pending.mutex);
+    pending.frees.push_back(std::move(next));
+    std::erase_if(pending.frees, std::mem_fn(&deferred_free::is_closed_by_all));
   }
 
   deferred_free mine_;

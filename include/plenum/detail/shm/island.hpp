@@ -8,6 +8,7 @@
 #include <plenum/detail/shm/wait.hpp>
 #include <plenum/detail/topology/peer_table.hpp>
 #include <plenum/detail/trace/clock_sync.hpp>
+#include <plenum/detail/trace/timeline.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/secret.hpp>
 #include <plenum/detail/util/table.hpp>
@@ -30,8 +31,12 @@ namespace plenum::detail {
 
 class monitor;
 
-/// One rank's hold on the ranks whose memory it maps, which it numbers by seat. A device
-/// communicator and its `host()` share one, and so fail together.
+/// An island is a set of ranks that can all map each other's memory: typically the ranks of one
+/// node. Inside an island, ranks communicate with loads and stores. Between islands they send
+/// messages over a network transport. A rank's index within its island is its island rank.
+///
+/// This class is one rank's view of its island. A device communicator and its `host()` share one,
+/// and so fail together.
 class island {
  public:
   using allocator = region (*)(std::size_t, sharing_scope);
@@ -56,10 +61,10 @@ class island {
   detail::error_state& error_state() noexcept { return errors_; }
   const detail::backoff_wait& backoff_wait() const noexcept { return backoff_; }
 
-  /// How this rank reached the others when it joined.
+  /// The addresses through which this rank joined the job.
   const rendezvous::addresses& hosts() const noexcept { return hosts_; }
 
-  /// Who may come to use the memory that the island's ranks share.
+  /// Who must be able to map the memory that the island shares.
   sharing_scope users() const noexcept {
     return peer_table_.island_is_one_process() ? sharing_scope::process : sharing_scope::host;
   }
@@ -69,23 +74,23 @@ class island {
     return peer_table_.transport(last_transport_).name;
   }
 
-  /// Where the island's ranks talk while they join.
+  /// The rendezvous of the island's ranks during setup.
   rendezvous& among(rendezvous& world) noexcept {
     return peer_table_.one_island() ? world : setup_barrier_;
   }
 
-  /// Every rank's `mine` by seat, as this rank addresses it. `ranks` are the island's or the job's.
-  /// If any cannot share, all throw `unreachable`.
+  /// Maps the `mine` of every rank of the island, and returns them by island rank. `ranks` is the
+  /// rendezvous of either the island or the job. If any rank fails, all throw `unreachable`.
   table<region> share(rendezvous& ranks, region mine) const {
     return share(ranks, std::move(mine), errors_.timeout());
   }
 
-  /// One region for the whole island.
+  /// Allocates one region that the whole island maps.
   region share_one(rendezvous& ranks, allocator allocate, std::size_t bytes) const {
     return share(ranks, island_rank() == 0 ? allocate(bytes, users()) : region{})[0];
   }
 
-  /// The message transports by their places in the list, open to those who know `key`.
+  /// Opens the message transports, indexed as in the communicator's list. Peers must know `key`.
   table<std::unique_ptr<open_transport>> open_transports(rendezvous& world,
                                                          const secret& key) const {
     const transport::context context{peer_table_.rank(),
@@ -96,32 +101,32 @@ class island {
                                      std::max(peer_table_.cores(), 1),
                                      settings_.transport_argument};
     table<std::unique_ptr<open_transport>> all(static_cast<int>(peer_table_.transports().size()));
-    for (int transport_index = 0; transport_index < all.size(); ++transport_index) {
-      const any_transport& way = peer_table_.transport(transport_index);
-      if (way.open != nullptr) all[transport_index] = way.open(world, context);
+    for (int index = 0; const any_transport& entry : peer_table_.transports()) {
+      if (entry.open != nullptr) all[index] = entry.open(world, context);
+      ++index;
     }
     return all;
   }
 
-  /// Notes that a rank of the job makes no more calls. Any thread may.
+  /// Notes that a rank of the job will make no more calls. Any thread may call this.
   void mark_gone(int rank) noexcept {
     if (rank < 0 || rank >= gone_.size()) return;
     gone_[rank] = true;
-    const auto local_peer =
-        std::find(peer_table_.members().begin(), peer_table_.members().end(), rank);
-    if (local_peer == peer_table_.members().end()) return;
-    const auto peer = static_cast<int>(local_peer - peer_table_.members().begin());
+    if (!peer_table_.in_my_island(rank)) return;
+    const int peer = peer_table_.places().island_rank_of(rank);
     std::atomic_ref(errors_.status_block().departures()[peer]).store(1);
     errors_.mark_left(peer);
   }
   bool is_gone(int rank) const noexcept { return gone_[rank]; }
 
-  /// The GPU of every rank of the job, by its own process's numbering, if they have any.
+  /// The GPU of each rank of the job, as that rank's process numbers them. Empty for host ranks.
   table<int>& gpus() noexcept { return gpus_; }
   int gpu() const noexcept { return gpus_[peer_table_.rank()]; }
 
-  /// Its link to the rest of the job, unless the job is this island and one process.
+  /// Null if the job is a single island in a single process.
   detail::monitor* monitor() const noexcept { return monitor_.get(); }
+
+  /// A template, because `monitor` is incomplete here.
   template <std::same_as<detail::monitor> Monitor>
   void set_monitor(std::shared_ptr<Monitor> started) noexcept {
     errors_.report_to(*started);
@@ -131,18 +136,17 @@ class island {
  private:
   table<region> share(rendezvous& ranks, region mine, std::chrono::duration<double> timeout) const {
     table<region> all(island_size());
-    for (int transport_index = 0; const any_transport& way : peer_table_.transports()) {
+    for (int next = 0; const any_transport& entry : peer_table_.transports()) {
+      const int index = next++;
+      if (entry.exchange == nullptr) continue;
       std::vector<wanted_region> wanted;
-      for (int peer = 0; way.exchange != nullptr && peer < island_size(); ++peer) {
+      for (int peer = 0; peer < island_size(); ++peer) {
         const int rank = peer_table_.member(peer);
-        if (peer != island_rank() && peer_table_.transport_index(rank) == transport_index) {
+        if (peer != island_rank() && peer_table_.transport_index(rank) == index) {
           wanted.push_back({ranks.size() == island_size() ? peer : rank, &all[peer]});
         }
       }
-      if (way.exchange != nullptr) {
-        way.exchange(ranks, peer_table_.rank(), peer_table_.key(), mine, wanted, timeout);
-      }
-      ++transport_index;
+      entry.exchange(ranks, peer_table_.rank(), peer_table_.key(), mine, wanted, timeout);
     }
     all[island_rank()] = std::move(mine);
     for (region& shared : all) shared.descriptor.reset();
@@ -152,14 +156,16 @@ class island {
   status_block share_status_block(rendezvous& world, allocator allocate) const {
     const std::size_t bytes =
         round_up(status_block::bytes(island_size()), cache_line) + host_barrier::bytes(peer_table_);
-    // The liaison reads it, also once CUDA has been reset and has freed the memory that it pinned.
+    // The monitor thread reads this even after a CUDA reset has freed the memory that CUDA
+    // allocated.
     const sharing_scope readers = peer_table_.one_island() ? users() : sharing_scope::host;
     return {share(world, island_rank() == 0 ? allocate(bytes, readers) : region{},
                   settings_.timeout)[0],
             island_size()};
   }
 
-  /// Rank 0 passes on the offset that its process took last, so all of a job's communicators agree.
+  /// Aligns this rank's trace clock with rank 0's. Rank 0 adds the offset that its own process
+  /// computed last, so that all communicators of a job agree.
   [[gnu::cold]] void align_clock(rendezvous& world) const {
     static std::atomic<std::int64_t> of_process = 0;
     const std::int64_t inherited = world.all_gather(of_process.load())[0];
@@ -170,9 +176,8 @@ class island {
 
   int find_last_transport() const {
     int last = 0;
-    for (const int local_peer : peer_table_.members()) {
-      if (local_peer != peer_table_.rank())
-        last = std::max(last, peer_table_.transport_index(local_peer));
+    for (const int peer : peer_table_.members()) {
+      if (peer != peer_table_.rank()) last = std::max(last, peer_table_.transport_index(peer));
     }
     return last;
   }

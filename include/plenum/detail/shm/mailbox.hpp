@@ -9,15 +9,15 @@
 
 namespace plenum::detail {
 
-/// What one end of the messages from one rank to another shows the other end. Messages are numbered
-/// from 1, and only the end's own rank writes here.
+/// The state that the sender or the receiver of a pair of ranks publishes. Messages are numbered
+/// from 1, and only the rank that owns this end writes to it.
 struct mailbox_end {
-  /// A rank posts its next message while the other may still read this one.
+  /// Double-buffered: a rank posts its next message while its peer may still read this one.
   host_barrier::descriptor_slot slots[2];
 
-  /// The last for which it needs nothing of the other's.
+  /// The last message for which this rank no longer needs its peer's memory.
   alignas(cache_line) std::atomic<std::uint64_t> finished;
-  std::atomic<std::uint64_t> staged;  ///< The bytes of all messages that it has put in, or taken.
+  std::atomic<std::uint64_t> staged;  ///< Total bytes written to, or read from, staging.
   alignas(cache_line) std::uint64_t issued;
 
   void post(std::uint64_t number, const call_descriptor& mine) noexcept {
@@ -32,7 +32,8 @@ struct mailbox_end {
   }
 };
 
-/// A mailbox for each ordered pair of an island's ranks. Its pages cost nothing until it is used.
+/// The shared state of send and receive: a mailbox for each ordered pair of ranks in an island. A
+/// page takes no physical memory until it is touched.
 class mailboxes {
  public:
   static std::size_t bytes(int island_size) {
@@ -42,11 +43,11 @@ class mailboxes {
 
   mailboxes(std::byte* shared, int island_size) : start_(shared), island_size_(island_size) {}
 
-  mailbox_end& end(int from, int to, bool senders) const noexcept {
-    return reinterpret_cast<mailbox_end*>(box(from, to))[senders ? 1 : 0];
+  mailbox_end& end(int from, int to, bool of_sender) const noexcept {
+    return reinterpret_cast<mailbox_end*>(box(from, to))[of_sender ? 1 : 0];
   }
 
-  /// A message this short is left in the mailbox itself.
+  /// The size of the eager buffer. A message that fits is copied into the mailbox itself.
   std::size_t slot_bytes() const noexcept { return slot_bytes(island_size_); }
   std::byte* slot(int from, int to, std::uint64_t number) const noexcept {
     return box(from, to) + 2 * sizeof(mailbox_end) + number % 2 * slot_bytes();

@@ -10,15 +10,14 @@
 
 namespace plenum::detail {
 
-/// A region of every rank of an island, and a table of their addresses for folds to read.
+/// The staging buffer of every rank of an island, with a table of their addresses for reductions.
 class staging_buffers {
  public:
   explicit staging_buffers(table<region> all) : regions_(std::move(all)), starts_(regions_.size()) {
-    for (int island_rank = 0; island_rank < regions_.size(); ++island_rank)
-      starts_[island_rank] = address_of(of(island_rank));
+    for (int peer = 0; peer < regions_.size(); ++peer) starts_[peer] = address_of(of(peer));
   }
 
-  std::byte* of(int island_rank) const noexcept { return regions_[island_rank].memory.get(); }
+  std::byte* of(int peer) const noexcept { return regions_[peer].memory.get(); }
   const std::uintptr_t* starts() const noexcept { return starts_.begin(); }
   std::size_t bytes() const noexcept { return regions_[0].size; }
 

@@ -16,40 +16,42 @@
 
 namespace plenum::detail {
 
-/// The memory that the processes of an island use in place. They add entries in one order, and so
-/// agree on their numbers. A rank holds its mappings of an entry for as long as its own part, so a
-/// call runs in place if all ranks lend from the same entries.
+/// The registered memory of an island of several processes. An entry, or window, has a region of
+/// every rank. All ranks add entries in the same order, and so agree on their numbers. A rank keeps
+/// its mappings of an entry for as long as its own region, so a collective can run in place if the
+/// buffers of all ranks lie in the same entries.
 class window_table {
  public:
-  /// Takes every rank's region by seat. Returns this one's, which now owns the mappings too.
+  /// Takes the regions by island rank. Returns this rank's, which now owns the mappings too.
   region add(table<region> all, int island_rank) {
     std::erase_if(entries_, [](const entry& known) { return known.owner.expired(); });
     const auto owner = std::make_shared<table<region>>(std::move(all));
     region mine = (*owner)[island_rank];
-    const bool nameable = ++added_ >> (64 - offset_bits) == 0 && mine.size >> offset_bits == 0;
-    if (nameable) {
+    const bool fits_handle = ++added_ >> (64 - offset_bits) == 0 && mine.size >> offset_bits == 0;
+    if (fits_handle) {
       entries_.push_back({added_, owner, owner->begin(), address_of(mine.memory.get()), mine.size});
     }
     mine.memory = {owner, mine.memory.get()};
     return mine;
   }
 
-  /// The ends of a message may lend from different entries, so each adds which ones it holds.
+  /// The handles of a call's buffers. A sender and a receiver may use different entries, so for a
+  /// message `output` is instead a bit mask of the entries that this rank still maps.
   buffer_handles export_buffers(const call& request) const {
-    const std::uint64_t input = name(request.buffers.input, request.input_bytes);
-    const std::uint64_t output = name(request.buffers.output, request.output_bytes);
+    const std::uint64_t input = handle_of(request.buffers.input, request.input_bytes);
+    const std::uint64_t output = handle_of(request.buffers.output, request.output_bytes);
     if (!request.is_message()) return {input, output};
-    // Only the entry that a call names is sure to outlast its return.
+    // If the message runs after the call returns, only its own entry is sure to exist by then.
     const std::uint64_t own = request.sends ? input : output;
     const bool runs_later = request.is_async || request.signature.captured;
     return {own, latest_held(runs_later ? own >> offset_bits : 0)};
   }
 
   /// The buffer at the other end of a message, or null unless both ends can use both in place.
-  std::byte* resolve_peer(int island_rank, const buffer_handles& theirs,
+  std::byte* resolve_peer(int peer, const buffer_handles& theirs,
                           const buffer_handles& mine) const {
     if (!holds(mine, theirs.input) || !holds(theirs, mine.input)) return nullptr;
-    return find(theirs.input)->at(island_rank, theirs.input);
+    return find(theirs.input)->at(peer, theirs.input);
   }
 
   /// Finds every rank's buffers. False if any cannot be used in place.
@@ -57,20 +59,19 @@ class window_table {
     const entry* const inputs = find(agreed.of(agreed.rank()).exported.input);
     const entry* const outputs = find(agreed.of(agreed.rank()).exported.output);
     if (inputs == nullptr || outputs == nullptr) return false;
-    for (int island_rank = 0; island_rank < all.size(); ++island_rank) {
-      const buffer_handles& exported = agreed.of(island_rank).exported;
+    for (int peer = 0; peer < all.size(); ++peer) {
+      const buffer_handles& exported = agreed.of(peer).exported;
       if (exported.input >> offset_bits != inputs->number ||
           exported.output >> offset_bits != outputs->number) {
         return false;
       }
-      all[island_rank] = {inputs->at(island_rank, exported.input),
-                          outputs->at(island_rank, exported.output)};
+      all[peer] = {inputs->at(peer, exported.input), outputs->at(peer, exported.output)};
     }
     return true;
   }
 
  private:
-  // A name is an entry's number over an offset.
+  // A handle has an entry's number in its high bits, and an offset in its low bits.
   static constexpr int offset_bits = 40;
 
   struct entry {
@@ -80,12 +81,12 @@ class window_table {
     std::uintptr_t start;
     std::size_t size;
 
-    std::byte* at(int island_rank, std::uint64_t name) const {
-      return regions[island_rank].memory.get() + (name - (number << offset_bits));
+    std::byte* at(int peer, std::uint64_t handle) const {
+      return regions[peer].memory.get() + (handle - (number << offset_bits));
     }
   };
 
-  std::uint64_t name(const std::byte* data, std::size_t bytes) const {
+  std::uint64_t handle_of(const std::byte* data, std::size_t bytes) const {
     for (std::size_t i = entries_.size(); i-- > 0;) {
       const entry& next = entries_[i];
       const std::uintptr_t offset = address_of(data) - next.start;
@@ -96,7 +97,8 @@ class window_table {
     return 0;
   }
 
-  /// A bit for each of the latest entries, from the last one back, or for `only` that one.
+  /// Bit i is set if the i-th newest entry is still mapped. If `only` is not 0, just that entry
+  /// counts.
   std::uint64_t latest_held(std::uint64_t only) const {
     std::uint64_t bits = 0;
     for (std::size_t i = entries_.size(); i-- > 0;) {
@@ -109,16 +111,16 @@ class window_table {
     return bits;
   }
 
-  bool holds(const buffer_handles& holder, std::uint64_t name) const {
-    const std::uint64_t age = added_ - (name >> offset_bits);
-    return name != 0 && age < 64 && (holder.output >> age & 1) != 0;
+  bool holds(const buffer_handles& holder, std::uint64_t handle) const {
+    const std::uint64_t age = added_ - (handle >> offset_bits);
+    return handle != 0 && age < 64 && (holder.output >> age & 1) != 0;
   }
 
-  const entry* find(std::uint64_t name) const {
+  const entry* find(std::uint64_t handle) const {
     const auto found = std::partition_point(
         entries_.begin(), entries_.end(),
-        [name](const entry& next) { return next.number < name >> offset_bits; });
-    return name == 0 ? nullptr : &*found;
+        [handle](const entry& next) { return next.number < handle >> offset_bits; });
+    return handle == 0 ? nullptr : &*found;
   }
 
   std::vector<entry> entries_;

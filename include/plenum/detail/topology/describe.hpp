@@ -11,17 +11,13 @@ namespace plenum::detail {
 
 /// "over tcp (not p2p: another process; not ipc: ...)"
 inline std::string describe_transport(const peer_table& job, int peer) {
-  const int transport_index =
+  const int used =
       job.in_my_island(peer) ? job.transport_index(peer) : job.message_transport_index(peer);
-  std::string passed_over;
-  for (int faster = 0; faster < transport_index; ++faster) {
-    const any_transport& other = job.transport(faster);
-    const bool reaches = other.reaches(job.info(job.rank()).where, job.info(peer).where);
-    passed_over += concat(faster == 0 ? " (not " : "; not ", other.name, ": ",
-                          reaches ? "another island" : other.obstacle);
+  std::string text = concat("over ", job.transport(used).name);
+  for (int faster = 0; faster < used; ++faster) {
+    text += concat(faster == 0 ? " (not " : "; not ", job.why_not(job.transport(faster), peer));
   }
-  return concat("over ", job.transport(transport_index).name, passed_over,
-                transport_index == 0 ? "" : ")");
+  return used == 0 ? text : text + ")";
 }
 
 /// A line for each rank, by island. `gpus` is empty for host ranks.

@@ -10,10 +10,10 @@
 
 namespace plenum::detail {
 
-/// What each rank tells the others before it settles on a GPU.
+/// What each rank tells the others before it chooses a GPU.
 struct gpu_request {
   std::uint64_t host = 0;
-  std::int32_t selected = 0;               ///< The GPU of its options, or else of its thread.
+  std::int32_t selected = 0;               ///< From its options, or else its current device.
   std::int32_t launchers_local_rank = -1;  ///< -1 if it has none.
 };
 

@@ -13,21 +13,21 @@
 
 namespace plenum::detail {
 
-/// The GPUs of an island, as all its ranks have agreed. A plain value, so that tests can make up
-/// machines that they lack.
+/// The GPUs of an island. All its ranks hold the same value. It is plain data, so that tests can
+/// describe machines that they do not have.
 struct topology {
   std::vector<int> gpus;          ///< For each rank, the lowest rank on the same GPU.
-  unsigned resident_stripes = 0;  ///< The waiting blocks that the smallest GPU holds at once.
+  unsigned resident_stripes = 0;  ///< How many blocks the smallest GPU can run at once.
   bool peer_access = true;   ///< Whether every rank may load and store every other's GPU memory.
   bool peer_atomics = true;  ///< Whether those loads and stores can be atomic.
-  std::vector<int> processes = {};  ///< Like `gpus`; empty if all ranks are in one.
+  std::vector<int> processes = {};  ///< Like `gpus`, for processes. Empty if there is one.
   bool mps = false;                 ///< Whether the kernels of several processes run side by side.
-  bool whole_job = true;            ///< If not, the island's own calls are only barriers.
+  bool whole_job = true;            ///< If false, the island's kernels are only barriers.
   std::string obstacle = {};        ///< Why there is no peer access.
 
   bool one_process() const { return processes.empty(); }
 
-  /// Whether each rank is a process of its own, and they take turns on one GPU.
+  /// Whether each rank is a process of its own, and all are time-sliced on one GPU.
   bool time_sliced() const {
     return one_gpu() && !mps && !one_process() &&
            std::equal(processes.begin() + 1, processes.end(), processes.begin(),
@@ -38,16 +38,16 @@ struct topology {
     return std::all_of(gpus.begin(), gpus.end(), [](int gpu) { return gpu == 0; });
   }
 
-  /// The ranks on the GPU and in the process of `rank`, itself among them.
+  /// The ranks that share both the GPU and the process of `rank`, including `rank`.
   std::vector<int> ranks_beside(int rank) const {
-    std::vector<int> crew;
+    std::vector<int> colocated;
     const auto mine = static_cast<std::size_t>(rank);
     for (std::size_t other = 0; other < gpus.size(); ++other) {
       if (gpus[other] == gpus[mine] && (one_process() || processes[other] == processes[mine])) {
-        crew.push_back(static_cast<int>(other));
+        colocated.push_back(static_cast<int>(other));
       }
     }
-    return crew;
+    return colocated;
   }
 
   /// What slows the kernels of these ranks down, as the end of a sentence.
@@ -79,7 +79,7 @@ struct topology {
 
 enum class memory_kind { nowhere, device, pinned_host };
 
-/// Where an island keeps its shared memory, and how wide it runs.
+/// Where an island keeps its shared memory, and how many blocks its kernels may use.
 struct layout {
   static constexpr std::size_t ll_budget = 8 * mebibyte;
   static constexpr std::size_t pair_budget = 4 * mebibyte;
@@ -90,10 +90,10 @@ struct layout {
   memory_kind ll_buffer = memory_kind::device;
   memory_kind scratch = memory_kind::nowhere;
   bool in_place = true;          ///< Whether ranks may ever use each other's buffers.
-  bool always_in_place = false;  ///< Whether they always may.
-  unsigned resident_blocks = 0;  ///< The waiting blocks that each rank has room for.
+  bool always_in_place = false;  ///< Whether they may do so without registration.
+  unsigned resident_blocks = 0;  ///< Each rank's share of the blocks that can run at once.
   ll_shape shape;
-  ll_shape pair_shape;  ///< Of the two inboxes that a rank has for messages with each peer.
+  ll_shape pair_shape;  ///< Of a rank's two LL buffers for messages with each peer.
   tuning tuned{};
 
   static layout of(const topology& machine, const tuning_file& file = {}) {
@@ -102,7 +102,7 @@ struct layout {
     const unsigned fair_share = std::max(1U, machine.resident_stripes / machine.crowd());
 
     layout chosen;
-    // Without native atomics, only host memory keeps a packet whole and a flag in order.
+    // Without peer atomics, only host memory keeps LL packets atomic and flags ordered.
     if (!machine.peer_access || !machine.peer_atomics) chosen.ll_buffer = memory_kind::pinned_host;
     chosen.always_in_place = machine.whole_job && local && machine.one_process();
     chosen.resident_blocks = fair_share;

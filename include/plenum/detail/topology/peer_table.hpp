@@ -32,9 +32,9 @@ using transport_list = std::span<const any_transport>;
 /// What a rank tells all others as it joins.
 struct peer_info {
   transport::endpoint where;
-  std::uint64_t machine = 0;  ///< The real host, whatever its `host_id`.
+  std::uint64_t machine = 0;  ///< The physical host, regardless of `host_id`.
   std::uint64_t core_set = 0;
-  std::uint64_t config_hash = 0;  ///< A digest of all that ranks must set alike.
+  std::uint64_t config_hash = 0;  ///< Of the settings that must be equal on all ranks.
   std::uint64_t tuning = 0;
   secret nonce = {};
   std::int32_t cores = 0;
@@ -42,7 +42,7 @@ struct peer_info {
   std::uint8_t traces = 0;
   char host[39] = {};
 
-  /// It has come over a network, so it may lack its end.
+  /// `host` was received over a network, so it may not be null-terminated.
   std::string_view host_name() const {
     const std::string_view text(host, sizeof(host));
     return text.substr(0, text.find('\0'));
@@ -73,10 +73,11 @@ struct peer_info {
   }
 };
 
-/// Who is where, and over what each pair of ranks talks. All ranks arrive at the same answers.
+/// Where each rank of the job runs, and which transport connects each pair. All ranks compute the
+/// same answers.
 class peer_table {
  public:
-  /// All ranks of `world` make it together.
+  /// All ranks of `world` construct it together.
   peer_table(rendezvous& world, const peer_info& mine, transport_list transports, tuning_file tuned)
       : infos_(world.all_gather(mine)),
         key_(derive(world.key(), infos_[0].nonce)),
@@ -89,7 +90,7 @@ class peer_table {
       if (!in_my_island(peer) && message_transport_index(peer) < 0) {
         throw error(errc::unreachable,
                     concat("no transport of this communicator connects ranks ", rank_, " and ",
-                           peer, " (", name_obstacles(peer),
+                           peer, " (", why_unreachable(peer),
                            "); add one that does to its list, such as transport::tcp"),
                     {peer});
       }
@@ -115,14 +116,15 @@ class peer_table {
   const island_map& places() const noexcept { return places_; }
   bool one_island() const noexcept { return places_.count() == 1; }
 
-  /// The ranks of this one's island, by seat.
+  /// The ranks of this rank's island, indexed by island rank.
   const std::vector<int>& members() const noexcept { return places_.members(); }
   int island_size() const noexcept { return static_cast<int>(members().size()); }
   int member(int island_rank) const noexcept {
     return members()[static_cast<std::size_t>(island_rank)];
   }
 
-  /// Waits name a mate by its seat, and any other rank by a number past the seats.
+  /// How a wait identifies a peer: by its island rank if it is in this island, and otherwise by its
+  /// rank plus the size of the island. `rank_named` is the inverse.
   int wait_name(int peer) const {
     return in_my_island(peer) ? places_.island_rank_of(peer) : island_size() + peer;
   }
@@ -154,8 +156,14 @@ class peer_table {
   /// The first transport that connects this rank and `peer`, or -1.
   int transport_index(int peer) const { return first_transport(rank_, peer, false); }
   int message_transport_index(int peer) const { return first_transport(rank_, peer, true); }
-  const any_transport& transport(int transport_index) const {
-    return transports_[static_cast<std::size_t>(transport_index)];
+  const any_transport& transport(int index) const {
+    return transports_[static_cast<std::size_t>(index)];
+  }
+
+  /// Why a transport is not used for `peer`, as in "p2p: another process".
+  std::string why_not(const any_transport& unused, int peer) const {
+    const bool reaches = unused.reaches(info(rank_).where, info(peer).where);
+    return concat(unused.name, ": ", reaches ? "another island" : unused.obstacle);
   }
 
   bool any_traces() const noexcept {
@@ -163,7 +171,7 @@ class peer_table {
                        [](const peer_info& next) { return next.traces != 0; });
   }
 
-  /// This rank's share of its machine's cores; 0 if they are outnumbered.
+  /// This rank's share of its machine's cores; 0 if there are more ranks than cores.
   int cores() const {
     int ranks = 0;
     int total = 0;
@@ -180,43 +188,40 @@ class peer_table {
 
  private:
   int first_transport(int a, int b, bool by_message) const {
-    for (int transport_index = 0; const any_transport& next : transports_) {
+    for (int index = 0; const any_transport& next : transports_) {
       if ((!by_message || next.open != nullptr) && next.reaches(info(a).where, info(b).where)) {
-        return transport_index;
+        return index;
       }
-      ++transport_index;
+      ++index;
     }
     return -1;
   }
 
-  std::string name_obstacles(int peer) const {
+  std::string why_unreachable(int peer) const {
     std::string text;
     for (const any_transport& next : transports_) {
-      const bool reaches = next.reaches(info(rank_).where, info(peer).where);
-      text += concat(text.empty() ? "" : "; ", next.name, ": ",
-                     reaches ? "another island" : next.obstacle);
+      text += concat(text.empty() ? "" : "; ", why_not(next, peer));
     }
     return text;
   }
 
   bool maps(int a, int b) const {
-    const int transport_index = first_transport(a, b, false);
-    return transport_index >= 0 && transport(transport_index).exchange != nullptr;
+    const int index = first_transport(a, b, false);
+    return index >= 0 && transport(index).exchange != nullptr;
   }
 
-  /// Each rank joins the first island all of whose ranks it maps.
+  /// Each rank joins the first island in which it can map every member's memory.
   std::vector<std::vector<int>> form_islands() const {
     std::vector<std::vector<int>> islands;
     for (int rank = 0; rank < size(); ++rank) {
-      const auto admits = [&](const std::vector<int>& local_peers) {
-        if (local_peers.size() == most_island_ranks || !maps(rank, local_peers.back()))
-          return false;
-        return info(rank).where == info(local_peers.back()).where ||
-               std::all_of(local_peers.begin(), local_peers.end(),
-                           [&](int local_peer) { return maps(rank, local_peer); });
+      const auto admits = [&](const std::vector<int>& island) {
+        if (island.size() == most_island_ranks || !maps(rank, island.back())) return false;
+        return info(rank).where == info(island.back()).where ||
+               std::all_of(island.begin(), island.end(),
+                           [&](int peer) { return maps(rank, peer); });
       };
-      auto home = std::find_if(islands.begin(), islands.end(), admits);
-      (home == islands.end() ? islands.emplace_back() : *home).push_back(rank);
+      auto found = std::find_if(islands.begin(), islands.end(), admits);
+      (found == islands.end() ? islands.emplace_back() : *found).push_back(rank);
     }
     return islands;
   }

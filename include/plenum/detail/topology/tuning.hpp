@@ -11,19 +11,22 @@
 
 namespace plenum::detail {
 
-/// What lies between the ranks of an island.
+/// What connects the ranks of an island.
 enum class fabric {
   host,        ///< The caches of one machine.
   shared_gpu,  ///< The L2 cache of one GPU.
   gpu_links,   ///< NVLink or PCIe.
 };
 
+/// The thresholds for islands of up to `most_ranks` ranks on one fabric. "Packets" is the one-shot
+/// LL protocol, and "direct" is the two-shot algorithm. The members are named after the keys of a
+/// tuning file, in which a "lane" is a stripe: one thread block on every rank.
 struct tuning {
   fabric between;
   int most_ranks;
   std::size_t packet_limit;       ///< The largest message that goes as packets.
-  std::size_t packet_lane_bytes;  ///< Of the message, before another lane joins in.
-  std::size_t direct_lane_bytes;  ///< Of a rank's slice, likewise.
+  std::size_t packet_lane_bytes;  ///< Bytes of the message for each stripe, with packets.
+  std::size_t direct_lane_bytes;  ///< Bytes of a rank's slice for each stripe, with direct.
 
   friend constexpr bool operator==(const tuning&, const tuning&) = default;
 };
@@ -37,8 +40,8 @@ inline constexpr tuning tuning_table[] = {
     {fabric::shared_gpu,       8,  16 * kibibyte, 1 * kibibyte, 4 * kibibyte},
     {fabric::shared_gpu, INT_MAX,   8 * kibibyte, 1 * kibibyte, 4 * kibibyte},
 
-    // Derived, not measured: packets put 2 x (ranks - 1) times the message on a rank's link, and
-    // pay while that takes less than the two fenced exchanges they save, about 400 KiB's worth.
+    // Derived, not measured. Packets put 2 x (ranks - 1) times the message on a rank's link, and
+    // save two fenced exchanges, which take as long as about 400 KiB.
     {fabric::gpu_links,        2, 128 * kibibyte, 1 * kibibyte, 8 * kibibyte},
     {fabric::gpu_links,        4,  64 * kibibyte, 1 * kibibyte, 8 * kibibyte},
     {fabric::gpu_links,        8,  32 * kibibyte, 1 * kibibyte, 8 * kibibyte},
@@ -46,10 +49,10 @@ inline constexpr tuning tuning_table[] = {
 };
 // clang-format on
 
-/// The bytes that a network could move in the time of a round, as in 20 us at 25 Gbit/s.
+/// A network's latency, as the bytes that it could move in that time: 20 us at 25 Gbit/s.
 inline constexpr std::size_t usual_round_bytes = 64 * kibibyte;
 
-/// Under `max_blocks`, a block that would have more to send as packets is quicker with flags.
+/// If `max_blocks` leaves a block more bytes than this, direct is faster than packets.
 inline constexpr std::size_t block_packet_limit = 4 * kibibyte;
 
 constexpr tuning tuning_for(fabric between, int ranks) {
@@ -58,14 +61,15 @@ constexpr tuning tuning_for(fabric between, int ranks) {
   });
 }
 
-/// The algorithm for a call whose longest block has `parts` parts. Ranks that agree choose alike.
+/// The algorithm for a call whose longest block has `parts` components of `part_bytes` each. It is
+/// a pure function, so all ranks choose the same.
 constexpr algorithm choose_algorithm(const signature& call, const tuning& tuned, std::size_t parts,
                                      std::size_t part_bytes) {
   if (parts == 0) return algorithm::packets;
   if (call.algorithm == algorithm::packets || call.algorithm == algorithm::direct) {
     return call.algorithm;
   }
-  // Only an all-reduce reads a word once for all its peers.
+  // Packets suit an all-reduce best, since it reads each word once for all its peers.
   const std::size_t weight = call.collective.work == island_work::uniform ? 1 : 2;
   const std::size_t bytes = weight * parts * part_bytes;
   const auto blocks = static_cast<std::size_t>(call.max_blocks);

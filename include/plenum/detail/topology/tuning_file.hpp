@@ -17,12 +17,12 @@
 
 namespace plenum::detail {
 
-/// The values that take the place of the built-in tuning. docs/tuning.md has the format.
+/// Overrides for the built-in tuning. docs/tuning.md has the format.
 class tuning_file {
  public:
   static constexpr std::size_t most_bytes = 64 * kibibyte;
 
-  /// The one that `PLENUM_TUNING` names, or else one that changes nothing.
+  /// The file that `PLENUM_TUNING` names, or else one that overrides nothing.
   [[gnu::cold]] static tuning_file from_environment() {
     const std::string path(setting("PLENUM_TUNING"));
     if (path.empty()) return {};
@@ -30,8 +30,9 @@ class tuning_file {
   }
 
   [[gnu::cold]] static tuning_file parse(std::string_view text, std::string_view source) {
-    if (text.size() > most_bytes)
+    if (text.size() > most_bytes) {
       throw_invalid_argument(source, ": a tuning file has at most 64 KiB");
+    }
     if (text.find('\0') != std::string_view::npos) {
       throw_invalid_argument(source, ": this is UTF-16, or no text at all; save it as UTF-8");
     }
@@ -69,7 +70,7 @@ class tuning_file {
 
  private:
   struct field {
-    using pointer = std::size_t tuning::*;  // or nvcc writes parentheses that g++ warns of
+    using pointer = std::size_t tuning::*;  // Without the alias, nvcc emits code that g++ warns of.
 
     std::string_view name;
     pointer member;
@@ -127,7 +128,8 @@ class tuning_file {
     }
   };
 
-  /// `SIZE_MAX` if there is none.
+  /// Removes the leading digits from `text`, and returns their value, or `SIZE_MAX` if there are
+  /// none.
   static std::size_t take_number(std::string_view& text) {
     const std::string digits(text.substr(0, text.find_first_not_of("0123456789")));
     text.remove_prefix(digits.size());
@@ -138,7 +140,7 @@ class tuning_file {
     return concat(fabric_names[static_cast<int>(between)], ".", ranks, ".", which.name);
   }
 
-  /// The least value that the entry's key takes.
+  /// Validates the entry's key, and returns the smallest value that the key allows.
   static std::size_t least_of(const entry& line) {
     if (line.key() == round_key) return 1;
     std::string_view rest = line.key().substr(line.key().find('.') + 1);
@@ -169,7 +171,7 @@ class tuning_file {
                                    : std::strtoul(&values_[at + start.size()], nullptr, 10);
   }
 
-  std::string values_;  ///< " key=value" for each. Every user's file would compile a container.
+  std::string values_;  ///< " key=value" for each entry. A map would take longer to compile.
   std::uint64_t fingerprint_ = 0;
 };
 

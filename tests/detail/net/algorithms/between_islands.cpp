@@ -15,14 +15,14 @@ namespace counted {
 struct tally {
   std::size_t sent = 0;
   std::size_t received = 0;
-  std::size_t deliveries = 0;  ///< Of a payload, to its last byte.
+  std::size_t deliveries = 0;  ///< Payloads that have been moved completely.
 };
 thread_local tally seen;
 
 constexpr std::size_t count = 6000;
 constexpr std::size_t block_bytes = count * sizeof(int);
 
-/// Headers, which are no payload, stay below this in any call.
+/// The bytes of headers stay below this in any call.
 constexpr std::size_t overhead = 1000;
 
 struct transport {
@@ -80,7 +80,7 @@ const std::vector<collective> collectives{
      [](auto& comm, auto one, auto all) {
        return plenum::all_gather_v(comm, one, all, {count, count, count, count});
      }},
-    {"inclusive_scan", 3,  // two of them between mates
+    {"inclusive_scan", 3,  // two of them within an island
      [](auto& comm, auto one, auto) {
        return plenum::inclusive_scan(comm, one, one, plenum::algorithm::ring);
      }},
@@ -133,7 +133,7 @@ TEST_CASE("small blocks cross many islands in a logarithmic number of steps") {
       })));
 }
 
-TEST_CASE("stats count what the transport moved, and islands spare the network all they can") {
+TEST_CASE("stats count what the transport moved, and islands keep network traffic to the minimum") {
   using namespace counted;
   const std::string places = GENERATE("a0 a1 a2 a3", "a0 a0 a1 a1");
   CAPTURE(places);

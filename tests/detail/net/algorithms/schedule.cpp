@@ -143,7 +143,9 @@ TEST_CASE("every schedule is complete and free of deadlock") {
   for (int size = 1; size <= 64; ++size) prove_all(size);
 }
 
-TEST_CASE("so it is for thousands of ranks", "[.huge]") { prove_all(GENERATE(1000, 4096)); }
+TEST_CASE("schedules are complete and free of deadlock for thousands of ranks", "[.huge]") {
+  prove_all(GENERATE(1000, 4096));
+}
 
 TEST_CASE("the checker finds a schedule that lacks any one step") {
   constexpr int size = 6;

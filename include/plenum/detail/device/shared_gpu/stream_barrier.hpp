@@ -1,9 +1,9 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
+#include <plenum/detail/fault/stall_timer.hpp>
 #include <plenum/detail/protocol/stripe.hpp>
 #include <plenum/detail/shm/island.hpp>
-#include <plenum/detail/shm/wait.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/deadline.hpp>
 #include <plenum/detail/util/text.hpp>
@@ -21,18 +21,17 @@
 
 namespace plenum::detail {
 
-/// The words by which the streams of several processes hand their buffers to the first one's
-/// kernel. Each is set to a fixed value and reset by its reader, so graphs can replay them.
+/// The flags by which the streams of several processes hand their buffers to the kernel of island
+/// rank 0. Each is set to a fixed value and reset by its reader, so graphs can replay them.
 struct alignas(2 * cache_line) stream_barrier_slot {
-  std::atomic<std::uint32_t>
-      arrived;  ///< The call's number, from its stream's turn until the kernel's end.
+  /// The call's number, from when the rank's stream reaches the call until the kernel ends.
+  std::atomic<std::uint32_t> arrived;
   std::atomic<std::uint32_t> done;
-  std::atomic<std::uint32_t>
-      pulse;  ///< Set with every arrival, and reset by the rank's own watchdog.
+  std::atomic<std::uint32_t> pulse;  ///< Set at every arrival; the rank's watchdog resets it.
 };
 
-/// One rank's view of those words, and the watchdog that ends its stream's waits on them. The
-/// watchdog makes no CUDA call, so the driver cannot hold it up.
+/// One rank's view of those flags. A stream's wait has no timeout, so a watchdog thread ends it
+/// when the communicator fails. The watchdog makes no CUDA call, so the driver cannot block it.
 class stream_barrier {
  public:
   static std::size_t bytes(int island_size) {
@@ -50,52 +49,45 @@ class stream_barrier {
 
  private:
   bool watch() {
-    error_state& state = island_->error_state();
-    if (state.failed()) {
-      release();
-    } else if (const std::vector<int> absent = overdue(); !absent.empty()) {
-      state.fail({errc::timeout,
-                  concat("the stream of rank ", island_->peer_table().rank(), " waited ",
-                         name_duration(state.timeout()), " for ", name_ranks(absent),
-                         ", whose stream is held up or whose graph was not launched"),
-                  absent});
-    }
+    errors_.failed() ? release() : check_progress();
     return true;
   }
 
-  std::vector<int> overdue() {
+  void check_progress() {
+    const peer_table& job = island_->peer_table();
     stream_barrier_slot& mine = (*this)[island_->island_rank()];
     if (mine.pulse.load() != 0 || mine.arrived.load() == 0) {
       mine.pulse.store(0);
-      waits_since_ = after({});
-      suspect_ = nobody;
-      return {};
+      stall_.restart();
+      last_gone_ = nobody;
+      return;
     }
     std::vector<int> absent;
     int gone = nobody;
-    for (int island_rank = 0; island_rank < island_->island_size(); ++island_rank) {
-      const bool missing = (*this)[island_rank].arrived.load() == 0;
-      if (missing) absent.push_back(island_->peer_table().member(island_rank));
-      if ((missing || island_rank == 0) &&
-          island_->error_state().status_block().status_of(island_rank).left.load()) {
-        gone = island_rank;
-      }
+    for (int peer = 0; peer < job.island_size(); ++peer) {
+      const bool missing = (*this)[peer].arrived.load() == 0;
+      if (missing) absent.push_back(job.member(peer));
+      if ((missing || peer == 0) && errors_.status_block().status_of(peer).left) gone = peer;
     }
-    // The words change while they are read, so one sighting proves nothing.
-    if (gone != nobody && gone == suspect_) {
-      island_->error_state().fail(departure_of(island_->peer_table().member(gone)));
-    }
-    suspect_ = gone;
-    if (absent.empty()) absent.push_back(island_->peer_table().member(0));
-    return has_passed(waits_since_ + island_->error_state().stream_timeout()) ? absent
-                                                                              : std::vector<int>();
+    // The flags change while they are read, so a departure must be seen twice in a row.
+    if (gone != nobody && gone == last_gone_) errors_.fail(departure_of(job.member(gone)));
+    last_gone_ = gone;
+
+    // The flags show who is late, so there is no need to ask for a diagnosis.
+    if (stall_.elapsed() < errors_.stream_timeout()) return;
+    if (absent.empty()) absent.push_back(job.member(0));
+    errors_.fail({errc::timeout,
+                  concat("the stream of rank ", job.rank(), " waited ",
+                         name_duration(errors_.timeout()), " for ", name_ranks(absent),
+                         ", whose stream is held up or whose graph was not launched"),
+                  absent});
   }
 
-  /// Sets the words that this rank's stream waits on, for as long as it keeps resetting them.
+  /// Sets the flags that this rank's stream waits on, again and again until the stream has drained.
   void release() {
-    if (!std::exchange(failed_, true) && island_->island_rank() != 0) {
-      // Until the first rank's stream has left the call, its kernel may be using this one's
-      // buffers.
+    const int me = island_->island_rank();
+    if (!std::exchange(failed_, true) && me != 0) {
+      // Until the stream of rank 0 has left the call, its kernel may be using this rank's buffers.
       nap_until(after(std::chrono::seconds(2)), [this] { return (*this)[0].arrived.load() == 0; });
     }
     constexpr int quiet_turns = 20;
@@ -105,19 +97,19 @@ class stream_barrier {
         word.store(1);
         quiet = 0;
       };
-      if (island_->island_rank() != 0) set((*this)[island_->island_rank()].done);
-      for (int island_rank = 1; island_->island_rank() == 0 && island_rank < island_->island_size();
-           ++island_rank) {
-        set((*this)[island_rank].arrived);
+      if (me != 0) set((*this)[me].done);
+      for (int peer = 1; me == 0 && peer < island_->island_size(); ++peer) {
+        set((*this)[peer].arrived);
       }
       std::this_thread::sleep_for(std::chrono::microseconds(20));
     }
   }
 
   std::shared_ptr<island> island_;
+  error_state& errors_ = island_->error_state();
   region memory_;
-  deadline waits_since_ = deadline::max();
-  int suspect_ = nobody;
+  stall_timer stall_;
+  int last_gone_ = nobody;
   bool failed_ = false;
   ticker watchdog_;
 };

@@ -11,8 +11,8 @@
 #include <cstddef>
 #include <functional>
 
-// The collectives with blocks across islands, for small messages. They take a logarithmic number of
-// rounds, and for that pass blocks through third ranks.
+// All-gather, all-to-all, gather, scatter and reduce-scatter between islands, for small messages.
+// They forward blocks through other ranks, and so need only a logarithmic number of rounds.
 
 namespace plenum::detail {
 
@@ -25,14 +25,14 @@ class log_rounds {
   /// one for each remote rank.
   bool try_run(void (log_rounds::*collective)(), bool on_rails) {
     if (!suits(on_rails)) return false;
-    call_.done.algorithm = doubling_for(call_.call.pattern());
+    call_.done.algorithm = doubling_for(call_.signature.pattern());
     (this->*collective)();
     return true;
   }
 
-  /// Bruck's: slot i comes to hold the block of the rank i places ahead.
+  /// Bruck's algorithm: slot i ends up with the block of the rank that is i ranks ahead.
   void all_gather() {
-    call_.space.copy(slot(0), call_.buffers.input, block_);
+    call_.executor.copy(slot(0), call_.buffers.input, block_);
     for (int distance = 1; distance < ranks_; distance *= 2) {
       const std::size_t length = bytes(std::min(distance, ranks_ - distance));
       call_.exchange(
@@ -41,10 +41,10 @@ class log_rounds {
     rotate(call_.buffers.output, slot(0), wrap(-me_));
   }
 
-  /// Bruck's: a block that has i places to go takes a step for each bit of i.
+  /// Bruck's algorithm: a block that must travel i ranks takes one step for each set bit of i.
   void all_to_all() {
-    std::byte* const out = area(island_scratch::staging);
-    std::byte* const in = area(island_scratch::waiting);
+    std::byte* const out = call_.own(island_scratch::staging);
+    std::byte* const in = call_.own(island_scratch::waiting);
     rotate(slot(0), call_.buffers.input, me_);
     for (int distance = 1; distance < ranks_; distance *= 2) {
       const auto for_each_run = [&](const auto& visit) {
@@ -58,77 +58,75 @@ class log_rounds {
       };
       const std::size_t total =
           for_each_run([&](std::byte* run, std::size_t at, std::size_t length) {
-            call_.space.copy(out + at, run, length);
+            call_.executor.copy(out + at, run, length);
           });
       call_.exchange({wrap(me_ + distance), out, total, wrap(me_ - distance), in, total});
       for_each_run([&](std::byte* run, std::size_t at, std::size_t length) {
-        call_.space.copy(run, in + at, length);
+        call_.executor.copy(run, in + at, length);
       });
     }
     for (int i = 0; i < ranks_; ++i) {
-      call_.space.copy(call_.buffers.output + bytes(wrap(me_ - i)), slot(i), block_);
+      call_.executor.copy(call_.buffers.output + bytes(wrap(me_ - i)), slot(i), block_);
     }
   }
 
   void gather() {
-    call_.space.copy(slot(0), call_.buffers.input, block_);
+    call_.executor.copy(slot(0), call_.buffers.input, block_);
     for (int distance = 1; distance < ranks_; distance *= 2) pass_subtree(distance, true);
-    if (call_.flow.has_output(me_)) rotate(call_.buffers.output, slot(0), wrap(-me_));
+    if (call_.extents.has_output(me_)) rotate(call_.buffers.output, slot(0), wrap(-me_));
   }
 
   void scatter() {
-    if (call_.flow.has_input(me_)) rotate(slot(0), call_.buffers.input, me_);
+    if (call_.extents.has_input(me_)) rotate(slot(0), call_.buffers.input, me_);
     for (unsigned distance = std::bit_floor(static_cast<unsigned>(ranks_ - 1)); distance != 0;
          distance /= 2) {
       pass_subtree(static_cast<int>(distance), false);
     }
-    call_.space.copy(call_.buffers.output, slot(0), block_);
+    call_.executor.copy(call_.buffers.output, slot(0), block_);
   }
 
   /// An all-reduce, of which each rank keeps its block.
   void reduce_scatter() {
-    const std::size_t count = static_cast<std::size_t>(ranks_) * call_.flow.longest();
-    std::byte* const totals = area(island_scratch::work);
-    std::byte* const results = call_.shape.is_plain ? totals : area(island_scratch::staging);
-    call_.space.fold({operands::row(call_.buffers.input, 0, 1), holding::elements, totals,
-                      holding::accumulators, count});
+    const std::size_t count = static_cast<std::size_t>(ranks_) * call_.extents.longest();
+    std::byte* const totals = call_.own(island_scratch::work);
+    std::byte* const results = call_.shape.is_plain ? totals : call_.own(island_scratch::staging);
+    call_.executor.fold({operands::row(call_.buffers.input, 0, 1), holding::elements, totals,
+                         holding::accumulators, count});
     scheduled_reduce::run(call_,
                           {{algorithm::recursive_doubling, ranks_}, me_, std::identity(), nobody},
                           {totals, holding::accumulators, totals, nullptr, results, count});
-    call_.space.copy(call_.buffers.output, results + bytes(me_), block_);
+    call_.executor.copy(call_.buffers.output, results + bytes(me_), block_);
   }
 
  private:
   bool suits(bool on_rails) const {
-    const signature& what = call_.call;
+    const signature& what = call_.signature;
     const auto ranks = static_cast<std::size_t>(ranks_);
-    const std::size_t whole = ranks * call_.flow.longest() * call_.shape.accumulator_bytes;
+    const std::size_t whole = ranks * call_.extents.longest() * call_.shape.accumulator_bytes;
     if (what.irregular || what.reproducible || whole > call_.scratch.area_bytes()) return false;
     if (what.algorithm != algorithm::automatic) {
       return what.algorithm == doubling_for(what.pattern());
     }
-    const auto direct_rounds =
-        static_cast<std::size_t>(on_rails ? call_.job.count() - 1 : ranks_ - call_.job.smallest);
+    const auto direct_rounds = static_cast<std::size_t>(on_rails ? call_.islands.count() - 1
+                                                                 : ranks_ - call_.islands.smallest);
     const auto rounds = static_cast<std::size_t>(std::bit_width(ranks - 1)) + 1;
     return rounds * (call_.round_bytes + whole) < direct_rounds * call_.round_bytes;
   }
 
   std::size_t bytes(int blocks) const { return static_cast<std::size_t>(blocks) * block_; }
-  std::byte* area(island_scratch::area which) const {
-    return call_.scratch.of(call_.job.island_rank, which);
-  }
-  std::byte* slot(int index) const { return area(island_scratch::work) + bytes(index); }
+  std::byte* slot(int index) const { return call_.own(island_scratch::work) + bytes(index); }
   int wrap(int rank) const { return (rank + ranks_) % ranks_; }
 
-  /// Copies all blocks, of which number `first` comes first.
+  /// Copies all blocks, rotated so that block `first` comes first.
   void rotate(std::byte* to, const std::byte* from, int first) const {
-    call_.space.copy(to, from + bytes(first), bytes(ranks_ - first));
-    call_.space.copy(to + bytes(ranks_ - first), from, bytes(first));
+    call_.executor.copy(to, from + bytes(first), bytes(ranks_ - first));
+    call_.executor.copy(to + bytes(ranks_ - first), from, bytes(first));
   }
 
-  /// One round of a binomial tree, whose ranks count from the root and hold their subtrees' blocks.
+  /// One round of a binomial tree. Ranks are numbered from the root, and each holds the blocks of
+  /// its subtree.
   void pass_subtree(int distance, bool upward) {
-    const int place = wrap(me_ - call_.flow.root());
+    const int place = wrap(me_ - call_.extents.root());
     const bool is_child = place % (2 * distance) == distance;
     const int child = is_child ? place : place + distance;
     if (place % distance != 0 || child >= ranks_) return;
@@ -141,8 +139,8 @@ class log_rounds {
 
   net_context& call_;
   int me_ = call_.rank();
-  int ranks_ = call_.job.ranks;
-  std::size_t block_ = call_.flow.longest() * call_.size();
+  int ranks_ = call_.islands.ranks;
+  std::size_t block_ = call_.extents.longest() * call_.element_bytes();
 };
 
 }  // namespace plenum::detail

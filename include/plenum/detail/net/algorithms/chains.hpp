@@ -7,36 +7,37 @@
 
 #include <cstddef>
 
-// The collectives across islands in which ranks pass on what they have received.
+// Broadcast and scan between islands. In both, ranks forward what they have received.
 
 namespace plenum::detail {
 
 /// Long enough to hide a link's latency, and short enough for a chain to fill quickly.
 inline constexpr std::size_t chain_piece_bytes = 512 * kibibyte;
 
-/// One rank of each island, its speaker, receives the data, and its mates fetch it.
+/// One rank of each island, its leader, receives the data along a chain or a tree. The other ranks
+/// of the island then copy it from the leader.
 class chain_broadcast {
  public:
   explicit chain_broadcast(net_context& call)
       : call_(call),
-        job_(call.job),
-        home_(job_.island_of(call.flow.root())),
-        membership_id_((job_.island + job_.count() - home_) % job_.count()),
-        leader_(job_.island_rank_of(rank_of(membership_id_))) {}
+        islands_(call.islands),
+        root_island_(islands_.island_of(call.extents.root())),
+        position_((islands_.island + islands_.count() - root_island_) % islands_.count()),
+        leader_(islands_.island_rank_of(rank_of(position_))) {}
 
   void run() {
-    const segment whole{0, call_.flow.longest()};
-    const algorithm asked = call_.call.algorithm;
+    const segment whole{0, call_.extents.longest()};
+    const algorithm asked = call_.signature.algorithm;
     const bool by_chain =
         asked == algorithm::ring ||
-        (asked != algorithm::tree && job_.count() > 2 && whole.length > chain_piece_bytes);
+        (asked != algorithm::tree && islands_.count() > 2 && whole.length > chain_piece_bytes);
     const std::size_t room =
         lesser(call_.scratch.area_bytes(), chain_piece_bytes * (by_chain ? 1 : 4));
     call_.done.algorithm = by_chain ? algorithm::ring : algorithm::tree;
     std::size_t first = 0;
     do {
       part_ = whole.window(first, room);
-      if (job_.island_rank != leader_) {
+      if (!is_leader()) {
         pass(nobody, nobody);
       } else {
         by_chain ? follow_chain() : follow_tree();
@@ -48,15 +49,17 @@ class chain_broadcast {
   }
 
  private:
-  /// The root's island is party 0.
-  int rank_of(int membership_id) const {
-    if (membership_id == nobody || membership_id == job_.count()) return nobody;
-    return membership_id == 0 ? call_.flow.root()
-                              : job_.rank_at((membership_id + home_) % job_.count(), 0);
+  /// The leader of the island at `position`, counted from the root's island.
+  int rank_of(int position) const {
+    if (position == nobody || position == islands_.count()) return nobody;
+    return position == 0 ? call_.extents.root()
+                         : islands_.rank_at((position + root_island_) % islands_.count(), 0);
   }
 
+  bool is_leader() const { return call_.island_rank() == leader_; }
+
   const std::byte* data() const {
-    return membership_id_ == 0 ? call_.input(part_) : call_.output(part_);
+    return position_ == 0 ? call_.input(part_) : call_.output(part_);
   }
 
   void pass(int to, int from) {
@@ -65,14 +68,14 @@ class chain_broadcast {
   }
 
   void follow_chain() {
-    if (membership_id_ != 0) pass(nobody, membership_id_ - 1);
-    pass(membership_id_ + 1, nobody);
+    if (position_ != 0) pass(nobody, position_ - 1);
+    pass(position_ + 1, nobody);
   }
 
   void follow_tree() {
-    const schedule tree(algorithm::tree, job_.count());
+    const schedule tree(algorithm::tree, islands_.count());
     for (int round = tree.reducing_rounds(); round < tree.rounds(); ++round) {
-      const step next = tree.at(membership_id_, round);
+      const step next = tree.at(position_, round);
       pass(next.send.peer, next.receive.peer);
     }
   }
@@ -80,32 +83,31 @@ class chain_broadcast {
   void spread() {
     if (call_.island_size() == 1) return;
     std::byte* const shared = call_.scratch.of(leader_);
-    if (job_.island_rank == leader_) call_.space.copy(shared, data(), part_.length);
+    if (is_leader()) call_.executor.copy(shared, data(), part_.length);
     call_.meet_island();
-    if (job_.island_rank != leader_)
-      call_.fetch(call_.output(part_), leader_, shared, part_.length);
+    if (!is_leader()) call_.fetch(call_.output(part_), leader_, shared, part_.length);
     call_.meet_island();
   }
 
   net_context& call_;
-  const island_map& job_;
-  int home_;
-  int membership_id_;
+  const island_map& islands_;
+  int root_island_;
+  int position_;
   int leader_;
   segment part_;
 };
 
-/// A running total goes from each rank to the next, which is the left fold. A short one goes at
-/// doubling distances instead.
+/// Passes a running total from each rank to the next, which gives the left fold. Short vectors use
+/// recursive doubling instead.
 class chain_scan {
  public:
   explicit chain_scan(net_context& call) : call_(call) {}
 
   void run() {
-    const segment whole{0, call_.flow.longest()};
-    const algorithm asked = call_.call.algorithm;
+    const segment whole{0, call_.extents.longest()};
+    const algorithm asked = call_.signature.algorithm;
     const bool doubles = asked == algorithm::recursive_doubling ||
-                         (asked != algorithm::ring && !call_.call.reproducible && ranks_ > 3 &&
+                         (asked != algorithm::ring && !call_.signature.reproducible && ranks_ > 3 &&
                           whole.length * unit_ <= 64 * kibibyte);
     const std::size_t room =
         lesser(call_.scratch.room_for(unit_), ceil_div(chain_piece_bytes, unit_));
@@ -119,19 +121,19 @@ class chain_scan {
         add_carry();
       }
       doubles ? double_distances() : follow_chain();
-      call_.space.fold({operands::row(exclusive_ ? carry_ : total_, 0, 1), holding::accumulators,
-                        call_.output(part_), holding::elements, part_.length, me_ + 1});
+      call_.executor.fold({operands::row(exclusive_ ? carry_ : total_, 0, 1), holding::accumulators,
+                           call_.output(part_), holding::elements, part_.length, me_ + 1});
       first += room;
     } while (first < whole.length);
   }
 
  private:
   void fold(const operands& from, holding holds, std::byte* to) {
-    call_.space.fold({from, holds, to, holding::accumulators, part_.length});
+    call_.executor.fold({from, holds, to, holding::accumulators, part_.length});
   }
   void add_carry() { fold(operands::pair(carry_, total_), holding::accumulators, total_); }
 
-  /// Ranks out of range are nobody.
+  /// A rank that is out of range counts as `nobody`.
   void pass(int to, int from) {
     call_.exchange({to < ranks_ ? to : nobody, total_, part_.length * unit_,
                     from >= 0 ? from : nobody, carry_, part_.length * unit_});
@@ -153,12 +155,11 @@ class chain_scan {
 
   net_context& call_;
   int me_ = call_.rank();
-  int ranks_ = call_.job.ranks;
+  int ranks_ = call_.islands.ranks;
   std::size_t unit_ = call_.shape.accumulator_bytes;
-  bool exclusive_ = call_.call.pattern().has_init;
-  std::byte* total_ = call_.scratch.of(call_.job.island_rank, island_scratch::work);
-  std::byte* carry_ =
-      call_.scratch.of(call_.job.island_rank, island_scratch::waiting);  ///< Of the ranks before.
+  bool exclusive_ = call_.signature.pattern().has_init;
+  std::byte* total_ = call_.own(island_scratch::work);
+  std::byte* carry_ = call_.own(island_scratch::waiting);  ///< The total of the lower ranks.
   segment part_;
 };
 

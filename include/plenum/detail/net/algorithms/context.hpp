@@ -14,15 +14,15 @@
 
 namespace plenum::detail {
 
-/// The scratch areas of an island's ranks, all of one size.
+/// The scratch buffers of an island's ranks, which all have one size.
 struct island_scratch {
-  /// An area is cut into these, in this order.
+  /// Each buffer is divided into these four areas.
   enum area : std::size_t { staging, result, work, waiting };
 
   static constexpr std::size_t alignment = 256;
 
   const std::uintptr_t* starts = nullptr;
-  const std::uintptr_t* starts_for_folds = nullptr;  ///< The same table, in the space's memory.
+  const std::uintptr_t* starts_for_folds = nullptr;  ///< A copy of `starts` that folds can read.
   std::size_t bytes = 0;
 
   std::size_t area_bytes() const { return bytes / 4 / alignment * alignment; }
@@ -32,7 +32,8 @@ struct island_scratch {
     return reinterpret_cast<std::byte*>(starts[island_rank]) + which * area_bytes();
   }
 
-  /// How often `each` bytes fit an area, which must be more than `slack`.
+  /// How many items of `each` bytes fit in an area, less `slack` items. Throws unless that is
+  /// positive.
   std::size_t room_for(std::size_t each, std::size_t slack = 0) const {
     if (area_bytes() / each > slack) return area_bytes() / each - slack;
     throw error(errc::invalid_usage,
@@ -44,56 +45,64 @@ struct island_scratch {
 
 /// One rank's part in a call that crosses islands.
 struct net_context {
-  executor& space;
-  const island_map& job;
+  detail::executor& executor;
+  const island_map& islands;
   const island_scratch& scratch;
-  const signature& call;
+  const detail::signature& signature;
   reduction_shape shape;
   rank_buffers buffers;
 
-  /// Only this rank's routes. Its longest block is no shorter than any within the island.
-  const call_extents& flow;
+  /// Has only this rank's blocks. `longest()` is at least the longest block of any rank in the
+  /// island.
+  const call_extents& extents;
   std::size_t round_bytes = usual_round_bytes;
   stats done = {algorithm::pairwise};
 
-  int rank() const { return job.rank_at(job.island, job.island_rank); }
-  int island_size() const { return static_cast<int>(job.members().size()); }
-  std::size_t size() const { return shape.element_bytes; }
-  const std::byte* input(segment part) const { return buffers.input + part.offset * size(); }
-  std::byte* output(segment part) const { return buffers.output + part.offset * size(); }
+  int rank() const { return islands.rank_at(islands.island, islands.island_rank); }
+  int island_rank() const { return islands.island_rank; }
+  int island_size() const { return static_cast<int>(islands.members().size()); }
+  std::size_t element_bytes() const { return shape.element_bytes; }
+  const std::byte* input(segment part) const {
+    return buffers.input + part.offset * element_bytes();
+  }
+  std::byte* output(segment part) const { return buffers.output + part.offset * element_bytes(); }
 
-  /// Whether every rank acts as an island of its own. An island's partial result is of use only if
-  /// its operands may be combined first.
+  /// This rank's own part of the scratch memory.
+  std::byte* own(island_scratch::area which) const { return scratch.of(island_rank(), which); }
+
+  /// Whether the algorithm must treat every rank as an island of its own. That is so if the order
+  /// of the operands forbids reducing each island first, or if all islands have one rank.
   bool is_flat() const {
-    const ordering needed = call.pattern().folds ? order_of(call) : ordering::none;
-    return needed == ordering::left_fold || (needed == ordering::by_rank && job.interleaved) ||
-           job.count() == job.ranks;
+    const ordering needed = signature.pattern().folds ? order_of(signature) : ordering::none;
+    return needed == ordering::left_fold || (needed == ordering::by_rank && islands.interleaved) ||
+           islands.count() == islands.ranks;
   }
 
   void exchange(exchange_job next) {
     if (next.to == nobody) next.send_bytes = 0;
     if (next.from == nobody) next.receive_bytes = 0;
-    space.exchange(next);
+    executor.exchange(next);
     done.steps += next.to != nobody || next.from != nobody ? 1 : 0;
     done.bytes += next.send_bytes + next.receive_bytes;
   }
 
   void meet_island() {
     if (island_size() == 1) return;
-    space.meet_island();
+    executor.meet_island();
     done.steps += 1;
   }
 
-  /// Copies from the scratch area of `island_rank`.
-  void fetch(std::byte* to, int island_rank, const std::byte* from, std::size_t bytes) {
-    space.copy(to, from, bytes);
-    if (island_rank != job.island_rank) done.bytes += bytes;
+  /// Copies from the scratch buffer of the island rank `owner`.
+  void fetch(std::byte* to, int owner, const std::byte* from, std::size_t bytes) {
+    executor.copy(to, from, bytes);
+    if (owner != island_rank()) done.bytes += bytes;
   }
 
+  /// Copies up to `most` elements, from `first` on, of the block that this rank sends to itself.
   void keep_own_block(std::size_t first, std::size_t most) {
-    const segment from = flow.sent(rank(), rank()).window(first, most);
-    std::byte* const to = output(flow.received(rank(), rank()).window(first, most));
-    if (to != input(from)) space.copy(to, input(from), from.length * size());
+    const segment from = extents.sent(rank(), rank()).window(first, most);
+    std::byte* const to = output(extents.received(rank(), rank()).window(first, most));
+    if (to != input(from)) executor.copy(to, input(from), from.length * element_bytes());
   }
 };
 

@@ -13,15 +13,16 @@
 
 namespace plenum::detail {
 
-/// What the two ends of an exchange must agree on, where the call's signature does not say it.
+/// The signatures in the header of a single exchange. They are for what only its two ranks must
+/// agree on: a message, or a block of a `_v` call.
 struct message_labels {
   signature sent;
   signature expected;
-  bool apply = false;
-  bool continues = false;  ///< Whether an earlier piece of the exchange has borne them.
+  bool apply = false;      ///< If false, the header has the call's signature instead.
+  bool continues = false;  ///< Whether an earlier piece has already carried the header.
 };
 
-/// A send and a receive that run at once, piece by piece. Either may be missing.
+/// A send and a receive that run concurrently, piece by piece. Either peer may be `nobody`.
 struct exchange_job {
   int to = nobody;
   const std::byte* data = nullptr;
@@ -31,10 +32,10 @@ struct exchange_job {
   std::byte* into = nullptr;
   std::size_t receive_bytes = 0;
 
-  /// If not null, what arrives is combined with these accumulators on its way.
+  /// If not null, the received data is combined with these accumulators before it is stored.
   const std::byte* operand = nullptr;
   bool arrival_precedes = false;
-  std::size_t unit = 1;  ///< No piece ends within one.
+  std::size_t unit = 1;  ///< Pieces are a multiple of this many bytes.
   detail::message_labels message_labels = {};
 
   struct piece {
@@ -45,7 +46,8 @@ struct exchange_job {
     std::size_t receive_bytes;
   };
 
-  /// An exchange of nothing has one piece too, which makes it a signal.
+  /// The number of pieces of at most `room` bytes. An empty exchange has one, which acts as a
+  /// signal.
   std::size_t pieces(std::size_t room) const {
     if (unit > room) {
       throw error(errc::invalid_usage,
@@ -69,7 +71,7 @@ struct exchange_job {
             length(receive_bytes)};
   }
 
-  /// Combines a piece that has arrived at `received`.
+  /// The fold that combines a piece, which has arrived at `received`, with `operand`.
   fold_job fold_of(const piece& part, const std::byte* received) const {
     const std::byte* const mine = operand + part.offset;
     return {arrival_precedes ? operands::pair(received, mine) : operands::pair(mine, received),
@@ -78,8 +80,8 @@ struct exchange_job {
   }
 };
 
-/// What a space does for the algorithms that cross a network. Each call takes effect after the one
-/// before: a host's at once, a device's in the order of a stream.
+/// The operations from which the algorithms between islands are built. They take effect in order:
+/// immediately on the host, and in stream order on a device.
 class executor {
  public:
   executor() = default;
@@ -90,15 +92,16 @@ class executor {
   virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
   virtual void fold(const fold_job& job) = 0;
 
-  /// Every rank makes one in every collective, if only with nobody, so that all count calls alike.
-  /// The first has no labels.
+  /// Every rank must call this in every collective, even with no peer, so that all ranks count the
+  /// same calls. The first exchange of a collective must not set `message_labels::apply`.
   virtual void exchange(const exchange_job& job) = 0;
 
-  /// Runs exchanges with labels at once, each of which only sends or only receives. Those of one
-  /// peer and direction stand together, and those that send come first.
+  /// Runs several messages concurrently. Each job either sends or receives, and sets
+  /// `message_labels::apply`. Sends come first, and jobs with the same peer and direction are
+  /// adjacent.
   virtual void exchange_all(std::span<const exchange_job> jobs) = 0;
 
-  /// What any rank of the island did before this, all see after it.
+  /// A barrier for the island, after which its ranks see each other's earlier writes.
   virtual void meet_island() = 0;
 };
 

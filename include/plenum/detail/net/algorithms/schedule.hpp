@@ -11,12 +11,13 @@
 #include <cstddef>
 #include <iterator>
 
-// All-reduces between islands, as pure functions from a rank and a round to a step. They cut a
-// vector into blocks. Every send is received in its own round, so none of them can deadlock.
+// The communication patterns of an all-reduce between islands, as pure functions from a rank and a
+// round to a step. A schedule divides the vector into blocks. Every send is received in the same
+// round, so no schedule can deadlock.
 
 namespace plenum::detail {
 
-/// Blocks in a row, on their way to or from a peer.
+/// Consecutive blocks that are sent to, or received from, one peer.
 struct transfer {
   int peer = nobody;
   int first = 0;
@@ -115,8 +116,8 @@ class schedule {
     return {{to, to, 1}, {from, rank, 1}, arrival::waits};
   }
 
-  /// One rank hands its vector to a lower one, or gets the result back from it.
-  constexpr step hand_over(int rank, int lower, int upper, bool inward) const {
+  /// `upper` sends its whole vector to `lower` if `inward`, and otherwise gets the result from it.
+  constexpr step one_way(int rank, int lower, int upper, bool inward) const {
     const transfer whole{rank == lower ? upper : lower, 0, blocks()};
     if ((rank == upper) == inward) return {whole};
     return {{}, whole, inward ? arrival::follows : arrival::replaces};
@@ -127,37 +128,38 @@ class schedule {
     const int distance = 1 << (inward ? round : rounds() - 1 - round);
     const int lower = rank & ~distance;
     if (rank % distance != 0 || lower + distance >= size_) return {};
-    return hand_over(rank, lower, lower + distance, inward);
+    return one_way(rank, lower, lower + distance, inward);
   }
 
-  // A power of two of ranks exchange, nearest first, which keeps operands in order. For that the
-  // first ranks pair up, and one of each pair sits out.
+  // Recursive doubling, or halving and doubling. The nearest ranks exchange first, which keeps the
+  // operands in order. This needs a power of two of ranks, so the first `2 * surplus_` ranks pair
+  // up, and only one of each pair takes part.
   constexpr step butterfly(int rank, int round) const {
     const bool paired = rank < 2 * surplus_;
     if (surplus_ != 0 && (round == 0 || round == rounds() - 1)) {
-      return paired ? hand_over(rank, rank & ~1, rank | 1, round == 0) : step{};
+      return paired ? one_way(rank, rank & ~1, rank | 1, round == 0) : step{};
     }
     if (paired && rank % 2 == 1) return {};
 
     const int turn = round - uneven();
     const bool inward = turn < levels_;
     const int level = inward ? turn : 2 * levels_ - 1 - turn;
-    const int island_rank = paired ? rank / 2 : rank - surplus_;
-    const int other = island_rank ^ (1 << level);
+    const int index = paired ? rank / 2 : rank - surplus_;
+    const int other = index ^ (1 << level);
     const int peer = other < surplus_ ? 2 * other : other + surplus_;
-    const arrival side = other < island_rank ? arrival::precedes : arrival::follows;
+    const arrival side = other < index ? arrival::precedes : arrival::follows;
     if (kind_ == algorithm::recursive_doubling) return {{peer, 0, 1}, {peer, 0, 1}, side};
 
-    const transfer mine = half_kept(island_rank, level, peer);
+    const transfer mine = half_kept(index, level, peer);
     const transfer theirs = half_kept(other, level, peer);
     return inward ? step{theirs, mine, side} : step{mine, theirs};
   }
 
-  constexpr transfer half_kept(int island_rank, int level, int peer) const {
+  constexpr transfer half_kept(int index, int level, int peer) const {
     transfer kept{peer, 0, blocks()};
     for (int bit = 0; bit <= level; ++bit) {
       kept.blocks /= 2;
-      kept.first += (island_rank >> bit & 1) * kept.blocks;
+      kept.first += (index >> bit & 1) * kept.blocks;
     }
     return kept;
   }
@@ -168,7 +170,7 @@ class schedule {
   int surplus_;
 };
 
-/// The schedule of few rounds for a collective with blocks.
+/// The logarithmic algorithm of a collective whose ranks exchange blocks (see bruck.hpp).
 constexpr algorithm doubling_for(const pattern& kind) {
   return kind.has_root() ? algorithm::tree : algorithm::recursive_doubling;
 }
@@ -187,15 +189,15 @@ constexpr bool provides(const schedule& plan, ordering needed) {
                                        : needed == ordering::none || plan.keeps_order();
 }
 
-/// The schedule that a network of fixed latency and bandwidth runs fastest. It is a pure function,
-/// so that all ranks choose alike.
+/// The fastest schedule in a latency-bandwidth model of the network. It is a pure function, so all
+/// ranks choose the same.
 constexpr schedule cheapest_schedule(int size, std::size_t bytes, ordering needed,
                                      std::size_t round_bytes = usual_round_bytes) {
   const auto cost = [&](const schedule& plan) {
     return plan.rounds() * static_cast<double>(round_bytes) +
            plan.volume() * static_cast<double>(bytes);
   };
-  // Among equals the earlier kind wins, which needs fewer connections.
+  // In a tie the earlier kind wins, because it needs fewer connections.
   schedule best(algorithm::pairwise, size);
   for (const algorithm kind : schedule::kinds) {
     const schedule plan(kind, size);

@@ -10,38 +10,37 @@
 #include <cstddef>
 #include <functional>
 
-// A reduction between islands: one rank of each runs a schedule. Accumulators travel while
-// there is combining to do, and elements after it, so a result is rounded once.
+// Runs a `schedule` on data, with one rank of each island. The reducing rounds send accumulators,
+// and the later rounds send elements, so that each result is rounded only once.
 
 namespace plenum::detail {
 
 class scheduled_reduce {
  public:
   struct vectors {
-    const std::byte* operand;  ///< This rank's.
+    const std::byte* operand;  ///< This rank's input.
     holding operand_holds;     ///< The same on all ranks, unless the reduction is plain.
     std::byte* work;           ///< Room for accumulators. It may be `operand`.
-    std::byte* waiting;        ///< Room for them and one more a rank, if the schedule is pairwise.
+    std::byte* waiting;        ///< If pairwise: room for `count` plus one for each participant.
     std::byte* result;         ///< It may be `work` if the reduction is plain.
     std::size_t count;
   };
 
-  /// The schedule's n-th party is the rank `rank_of(n)`, and this one is party `me`.
-  struct parties {
+  /// Participant n of the schedule is the rank `rank_of(n)`, and this rank is participant `me`.
+  struct participants {
     schedule plan;
     int me;
     std::function<int(int)> rank_of;
-    int root;  ///< The one party that is to have the result, or `nobody` for all.
+    int root;  ///< The only participant that needs the result, or `nobody` for all.
   };
 
-  static void run(net_context& call, const parties& all, const vectors& memory) {
+  static void run(net_context& call, const participants& all, const vectors& memory) {
     scheduled_reduce(call, all, memory).run();
   }
 
  private:
-  scheduled_reduce(net_context& call, const parties& all, const vectors& memory)
+  scheduled_reduce(net_context& call, const participants& all, const vectors& memory)
       : call_(call),
-        space_(call.space),
         shape_(call.shape),
         all_(all),
         memory_(memory),
@@ -51,7 +50,7 @@ class scheduled_reduce {
 
   void run() {
     const schedule& plan = all_.plan;
-    transfer held;  // the blocks that this rank has combined, and not passed on
+    transfer held;  // The blocks that this rank has combined and not yet sent.
     for (int round = 0; round < plan.reducing_rounds(); ++round) {
       const step next = plan.at(all_.me, round);
       if (next.send.peer == nobody && next.receive.peer == nobody) continue;
@@ -74,10 +73,10 @@ class scheduled_reduce {
       if (held.peer != nobody) pass_results({{all_.root, held.first, held.blocks}});
       return;
     }
-    for (int membership_id = 0; membership_id < all_.plan.size(); ++membership_id) {
-      const transfer theirs = all_.plan.at(membership_id, all_.plan.reducing_rounds() - 1).receive;
-      if (membership_id != all_.me && theirs.peer != nobody) {
-        pass_results({{}, {membership_id, theirs.first, theirs.blocks}});
+    for (int index = 0; index < all_.plan.size(); ++index) {
+      const transfer theirs = all_.plan.at(index, all_.plan.reducing_rounds() - 1).receive;
+      if (index != all_.me && theirs.peer != nobody) {
+        pass_results({{}, {index, theirs.first, theirs.blocks}});
       }
     }
   }
@@ -87,7 +86,7 @@ class scheduled_reduce {
              shape_.element_bytes, {});
   }
 
-  /// Blocks are read from the operand until they have been combined, which spares copying it.
+  /// A block is read from the operand until it has first been combined, which saves a copy.
   void combine(const step& next, const transfer& held) {
     const auto current = [&](const transfer& part) {
       const bool combined = part.first >= held.first && part.first < held.first + held.blocks;
@@ -101,18 +100,19 @@ class scheduled_reduce {
   }
 
   void put_aside(const step& next) {
-    exchange(next, memory_.operand, island_rank_of(next.receive.peer), unit_, {});
+    exchange(next, memory_.operand, waiting_slot(next.receive.peer), unit_, {});
   }
 
   void fold_waiting(const transfer& mine) {
-    space_.copy(island_rank_of(all_.me), memory_.operand + start(mine) * unit_,
-                length(mine) * unit_);
+    call_.executor.copy(waiting_slot(all_.me), memory_.operand + start(mine) * unit_,
+                        length(mine) * unit_);
     finish(operands::row(memory_.waiting, block_ * unit_, all_.plan.blocks()), mine);
   }
 
   void finish(const operands& from, const transfer& part) {
-    space_.fold({from, memory_.operand_holds, memory_.result + start(part) * shape_.element_bytes,
-                 holding::elements, length(part), call_.job.ranks});
+    call_.executor.fold({from, memory_.operand_holds,
+                         memory_.result + start(part) * shape_.element_bytes, holding::elements,
+                         length(part), call_.islands.ranks});
   }
 
   void exchange(const step& next, const std::byte* vector, std::byte* into, std::size_t unit,
@@ -128,8 +128,8 @@ class scheduled_reduce {
     call_.exchange(job);
   }
 
-  std::byte* island_rank_of(int membership_id) const {
-    return memory_.waiting + static_cast<std::size_t>(membership_id) * block_ * unit_;
+  std::byte* waiting_slot(int index) const {
+    return memory_.waiting + static_cast<std::size_t>(index) * block_ * unit_;
   }
   std::size_t boundary(int block) const {
     return lesser(static_cast<std::size_t>(block) * block_, memory_.count);
@@ -140,9 +140,8 @@ class scheduled_reduce {
   }
 
   net_context& call_;
-  executor& space_;
   const reduction_shape& shape_;
-  const parties& all_;
+  const participants& all_;
   const vectors& memory_;
 
   std::size_t block_;

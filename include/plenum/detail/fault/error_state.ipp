@@ -1,0 +1,230 @@
+#pragma once
+
+#include <plenum/detail/fault/diagnose.hpp>
+#include <plenum/detail/fault/error_state.hpp>
+#include <plenum/detail/topology/peer_table.hpp>
+#include <plenum/detail/trace/logger.hpp>
+#include <plenum/detail/trace/timeline.hpp>
+#include <plenum/detail/util/deadline.hpp>
+#include <plenum/detail/util/ticker.hpp>
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+#include <mutex>
+#include <utility>
+
+namespace plenum::detail {
+
+/// Turns what the kernel of `island_rank` wrote to its abort flag into an error.
+inline error kernel_error(const kernel_report& report, const peer_table& job, int island_rank,
+                          std::chrono::duration<double> timeout) {
+  const int rank = job.member(island_rank);
+
+  const std::string subject = report.call == kernel_report::no_call
+                                  ? concat("on a channel, the kernel of rank ", rank)
+                                  : concat("call ", report.call, ": the kernel of rank ", rank);
+  if (report.code == errc::invalid_argument) {
+    return {errc::invalid_usage,
+            concat(subject, " ", describe(static_cast<misuse>(report.peer))),
+            {rank}};
+  }
+  const int peer = job.rank_named(report.peer);
+  if (report.code == errc::mismatch) {
+    return {errc::mismatch,
+            concat(subject, " met rank ", peer,
+                   " in another call; ranks must replay their graphs in one order"),
+            {std::min(rank, peer), std::max(rank, peer)}};
+  }
+  if (report.code == errc::peer_lost) {
+    return {errc::peer_lost,
+            concat(subject, " waited for rank ", peer,
+                   ", which has destroyed its communicator or ended"),
+            {peer}};
+  }
+  if (report.code == errc::timeout) {
+    return {
+        errc::timeout,
+        concat(subject, " waited ", name_duration(timeout), " for that of rank ", peer,
+               ", whose stream is held up or whose graph was not launched. On a shared GPU it may "
+               "also lack room (lower max_blocks) or a queue (raise CUDA_DEVICE_MAX_CONNECTIONS)"),
+        {peer}};
+  }
+  return {report.code,
+          concat(subject,
+                 " ran at the same time as another of its communicator; order graph launches "
+                 "against the communicator's other calls"),
+          {rank}};
+}
+
+/// A snapshot of the job in which only the ranks of this island are known.
+inline job_snapshot island_snapshot(const error_state& errors) {
+  using enum rank_snapshot::state;
+  const peer_table& job = errors.peer_table();
+  job_snapshot all(job.size());
+  for (int peer = 0; peer < job.island_size(); ++peer) {
+    all[job.member(peer)] = {errors.history_of(peer),
+                             errors.status_block().status_of(peer).left ? gone : present};
+  }
+  return all;
+}
+
+struct error_state::cold_state {
+  cold_state(int rank, const options& settings) : log(rank), on_error(settings.on_error) {}
+
+  logger log;
+  std::optional<detail::timeline> timeline;
+  std::uint64_t proxy_activity = 0;
+  deadline last_proxy_activity = deadline::min();
+  std::mutex publish_mutex;
+  std::function<void(const error&)> on_error;
+  std::atomic<bool> reported = false;
+  std::optional<ticker> watcher;  ///< Calls `on_error` for a rank that makes no further call.
+};
+
+error_state::error_state(detail::status_block shared, const detail::peer_table& job,
+                         bool has_kernels, const options& settings)
+    : status_block_(std::move(shared)),
+      peer_table_(job),
+      island_rank_(job.places().island_rank),
+      kernel_ranks_(has_kernels ? job.island_size() : 0),
+      timeout_seconds_(settings.timeout.count()),
+      cold_(std::make_unique<cold_state>(job.rank(), settings)) {
+  if (const peer_info& info = job.info(job.rank()); info.traces != 0) {
+    const auto communicator = static_cast<int>(derive(job.key(), "trace")[0] % 0x7fff + 1);
+    timeline_ = &cold_->timeline.emplace(
+        trace_settings::from_environment(), communicator * most_ranks + job.rank(),
+        concat("rank ", job.rank(), " of ", job.size(), " on ", info.host_name()));
+  }
+  set_stream_timeout(settings.timeout);
+  if (cold_->on_error) cold_->watcher.emplace([this] { return !failure(); });
+}
+
+error_state::~error_state() {
+  cold_->watcher.reset();
+  mark_left(island_rank_);
+}
+
+const logger& error_state::log() const noexcept { return cold_->log; }
+
+void error_state::throw_failure() {
+  fail(error(errc::aborted, "a peer withdrew from a call"));  // Usually it has failed already.
+  throw *failure();  // NOLINT(bugprone-unchecked-optional-access)
+}
+
+std::optional<error> error_state::failure() {
+  if (!failed()) return std::nullopt;
+  error cause = this->cause();
+  if (cold_->reported.exchange(true)) return cause;
+
+  log().write(concat("failed: ", cause.what(), "\n", cause.flight_record()));
+  try {
+    if (cold_->on_error) cold_->on_error(cause);
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the failure matters more than the callback's.
+  }
+  return cause;
+}
+
+error error_state::cause() {
+  // If only a kernel has failed so far, its report becomes the island's error.
+  const std::scoped_lock lock(cold_->publish_mutex);
+  for (int peer = 0; peer < kernel_ranks_ && status_block_.host_abort_flag().load() == 0; ++peer) {
+    if (const abort_word word = status_block_.kernel_abort_flag(peer).load()) {
+      publish(kernel_error(kernel_report::decode(word), peer_table_, peer, timeout()));
+    }
+  }
+  return status_block_.error_of(static_cast<int>(status_block_.host_abort_flag().load() - 1))
+      .read();
+}
+
+void error_state::fail(const error& cause) noexcept {
+  const std::scoped_lock lock(cold_->publish_mutex);
+  if (!failed()) publish(cause);
+}
+
+/// Each rank writes to a slot of its own, and the first to set the flag wins.
+void error_state::publish(const error& cause) noexcept {
+  status_block_.error_of(island_rank_)
+      .write(cause.flight_record().empty() ? with_record(cause, island_snapshot(*this)) : cause);
+  abort_word none = 0;
+  status_block_.host_abort_flag().compare_exchange_strong(
+      none, static_cast<abort_word>(island_rank_) + 1);
+  for (rank_status& peer : status_block_.statuses()) peer.event_count.notify_all();
+}
+
+error_state::seconds error_state::suspect(const error& local_error) {
+  if (failed()) return {};
+  if (monitor_ != nullptr) return monitor_->hear(local_error);
+  fail(diagnose(local_error, peer_table_.rank(), island_snapshot(*this)));
+  return {};
+}
+
+void error_state::retire() noexcept {
+  cold_->watcher.reset();
+  cold_->reported = true;
+}
+
+void error_state::mark_left(int island_rank) const noexcept {
+  status_block_.status_of(island_rank).left.store(true);
+  status_block_.status_of(island_rank).event_count.notify_all();
+}
+
+void error_state::set_timeout(seconds timeout) noexcept {
+  timeout_seconds_ = timeout.count();
+  if (!has_proxies()) set_stream_timeout(timeout);
+}
+
+error_state::seconds error_state::stream_timeout() const noexcept {
+  return std::chrono::duration<double, std::nano>(
+      static_cast<double>(std::atomic_ref(status_block_.timeouts_ns()[island_rank_]).load()));
+}
+
+void error_state::set_stream_timeout(seconds timeout) noexcept {
+  constexpr double longest_seconds = 1e10;
+  std::atomic_ref(status_block_.timeouts_ns()[island_rank_])
+      .store(static_cast<abort_word>(std::min(timeout.count(), longest_seconds) * 1e9));
+}
+
+bool error_state::has_proxies() const noexcept {
+  return kernel_ranks_ != 0 && !peer_table_.one_island();
+}
+
+void error_state::defer_timeout_to_proxies() noexcept {
+  if (!has_proxies()) return;
+  std::uint64_t sum = 0;
+  for (const rank_status& peer : status_block_.statuses()) sum += peer.proxy_activity;
+  if (std::exchange(cold_->proxy_activity, sum) != sum) cold_->last_proxy_activity = after({});
+  const bool are_idle = has_passed(cold_->last_proxy_activity + timeout());
+  set_stream_timeout(are_idle ? timeout() : seconds::max());
+}
+
+std::uint64_t error_state::progress() const noexcept {
+  if (!has_proxies()) return mine().progress;
+  std::uint64_t sum = 0;
+  for (const rank_status& peer : status_block_.statuses()) sum += peer.progress;
+  return sum;
+}
+
+int error_state::awaited_by_proxies() const {
+  if (!has_proxies()) return nobody;
+  for (const rank_status& peer : status_block_.statuses()) {
+    const int awaited = peer.awaited();
+    if (awaited != nobody && !peer_table_.in_my_island(awaited)) return awaited;
+  }
+  return nobody;
+}
+
+std::string error_state::flight_record() const {
+  return monitor_ != nullptr ? monitor_->flight_record() : flight_record_of(island_snapshot(*this));
+}
+
+call_history error_state::history_of(int island_rank) const noexcept {
+  const rank_status& theirs = status_block_.status_of(island_rank);
+  call_history history =
+      theirs.recorder.read(peer_table_.in_my_process(peer_table_.member(island_rank)));
+  history.awaited = theirs.awaited();
+  history.still_seconds = std::numeric_limits<double>::infinity();
+  return history;
+}
+
+}  // namespace plenum::detail
