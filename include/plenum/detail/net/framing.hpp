@@ -159,12 +159,12 @@ class framing_layer {
   void open_exchange(int to, std::span<const std::byte> out, int from, std::span<std::byte> in,
                      const message_labels& signatures) {
     const island_map& places = job_.places();
-    const auto neighbour = [&](int step) {
+    const auto ring_peer = [&](int step) {
       return places.rank_at((places.island + step) % places.count(), 0);
     };
-    const int next = checks_ring_ ? neighbour(1) : nobody;
+    const int next = checks_ring_ ? ring_peer(1) : nobody;
     const int previous =
-        std::exchange(checks_ring_, false) ? neighbour(places.count() - 1) : nobody;
+        std::exchange(checks_ring_, false) ? ring_peer(places.count() - 1) : nobody;
 
     if (to != nobody) open(out_[1], to, or_dummy(out), signatures);
     if (from != nobody) open(in_[1], from, or_dummy(in), signatures);
