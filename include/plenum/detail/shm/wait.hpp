@@ -62,7 +62,8 @@ class backoff_wait {
   /// The error "rank 0 waited 30 s `where` for rank 1".
   PLENUM_DECL error lateness_of(int name, std::string_view where) const;
 
-  /// `peer_table::rank_named`, for files that do not include the peer table.
+  // The members of `peer_table` with these names, for files that do not include it.
+  PLENUM_DECL int rank() const noexcept;
   PLENUM_DECL int rank_named(int name) const noexcept;
 
  private:

@@ -14,14 +14,16 @@ namespace plenum::detail {
 backoff_wait::backoff_wait(detail::error_state& errors)
     : errors_(errors), mine_(errors.mine()), spins_(errors.peer_table().cores() == 0 ? 0 : 2000) {}
 
+int backoff_wait::rank() const noexcept { return errors_.peer_table().rank(); }
+
 int backoff_wait::rank_named(int name) const noexcept {
   return errors_.peer_table().rank_named(name);
 }
 
 error backoff_wait::lateness_of(int name, std::string_view where) const {
   return {errc::timeout,
-          concat("rank ", errors_.peer_table().rank(), " waited ", name_duration(errors_.timeout()),
-                 " ", where, " for rank ", rank_named(name)),
+          concat("rank ", rank(), " waited ", name_duration(errors_.timeout()), " ", where,
+                 " for rank ", rank_named(name)),
           {rank_named(name)}};
 }
 
