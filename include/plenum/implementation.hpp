@@ -18,6 +18,7 @@
 #include <plenum/detail/enqueue/hooks.ipp>
 #include <plenum/detail/enqueue/submit.ipp>
 #include <plenum/detail/enqueue/validate.ipp>
+#include <plenum/detail/fault/error_state.ipp>
 #include <plenum/detail/init/in_process.ipp>
 #include <plenum/detail/init/multi_process.ipp>
 #include <plenum/detail/net/algorithms/select.ipp>
@@ -25,6 +26,7 @@
 #include <plenum/transport/ipc.ipp>
 #include <plenum/transport/p2p.ipp>
 #include <plenum/transport/tcp.ipp>
+#include <plenum/detail/shm/wait.ipp>
 
 // Only plans need this library, so a program without them may lack it.
 #if __has_include(<nlohmann/json.hpp>)

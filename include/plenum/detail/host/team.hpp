@@ -63,17 +63,17 @@ class thread_team {
   static void quiesce(Poll& /*poll*/, std::size_t /*bytes*/) {}
 
   void report_departure(int name) const {
-    backoff_.error_state().fail(departure_of(backoff_.error_state().peer_table().rank_named(name)));
+    backoff_.error_state().fail(departure_of(backoff_.rank_named(name)));
   }
 
   void report_misuse(misuse fault) const {
-    const int rank = backoff_.error_state().peer_table().rank();
+    const int rank = backoff_.rank();
     backoff_.error_state().fail(
         {errc::invalid_usage, concat("rank ", rank, " ", describe(fault)), {rank}});
   }
 
   void report_mismatch(int name) const {
-    const int peer = backoff_.error_state().peer_table().rank_named(name);
+    const int peer = backoff_.rank_named(name);
     backoff_.error_state().suspect(
         {errc::mismatch, concat("rank ", peer, " is in another call"), {peer}});
   }
