@@ -18,8 +18,9 @@ inline const collective_name<all_gather_collective> all_gather_name;
 
 }  // namespace detail
 
-/// Lays every rank's `in` side by side, in rank order, in every rank's `out`. `in` may be this
-/// rank's own block of `out`.
+/// Concatenates all ranks' `in`, in rank order, into every rank's `out`, which must be
+/// `comm.size()` times as long. `in` may be this rank's own block of `out`. It may block until all
+/// ranks have called. See `all_reduce` for options, result and errors.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
   requires(sizeof...(Arguments) != 0)
@@ -29,7 +30,8 @@ auto all_gather(communicator<Space, Transports...>& comm, In&& in, Out&& out,
       comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
 }
 
-/// The same without options, which notes its file and line by itself.
+/// Concatenates all ranks' `in` into every rank's `out`, as `all_gather` with default options does.
+/// Errors name the caller's file and line.
 template <class Space, class... Transports, class In, class Out,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto all_gather(communicator<Space, Transports...>& comm, In&& in, Out&& out,
@@ -38,7 +40,9 @@ auto all_gather(communicator<Space, Transports...>& comm, In&& in, Out&& out,
       comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
 }
 
-/// The same where rank r gives `counts[r]` elements. It takes `offsets` into `out`.
+/// Gathers `counts[r]` elements from the `in` of each rank r into every rank's `out`. All ranks
+/// pass the same `counts`. The blocks are contiguous, unless `offsets` gives their starts in `out`.
+/// It may block until all ranks have called. See `all_reduce` for options, result and errors.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto all_gather_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,

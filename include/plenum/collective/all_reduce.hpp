@@ -20,17 +20,21 @@ inline const collective_name<all_reduce_collective> all_reduce_name;
 
 }  // namespace detail
 
-/// Reduces `in` over all ranks, element by element, into every rank's `out`. All get the same bits.
+/// Reduces `in` over all ranks, element by element, into every rank's `out`. All ranks get the same
+/// bits. `in` and `out` must have the same length and element type, and either be the same memory
+/// or not overlap.
 ///
-/// `in` and `out` have one length and element type, and are the same memory or do not overlap.
-/// After them come, in any order and at most once each: an operation (`sum` if none),
-/// `reproducible`, an `algorithm`, a `std::source_location` for error messages, for host calls
-/// `async`, and for device calls a stream and `max_blocks`. The other collectives take those of
-/// these that apply.
+/// Options follow the buffers, in any order and at most once each: an operation (`sum` by default),
+/// `reproducible`, an `algorithm`, `before`, `after`, `wire`, and a `std::source_location` for
+/// error messages; for host calls `async`; for device calls a stream and `max_blocks`. The other
+/// collectives take those that apply to them. All ranks must make the same collectives in the same
+/// order.
 ///
-/// A host call returns `stats` with the result, or with `async` a `request` at once. A device call
-/// returns `stats` once all ranks have called, and takes effect in stream order. Throws `error`:
-/// `invalid_argument` before anything is sent, or the communicator's failure.
+/// A host call blocks until `out` holds the result and returns `stats`; with `async` it returns a
+/// `request` at once. A device call returns `stats` once all ranks have called, and takes effect in
+/// stream order. Inside a `group`, a call returns at once and runs when the group closes.
+///
+/// Throws `error`: `invalid_argument` before anything is sent, or else the communicator's failure.
 template <class Space, class... Transports, class In, detail::sized Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
   requires(sizeof...(Arguments) != 0)
@@ -40,7 +44,8 @@ auto all_reduce(communicator<Space, Transports...>& comm, In&& in, Out&& out,
       comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
 }
 
-/// The same without options, which notes its file and line by itself.
+/// Sums `in` over all ranks into every rank's `out`, as `all_reduce` with default options does.
+/// Errors name the caller's file and line.
 template <class Space, class... Transports, class In, detail::sized Out,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto all_reduce(communicator<Space, Transports...>& comm, In&& in, Out&& out,
@@ -49,7 +54,8 @@ auto all_reduce(communicator<Space, Transports...>& comm, In&& in, Out&& out,
       comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
 }
 
-/// The same, in place.
+/// Reduces `inout` over all ranks in place, element by element. Options, blocking, result and
+/// errors are those of `all_reduce` with two buffers.
 template <class Space, class... Transports, class InOut, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
   requires(sizeof...(Arguments) != 0 && (!detail::sized<Arguments> && ...))
@@ -60,7 +66,8 @@ auto all_reduce(communicator<Space, Transports...>& comm, InOut&& inout,
       arguments...);
 }
 
-/// The same without options, which notes its file and line by itself.
+/// Sums `inout` over all ranks in place, as `all_reduce` with default options does. Errors name the
+/// caller's file and line.
 template <class Space, class... Transports, class InOut, bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto all_reduce(communicator<Space, Transports...>& comm, InOut&& inout,
                 detail::call_site site = detail::call_site::here()) {
@@ -69,8 +76,9 @@ auto all_reduce(communicator<Space, Transports...>& comm, InOut&& inout,
       detail::nothing{});
 }
 
-/// Reduces one host value over all ranks, and returns the result. It takes an operation and
-/// `reproducible`. On a device communicator it is a call of `host()`.
+/// Reduces one host value over all ranks, blocks until the result is known, and returns it. It
+/// takes an operation and `reproducible`, and cannot be in a `group`. On a device communicator it
+/// is a call on `host()`.
 template <class Space, class... Transports, element T, class... Arguments>
 T all_reduce_value(communicator<Space, Transports...>& comm, T value,
                    const Arguments&... arguments) {

@@ -19,8 +19,9 @@ inline const collective_name<all_to_all_collective> all_to_all_name;
 
 }  // namespace detail
 
-/// Copies block r of this rank's `in` to this rank's block of the `out` of rank r. The two do not
-/// overlap.
+/// Sends block r of `in` to rank r, and receives block r of `out` from rank r. Both buffers have
+/// `comm.size()` blocks of one length, and must not overlap. It may block until all ranks have
+/// called. See `all_reduce` for options, result and errors.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
   requires(sizeof...(Arguments) != 0)
@@ -30,7 +31,8 @@ auto all_to_all(communicator<Space, Transports...>& comm, In&& in, Out&& out,
       comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
 }
 
-/// The same without options, which notes its file and line by itself.
+/// Sends block r of `in` to rank r, and receives block r of `out` from rank r, as `all_to_all` with
+/// default options does. Errors name the caller's file and line.
 template <class Space, class... Transports, class In, class Out,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto all_to_all(communicator<Space, Transports...>& comm, In&& in, Out&& out,
@@ -39,8 +41,10 @@ auto all_to_all(communicator<Space, Transports...>& comm, In&& in, Out&& out,
       comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
 }
 
-/// The same where this rank sends `send_counts[r]` elements to rank r, and receives
-/// `recv_counts[r]` from it. It takes `offsets{into_in, into_out}`.
+/// Sends `send_counts[r]` elements of `in` to each rank r, and receives `recv_counts[r]` elements
+/// of `out` from it. The buffers must not overlap. Their blocks are contiguous, unless
+/// `offsets{of_in, of_out}` gives their starts. It may block until all ranks have called. See
+/// `all_reduce` for options, result and errors.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto all_to_all_v(communicator<Space, Transports...>& comm, In&& in,

@@ -37,23 +37,23 @@ void check_device_counts(std::string_view role, Counts& counts, const rank_handl
   require_usable_on(rank.device(), data_of(counts), role);
 }
 
-/// Between islands it is the host that moves the data, so it must learn the counts.
+/// Between islands the host moves the data, so it must first fetch the counts from the GPU.
 template <bool PerThread, class Comm, class In, class Out, class SendCount, class ReceiveCount,
           class... Arguments>
 stats all_to_all_v_by_host(Comm& comm, In& in, Out& out,
-                           const device_counts<SendCount, ReceiveCount>& counts, call& request,
+                           const device_counts<SendCount, ReceiveCount>& counts, call& call,
                            const Arguments&... given) {
   const rank_handle& rank = access::handle(comm);
-  rank.prepare(request);
-  if (request.signature.captured || group_queue::current() != nullptr) {
+  rank.prepare(call);
+  if (call.signature.captured || group_queue::current() != nullptr) {
     throw_invalid_argument(
         "between islands, all_to_all_v with device counts waits for its stream, so it can be "
         "neither captured nor grouped");
   }
   const device_scope scope(rank.device());
   const auto copy = [&](void* to, const void* from, std::size_t bytes) {
-    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, request.stream), "copy counts");
-    comm.synchronize(request.stream);
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, call.stream), "copy counts");
+    comm.synchronize(call.stream);
   };
   const auto ranks = static_cast<std::size_t>(rank.size());
   std::vector<SendCount> given_counts(ranks);
@@ -75,12 +75,13 @@ stats all_to_all_v_by_host(Comm& comm, In& in, Out& out,
 
 }  // namespace detail
 
-/// An `all_to_all_v` whose counts are integers in device memory, as in the dispatch of a mixture of
-/// experts. The blocks of `in` lie one after another, `send_counts[r]` elements for rank r. The
-/// call writes how many came from each rank to `recv_counts`, and lays them in a row at the start
-/// of `out`. If they do not fit, the communicator fails with `invalid_usage`.
+/// Sends `send_counts[r]` elements of `in` to each rank r, where the counts are integers in device
+/// memory, as in the dispatch of a mixture of experts. The blocks of `in` are contiguous. The call
+/// packs the received blocks at the start of `out`, and writes their lengths to `recv_counts`. If
+/// they do not fit, the communicator fails with `invalid_usage`. The four buffers must not overlap.
 ///
-/// Within an island it never waits for the GPU, and can be captured.
+/// Within an island it never waits for the GPU, and can be captured. Between islands it waits for
+/// its stream, and can be neither captured nor grouped. See `all_reduce` for the result and errors.
 template <class... Transports, class In, detail::on_device SendCounts, class Out,
           detail::on_device ReceiveCounts, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
@@ -118,11 +119,11 @@ stats all_to_all_v(communicator<device_space, Transports...>& comm, In&& in,
                   rank.size());
     const counts_type counts{sent.data(), received.data(), sizeof(value), made->input_bytes,
                              made->output_bytes};
-    const auto meet = [](const auto& a, const auto& b) {
+    const auto overlaps = [](const auto& a, const auto& b) {
       return overlap(a.data(), a.size_bytes(), b.data(), b.size_bytes());
     };
-    if (meet(output, input) || meet(output, sent) || meet(output, received) ||
-        meet(received, sent) || meet(received, input)) {
+    if (overlaps(output, input) || overlaps(output, sent) || overlaps(output, received) ||
+        overlaps(received, sent) || overlaps(received, input)) {
       throw_invalid_argument(
           "the buffers or the counts of all_to_all_v overlap; pass four that lie apart");
     }

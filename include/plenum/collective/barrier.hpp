@@ -20,17 +20,18 @@ template <bool PerThread, class Space, class... Transports, class... Arguments>
 auto make_barrier(communicator<Space, Transports...>& comm, const Arguments&... given) {
   using parsed = arguments<barrier_collective, false, Space, Arguments...>;
   const rank_handle& rank = access::handle(comm);
-  call request[1];
-  entry_points<Space>::template bind<island_work::none, idle_reduction>(*request);
-  parsed::template apply<PerThread>(*request, rank, given...);
-  return submit<parsed::is_async>(rank, request, idle_reduction{});
+  call made[1];
+  entry_points<Space>::template bind<island_work::none, idle_reduction>(*made);
+  parsed::template apply<PerThread>(*made, rank, given...);
+  return submit<parsed::is_async>(rank, made, idle_reduction{});
 }
 
 }  // namespace detail
 
-/// Holds every rank until all have arrived. On the host that is the calling thread. On the device
-/// it is the stream, which may be passed: work enqueued after the barrier on any rank follows the
-/// work enqueued before it on every rank.
+/// Waits until all ranks have reached the barrier. A host call blocks the calling thread, unless it
+/// is `async`. A device call orders the stream, which may be passed: work enqueued after the
+/// barrier on any rank follows the work enqueued before it on every rank. See `all_reduce` for the
+/// result and errors.
 template <class Space, class... Transports, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
   requires(sizeof...(Arguments) != 0)
@@ -38,7 +39,8 @@ auto barrier(communicator<Space, Transports...>& comm, const Arguments&... argum
   return detail::make_barrier<PerThread>(comm, arguments...);
 }
 
-/// The same without options, which notes its file and line by itself.
+/// Blocks the calling thread, or on the device the default stream, until all ranks have reached the
+/// barrier. Errors name the caller's file and line.
 template <class Space, class... Transports, bool PerThread = PLENUM_PER_THREAD_STREAM>
 stats barrier(communicator<Space, Transports...>& comm,
               detail::call_site site = detail::call_site::here()) {

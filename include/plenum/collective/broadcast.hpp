@@ -18,7 +18,9 @@ inline const collective_name<broadcast_collective> broadcast_name;
 
 }  // namespace detail
 
-/// Copies the `in` of `root` to every rank's `out`. The other ranks' `in` may be empty.
+/// Copies the `in` of rank `root` to every rank's `out`, which has the same length. The other
+/// ranks' `in` may be empty. It may block until all ranks have called. See `all_reduce` for
+/// options, result and errors.
 template <class Space, class... Transports, class In, detail::sized Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto broadcast(communicator<Space, Transports...>& comm, In&& in, Out&& out,
@@ -28,7 +30,8 @@ auto broadcast(communicator<Space, Transports...>& comm, In&& in, Out&& out,
       detail::nothing{}, arguments...);
 }
 
-/// The same, in place.
+/// Copies the `inout` of rank `root` to every other rank's `inout`, which has the same length. It
+/// may block until all ranks have called. See `all_reduce` for options, result and errors.
 template <class Space, class... Transports, class InOut, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto broadcast(communicator<Space, Transports...>& comm, InOut&& inout, detail::rank_number root,

@@ -18,8 +18,10 @@ inline const collective_name<gather_collective> gather_name;
 
 }  // namespace detail
 
-/// Lays every rank's `in` side by side, in rank order, in the `out` of `root`, whose `in` may be
-/// its own block of that. The other ranks' `out` is left alone, and may be empty.
+/// Concatenates all ranks' `in`, in rank order, into the `out` of rank `root`, which must be
+/// `comm.size()` times as long. The root's `in` may be its own block of `out`. The other ranks'
+/// `out` is not written, and may be empty. It may block until all ranks have called. See
+/// `all_reduce` for options, result and errors.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto gather(communicator<Space, Transports...>& comm, In&& in, Out&& out, detail::rank_number root,
@@ -29,8 +31,10 @@ auto gather(communicator<Space, Transports...>& comm, In&& in, Out&& out, detail
       detail::nothing{}, arguments...);
 }
 
-/// The same where rank r gives `counts[r]` elements. It takes `offsets` into `out`. Only the root's
-/// counts and offsets are read.
+/// Gathers `counts[r]` elements from the `in` of each rank r into the `out` of rank `root`. The
+/// blocks are contiguous, unless `offsets` gives their starts in `out`. Only the root's counts and
+/// offsets are read. It may block until all ranks have called. See `all_reduce` for options, result
+/// and errors.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto gather_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,

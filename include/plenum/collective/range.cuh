@@ -20,8 +20,8 @@
 #include <cstddef>
 #include <memory>
 
-// Reductions and scans over a range that is spread across the ranks, for device memory too. It
-// stands outside <plenum/plenum.cuh>, because CUB's device algorithms are slow to compile.
+// Reductions and scans over a range that is spread across the ranks, for device memory too.
+// <plenum/plenum.cuh> does not include this, because CUB's device algorithms are slow to compile.
 
 namespace plenum::detail {
 
@@ -39,7 +39,7 @@ struct total_op<device_space, T, Op> {
   }
 };
 
-/// Element i of a part as a total, after an initial value that takes place 0.
+/// Reads the sequence of `initial` followed by the part's elements, each as a `part_total`.
 template <class T, class Read>
 struct total_reader {
   Read read;
@@ -50,6 +50,7 @@ struct total_reader {
   }
 };
 
+/// An output function that stores only the last value of a scan.
 template <class T>
 struct keep_last {
   part_total<T>* total;
@@ -60,9 +61,9 @@ struct keep_last {
   }
 };
 
-/// Element i of a part, of which the first brings along what the ranks before have.
+/// Reads a part's elements, and combines the first with `carry`, the total of the lower ranks.
 template <class T, class Read, class Op>
-struct carrying_reader {
+struct reader_with_carry {
   Read read;
   Op op;
   const part_total<T>* carry;
@@ -100,17 +101,17 @@ class range_part<device_space, T> {
     return copy;
   }
 
-  /// CUB's reduction reorders its operands, and its scan does not.
+  /// `DeviceReduce` reorders its operands, so a non-commutative operation uses a scan.
   template <bool Commutes, class Read, class Op>
   void reduce(const Read& read, std::size_t count, const Op& op, const part_total<T>& initial) {
     const auto totals = by_index(total_reader<T, Read>{read, initial});
-    run([&](void* room, std::size_t& bytes) {
+    run([&](void* temp_storage, std::size_t& bytes) {
       if constexpr (Commutes) {
-        return cub::DeviceReduce::Reduce(room, bytes, totals, total().data(), count + 1, op,
+        return cub::DeviceReduce::Reduce(temp_storage, bytes, totals, total().data(), count + 1, op,
                                          part_total<T>{}, stream_);
       } else {
         const keep_last<T> last{total().data(), static_cast<std::ptrdiff_t>(count)};
-        return cub::DeviceScan::InclusiveScan(room, bytes, totals,
+        return cub::DeviceScan::InclusiveScan(temp_storage, bytes, totals,
                                               thrust::make_tabulate_output_iterator(last), op,
                                               count + 1, stream_);
       }
@@ -120,13 +121,13 @@ class range_part<device_space, T> {
   template <bool Inclusive, class Result, class Read, class Out, class Op>
   void scan(const Read& read, std::size_t count, Out results, const Op& op) {
     const auto out = rounding_to<Result>(results);
-    run([&](void* room, std::size_t& bytes) {
+    run([&](void* temp_storage, std::size_t& bytes) {
       if constexpr (Inclusive) {
-        const carrying_reader<T, Read, Op> values{read, op, total().data()};
-        return cub::DeviceScan::InclusiveScan(room, bytes, by_index(values), out, op, count,
+        const reader_with_carry<T, Read, Op> values{read, op, total().data()};
+        return cub::DeviceScan::InclusiveScan(temp_storage, bytes, by_index(values), out, op, count,
                                               stream_);
       } else {
-        return cub::DeviceScan::ExclusiveScan(room, bytes, by_index(read), out, op,
+        return cub::DeviceScan::ExclusiveScan(temp_storage, bytes, by_index(read), out, op,
                                               cub::FutureValue<T>(&total().data()->value), count,
                                               stream_);
       }

@@ -34,30 +34,31 @@ struct located {
   /// The rank that holds it; -1 if all ranks' parts are empty.
   int rank;
 
-  /// Its place in that rank's part.
+  /// Its index in that rank's part.
   std::size_t index;
 };
 
 namespace detail {
 
-/// The total of a part of a range, which has none if it is empty.
+/// The reduction of one rank's part of a range. It does not exist if the part is empty.
 template <class T>
 struct part_total {
   T value;
   bool exists;
 };
 
-/// Only an inclusive scan starts from none.
+/// The digest of an optional initial value, or 0 if there is none, as in an inclusive scan.
 template <class T>
 std::int32_t sign_init(const part_total<T>& init) {
   return init.exists ? sign_init(init.value) : 0;
 }
 
-/// What a range of `T` accumulates in. Small floats are rounded once, as in a collective.
+/// The type in which a range of `T` accumulates. Small floats are rounded once, as in a collective.
 template <class T, class Op>
 using range_accumulator = std::conditional_t<small_float<T> && built_in_operation<Op>, float, T>;
 
-/// The device has its own, from which a functor that only the host can run does not compile.
+/// Applies `Op` to totals that may not exist. The device has a specialization, so that a host-only
+/// functor gives a compile error there.
 template <class Space, class T, class Op>
 struct total_op {
   Op op;
@@ -70,7 +71,8 @@ struct total_op {
   }
 };
 
-/// Of two that tie it keeps the earlier. A NaN beats any number, as in `maximum` and `minimum`.
+/// Keeps the greater or the lesser element, and on a tie the earlier. A NaN beats any number, as in
+/// `maximum` and `minimum`.
 template <bool Greatest>
 struct keep_extreme {
   extremum_op<!Greatest> plenum_wrapped() const { return {}; }
@@ -94,7 +96,7 @@ struct keep_extreme {
   }
 };
 
-/// Reads an element of a range as an operand of `Op`: a `T`, or that with its place.
+/// Reads an element of a range as an operand of `Op`. If `T` is a `located`, it adds the position.
 template <class T, class Op, class Iterator>
 struct reader {
   Iterator first;
@@ -112,7 +114,8 @@ struct reader {
   }
 };
 
-/// What a space does with one rank's part of a range, whose total it holds.
+/// Reduces and scans one rank's part of a range, and holds that part's total. range.cuh has the
+/// specialization for the device.
 template <class Space, class T>
 class range_part {
   static_assert(std::same_as<Space, host_space>,
@@ -130,7 +133,7 @@ class range_part {
     for (std::size_t i = 0; i < count; ++i) total_ = op(total_, part_total<T>{read(i), true});
   }
 
-  /// Starts from the total, which now is that of the ranks before.
+  /// Scans the part, starting from `total()`, which by now holds the total of the lower ranks.
   template <bool Inclusive, class Result, class Read, class Out, class Op>
   void scan(const Read& read, std::size_t count, Out out, const Op& op) {
     for (std::size_t i = 0; i < count; ++i, ++out) {
@@ -144,7 +147,8 @@ class range_part {
   part_total<T> total_{};
 };
 
-/// One rank's call on a range whose results are of type `T`.
+/// One rank's call on a range: a local reduction, a collective on the ranks' totals, and for a scan
+/// a local scan. The results are of type `T`.
 template <class T, bool PerThread, class Comm, class Iterator, class... Arguments>
 class range_call {
   using space = typename Comm::space_type;
@@ -172,7 +176,7 @@ class range_call {
       (built_in_operation<op_type> && element_code_of<T>() != element_code::user);
 
  public:
-  /// `init`, if there is one, comes before the first element of all.
+  /// `init`, if it exists, precedes the first element of rank 0.
   range_call(Comm& comm, Iterator first, Iterator last, const part_total<T>& init,
              const Arguments&... given)
       : comm_(comm),
@@ -209,15 +213,15 @@ class range_call {
     return static_cast<std::size_t>(count);
   }
 
-  /// Keeps a line of this file from passing for the caller's.
-  struct unplaced : call_site {};
+  /// Keeps errors from naming a line of this file as the caller's.
+  struct unknown_site : call_site {};
 
   template <class Call>
   void with_stream(const Call& call) const {
     if constexpr (std::same_as<space, device_space>) {
       call(stream_);
     } else {
-      call(unplaced{});
+      call(unknown_site{});
     }
   }
 
@@ -243,9 +247,9 @@ auto find_extreme(Comm& comm, Iterator first, Iterator last, const Stream&... st
 
 }  // namespace detail
 
-/// Returns, on every rank, the reduction of `init` and all elements of a range whose parts the
-/// ranks hold in rank order. All pass the same `init`. It takes an operation and a stream, and
-/// blocks.
+/// Reduces `init` and all elements of a range that is spread over the ranks in rank order; `[first,
+/// last)` is this rank's part. All ranks pass the same `init`. It takes an operation and a stream,
+/// blocks until the result is known, and returns it on every rank. It cannot be in a `group`.
 template <class Space, class... Transports, class Iterator, element T, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 T reduce_range(communicator<Space, Transports...>& comm, Iterator first, Iterator last, T init,
@@ -256,8 +260,9 @@ T reduce_range(communicator<Space, Transports...>& comm, Iterator first, Iterato
       .value;
 }
 
-/// Writes to `out`, which may be `first`, this rank's part of the inclusive scan of such a range.
-/// On the device it takes effect in stream order.
+/// Computes the inclusive scan of a range that is spread over the ranks in rank order. `[first,
+/// last)` is this rank's part, and its results go to `out`, which may be `first`. It takes an
+/// operation and a stream, blocks as `all_reduce` does, and cannot be in a `group`.
 template <class Space, class... Transports, class Iterator, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 void inclusive_scan_range(communicator<Space, Transports...>& comm, Iterator first, Iterator last,
@@ -268,7 +273,9 @@ void inclusive_scan_range(communicator<Space, Transports...>& comm, Iterator fir
       .template scan<true>(out);
 }
 
-/// The same for the exclusive scan from `init`, which is the same on all ranks.
+/// Computes the exclusive scan, starting from `init`, of a range that is spread over the ranks in
+/// rank order. All ranks pass the same `init`. The other arguments, and blocking, are as for
+/// `inclusive_scan_range`.
 template <class Space, class... Transports, class Iterator, class Out, element T,
           class... Arguments, bool PerThread = PLENUM_PER_THREAD_STREAM>
 void exclusive_scan_range(communicator<Space, Transports...>& comm, Iterator first, Iterator last,
@@ -278,7 +285,8 @@ void exclusive_scan_range(communicator<Space, Transports...>& comm, Iterator fir
       .template scan<false>(out);
 }
 
-/// Returns the first of the greatest elements of such a range. It takes a stream, and blocks.
+/// Returns on every rank, as a `located`, the first greatest element of a range that is spread over
+/// the ranks; `[first, last)` is this rank's part. It takes a stream, and blocks for the result.
 template <class Space, class... Transports, class Iterator, class... Stream,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto arg_max(communicator<Space, Transports...>& comm, Iterator first, Iterator last,
@@ -286,7 +294,8 @@ auto arg_max(communicator<Space, Transports...>& comm, Iterator first, Iterator 
   return detail::find_extreme<true, PerThread>(comm, first, last, stream...);
 }
 
-/// The same for the least.
+/// Returns on every rank, as a `located`, the first least element of a range that is spread over
+/// the ranks; `[first, last)` is this rank's part. It takes a stream, and blocks for the result.
 template <class Space, class... Transports, class Iterator, class... Stream,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto arg_min(communicator<Space, Transports...>& comm, Iterator first, Iterator last,

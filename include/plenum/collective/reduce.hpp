@@ -18,8 +18,9 @@ inline const collective_name<reduce_collective> reduce_name;
 
 }  // namespace detail
 
-/// Reduces `in` over all ranks into the `out` of `root`, where it may be `in`. The other ranks'
-/// `out` is left alone, and may be empty.
+/// Reduces `in` over all ranks, element by element, into the `out` of rank `root`, which has the
+/// same length and may be `in`. The other ranks' `out` is not written, and may be empty. It may
+/// block until all ranks have called. See `all_reduce` for options, result and errors.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto reduce(communicator<Space, Transports...>& comm, In&& in, Out&& out, detail::rank_number root,

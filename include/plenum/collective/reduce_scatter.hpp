@@ -19,8 +19,9 @@ inline const collective_name<reduce_scatter_collective> reduce_scatter_name;
 
 }  // namespace detail
 
-/// Reduces block r of `in` over all ranks into the `out` of rank r. `out` may be this rank's own
-/// block of `in`.
+/// Reduces block r of `in` over all ranks into the `out` of rank r. `in` must be `comm.size()`
+/// times as long as `out`, which may be this rank's own block of `in`. It may block until all ranks
+/// have called. See `all_reduce` for options, result and errors.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
   requires(sizeof...(Arguments) != 0)
@@ -30,7 +31,8 @@ auto reduce_scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out
       comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
 }
 
-/// The same without options, which notes its file and line by itself.
+/// Sums block r of `in` over all ranks into the `out` of rank r, as `reduce_scatter` with default
+/// options does. Errors name the caller's file and line.
 template <class Space, class... Transports, class In, class Out,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto reduce_scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out,
@@ -39,7 +41,10 @@ auto reduce_scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out
       comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
 }
 
-/// The same where block r has `counts[r]` elements. It takes `offsets` into `in`.
+/// Reduces block r of `in`, which has `counts[r]` elements, over all ranks into the `out` of rank
+/// r. All ranks pass the same `counts`. The blocks are contiguous, unless `offsets` gives their
+/// starts in `in`. It may block until all ranks have called. See `all_reduce` for options, result
+/// and errors.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto reduce_scatter_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,

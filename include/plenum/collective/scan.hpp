@@ -24,7 +24,9 @@ inline const collective_name<exclusive_scan_collective> exclusive_scan_name;
 
 }  // namespace detail
 
-/// Gives rank r the reduction of `in` over ranks 0 to r, element by element. `out` may be `in`.
+/// Reduces `in` over ranks 0 to r, element by element, into the `out` of rank r. `out` has the same
+/// length, and may be `in`. It may block until all ranks have called. See `all_reduce` for options,
+/// result and errors.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
   requires(sizeof...(Arguments) != 0)
@@ -34,7 +36,8 @@ auto inclusive_scan(communicator<Space, Transports...>& comm, In&& in, Out&& out
       comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
 }
 
-/// The same without options, which notes its file and line by itself.
+/// Sums `in` over ranks 0 to r into the `out` of rank r, as `inclusive_scan` with default options
+/// does. Errors name the caller's file and line.
 template <class Space, class... Transports, class In, class Out,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto inclusive_scan(communicator<Space, Transports...>& comm, In&& in, Out&& out,
@@ -43,8 +46,9 @@ auto inclusive_scan(communicator<Space, Transports...>& comm, In&& in, Out&& out
       comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
 }
 
-/// Gives rank r the reduction of `init` and the `in` of the ranks before it, element by element.
-/// All ranks pass the same `init`. `out` may be `in`.
+/// Reduces `init` and the `in` of ranks 0 to r - 1, element by element, into the `out` of rank r.
+/// All ranks pass the same `init`. `out` has the same length as `in`, and may be `in`. It may block
+/// until all ranks have called. See `all_reduce` for options, result and errors.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
   requires(sizeof...(Arguments) != 0)
@@ -54,7 +58,8 @@ auto exclusive_scan(communicator<Space, Transports...>& comm, In&& in, Out&& out
       comm, std::forward<In>(in), std::forward<Out>(out), {}, init, arguments...);
 }
 
-/// The same without options, which notes its file and line by itself.
+/// Sums `init` and the `in` of ranks 0 to r - 1 into the `out` of rank r, as `exclusive_scan` with
+/// default options does. Errors name the caller's file and line.
 template <class Space, class... Transports, class In, class Out,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto exclusive_scan(communicator<Space, Transports...>& comm, In&& in, Out&& out,

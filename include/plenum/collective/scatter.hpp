@@ -18,8 +18,10 @@ inline const collective_name<scatter_collective> scatter_name;
 
 }  // namespace detail
 
-/// Copies block r of the `in` of `root` to the `out` of rank r. The root's `out` may be its own
-/// block of `in`. The other ranks' `in` may be empty.
+/// Copies block r of the `in` of rank `root` to the `out` of rank r. The root's `in` must be
+/// `comm.size()` times as long as `out`, which may be its own block of `in`. The other ranks' `in`
+/// may be empty. It may block until all ranks have called. See `all_reduce` for options, result and
+/// errors.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out, detail::rank_number root,
@@ -29,8 +31,10 @@ auto scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out, detai
       detail::nothing{}, arguments...);
 }
 
-/// The same where block r has `counts[r]` elements. It takes `offsets` into `in`. Only the root's
-/// counts and offsets are read.
+/// Copies block r of the `in` of rank `root`, which has `counts[r]` elements, to the `out` of rank
+/// r. The blocks are contiguous, unless `offsets` gives their starts in `in`. Only the root's
+/// counts and offsets are read. It may block until all ranks have called. See `all_reduce` for
+/// options, result and errors.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto scatter_v(communicator<Space, Transports...>& comm, In&& in, Out&& out,

@@ -46,9 +46,9 @@ call make_message(communicator<Space, Transports...>& comm, temporaries& owned, 
 
 }  // namespace detail
 
-/// Sends `in` to `peer`, whose next `recv` from this rank has the same length, element type and
-/// `tag`. It may block until that is called, so a cycle of sends belongs in a `group`, as does a
-/// send to oneself.
+/// Sends `in` to rank `peer`, whose next `recv` from this rank must have the same length, element
+/// type and `tag`. It may block until that `recv` is called, so a cycle of sends, or a send to
+/// oneself, belongs in a `group`. See `all_reduce` for the other options, the result and errors.
 template <class Space, class... Transports, class In, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto send(communicator<Space, Transports...>& comm, In&& in, detail::rank_number peer,
@@ -60,7 +60,9 @@ auto send(communicator<Space, Transports...>& comm, In&& in, detail::rank_number
                                                          detail::byte_copy{}, owned.owner());
 }
 
-/// Receives into `out` the next message that `peer` sends to this rank.
+/// Receives into `out` the next message from rank `peer`, which must have the same length, element
+/// type and `tag`. It may block until the `send` is called. See `all_reduce` for the other options,
+/// the result and errors.
 template <class Space, class... Transports, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto recv(communicator<Space, Transports...>& comm, Out&& out, detail::rank_number peer,
@@ -72,7 +74,8 @@ auto recv(communicator<Space, Transports...>& comm, Out&& out, detail::rank_numb
                                                          detail::byte_copy{}, owned.owner());
 }
 
-/// Sends `in` to `to` while it receives `out` from `from`. The two do not overlap.
+/// Sends `in` to rank `to` and receives `out` from rank `from` concurrently, like a `send` and a
+/// `recv` in one `group`. The buffers must not overlap. It may block until both peers have called.
 template <class Space, class... Transports, class In, class Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto send_recv(communicator<Space, Transports...>& comm, In&& in, detail::rank_number to, Out&& out,

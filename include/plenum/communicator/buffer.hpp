@@ -16,9 +16,10 @@
 
 namespace plenum {
 
-/// Elements in `Space` that the ranks of an island use in place, also between processes. It may
-/// outlive the communicator. If it is shared with other processes, a child of `fork` does not
-/// inherit the elements, and gets `invalid_usage` for asking.
+/// An owning array in `Space` that calls use in place, without staging, even between the processes
+/// of an island (the ranks that can map each other's memory). It may outlive the communicator. If
+/// it is shared with other processes, a child of `fork` does not inherit the elements, and
+/// accessing them throws `invalid_usage`.
 template <element T, memory_space Space>
 class buffer {
  public:
@@ -31,8 +32,8 @@ class buffer {
   /// An empty buffer.
   buffer() = default;
 
-  /// `size` elements whose bytes are zero. All ranks of `comm` make their buffers in one order, and
-  /// may wait for each other here; the sizes may differ.
+  /// Allocates `size` zeroed elements. All ranks of `comm` must create their buffers in the same
+  /// order, and may block for each other here. The sizes may differ.
   template <class... Transports>
   buffer(communicator<Space, Transports...>& comm, std::size_t size) : size_(size) {
     if (size > static_cast<std::size_t>(std::numeric_limits<std::ptrdiff_t>::max()) / sizeof(T)) {
@@ -47,10 +48,10 @@ class buffer {
     }
   }
 
-  /// Leaves `other` empty.
+  /// Takes over the elements of `other`, which becomes empty.
   buffer(buffer&& other) noexcept { *this = std::move(other); }
 
-  /// Leaves `other` empty.
+  /// Releases this buffer's elements and takes over those of `other`, which becomes empty.
   buffer& operator=(buffer&& other) noexcept {
     memory_ = std::move(other.memory_);
     size_ = std::exchange(other.size_, 0);
@@ -58,9 +59,9 @@ class buffer {
     return *this;
   }
 
-  /// The first element.
+  /// A pointer to the first element.
   T* data() { return start(); }
-  /// The first element.
+  /// A pointer to the first element.
   const T* data() const { return start(); }
 
   /// The number of elements.

@@ -40,14 +40,14 @@ void access::join(communicator<Space, Transports...>& comm, rendezvous& world,
 
 }  // namespace detail
 
-/// The colour of a rank that joins no part of a `split`.
+/// The `color` for a rank that is to join none of the communicators that `split` creates.
 inline constexpr int no_color = -1;
 
-/// One rank's handle on a set of ranks that make collective calls on memory of `Space`. Two ranks
-/// talk through the first of `Transports` that reaches.
+/// One rank's handle on a set of ranks that make collective calls on memory in `Space`. Each pair
+/// of ranks uses the first of `Transports` that can connect them.
 ///
-/// One thread at a time may use it, except for `status()`, `abort()`, `flight_record()` and the
-/// timeout. Ranks may destroy theirs in any order.
+/// Only one thread at a time may use it, except for `status()`, `abort()`, `flight_record()`,
+/// `timeout()` and `set_timeout()`. Ranks may destroy their communicators in any order.
 template <class Space, class... Transports>
 class communicator {
   static_assert(memory_space<Space>,
@@ -64,9 +64,10 @@ class communicator {
   /// An empty communicator, on which every call throws `invalid_argument`.
   communicator() = default;
 
-  /// Joins as `rank` of `size` ranks in any processes, and returns when all have. They meet at
-  /// `root`: a `unique_id`, or a "host:port" where rank 0 is to listen, which needs
-  /// `PLENUM_SECRET`. On the device, the rank's GPU becomes the thread's current one.
+  /// Joins a communicator as `rank` of `size` ranks, which may be in any processes, and blocks
+  /// until all have joined. They find each other through `root`: a `unique_id`, or a "host:port" on
+  /// which rank 0 will listen, which requires `PLENUM_SECRET`. On the device, the rank's GPU
+  /// becomes the calling thread's current one.
   template <class Root>
   communicator(const Root& root, int rank, int size, const options& settings = {}) {
     detail::validate(settings, size);
@@ -79,13 +80,13 @@ class communicator {
     });
   }
 
-  /// Leaves `other` empty.
+  /// Takes over the rank of `other`, which becomes empty.
   communicator(communicator&& other) noexcept = default;
 
-  /// Leaves `other` empty.
+  /// Gives up this communicator's rank and takes over that of `other`, which becomes empty.
   communicator& operator=(communicator&& other) noexcept = default;
 
-  /// Whether this communicator has ranks.
+  /// False if the communicator is empty.
   explicit operator bool() const noexcept { return static_cast<bool>(rank_); }
 
   /// This rank's number, from 0.
@@ -97,13 +98,13 @@ class communicator {
   /// This rank's number among those on its host.
   int local_rank() const { return rank_.local_rank(); }
 
-  /// Lines for people to read: where each rank runs, over what this one reaches it, and why over
-  /// nothing faster.
+  /// Describes, for people to read, where each rank runs, which transport connects this rank to it,
+  /// and why no faster one does.
   std::string describe() const { return rank_.describe(); }
 
-  /// Makes a communicator of the ranks that pass the same `color`, ordered by `key` and then by
-  /// their ranks here, with this one's options. All ranks call it. Those that pass `no_color`, or
-  /// any negative one, get an empty communicator.
+  /// Creates a communicator of the ranks that pass the same `color`, ordered by `key` and then by
+  /// their ranks here. It inherits this one's options. All ranks must call it, and it blocks until
+  /// they have. Ranks that pass `no_color`, or any negative value, get an empty communicator.
   communicator split(int color, int key = 0) {
     const options settings = rank_.inherited_options();
     communicator part;
@@ -113,11 +114,12 @@ class communicator {
     return part;
   }
 
-  /// Makes a communicator of the ranks that are left, in their order here and with this one's
-  /// options, whether or not this one has failed. All that can, call it. It waits for a rank that
-  /// is not known to be gone for up to the timeout; one that calls later throws `timeout`.
+  /// Creates a communicator of the surviving ranks, in their order here and with this one's
+  /// options, whether or not this one has failed. Every rank that can must call it. It waits up to
+  /// the timeout for ranks that are not known to be gone; a rank that calls later than that throws
+  /// `timeout`.
   ///
-  /// The ranks in `without`, which is the same for all, make no call and are not waited for.
+  /// The ranks in `without` do not call it, and are not waited for. All callers pass the same list.
   [[nodiscard]] communicator shrink(const std::vector<int>& without = {}) {
     const options settings = rank_.inherited_options();
     communicator rest;
@@ -131,15 +133,19 @@ class communicator {
   /// How long this rank waits without progress before it fails.
   std::chrono::duration<double> timeout() const { return rank_.timeout(); }
 
-  /// Changes that, also for waits that have begun, graphs that have been captured, and `host()`.
+  /// Sets how long this rank waits without progress before it fails. The limit also applies to
+  /// waits that have begun, to graphs that have been captured, and to `host()`.
   void set_timeout(std::chrono::duration<double> limit) const { rank_.set_timeout(limit); }
 
-  /// Lines for people to read, with the last calls of all ranks and who waits. It asks the others'
-  /// background threads, so they need make no call, and it works after a failure too.
+  /// Describes, for people to read, the last calls of all ranks and which ranks are waiting. The
+  /// other ranks need not call it, since their background threads answer. It also works after a
+  /// failure.
   std::string flight_record() const { return rank_.flight_record(); }
 
-  /// Lets the other processes of this rank's island use `memory` in place. All ranks register, in
-  /// one order. It helps device memory from `cudaMalloc`; any other goes through scratch as before.
+  /// Lets the other processes of this rank's island use `memory` in place, for as long as the
+  /// result lives. All ranks must register in the same order, and may block for each other here.
+  /// Only device memory from `cudaMalloc` gains; any other memory is still staged through the
+  /// scratch area.
   template <buffer_in<Space> Buffer>
   [[nodiscard]] registration register_memory(Buffer&& memory) {
     return detail::access::make<registration>(
@@ -151,7 +157,7 @@ class communicator {
   /// child of `fork` it is `invalid_usage`.
   std::error_code status() const { return rank_.status(); }
 
-  /// Fails the communicator on all ranks, which ends their waits and waiting kernels.
+  /// Fails the communicator on all ranks, which ends their blocked calls and waiting kernels.
   void abort() const noexcept { rank_.abort(); }
 
   /// This rank's GPU.
@@ -169,7 +175,7 @@ class communicator {
     rank_.synchronize(detail::resolve_stream<PerThread>(stream), false);
   }
 
-  /// The same where the stream is written as `0`.
+  /// Waits for a stream that is written as `0`, then throws if the communicator has failed.
   template <bool PerThread = PLENUM_PER_THREAD_STREAM>
   void synchronize(detail::stream_handle stream) const
     requires on_device
@@ -186,8 +192,8 @@ class communicator {
     rank_.synchronize(detail::resolve_stream<PerThread>(nullptr), true);
   }
 
-  /// The host communicator of the same ranks. It has its own order of calls, and fails with this
-  /// one.
+  /// The host communicator of the same ranks. Its calls are ordered independently of this one's,
+  /// but the two fail together.
   auto& host() noexcept
     requires on_device
   {

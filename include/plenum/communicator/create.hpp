@@ -24,18 +24,19 @@ std::vector<Comm> join_locally(int ranks, const options& settings, const Extra&.
 
 }  // namespace detail
 
-/// Makes the `ranks` ranks of a communicator in this process, in rank order. Rank r runs on
-/// `settings.devices[r]`, or else on GPU r modulo the number of GPUs.
+/// Creates a communicator whose `ranks` ranks are all in this process, and returns them in rank
+/// order. On the device, rank r runs on `settings.devices[r]`, or else on GPU r modulo the number
+/// of GPUs.
 ///
-/// Give each to a thread, or call several from one thread inside a `group`.
+/// Give each rank to a thread of its own, or call several from one thread inside a `group`.
 template <class Comm>
 std::vector<Comm> make_local(int ranks, const options& settings = {}) {
   return detail::join_locally<Comm>(ranks, settings);
 }
 
-/// Calls `body(comm)` for each of `ranks` ranks at once, on a thread whose current GPU is the
-/// rank's, and returns when all have. If one throws, the others are aborted and that first
-/// exception is rethrown.
+/// Creates `ranks` ranks as `make_local` does, and calls `body(comm)` for each on its own thread,
+/// whose current GPU is the rank's. Blocks until all have returned. If one throws, the others are
+/// aborted and that first exception is rethrown.
 template <class Comm, class Body>
   requires std::invocable<Body&, Comm&>
 void spawn(int ranks, Body&& body, const options& settings = {}) {
@@ -45,7 +46,7 @@ void spawn(int ranks, Body&& body, const options& settings = {}) {
       ranks, [&](int rank) { return detail::access::handle(comm_of(rank)); },
       [&](int rank) {
         std::invoke(body, comm_of(rank));
-        comm_of(rank) = Comm();  // so that peers which still wait for this rank hear of it at once
+        comm_of(rank) = Comm();  // peers that still wait for this rank then fail at once
       });
 }
 

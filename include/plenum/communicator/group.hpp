@@ -11,11 +11,11 @@
 #include <utility>
 
 namespace plenum {
-/// Holds back the calls that this thread makes, on any communicators, and issues them together
-/// when the outermost scope closes. Their buffers must live until then, but the group
-/// itself keeps those that are passed as temporaries.
+/// Defers the calls that this thread makes, on any communicators, and issues them together when the
+/// outermost scope closes. Their buffers must live until then; the group itself keeps alive those
+/// that were passed as temporaries.
 ///
-/// If an exception unwinds a scope, the calls made in it are dropped, and nothing of them is sent.
+/// If an exception unwinds a scope, the calls made in it are dropped without sending anything.
 class group_scope {
  public:
   /// Opens a group on this thread.
@@ -32,7 +32,7 @@ class group_scope {
   group_scope(const group_scope&) = delete;
   group_scope& operator=(const group_scope&) = delete;
 
-  /// Closes the scope, and so may throw, unless an exception is already under way.
+  /// Calls `close()`, which may block and throw. During unwinding it drops the scope's calls.
   ~group_scope() noexcept(false) {
     if (queue_ != nullptr && std::uncaught_exceptions() > exceptions_) {
       queue_->drop_from(first_call_);
@@ -40,7 +40,8 @@ class group_scope {
     close();
   }
 
-  /// Closes the scope early. Scopes close in the reverse of the order they opened.
+  /// Closes the scope. The outermost scope then issues the calls, blocks as they would, and throws
+  /// the first failure. Scopes must close in the reverse of the order in which they opened.
   void close() {
     if (std::exchange(queue_, nullptr) == nullptr || !own_) return;
     detail::group_queue::current() = nullptr;
@@ -54,7 +55,9 @@ class group_scope {
   int exceptions_ = std::uncaught_exceptions();
 };
 
-/// Runs `calls()` in a `group_scope`. This is how one thread drives several ranks.
+/// Runs `calls()` in a `group_scope`, so that the calls it makes are issued together when it
+/// returns. Use it to drive several ranks from one thread, or for messages that must run
+/// concurrently.
 template <std::invocable Calls>
 void group(Calls&& calls) {
   group_scope scope;

@@ -8,17 +8,17 @@
 
 namespace plenum {
 
-/// Lets a communicator's other processes use some memory in place, for as long as it lives. It may
-/// outlive the communicator, but not the memory.
+/// The result of `communicator::register_memory`. While it lives, the island's other processes can
+/// use the memory in place. It may outlive the communicator, but not the memory.
 class registration {
  public:
   /// Registers nothing.
   registration() = default;
 
-  /// Leaves `other` empty.
+  /// Takes over the registration of `other`, which becomes empty.
   registration(registration&& other) noexcept = default;
 
-  /// Leaves `other` empty.
+  /// Ends this registration and takes over that of `other`, which becomes empty.
   registration& operator=(registration&& other) noexcept = default;
 
  private:

@@ -10,24 +10,24 @@
 
 namespace plenum {
 
-/// A host call that was made with `async`, and runs while its caller does something else. Its
-/// buffers are in use until it has ended, and it owns those that were passed as temporaries.
+/// A handle on a host call that was made with `async`, and runs in the background. The call's
+/// buffers are in use until it has ended. Buffers that were passed as temporaries are kept alive.
 class [[nodiscard]] request {
  public:
-  /// A request that has ended.
+  /// An empty request, which counts as ended.
   request() = default;
 
-  /// Leaves `other` ended.
+  /// Takes over the call of `other`, which becomes empty.
   request(request&& other) noexcept = default;
 
-  /// Waits for this one's own call.
+  /// Takes over the call of `other`, and waits for this request's previous call.
   request& operator=(request other) noexcept {
     call_.swap(other.call_);
     return *this;
   }
 
-  /// Waits for the call. If that has failed, the communicator still shows it. An exception that
-  /// unwinds a request before its call has ended aborts the communicator.
+  /// Waits for the call. A failure is not thrown, but shows in the communicator's `status()`. If an
+  /// exception destroys the request before its call has ended, the communicator is aborted.
   ~request() {
     if (call_) detail::finish_request(*call_, std::uncaught_exceptions() > exceptions_);
   }
@@ -35,7 +35,7 @@ class [[nodiscard]] request {
   /// Waits for the call, and returns its stats or throws its failure.
   stats wait() const { return call_ ? detail::wait_for_request(*call_) : stats{}; }
 
-  /// Whether the call has ended. Throws if it has failed.
+  /// Returns whether the call has ended, without blocking. Throws if it has failed.
   bool test() const { return !call_ || detail::test_request(*call_); }
 
  private:

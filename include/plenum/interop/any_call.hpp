@@ -14,7 +14,7 @@
 
 namespace plenum {
 
-/// A built-in element type, as a value. New ones only ever join at the end.
+/// A built-in element type, as a run-time value. New values are only ever added at the end.
 enum class data_type {
   boolean,
   byte,
@@ -40,7 +40,7 @@ enum class data_type {
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wshadow"
 
-/// A built-in operation, as a value. New ones only ever join at the end.
+/// A built-in operation, as a run-time value. New values are only ever added at the end.
 enum class reduce_op {
   sum,
   product,
@@ -56,19 +56,19 @@ enum class reduce_op {
 
 #pragma GCC diagnostic pop
 
-/// What the optional arguments of a typed call say. A call reads those that apply to it. New fields
-/// only ever join at the end.
+/// The options of a call on an `any_communicator`. A call ignores those that do not apply to it.
+/// New fields are only ever added at the end.
 struct call_options {
-  /// Asks for the left fold in rank order.
+  /// Whether to combine the ranks' values strictly in rank order, as `plenum::reproducible` does.
   bool reproducible = false;
 
-  /// How the call is to run.
+  /// The algorithm to use; by default plenum chooses.
   plenum::algorithm algorithm = plenum::algorithm::automatic;
 
   /// The most thread blocks for each rank; 0 leaves it to the communicator.
   int max_blocks = 0;
 
-  /// Marks a message.
+  /// The tag of a message, which must be the same at both ends.
   int tag = 0;
 
   /// Where the blocks of a `_v` call start.
@@ -77,13 +77,14 @@ struct call_options {
 
 namespace detail {
 
-/// A stream, as the file that passes it means it, and where that is.
+/// A stream argument. It resolves the default stream as the caller's file was compiled to, and
+/// records the call site.
 struct any_stream {
   template <stream_like Stream, bool PerThread = PLENUM_PER_THREAD_STREAM>
   any_stream(const Stream& stream, call_site where = call_site::here())  // NOLINT(*-explicit-*)
       : handle(resolve_stream<PerThread>(stream)), site(where) {}
 
-  /// The same where the stream is written as `0`.
+  /// For a stream that is written as `0`.
   template <bool PerThread = PLENUM_PER_THREAD_STREAM>
   any_stream(stream_handle stream, call_site where = call_site::here())  // NOLINT(*-explicit-*)
       : handle(resolve_stream<PerThread>(stream)), site(where) {}
@@ -99,12 +100,12 @@ struct any_stream {
 /// One buffer of an `any_call`.
 struct any_buffer {
   const void* data = nullptr;
-  std::size_t count = 0;               ///< Of a block.
-  const index_list* counts = nullptr;  ///< In its place, if they differ.
-  int peer = -1;                       ///< Of a message.
+  std::size_t count = 0;               ///< The elements in one block.
+  const index_list* counts = nullptr;  ///< Replaces `count` if blocks differ in length.
+  int peer = -1;                       ///< The other end of a message.
 };
 
-/// A call as `any_communicator` takes it.
+/// The arguments of a call on an `any_communicator`.
 struct any_call {
   const detail::collective& collective;
   std::optional<any_buffer> input;
@@ -120,7 +121,7 @@ struct any_call {
 
 /// Defined by <plenum/instantiate.cuh> and <plenum/instantiate.hpp>.
 template <class Comm>
-stats run_instantiated(Comm& comm, const any_call& request);
+stats run_instantiated(Comm& comm, const any_call& args);
 
 }  // namespace detail
 }  // namespace plenum

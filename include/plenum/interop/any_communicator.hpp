@@ -17,9 +17,10 @@ namespace detail {
 
 extern template void access::join(device_communicator&, rendezvous&, const options&);
 
-/// A `Comm` with the collectives as members, which take pointers and codes. Each means what the
-/// function of its name does. A `count` is that of one block, in elements. Only the root's pointer
-/// is read where only the root has a buffer, and on the host no stream is.
+/// A `Comm` with the collectives as members that take pointers, counts and type codes. Each behaves
+/// and blocks like the free function of the same name. A `count` is the number of elements in one
+/// block. Where only the root has a buffer, the other ranks' pointers are ignored, and host calls
+/// ignore the stream.
 template <class Comm>
 class with_any_calls : public Comm {
  public:
@@ -31,10 +32,10 @@ class with_any_calls : public Comm {
   /// Takes over a typed communicator.
   with_any_calls(Comm&& typed) noexcept : Comm(std::move(typed)) {}  // NOLINT(*-explicit-*)
 
-  /// As that of a typed communicator.
+  /// Creates a communicator of the ranks that pass the same `color`; see `communicator::split`.
   with_any_calls split(int color, int key = 0) { return Comm::split(color, key); }
 
-  /// As that of a typed communicator.
+  /// Creates a communicator of the surviving ranks; see `communicator::shrink`.
   [[nodiscard]] with_any_calls shrink(const std::vector<int>& without = {}) {
     return Comm::shrink(without);
   }
@@ -71,15 +72,9 @@ class with_any_calls : public Comm {
   stats exclusive_scan(const void* in, void* out, std::size_t count, data_type type,
                        const void* init, reduce_op op = reduce_op::sum, any_stream stream = {},
                        const call_options& with = {}) {
-    return run({exclusive_scan_collective,
-                {{in, count}},
-                {{out, count}},
-                type,
-                stream,
-                with,
-                op,
-                0,
-                init});
+    const any_buffer input{in, count};
+    const any_buffer output{out, count};
+    return run({exclusive_scan_collective, input, output, type, stream, with, op, 0, init});
   }
 
   /// Copies the `in` of `root` to every rank's `out`.
@@ -88,74 +83,71 @@ class with_any_calls : public Comm {
     return run({broadcast_collective, {{in, count}}, {{out, count}}, type, stream, with, {}, root});
   }
 
-  /// Lays every rank's `in` side by side in every rank's `out`.
+  /// Concatenates all ranks' `in`, in rank order, into every rank's `out`.
   stats all_gather(const void* in, void* out, std::size_t count, data_type type,
                    any_stream stream = {}, const call_options& with = {}) {
     return run({all_gather_collective, {{in, count}}, {{out, count}}, type, stream, with});
   }
 
-  /// Lays every rank's `in` side by side in the `out` of `root`.
+  /// Concatenates all ranks' `in`, in rank order, into the `out` of `root`.
   stats gather(const void* in, void* out, std::size_t count, data_type type, int root,
                any_stream stream = {}, const call_options& with = {}) {
     return run({gather_collective, {{in, count}}, {{out, count}}, type, stream, with, {}, root});
   }
 
-  /// Gives rank r block r of the `in` of `root`.
+  /// Copies block r of the `in` of `root` to the `out` of rank r.
   stats scatter(const void* in, void* out, std::size_t count, data_type type, int root,
                 any_stream stream = {}, const call_options& with = {}) {
     return run({scatter_collective, {{in, count}}, {{out, count}}, type, stream, with, {}, root});
   }
 
-  /// Copies block r of `in` to this rank's block of the `out` of rank r.
+  /// Sends block r of `in` to rank r, and receives block r of `out` from rank r.
   stats all_to_all(const void* in, void* out, std::size_t count, data_type type,
                    any_stream stream = {}, const call_options& with = {}) {
     return run({all_to_all_collective, {{in, count}}, {{out, count}}, type, stream, with});
   }
 
-  /// `reduce_scatter` where block r has `counts[r]` elements.
+  /// Gives rank r the reduction of block r of all ranks' `in`, which has `counts[r]` elements.
   stats reduce_scatter_v(const void* in, void* out, const index_list& counts, data_type type,
                          reduce_op op = reduce_op::sum, any_stream stream = {},
                          const call_options& with = {}) {
-    return run({reduce_scatter_collective,
-                {{in, 0, &counts}},
-                {{out, own(counts)}},
-                type,
-                stream,
-                with,
-                op});
+    const any_buffer input{in, 0, &counts};
+    const any_buffer output{out, own_count(counts)};
+    return run({reduce_scatter_collective, input, output, type, stream, with, op});
   }
 
-  /// `all_gather` where rank r gives `counts[r]` elements.
+  /// Gathers `counts[r]` elements from the `in` of each rank r into every rank's `out`.
   stats all_gather_v(const void* in, void* out, const index_list& counts, data_type type,
                      any_stream stream = {}, const call_options& with = {}) {
-    return run(
-        {all_gather_collective, {{in, own(counts)}}, {{out, 0, &counts}}, type, stream, with});
+    return run({all_gather_collective,
+                {{in, own_count(counts)}},
+                {{out, 0, &counts}},
+                type,
+                stream,
+                with});
   }
 
-  /// `gather` where this rank gives `count` elements, and the root expects `counts`.
+  /// Sends `count` elements to `root`, whose `out` receives `counts[r]` from each rank r.
   stats gather_v(const void* in, std::size_t count, void* out, const index_list& counts,
                  data_type type, int root, any_stream stream = {}, const call_options& with = {}) {
     return run(
         {gather_collective, {{in, count}}, {{out, 0, &counts}}, type, stream, with, {}, root});
   }
 
-  /// `scatter` where the root gives `counts`, and this rank expects `count` elements.
+  /// Receives `count` elements from `root`, whose `in` has `counts[r]` for each rank r.
   stats scatter_v(const void* in, const index_list& counts, void* out, std::size_t count,
                   data_type type, int root, any_stream stream = {}, const call_options& with = {}) {
     return run(
         {scatter_collective, {{in, 0, &counts}}, {{out, count}}, type, stream, with, {}, root});
   }
 
-  /// `all_to_all` where each pair of ranks has a count of its own.
+  /// Sends `send_counts[r]` elements to each rank r, and receives `recv_counts[r]` from it.
   stats all_to_all_v(const void* in, const index_list& send_counts, void* out,
                      const index_list& recv_counts, data_type type, any_stream stream = {},
                      const call_options& with = {}) {
-    return run({all_to_all_collective,
-                {{in, 0, &send_counts}},
-                {{out, 0, &recv_counts}},
-                type,
-                stream,
-                with});
+    const any_buffer input{in, 0, &send_counts};
+    const any_buffer output{out, 0, &recv_counts};
+    return run({all_to_all_collective, input, output, type, stream, with});
   }
 
   /// Sends `in` to `peer`.
@@ -178,16 +170,16 @@ class with_any_calls : public Comm {
     return run({message_collective, sent, received, type, stream, with});
   }
 
-  /// Holds every rank, or on the device its stream, until all have arrived.
+  /// Blocks the calling thread, or on the device the stream, until all ranks have arrived.
   stats barrier(any_stream stream = {}) {
     return run({barrier_collective, {}, {}, data_type::byte, stream, {}});
   }
 
  private:
-  stats run(const any_call& request) { return run_instantiated<Comm>(*this, request); }
+  stats run(const any_call& args) { return run_instantiated<Comm>(*this, args); }
 
-  /// A list that is too short is refused later.
-  std::size_t own(const index_list& counts) const {
+  /// This rank's entry. Validation later rejects a list that is too short.
+  std::size_t own_count(const index_list& counts) const {
     const auto rank = static_cast<std::size_t>(this->rank());
     return rank < counts.get().size() ? counts.get()[rank] : 0;
   }
@@ -195,11 +187,12 @@ class with_any_calls : public Comm {
 
 }  // namespace detail
 
-/// A `device_communicator` that any compiler can make and call, with pointers, counts and codes.
-/// One `.cu` file of the program includes <plenum/instantiate.cuh>.
+/// A `device_communicator` that code built by any C++ compiler can create and call, with pointers,
+/// counts and type codes. One `.cu` file of the program must include <plenum/instantiate.cuh>.
 using any_communicator = detail::with_any_calls<device_communicator>;
 
-/// The same for host memory. One file of the program includes <plenum/instantiate.hpp>.
+/// A `host_communicator` whose calls take pointers, counts and type codes. One file of the program
+/// must include <plenum/instantiate.hpp>.
 using any_host_communicator = detail::with_any_calls<host_communicator>;
 
 }  // namespace plenum

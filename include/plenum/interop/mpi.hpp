@@ -11,7 +11,7 @@
 
 #include <mpi.h>
 
-// Null where an MPI lacks them.
+// These are weak, so their addresses are null if the MPI library lacks them.
 // NOLINTBEGIN(readability-identifier-naming, readability-redundant-declaration)
 extern "C" [[gnu::weak]] int MPIX_Query_cuda_support();
 extern "C" [[gnu::weak]] int MPIX_GPU_query_support(int gpu_type, int* is_supported);
@@ -31,7 +31,7 @@ inline void check_usable(MPI_Comm ranks) {
   }
 }
 
-/// The id that rank 0 creates. If it cannot, all throw why.
+/// Broadcasts an id that rank 0 creates. If that fails, all ranks throw its error.
 inline unique_id share_id(const mpi_channel& channel, const options& settings) {
   struct {
     unique_id id;
@@ -49,27 +49,27 @@ inline unique_id share_id(const mpi_channel& channel, const options& settings) {
 
 }  // namespace detail
 
-/// Finds out whether the running MPI takes device pointers: from `PLENUM_MPI_DEVICE_POINTERS`, or
-/// else by asking it, or else from its vendor's switch.
+/// Finds out whether the running MPI accepts device pointers. It consults, in order,
+/// `PLENUM_MPI_DEVICE_POINTERS`, MPI's query functions, and the vendor's environment variable.
 inline mpi_device_support detect_mpi_device_support() {
   if (!detail::mpi_is_running())
     detail::throw_invalid_argument("MPI is not running; call MPI_Init first");
   char library[MPI_MAX_LIBRARY_VERSION_STRING] = {};
   int length = 0;
   MPI_Get_library_version(library, &length);
-  detail::mpi_clues clues{library, {}, {}, detail::setting};
-  if (&MPIX_Query_cuda_support != nullptr) clues.cuda_query = MPIX_Query_cuda_support() != 0;
+  detail::mpi_facts facts{library, {}, {}, detail::setting};
+  if (&MPIX_Query_cuda_support != nullptr) facts.cuda_query = MPIX_Query_cuda_support() != 0;
   constexpr int cuda = 0;
   if (int answer = 0;
       &MPIX_GPU_query_support != nullptr && MPIX_GPU_query_support(cuda, &answer) == MPI_SUCCESS) {
-    clues.gpu_query = answer != 0;
+    facts.gpu_query = answer != 0;
   }
-  return detail::decide_device_support(clues);
+  return detail::decide_device_support(facts);
 }
 
-/// A communicator with the ranks of `ranks`, in their order. All of them call it, on a thread that
-/// may call MPI. A device rank gets its GPU as `options::devices` describes. It may outlive
-/// `ranks`, and MPI itself.
+/// Creates a communicator with the ranks of the MPI communicator `ranks`, in the same order. All of
+/// them must call it, on a thread that may call MPI, and it blocks until they have. A device rank
+/// gets its GPU as `options::devices` describes. The result may outlive `ranks`, and MPI itself.
 template <class Comm>
 Comm from_mpi(MPI_Comm ranks, options settings = {}) {
   detail::check_usable(ranks);

@@ -10,43 +10,43 @@
 
 namespace plenum {
 
-/// Whether an MPI takes pointers to device memory. New fields only ever join at the end.
+/// Whether an MPI accepts pointers to device memory. New fields are only ever added at the end.
 struct mpi_device_support {
-  /// False unless something shows that it does.
+  /// True only if there is evidence that it does.
   bool takes_device_pointers = false;
 
-  /// What shows it, for people to read.
+  /// Where the answer comes from, for people to read.
   std::string reason;
 };
 
 namespace detail {
 
 /// What can be found out about an MPI.
-struct mpi_clues {
+struct mpi_facts {
   std::string library;             ///< From `MPI_Get_library_version`.
   std::optional<bool> cuda_query;  ///< From `MPIX_Query_cuda_support`, if there is one.
   std::optional<bool> gpu_query;   ///< From `MPIX_GPU_query_support`.
   std::function<std::string_view(const char*)> setting;
 };
 
-/// A switch counts only for its own MPI, since clusters set those of several. The others derive
-/// from MPICH and name it too, so it comes last.
-inline std::optional<mpi_device_support> read_vendors_switch(const mpi_clues& clues) {
+/// Reads only the running MPI's own variable, since clusters often set those of several. MPICH
+/// comes last, because the others derive from it and mention it in their version strings.
+inline std::optional<mpi_device_support> read_vendor_variable(const mpi_facts& facts) {
   struct vendor {
     std::string_view name;
-    const char* switches[2];
+    const char* variables[2];
   };
   constexpr vendor vendors[] = {{"mvapich", {"MVP_ENABLE_GPU", "MV2_USE_CUDA"}},
                                 {"cray", {"MPICH_GPU_SUPPORT_ENABLED"}},
                                 {"parastation", {"PSP_CUDA"}},
                                 {"mpich", {"MPIR_CVAR_ENABLE_GPU"}}};
-  const std::string library = lower_case(clues.library);
+  const std::string library = lower_case(facts.library);
   for (const vendor& next : vendors) {
     if (library.find(next.name) == std::string::npos) continue;
-    for (const char* const name : next.switches) {
-      const std::string_view value = name == nullptr ? "" : clues.setting(name);
+    for (const char* const name : next.variables) {
+      const std::string_view value = name == nullptr ? "" : facts.setting(name);
       if (value.empty()) continue;
-      // Some read a number, to which "true" is 0.
+      // Some MPIs parse the value as a number, so "true" means 0.
       return mpi_device_support{value == "1", concat(name, " is ", value.substr(0, 100))};
     }
     break;
@@ -54,20 +54,21 @@ inline std::optional<mpi_device_support> read_vendors_switch(const mpi_clues& cl
   return std::nullopt;
 }
 
-inline mpi_device_support decide_device_support(const mpi_clues& clues) {
-  if (const std::string_view wish = clues.setting("PLENUM_MPI_DEVICE_POINTERS"); !wish.empty()) {
+inline mpi_device_support decide_device_support(const mpi_facts& facts) {
+  if (const std::string_view forced = facts.setting("PLENUM_MPI_DEVICE_POINTERS");
+      !forced.empty()) {
     const std::string reason =
-        concat("PLENUM_MPI_DEVICE_POINTERS is \"", wish.substr(0, 100), "\"");
-    const std::optional<bool> answer = parse_switch(wish);
+        concat("PLENUM_MPI_DEVICE_POINTERS is \"", forced.substr(0, 100), "\"");
+    const std::optional<bool> answer = parse_switch(forced);
     if (!answer) throw_invalid_argument(reason, "; set it to 0 or 1");
     return {*answer, reason};
   }
   const auto says = [](const char* query, bool answer) {
     return mpi_device_support{answer, concat(query, answer ? " says yes" : " says no")};
   };
-  if (clues.cuda_query) return says("MPIX_Query_cuda_support", *clues.cuda_query);
-  if (clues.gpu_query) return says("MPIX_GPU_query_support", *clues.gpu_query);
-  return read_vendors_switch(clues).value_or(
+  if (facts.cuda_query) return says("MPIX_Query_cuda_support", *facts.cuda_query);
+  if (facts.gpu_query) return says("MPIX_GPU_query_support", *facts.gpu_query);
+  return read_vendor_variable(facts).value_or(
       mpi_device_support{false, "this MPI cannot be asked, and no switch of its own is set"});
 }
 

@@ -9,7 +9,7 @@
 
 namespace plenum::detail {
 
-/// Stands where a rank is expected and there is none.
+/// The rank number that means no rank.
 inline constexpr int nobody = -1;
 
 struct rank_buffers {
@@ -17,7 +17,7 @@ struct rank_buffers {
   std::byte* output = nullptr;
 };
 
-/// One contiguous copy, in the form in which a team's `move` takes a list of them.
+/// One contiguous copy, with the interface of the copy lists that a team's `move` takes.
 struct single_copy {
   std::byte* to;
   const std::byte* from;
@@ -32,34 +32,34 @@ struct single_copy {
   PLENUM_HOST_DEVICE std::size_t length(int /*which*/) const { return bytes; }
 };
 
-/// Elements in a row, within a buffer. A call that only moves data counts in bytes.
+/// A contiguous range of elements in a buffer. A call that only moves data counts in bytes.
 struct segment {
   std::size_t offset = 0;
   std::size_t length = 0;
 
-  /// Up to `most` of its elements, from its `first` on.
+  /// The subrange of at most `most` elements that starts `first` elements in.
   PLENUM_HOST_DEVICE constexpr segment window(std::size_t first, std::size_t most) const {
     return first < length ? segment{offset + first, lesser(most, length - first)} : segment{};
   }
 };
 
-/// What a rank has to do with one peer.
+/// What a rank sends to one peer, and what it receives from that peer.
 struct peer_extents {
-  segment given;  ///< Of its input.
-  segment taken;  ///< Of its output.
+  segment given;  ///< The part of the rank's input that it sends.
+  segment taken;  ///< The part of the rank's output that it receives.
 };
 
-/// What a call carries from each rank to each other.
+/// Which elements a call sends from each rank to each other rank.
 class call_extents {
  public:
-  /// Blocks of `length` elements, one after another.
+  /// For a call whose blocks are contiguous and have `length` elements each.
   call_extents(const signature& call, int ranks, std::size_t length)
       : pattern_(call.pattern()),
         ranks_(ranks),
         root_(pattern_.has_root() ? call.root : 0),
         longest_(length) {}
 
-  /// Blocks as a table has them, with the routes of rank r from `extents + r * row` on.
+  /// For a `_v` call. The extents of rank r start at `extents + r * row`.
   call_extents(const signature& call, int ranks, std::size_t longest, const peer_extents* extents,
                std::size_t row)
       : call_extents(call, ranks, longest) {
@@ -78,21 +78,21 @@ class call_extents {
     return has_input(from) && has_output(to) && (!pattern_.is_scan || from <= to);
   }
 
-  /// Where in the input of `from` lies what goes to `to`.
+  /// The part of the input of `from` that goes to `to`.
   segment sent(int from, int to) const {
     if (!connects(from, to)) return {};
-    return place(pattern_.splits_input ? to : 0,
-                 extents_ != nullptr ? &at(from, to).given : nullptr);
+    return locate(pattern_.splits_input ? to : 0,
+                  extents_ != nullptr ? &at(from, to).given : nullptr);
   }
 
-  /// Where in the output of `to` belongs what comes from `from`.
+  /// The part of the output of `to` that comes from `from`.
   segment received(int to, int from) const {
     if (!connects(from, to)) return {};
-    return place(pattern_.splits_output ? from : 0,
-                 extents_ != nullptr ? &at(to, from).taken : nullptr);
+    return locate(pattern_.splits_output ? from : 0,
+                  extents_ != nullptr ? &at(to, from).taken : nullptr);
   }
 
-  /// Block `index` of a rank's input or output, whoever it is for or from.
+  /// Block `index` of a rank's input or output. A buffer that is not split is one block.
   segment input_block(int rank, int index) const {
     const int any = pattern_.to_root ? root_ : rank;
     return sent(rank, pattern_.splits_input ? index : any);
@@ -104,7 +104,7 @@ class call_extents {
   int input_blocks() const { return pattern_.splits_input ? ranks_ : 1; }
   int output_blocks() const { return pattern_.splits_output ? ranks_ : 1; }
 
-  /// The same for `most` elements of each block from its `first` on.
+  /// These extents, cut to at most `most` elements of each block, starting `first` elements in.
   call_extents window(std::size_t first, std::size_t most) const {
     call_extents part = *this;
     part.first_ = first;
@@ -112,7 +112,7 @@ class call_extents {
     return part;
   }
 
-  /// A window whose blocks are packed `most` apart.
+  /// Like `window`, but the blocks start `most` elements apart, as in a staging buffer.
   call_extents packed(std::size_t first, std::size_t most) const {
     call_extents part = window(first, most);
     part.is_packed_ = true;
@@ -124,9 +124,9 @@ class call_extents {
     return extents_[static_cast<std::size_t>(rank) * row_ + static_cast<std::size_t>(peer)];
   }
 
-  segment place(int block, const segment* listed) const {
+  segment locate(int block, const segment* from_table) const {
     const auto index = static_cast<std::size_t>(block);
-    const segment whole = listed != nullptr ? *listed : segment{index * longest_, longest_};
+    const segment whole = from_table != nullptr ? *from_table : segment{index * longest_, longest_};
     const segment part = whole.window(first_, most_);
     return {is_packed_ ? index * most_ : whole.offset + first_, part.length};
   }

@@ -6,15 +6,14 @@
 #include <cstddef>
 #include <cstdint>
 
-// A part of a reduction: several vectors folded into one, where either side may hold accumulators.
-
 namespace plenum::detail {
 
+/// What a vector holds. Accumulators are partial results, which may be wider than the elements.
 enum class holding { elements, accumulators };
 
-/// The vectors that a fold reads, in its order.
+/// The vectors that a fold reads, in order: at `first + i * stride`, or at `first + table[i]`.
 struct operands {
-  const std::uintptr_t* table = nullptr;  ///< If there is one, `first` is an offset to its entries.
+  const std::uintptr_t* table = nullptr;
   std::uintptr_t first = 0;
   std::uintptr_t stride = 0;
   int count = 1;
@@ -26,7 +25,7 @@ struct operands {
     return row(left, address_of(right) - address_of(left), 2);
   }
 
-  /// None, which stands for the initial value of an exclusive scan.
+  /// No vectors. The fold then yields the initial value of an exclusive scan.
   static operands seed() { return row(nullptr, 0, 0); }
 
   PLENUM_HOST_DEVICE const std::byte* operator[](int i) const {
@@ -36,13 +35,14 @@ struct operands {
   }
 };
 
+/// One step of a reduction: combines several vectors, element by element, into one.
 struct fold_job {
   operands from;
   holding from_holds = holding::elements;
-  std::byte* to = nullptr;  ///< It may be an operand that holds the same.
+  std::byte* to = nullptr;  ///< May be one of the operands, if both hold the same type.
   holding to_holds = holding::elements;
   std::size_t count = 0;
-  int ranks = 0;  ///< All that take part in the call, by which a mean divides.
+  int ranks = 0;  ///< The number of ranks in the call, by which a mean divides.
 
   int sources() const { return from.count; }
   int terms() const { return ranks; }

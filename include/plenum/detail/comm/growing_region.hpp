@@ -8,8 +8,8 @@
 
 namespace plenum::detail {
 
-/// Temporary storage that calls reuse. It only grows, and keeps what it has outgrown, since a graph
-/// or a call in flight may still use that.
+/// Temporary storage that calls reuse. When it grows, the smaller allocations are kept, since a
+/// graph or a call in flight may still use them.
 class growing_region {
  public:
   template <class Allocate>

@@ -23,7 +23,7 @@
 
 namespace plenum::detail {
 
-/// The GPU that this rank runs on. All ranks of `world` call it.
+/// Chooses this rank's GPU. All ranks of `world` call it together.
 inline int choose_device(rendezvous& world, const options& settings, const peer_table& job) {
   int count = 0;
   check(cudaGetDeviceCount(&count), "find a GPU (a host communicator needs none)");
@@ -31,7 +31,7 @@ inline int choose_device(rendezvous& world, const options& settings, const peer_
   gpu_request mine{job.info(rank).where.host};
   if (settings.devices.empty()) {
     check(cudaGetDevice(&mine.selected), "name the current GPU");
-    // `make_local` puts rank r on GPU r, whatever has started the process.
+    // `make_local` puts rank r on GPU r, and ignores the launcher that started the process.
     if (world.is_on_callers_thread()) mine.launchers_local_rank = launchers_local_rank();
   } else {
     mine.selected = settings.devices[static_cast<std::size_t>(rank) % settings.devices.size()];
@@ -50,22 +50,22 @@ inline int attribute_of(int device, cudaDeviceAttr which) {
   return value;
 }
 
-/// Processes number their GPUs differently. This names one to all, and tells MIG instances apart.
-struct gpu_name {
+/// Identifies a GPU or a MIG instance to all processes, which may number their devices differently.
+struct gpu_uuid {
   char uuid[sizeof(CUuuid)];
 
-  static gpu_name of(int device) {
+  static gpu_uuid of(int device) {
     static const auto get_uuid =
-        driver_function<CUresult (*)(gpu_name*, CUdevice)>("cuDeviceGetUuid");
-    gpu_name name{};
+        driver_function<CUresult (*)(gpu_uuid*, CUdevice)>("cuDeviceGetUuid");
+    gpu_uuid name{};
     if (get_uuid(&name, device) != CUDA_SUCCESS) {
       throw error(errc::cuda, "CUDA failed to name a GPU");
     }
     return name;
   }
 
-  /// Its number in this process, or -1 if it is hidden here.
-  int number() const {
+  /// The GPU's device number in this process, or -1 if it is not visible here.
+  int ordinal() const {
     int count = 0;
     check(cudaGetDeviceCount(&count), "count the GPUs");
     while (--count >= 0 && of(count) != *this) {
@@ -73,7 +73,7 @@ struct gpu_name {
     return count;
   }
 
-  friend bool operator==(const gpu_name&, const gpu_name&) = default;
+  friend bool operator==(const gpu_uuid&, const gpu_uuid&) = default;
 };
 
 /// What the current GPU can do with another's memory.
@@ -82,7 +82,7 @@ struct gpu_link {
   bool atomics = false;
 
   static gpu_link between(int device, int peer) {
-    if (peer < 0) return {};  // only a trial will tell
+    if (peer < 0) return {};  // not visible here, so only `peer_access_works` can tell
     int possible = 0;
     check(cudaDeviceCanAccessPeer(&possible, device, peer), "ask for peer access");
     if (possible == 0) return {false};
@@ -93,22 +93,22 @@ struct gpu_link {
   }
 };
 
-/// Lets the current GPU reach `peer`. It is never turned off again: the application shares it.
+/// Lets the current GPU access `peer`. We never disable it, since the application may use it.
 inline bool enable_peer_access(int peer) {
   const cudaError_t result = cudaDeviceEnablePeerAccess(peer, 0);
   ignore(result);
   return result == cudaSuccess || result == cudaErrorPeerAccessAlreadyEnabled;
 }
 
-/// Finds out what the GPUs of an island can do together. This rank's is current.
+/// Finds out what the GPUs of an island can do together. This rank's GPU must be the current one.
 inline topology probe_topology(rendezvous& ranks, const island& members) {
   const int device = members.gpu();
   const peer_table& job = members.peer_table();
   struct info {
-    gpu_name gpu;
+    gpu_uuid gpu;
     int multiprocessors;
   };
-  const info mine{gpu_name::of(device), attribute_of(device, cudaDevAttrMultiProcessorCount)};
+  const info mine{gpu_uuid::of(device), attribute_of(device, cudaDevAttrMultiProcessorCount)};
   const table<info> infos = ranks.all_gather(mine);
 
   topology machine;
@@ -129,8 +129,9 @@ inline topology probe_topology(rendezvous& ranks, const island& members) {
     multiprocessors = std::min(multiprocessors, infos[island_rank].multiprocessors);
     if (infos[island_rank].gpu == mine.gpu || !access) continue;
 
-    // Another process's memory brings its own access, and enabling it here would cost a context.
-    const int peer = infos[island_rank].gpu.number();
+    // Mapping another process's memory enables access by itself. Enabling it here would create a
+    // context on the peer's GPU.
+    const int peer = infos[island_rank].gpu.ordinal();
     const gpu_link link = gpu_link::between(device, peer);
     access =
         link.access && (!job.in_my_process(job.member(island_rank)) || enable_peer_access(peer));
@@ -152,9 +153,9 @@ __global__ void copy_words_kernel(Word* to, const Word* from) {
   to[threadIdx.x] = from[threadIdx.x];
 }
 
-/// Whether kernels really move data between all GPUs. Under some IOMMU settings, peer access is
-/// granted and then loses it. Each rank writes a pattern to every peer, reads it back, and checks
-/// what the peers wrote to it.
+/// Whether kernels really move data between all GPUs. Under some IOMMU settings peer access is
+/// granted, but the data is lost. Each rank writes a pattern to every peer, reads it back, and
+/// checks what the peers wrote to it.
 inline bool peer_access_works(rendezvous& ranks, const island& members) {
   constexpr int words = 256;
   const int size = ranks.size();
@@ -199,7 +200,7 @@ inline bool peer_access_works(rendezvous& ranks, const island& members) {
   return ranks.all_agree(intact);
 }
 
-/// Withdraws the peer access that fails in practice.
+/// Returns `machine`, with peer access turned off if a test shows that it does not work.
 inline topology verified(topology machine, rendezvous& ranks, const island& members) {
   if (!machine.peer_access || (machine.one_gpu() && machine.one_process())) return machine;
   try {

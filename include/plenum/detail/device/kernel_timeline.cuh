@@ -22,7 +22,7 @@ __global__ void clock_kernel(Word* now) {
   *now = device_now();
 }
 
-/// Owns a rank's `kernel_log`, and at its end adds that to the rank's timeline.
+/// Owns a rank's `kernel_log`. On destruction it adds the log's entries to the rank's timeline.
 class kernel_timeline {
  public:
   static std::shared_ptr<kernel_log> start(island& members) {
@@ -33,10 +33,11 @@ class kernel_timeline {
 
   explicit kernel_timeline(island& members)
       : members_(members),
-        line_(*members.error_state().timeline()),
-        log_(allocate_device(members.gpu(), sizeof(kernel_log) + line_.capacity() * sizeof(entry))),
+        timeline_(*members.error_state().timeline()),
+        log_(allocate_device(members.gpu(),
+                             sizeof(kernel_log) + timeline_.capacity() * sizeof(entry))),
         first_(compare_clocks()) {
-    const kernel_log empty{0, line_.capacity()};
+    const kernel_log empty{0, timeline_.capacity()};
     transfer(log_.memory.get(), &empty, sizeof(empty));
   }
 
@@ -64,18 +65,18 @@ class kernel_timeline {
     });
   }
 
-  /// Takes the middle of the quickest of some launches.
+  /// Reads both clocks at about the same instant: the midpoint of the shortest of several launches.
   instant compare_clocks() const {
     auto* const now = start_of<std::uint64_t>(reading_);
-    std::int64_t quickest = std::numeric_limits<std::int64_t>::max();
+    std::int64_t shortest = std::numeric_limits<std::int64_t>::max();
     instant best{};
     run_aside([&](cudaStream_t stream) {
       for (int round = 0; round < 16; ++round) {
         const std::int64_t before = timeline::now();
         clock_kernel<<<1, 1, 0, stream>>>(now);
         check(cudaStreamSynchronize(stream), "read the GPU's clock");
-        const std::int64_t taken = timeline::now() - before;
-        if (taken < quickest) best = {before + (quickest = taken) / 2, *now};
+        const std::int64_t elapsed = timeline::now() - before;
+        if (elapsed < shortest) best = {before + (shortest = elapsed) / 2, *now};
       }
     });
     return best;
@@ -97,15 +98,15 @@ class kernel_timeline {
     table<entry> entries(static_cast<int>(kept));
     transfer(entries.begin(), log_.memory.get() + sizeof(head), kept * sizeof(entry));
     for (const entry& next : entries) {
-      line_.add({next.what, next.awaited < 0 ? -1 : members_.peer_table().rank_named(next.awaited),
-                 next.amount, on_host(next.begin), on_host(next.end),
-                 timeline::first_warp + next.warp});
+      timeline_.add(
+          {next.what, next.awaited < 0 ? -1 : members_.peer_table().rank_named(next.awaited),
+           next.amount, on_host(next.begin), on_host(next.end), timeline::first_warp + next.warp});
     }
-    if (kept != 0) line_.drop(head.count - kept, on_host(entries[entries.size() - 1].end));
+    if (kept != 0) timeline_.drop(head.count - kept, on_host(entries[entries.size() - 1].end));
   }
 
   island& members_;
-  timeline& line_;
+  timeline& timeline_;
   region reading_ = allocate_pinned(sizeof(std::uint64_t), sharing_scope::process);
   region log_;
   instant first_;

@@ -23,14 +23,14 @@
 
 namespace plenum::detail {
 
-/// One end of a message in device memory.
+/// A send or a receive in device memory.
 struct device_message : message_end {
   enum class phase {
-    held,
+    queued,
     posted,
     matched,
-    awaits_copy,  ///< Its receiver is to copy it, in the order of events.
-    launched,     ///< Its other end, in this process, is still to be enqueued.
+    awaits_copy,  ///< A send that the receiver will copy, ordered by events.
+    launched,     ///< Enqueued, but the other end, in this process, is not yet.
     done,
   };
 
@@ -38,18 +38,18 @@ struct device_message : message_end {
 
   bool is_open() const noexcept { return *this && state != phase::done; }
 
-  phase state = phase::held;
+  phase state = phase::queued;
 };
 
-/// One rank's messages on their way onto its stream.
+/// Enqueues one rank's messages on its stream.
 ///
-/// They go in waves, most often one. A message that has been matched waits a moment for the rest,
-/// but no longer, since they may depend on it. Waves follow the order of the matches on all ranks,
-/// so no wave waits for one that stands behind it.
+/// Matched messages are launched together, usually all in one launch. We wait up to 1 ms for the
+/// rest to match, and then launch what we have, because a peer may post the rest only after these
+/// complete. All ranks launch in the order of the matches, so no launch waits for one queued behind
+/// it.
 class message_batch {
  public:
-  message_batch(std::span<const issued_call> messages, std::span<device_message> ends,
-                bool shares_thread)
+  message_batch(batch messages, std::span<device_message> ends, bool shares_thread)
       : rank_(*messages.front().rank),
         order_(rank_.gpu().order()),
         messages_(messages),
@@ -65,31 +65,32 @@ class message_batch {
     pair_own_messages(messages_, [&](rank_state& /*rank*/, const call& send, const call& receive) {
       copy(receive, send);
     });
-    bool has_neighbour = rank_.gpu().launcher().has_colocated_peers();
+    bool has_same_process_peer = rank_.gpu().launcher().has_colocated_peers();
     for (std::size_t i = 0; const issued_call& message : messages_) {
       device_message& next = ends_[i++];
       if (message.call->peer == rank_.rank()) continue;
       next = {rank_, *message.call, message.call->peer};
-      has_neighbour = has_neighbour || next.is_same_process();
-      at_once_ += next.mine().finished.load() + 1 == next.number() ? 1U : 0U;
+      has_same_process_peer = has_same_process_peer || next.is_same_process();
+      concurrent_ += next.mine().finished.load() + 1 == next.number() ? 1U : 0U;
       done_.bytes += message.call->signature.bytes();
       done_.steps = 1;
     }
-    // Before any peer can know of these messages, and so put a wait for them on a shared stream.
-    if (has_neighbour) record(order_.posted(), order_.stream());
+    // Record this before posting: a peer that sees the messages may enqueue a wait for them on a
+    // stream that it shares with this rank.
+    if (has_same_process_peer) record(order_.posted(), order_.stream());
     order_.mark_launched();
   }
 
   bool advance() {
-    bool moved = false;
-    while (sweep()) moved = true;
+    bool progressed = false;
+    while (advance_all()) progressed = true;
     const auto any = [&](phase state) {
       return std::any_of(ends_.begin(), ends_.end(),
                          [&](const device_message& next) { return next && next.state == state; });
     };
-    if (moved) last_move_ = clock::now();
-    if (!any(phase::matched) || any(phase::launched)) return moved;
-    if (any(phase::posted) && clock::now() - last_move_ < patience) return moved;
+    if (progressed) last_progress_ = clock::now();
+    if (!any(phase::matched) || any(phase::launched)) return progressed;
+    if (any(phase::posted) && clock::now() - last_progress_ < match_wait) return progressed;
     launch_matched();
     return true;
   }
@@ -103,31 +104,32 @@ class message_batch {
   using phase = device_message::phase;
   using clock = std::chrono::steady_clock;
 
-  static constexpr std::chrono::milliseconds patience{1};
+  static constexpr std::chrono::milliseconds match_wait{1};
 
-  bool sweep() {
-    bool moved = false;
+  bool advance_all() {
+    bool progressed = false;
     for (device_message& next : ends_) {
       if (!next) continue;
       const phase before = next.state;
-      next.state = successor(next);
-      moved = moved || next.state != before;
+      next.state = next_phase(next);
+      progressed = progressed || next.state != before;
     }
-    return moved;
+    return progressed;
   }
 
-  phase successor(device_message& next) {
+  phase next_phase(device_message& next) {
     switch (next.state) {
-      case phase::held:
-        if (!next.is_due() ||
+      case phase::queued:
+        if (!next.may_post() ||
             (next.is_same_process() && next.theirs().finished.load() + 1 < next.number())) {
           break;
         }
-        next.post({offer(next.request().signature), rank_.export_buffers(next.request()), &next});
+        next.post(
+            {with_stripe_limit(next.call().signature), rank_.export_buffers(next.call()), &next});
         return phase::posted;
       case phase::posted:
         if (!next.is_matched()) break;
-        return next.request().sends && goes_by_events(next) ? phase::awaits_copy : phase::matched;
+        return next.call().sends && uses_events(next) ? phase::awaits_copy : phase::matched;
       case phase::awaits_copy:
         if (!next.peer_has_finished()) break;
         rank_.error_state().throw_if_failed();
@@ -142,14 +144,15 @@ class message_batch {
     return next.state;
   }
 
-  /// The signature, with this end's share of the rank's lanes for a limit.
-  signature offer(signature message) const {
+  /// The signature to post. Its `max_blocks` is this message's share of the rank's stripes; the two
+  /// ends then use the lower of their limits.
+  signature with_stripe_limit(signature message) const {
     const layout& chosen = rank_.gpu().workspace().chosen_layout();
     unsigned stripes = chosen.shape.stripes;
     if (message.max_blocks != 0)
       stripes = std::min(stripes, static_cast<unsigned>(message.max_blocks));
     message.max_blocks = static_cast<int>(
-        std::clamp(stripes / std::max(at_once_, 1U), 1U, chosen.pair_shape.stripes));
+        std::clamp(stripes / std::max(concurrent_, 1U), 1U, chosen.pair_shape.stripes));
     return message;
   }
 
@@ -162,17 +165,17 @@ class message_batch {
   }
 
   static bool shares_capture(const message_end& next) {
-    return next.is_same_process() &&
-           other_end(next).request().stream_id == next.request().stream_id;
+    return next.is_same_process() && other_end(next).call().stream_id == next.call().stream_id;
   }
 
-  /// Whether events can order a plain copy. Within a process that is the rule, because a third rank
-  /// that frees memory or loads a kernel would hold up one end's launch until the other's kernel
-  /// has ended. Both ends arrive at the same answer.
-  bool goes_by_events(const message_end& next) const {
-    if (!next.request().signature.captured) return next.is_same_process();
+  /// Whether the message is a plain copy ordered by events, rather than a kernel at each end. That
+  /// is the default inside a process, because a third rank that frees memory or loads a kernel
+  /// would block one end's launch until the other end's kernel had ended. Both ends get the same
+  /// answer.
+  bool uses_events(const message_end& next) const {
+    if (!next.call().signature.captured) return next.is_same_process();
     return shares_capture(next) && rank_.island().settings().launch == launch::automatic &&
-           next.request().reachable && other_end(next).request().reachable;
+           next.call().reachable && other_end(next).call().reachable;
   }
 
   void copy(const call& receive, const call& send) const {
@@ -183,19 +186,19 @@ class message_batch {
   void launch_matched() {
     bool copied = false;
     for (const device_message& next : ends_) {
-      if (next.state != phase::matched || !goes_by_events(next)) continue;
+      if (next.state != phase::matched || !uses_events(next)) continue;
       wait_for(order_.stream(), other_order(next).posted());
-      copy(next.request(), other_end(next).request());
+      copy(next.call(), other_end(next).call());
       copied = true;
     }
     if (copied) record(order_.copied(), order_.stream());
 
     std::vector<message_job> jobs;
     for (const device_message& next : ends_) {
-      if (next.state != phase::matched || goes_by_events(next)) continue;
-      jobs.push_back(plan(next));
-      // A crew may share a stream, where its kernels would wait behind each other.
-      const bool may_share = !next.request().signature.captured || shares_capture(next);
+      if (next.state != phase::matched || uses_events(next)) continue;
+      jobs.push_back(make_job(next));
+      // Co-located ranks may share a stream, on which their kernels would block each other.
+      const bool may_share = !next.call().signature.captured || shares_capture(next);
       if (rank_.gpu().launcher().has_colocated_peers() && may_share)
         order_.use_side_stream(order_.posted());
     }
@@ -207,25 +210,25 @@ class message_batch {
     }
   }
 
-  message_job plan(const message_end& next) {
+  message_job make_job(const message_end& next) {
     const device_workspace& memory = rank_.gpu().workspace();
     const layout& chosen = memory.chosen_layout();
-    const call& request = next.request();
+    const call& call = next.call();
     const auto most =
         static_cast<unsigned>(std::min(next.mine().of(next.number()).call.max_blocks,
                                        next.theirs().of(next.number()).call.max_blocks));
     message_job job;
-    job.buffers = request.buffers;
-    job.slice = job.bytes = request.signature.bytes();
+    job.buffers = call.buffers;
+    job.slice = job.bytes = call.signature.bytes();
     job.ll_buffers[message_job::receiver] = memory.pair_ll_buffer(next.to(), next.from(), false);
     job.ll_buffers[message_job::sender] = memory.pair_ll_buffer(next.from(), next.to(), true);
-    job.states = memory.pair_states(next.peer(), request.sends);
+    job.states = memory.pair_states(next.peer(), call.sends);
     job.number = static_cast<std::uint32_t>(next.number()) & island_view::call_mask;
     job.partner = next.peer();
-    job.me = request.sends ? message_job::sender : message_job::receiver;
+    job.me = call.sends ? message_job::sender : message_job::receiver;
 
     const std::size_t words = ceil_div(job.bytes, sizeof(std::uint32_t));
-    const algorithm asked = request.signature.algorithm;
+    const algorithm asked = call.signature.algorithm;
     job.by_packets = words == 0 || asked == algorithm::packets ||
                      (asked != algorithm::direct &&
                       words <= std::size_t{most} * chosen.pair_shape.data_packets &&
@@ -236,16 +239,17 @@ class message_batch {
                                        chosen.pair_shape.data_packets * sizeof(std::uint32_t)),
                                 most);
       job.stripe_units = ceil_div(words, job.stripes);
-      note(algorithm::packets,
-           std::max<std::size_t>(ceil_div(job.stripe_units, chosen.pair_shape.data_packets), 1),
-           one_shot_threads(2 * job.stripe_units));
+      record_stats(
+          algorithm::packets,
+          std::max<std::size_t>(ceil_div(job.stripe_units, chosen.pair_shape.data_packets), 1),
+          one_shot_threads(2 * job.stripe_units));
       return job;
     }
 
     job.stripes = stripes_for(job.bytes, 2 * chosen.tuned.direct_lane_bytes, most);
     if (std::byte* const other = next.resolve()) {
-      job.buffers = request.sends ? rank_buffers{request.buffers.input, other}
-                                  : rank_buffers{other, request.buffers.output};
+      job.buffers = call.sends ? rank_buffers{call.buffers.input, other}
+                               : rank_buffers{other, call.buffers.output};
       job.slice = round_up(ceil_div(job.bytes, 2), move_tile_bytes);
     } else {
       const region& scratch = memory.scratch(next.from());
@@ -253,14 +257,14 @@ class message_batch {
                                 vector_bytes * vector_bytes;
       std::byte* const area = scratch.memory.get() + static_cast<std::size_t>(next.to()) * share;
       job.stripes = job.stage(area, share, 1, job.stripes, 1, move_tile_bytes);
-      if (!request.sends) job.buffers.input = area;
+      if (!call.sends) job.buffers.input = area;
     }
-    note(algorithm::direct, 2 * job.rounds(job.stripes),
-         two_shot_threads(job.slice, move_tile_bytes, job.stripes));
+    record_stats(algorithm::direct, 2 * job.rounds(job.stripes),
+                 two_shot_threads(job.slice, move_tile_bytes, job.stripes));
     return job;
   }
 
-  void note(algorithm used, std::size_t steps, unsigned threads) {
+  void record_stats(algorithm used, std::size_t steps, unsigned threads) {
     done_.algorithm = used;
     done_.steps = std::max(done_.steps, steps);
     threads_ = std::max(threads_, threads);
@@ -271,32 +275,31 @@ class message_batch {
     const device_workspace& memory = rank_.gpu().workspace();
     unsigned blocks = 0;
     for (message_job& job : jobs) job.first_block = std::exchange(blocks, blocks + job.stripes);
-    // Small blocks stay resident even where there are more than the rank's share.
-    const bool crowded = blocks > memory.chosen_layout().shape.stripes;
-    const call& request = order_.request();
-    message_launch wave{memory.chosen_layout().pair_shape, static_cast<int>(jobs.size())};
+    // With more blocks than the rank's share of the GPU, make them small so that all are resident.
+    const bool oversubscribed = blocks > memory.chosen_layout().shape.stripes;
+    const call& call = order_.request();
+    message_launch params{memory.chosen_layout().pair_shape, static_cast<int>(jobs.size())};
     message_table entries;
-    done_.launches += 1 + memory.fill(entries, jobs.data(), wave.messages, order_.stream());
-    request.kernels->messages.launch(
-        {blocks, crowded ? 2 * warp_threads : threads_, order_.stream(), shared_tables::bytes(2),
-         request.may_start_early},
-        memory.context(), wave, entries);
+    done_.launches += 1 + memory.fill(entries, jobs.data(), params.messages, order_.stream());
+    call.kernels->messages.launch({blocks, oversubscribed ? 2 * warp_threads : threads_,
+                                   order_.stream(), shared_tables::bytes(2), call.may_start_early},
+                                  memory.context(), params, entries);
   }
 
   rank_state& rank_;
   stream_order& order_;
-  std::span<const issued_call> messages_;
+  batch messages_;
   std::span<device_message> ends_;
   bool shares_thread_;
 
-  unsigned at_once_ = 0;
+  unsigned concurrent_ = 0;
   unsigned threads_ = 0;
-  clock::time_point last_move_;
+  clock::time_point last_progress_;
   stats done_;
 };
 
-/// Carries the messages of any ranks of one island at once, from the calling thread.
-inline stats send_recv_on_device(std::span<const issued_call> messages) {
+/// Enqueues a batch of messages inside one island, from the calling thread.
+inline stats send_recv_on_device(batch messages) {
   rank_state& first = *messages.front().rank;
   check_own_messages(messages);
 
@@ -316,9 +319,9 @@ inline stats send_recv_on_device(std::span<const issued_call> messages) {
   each([](message_batch& next) { next.open(); });
   try {
     attend(first, std::span<device_message>(ends), [&] {
-      bool moved = false;
-      each([&](message_batch& next) { moved = next.advance() || moved; });
-      return moved;
+      bool progressed = false;
+      each([&](message_batch& next) { progressed = next.advance() || progressed; });
+      return progressed;
     });
   } catch (const error&) {
     finish();

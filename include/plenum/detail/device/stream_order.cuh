@@ -10,7 +10,6 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <utility>
 
 namespace plenum::detail {
@@ -25,53 +24,55 @@ inline void wait_for(cudaStream_t stream, cudaEvent_t event) {
   check(cudaStreamWaitEvent(stream, event), "order a stream behind an event");
 }
 
-/// Ties one rank's calls to the streams they name, and to each other.
+/// Orders one rank's calls with the streams that they name, and with each other. A call begins with
+/// `open`, enqueues its work on `stream()`, and ends with `finish`.
 class stream_order {
  public:
-  /// Notes whether the call's stream is being captured, and which stream or capture it is.
-  /// Handles will not do: a new stream may get that of a destroyed one.
-  static void identify(call& request, int device) {
+  /// Notes whether the call's stream is being captured, and the id of the stream or capture. The
+  /// handle cannot serve as an id, because a new stream may reuse the handle of a destroyed one.
+  static void identify(call& call, int device) {
     cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
     unsigned long long id = 0;
-    check(cudaStreamGetCaptureInfo(request.stream, &status, &id), "look at the call's stream");
-    request.signature.captured = status != cudaStreamCaptureStatusNone;
+    check(cudaStreamGetCaptureInfo(call.stream, &status, &id), "look at the call's stream");
+    call.signature.captured = status != cudaStreamCaptureStatusNone;
     int home = device;
-    if (!request.signature.captured) {
-      check(cudaStreamGetId(request.stream, &id), "look at the call's stream");
-      check(cudaStreamGetDevice(request.stream, &home), "look at the call's stream");
+    if (!call.signature.captured) {
+      check(cudaStreamGetId(call.stream, &id), "look at the call's stream");
+      check(cudaStreamGetDevice(call.stream, &home), "look at the call's stream");
     }
     if (home != device) {
       throw_invalid_argument("the stream belongs to GPU ", home, ", but this rank runs on GPU ",
                              device, "; call cudaSetDevice(comm.device()) before creating it");
     }
-    request.stream_id = id;
+    call.stream_id = id;
   }
 
-  void open(const call& request) noexcept {
-    request_ = &request;
-    stream_ = request.stream;
+  void open(const call& call) noexcept {
+    call_ = &call;
+    stream_ = call.stream;
   }
 
-  /// Begins a batch of one rank's messages, on the stream of the first, behind those of the rest.
-  void open(std::span<const issued_call> messages) {
+  /// Begins a batch of one rank's messages. It runs on the first message's stream, which is made to
+  /// wait for the streams of the others.
+  void open(batch messages) {
     open(*messages.front().call);
     for_other_streams(messages, [&](cudaStream_t other) { order(other, stream_); });
   }
 
-  const call& request() const noexcept { return *request_; }
+  const call& request() const noexcept { return *call_; }
 
-  /// Where this rank's work goes: the call's stream, or the detour from it.
+  /// The stream for this rank's work: the call's own, or the side stream.
   cudaStream_t stream() const noexcept { return stream_; }
 
-  /// Moves on to a stream of the port's own, for when the call's is another thread's to name, or
-  /// would hold back a peer's kernel.
+  /// Continues on a private side stream. That is needed if another thread launches the work and
+  /// cannot name the call's stream, or if the call's stream would block a peer's kernel.
   void use_side_stream() {
     if (on_side_stream()) return;
     record(ready_.get(), stream_);
     use_side_stream(ready_.get());
   }
 
-  /// The same from an earlier point of the call's stream, which `since` marks.
+  /// Continues on the side stream, after `since`, an earlier event of the call's stream.
   void use_side_stream(cudaEvent_t since) {
     if (on_side_stream()) return;
     if (!side_stream_) side_stream_ = make_stream();
@@ -79,44 +80,45 @@ class stream_order {
     stream_ = side_stream_.get();
   }
 
-  /// Makes the stream `later` wait for what `earlier` holds now.
+  /// Makes `later` wait for the work that is now enqueued on `earlier`.
   void order(cudaStream_t earlier, cudaStream_t later) const {
     if (earlier == later) return;
     record(ready_.get(), earlier);
     wait_for(later, ready_.get());
   }
 
-  /// Marks for messages, which the ranks of this process wait for.
+  /// Events that this process's other ranks wait for: this rank's buffers are ready for its
+  /// messages, and it has copied the messages that it receives.
   cudaEvent_t posted() const noexcept { return posted_.get(); }
   cudaEvent_t copied() const noexcept { return copied_.get(); }
 
-  /// Makes `worker` wait for all that this rank's call must follow.
+  /// Makes `worker` wait for the work that precedes this rank's call.
   void lead_into(cudaStream_t worker) const { order(stream_, worker); }
 
   /// Makes `worker` wait for this rank's previous call, if that was on another stream. Calls in
   /// different captures, or in a capture and outside it, cannot be ordered here.
   void follow_previous(cudaStream_t worker) const {
     const last_call& last = current_last_call();
-    const bool same_id = last.id == request_->stream_id;
-    const bool moved = captured() ? same_id && last.stream != request_->stream : !same_id;
-    if (last.end && moved) wait_for(worker, last.end.get());
+    const bool same_id = last.id == call_->stream_id;
+    const bool changed_stream = captured() ? same_id && last.stream != call_->stream : !same_id;
+    if (last.end && changed_stream) wait_for(worker, last.end.get());
   }
 
-  /// Notes that the call's last work is on this port's stream.
+  /// Notes that the call's last work is on `stream()`.
   void mark_launched() noexcept { phase_ = phase::launched; }
 
-  /// Marks the end of the call on this port's stream.
+  /// Records the end of the call on `stream()`.
   void close() {
     record(current_last_call().own.get(), stream_);
     close_with(*this);
   }
 
-  /// Takes the end that `other` has just marked for this rank's as well.
+  /// Ends the call at the event just recorded by `other`, which launched this rank's work.
   void close_with(const stream_order& other) {
     last_call& last = current_last_call();
     if (const auto& end = other.current_last_call().own; last.end != end) last.end = end;
-    last.id = request_->stream_id;
-    last.stream = request_->stream;
+    last.id = call_->stream_id;
+    last.stream = call_->stream;
     phase_ = on_side_stream() || other.stream_ != stream_ ? phase::ended_elsewhere : phase::idle;
   }
 
@@ -124,26 +126,26 @@ class stream_order {
   void finish() {
     if (phase_ == phase::launched) close();
     if (std::exchange(phase_, phase::idle) == phase::ended_elsewhere) {
-      wait_for(request_->stream, current_last_call().end.get());
+      wait_for(call_->stream, current_last_call().end.get());
     }
   }
 
-  void finish(std::span<const issued_call> messages) {
+  void finish(batch messages) {
     finish();
-    if (on_side_stream() && request_->is_message()) {
-      stream_ = request_->stream;  // which may hold copies that the detour has not followed
+    if (on_side_stream() && call_->is_message()) {
+      stream_ = call_->stream;  // it may hold copies that the side stream has not waited for
       close();
     }
-    for_other_streams(messages, [&](cudaStream_t other) { order(request_->stream, other); });
+    for_other_streams(messages, [&](cudaStream_t other) { order(call_->stream, other); });
   }
 
   /// Enqueues a copy of a call's input, as if that were a call of its own.
-  void copy_input(const call& request, std::byte* to) {
-    open(request);
+  void copy_input(const call& call, std::byte* to) {
+    open(call);
     follow_previous(stream_);
-    check(cudaMemcpyAsync(to, request.buffers.input, request.used_input_bytes, cudaMemcpyDefault,
-                          stream_),
-          "copy an input that overlaps an output");
+    check(
+        cudaMemcpyAsync(to, call.buffers.input, call.used_input_bytes, cudaMemcpyDefault, stream_),
+        "copy an input that overlaps an output");
     close();
   }
 
@@ -165,15 +167,15 @@ class stream_order {
     return state != cudaErrorNotReady;
   }
 
-  /// Whether it ends within a few seconds.
+  /// Whether the last call outside a capture ends within a few seconds.
   bool ends_soon() const noexcept {
     return nap_until(after(std::chrono::seconds(3)), [this] { return has_ended(); });
   }
 
-  /// Whether it has ended, and none was ever captured.
+  /// Whether all calls have ended, and none was ever captured.
   bool is_idle() const noexcept { return !last_calls_[1].end && has_ended(); }
 
-  /// The event that marks the end of each call that this port closes outside a capture.
+  /// The event that `close` records for each call outside a capture.
   const std::shared_ptr<CUevent_st>& own_end() const noexcept { return last_calls_[0].own; }
 
  private:
@@ -181,31 +183,31 @@ class stream_order {
 
   struct last_call {
     std::shared_ptr<CUevent_st> own = make_event();
-    std::shared_ptr<CUevent_st> end;  // this port's, or that of the one that launched for it
+    std::shared_ptr<CUevent_st> end;  // `own`, or that of the rank that launched the work
     std::uint64_t id = 0;
     cudaStream_t stream = nullptr;
   };
 
   template <class Visit>
-  void for_other_streams(std::span<const issued_call> messages, const Visit& visit) const {
-    for (cudaStream_t last = request_->stream; const issued_call& next : messages) {
+  void for_other_streams(batch messages, const Visit& visit) const {
+    for (cudaStream_t last = call_->stream; const issued_call& next : messages) {
       if (std::exchange(last, next.call->stream) != next.call->stream) visit(last);
     }
   }
 
-  bool on_side_stream() const noexcept { return stream_ != request_->stream; }
-  bool captured() const noexcept { return request_->signature.captured; }
+  bool on_side_stream() const noexcept { return stream_ != call_->stream; }
+  bool captured() const noexcept { return call_->signature.captured; }
   last_call& current_last_call() noexcept { return last_calls_[captured() ? 1 : 0]; }
   const last_call& current_last_call() const noexcept { return last_calls_[captured() ? 1 : 0]; }
 
-  const call* request_ = nullptr;
+  const call* call_ = nullptr;
   cudaStream_t stream_ = nullptr;
   phase phase_ = phase::idle;
   unique_event ready_ = make_event();
   unique_event posted_ = make_event();
   unique_event copied_ = make_event();
   unique_stream side_stream_;
-  last_call last_calls_[2];
+  last_call last_calls_[2];  ///< Outside a capture, and inside one.
 };
 
 }  // namespace plenum::detail

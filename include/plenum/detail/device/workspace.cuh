@@ -16,7 +16,6 @@
 #include <cuda_runtime.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -24,25 +23,27 @@
 
 namespace plenum::detail {
 
-/// The memory that one rank's kernels work in.
+/// The memory that one rank's kernels use: private state, and the island's LL and staging buffers.
 class device_workspace {
  public:
   device_workspace(rendezvous& ranks, island& members, const layout& chosen) : layout_(chosen) {
     const int size = ranks.size();
     const std::size_t pairs = 2 * static_cast<std::size_t>(size);
 
-    // What only this rank's kernels use: lane states, tickets, the inboxes' addresses, far entries.
+    // The private memory holds the stripe states, the tile scheduler's work counter, the addresses
+    // of the LL buffers, and the table entries that do not fit a kernel's parameters.
     const std::size_t states = layout_.shape.stripes + 1 + pairs * layout_.pair_shape.stripes + 1;
     const std::size_t address_bytes = static_cast<std::size_t>(size) * sizeof(packet*);
-    own_ = allocate_device(
+    private_ = allocate_device(
         members.gpu(), states * sizeof(stripe_state) + address_bytes + pairs * sizeof(message_job));
-    auto* const ll_buffer_table = reinterpret_cast<packet**>(start_of<stripe_state>(own_) + states);
-    tickets_ = reinterpret_cast<unsigned*>(start_of<stripe_state>(own_) + states - 1);
+    auto* const ll_buffer_table =
+        reinterpret_cast<packet**>(start_of<stripe_state>(private_) + states);
+    work_counter_ = reinterpret_cast<unsigned*>(start_of<stripe_state>(private_) + states - 1);
     overflow_entries_ = reinterpret_cast<std::byte*>(ll_buffer_table + size);
 
     ll_buffers_ = share(ranks, members, layout_.ll_buffer,
                         layout_.shape.bytes(size) + pairs * layout_.pair_shape.bytes(2));
-    scratches_ = share(ranks, members, layout_.scratch, members.settings().scratch_bytes);
+    staging_ = share(ranks, members, layout_.scratch, members.settings().scratch_bytes);
     status_block_ = members.error_state().status_block().memory();
 
     table<packet*> ll_buffers(size);
@@ -55,7 +56,7 @@ class device_workspace {
     });
 
     context_ = {{ranks.rank(), size, 0, layout_.shape, ll_buffer_table},
-                start_of<stripe_state>(own_),
+                start_of<stripe_state>(private_),
                 members.error_state().status_block().abort_flags(),
                 members.error_state().status_block().departures(),
                 members.error_state().status_block().timeouts_ns() + members.island_rank()};
@@ -65,7 +66,7 @@ class device_workspace {
 #endif
   }
 
-  /// So many bytes of every rank of the island.
+  /// Allocates `bytes` on every rank of the island, and maps them all. All ranks call it together.
   static table<region> share(rendezvous& ranks, const island& members, memory_kind where,
                              std::size_t bytes) {
     if (where == memory_kind::nowhere) return table<region>(members.island_size());
@@ -76,7 +77,7 @@ class device_workspace {
                                allocate_device(members.gpu(), bytes, members.users()), {});
   }
 
-  const region& scratch(int island_rank) const noexcept { return scratches_[island_rank]; }
+  const region& scratch(int island_rank) const noexcept { return staging_[island_rank]; }
   const kernel_context& context() const noexcept { return context_; }
   /// The context for the kernel of the call with this number at the host barrier.
   kernel_context context_of_call(std::uint64_t number) const noexcept {
@@ -85,17 +86,16 @@ class device_workspace {
     return numbered;
   }
 
-  unsigned* tickets() const noexcept { return tickets_; }
+  unsigned* tickets() const noexcept { return work_counter_; }
   const layout& chosen_layout() const noexcept { return layout_; }
 
-  /// What the rank at `island_rank`, which is this one, has allocated on its GPU.
+  /// The GPU memory that this rank has allocated. `island_rank` must be its own.
   std::size_t gpu_bytes(int island_rank) const noexcept {
     const auto on_gpu = [](const region& part) { return part.device < 0 ? 0 : part.size; };
-    return own_.size + on_gpu(ll_buffers_[island_rank]) + on_gpu(scratches_[island_rank]);
+    return private_.size + on_gpu(ll_buffers_[island_rank]) + on_gpu(staging_[island_rank]);
   }
 
-  /// The inbox that `island_rank` has for the messages that it sends to `peer`, or receives from
-  /// it.
+  /// The LL buffer of `island_rank` for its sends to `peer`, or its receives from `peer`.
   packet* pair_ll_buffer(int island_rank, int peer, bool sends) const noexcept {
     return reinterpret_cast<packet*>(ll_buffers_[island_rank].memory.get() +
                                      layout_.shape.bytes(ll_buffers_.size()) +
@@ -106,8 +106,8 @@ class device_workspace {
            pair_index(peer, sends) * layout_.pair_shape.stripes;
   }
 
-  /// Makes `to` a table of `count` entries for the stream's next kernel. Returns the launches that
-  /// this has taken.
+  /// Fills a table for the stream's next kernel. Entries that do not fit inline are written to GPU
+  /// memory by extra launches, whose number is returned.
   template <class T, int Inline>
   std::size_t fill(param_table<T, Inline>& to, const T* entries, int count,
                    cudaStream_t stream) const {
@@ -141,10 +141,10 @@ class device_workspace {
   layout layout_;
   region status_block_;
   table<region> ll_buffers_;
-  table<region> scratches_;
+  table<region> staging_;
   std::shared_ptr<kernel_log> log_;
-  region own_;  // freed first, which waits for this GPU's kernels while the rest is still held
-  unsigned* tickets_ = nullptr;
+  region private_;  // freed first: cudaFree waits for kernels that may use the rest
+  unsigned* work_counter_ = nullptr;
   std::byte* overflow_entries_ = nullptr;
   kernel_context context_;
 };

@@ -23,25 +23,28 @@ namespace detail {
 struct reproducible_tag {};
 struct async_tag {};
 
-/// How a call on a range makes its ranks compare their `init`.
+/// An internal argument, by which a call on a range has the ranks compare their `init`.
 struct init_digest {
   std::int32_t value;
 };
 }  // namespace detail
 
-/// Asks for the left fold in rank order, whatever the size, transport or placement.
+/// An option of calls that reduce: combine the ranks' values strictly from left to right in rank
+/// order, so that the bits do not depend on the size, transport or placement.
 inline constexpr detail::reproducible_tag reproducible;
 
-/// Makes a host call return a `request` at once, and run on a thread of its rank's own.
+/// An option of host calls: return a `request` at once, and run the call on a worker thread.
 inline constexpr detail::async_tag async;
 
-/// Marks a message. Both ends pass the same, which is checked: messages keep their order.
+/// An option of messages. Both ends must pass the same tag, or the communicator fails. Unlike in
+/// MPI, a tag does not select a message: messages between two ranks always match in order.
 struct tag {
   /// Any number; 0 if there is no tag.
   int value;
 };
 
-/// Limits a device call to so many thread blocks for each rank. All ranks pass the same.
+/// An option of device calls: use at most this many thread blocks for each rank. All ranks must
+/// pass the same value.
 struct max_blocks {
   /// At least 1.
   int value;
@@ -66,12 +69,12 @@ enum class argument_kind {
 };
 
 template <class Argument, template <class> class Template>
-inline constexpr bool is_a = false;
+inline constexpr bool is_instance_of = false;
 
 template <class T, template <class> class Template>
-inline constexpr bool is_a<Template<T>, Template> = true;
+inline constexpr bool is_instance_of<Template<T>, Template> = true;
 
-/// Whatever is nothing else is taken for the operation, and checked as one.
+/// An argument of no known type is taken for the operation, and is later checked as one.
 template <class Argument>
 consteval argument_kind kind_of() {
   if (stream_like<Argument>) return argument_kind::stream;
@@ -81,9 +84,9 @@ consteval argument_kind kind_of() {
   if (std::same_as<Argument, tag>) return argument_kind::tag;
   if (std::same_as<Argument, offsets>) return argument_kind::offsets;
   if (std::same_as<Argument, async_tag>) return argument_kind::async;
-  if (is_a<Argument, before_hook>) return argument_kind::before;
-  if (is_a<Argument, after_hook>) return argument_kind::after;
-  if (is_a<Argument, wire_format>) return argument_kind::wire;
+  if (is_instance_of<Argument, before_hook>) return argument_kind::before;
+  if (is_instance_of<Argument, after_hook>) return argument_kind::after;
+  if (is_instance_of<Argument, wire_format>) return argument_kind::wire;
   if (source_position<Argument>) return argument_kind::site;
   if (std::same_as<Argument, init_digest>) return argument_kind::init_digest;
   return argument_kind::operation;
@@ -94,13 +97,13 @@ inline constexpr sum_op default_operation;
 template <class... Arguments>
 inline constexpr bool has_async = (std::same_as<Arguments, async_tag> || ...);
 
-/// The tighter of a call's limit and its communicator's, where 0 is none.
-inline int limit_blocks(int asked, int communicators) {
-  const auto [least, most] = std::minmax(asked, communicators);
+/// The lower of a call's block limit and its communicator's, where 0 means no limit.
+inline int limit_blocks(int of_call, int of_communicator) {
+  const auto [least, most] = std::minmax(of_call, of_communicator);
   return least == 0 ? most : least;
 }
 
-/// What the arguments after a collective's buffers say, in whatever order they come.
+/// Checks and parses the optional arguments of a call, which may come in any order.
 template <const collective& Collective, bool Irregular, class Space, class... Arguments>
 struct arguments {
   template <argument_kind Kind>
@@ -179,7 +182,7 @@ struct arguments {
                                                                       second.function};
   }
 
-  /// What an element of `T` travels as.
+  /// The type in which an element of `T` is sent: that of `wire<>`, or else `T`.
   template <class T>
   using carried = typename std::remove_cvref_t<decltype(find<argument_kind::wire>(
       wire<T>, std::declval<const Arguments&>()...))>::type;
@@ -191,24 +194,24 @@ struct arguments {
     return nullptr;
   }
 
-  /// Notes the rest in `request`.
+  /// Stores the collective and all options but the operation, hooks and offsets in `call`.
   template <bool PerThread>
-  static void apply(call& request, const rank_handle& rank, const Arguments&... given) {
-    request.set_collective<Collective>();
-    request.signature.irregular = Irregular;
-    request.is_async = is_async;
-    request.site = call_site(find<argument_kind::site>(request.site, given...));
-    const init_digest otherwise{find<argument_kind::tag>(tag{0}, given...).value};
-    request.signature.root = find<argument_kind::init_digest>(otherwise, given...).value;
-    request.signature.reproducible = count<argument_kind::reproducible> != 0;
-    request.signature.algorithm = find<argument_kind::algorithm>(algorithm::automatic, given...);
+  static void apply(call& call, const rank_handle& rank, const Arguments&... given) {
+    call.set_collective<Collective>();
+    call.signature.irregular = Irregular;
+    call.is_async = is_async;
+    call.site = call_site(find<argument_kind::site>(call.site, given...));
+    const init_digest tag_value{find<argument_kind::tag>(tag{0}, given...).value};
+    call.signature.root = find<argument_kind::init_digest>(tag_value, given...).value;
+    call.signature.reproducible = count<argument_kind::reproducible> != 0;
+    call.signature.algorithm = find<argument_kind::algorithm>(algorithm::automatic, given...);
     if constexpr (std::same_as<Space, device_space>) {
-      request.stream = resolve_stream<PerThread>(find<argument_kind::stream>(nullptr, given...));
+      call.stream = resolve_stream<PerThread>(find<argument_kind::stream>(nullptr, given...));
       const int blocks = find<argument_kind::max_blocks>(max_blocks{0}, given...).value;
       if (count<argument_kind::max_blocks> != 0 && blocks < 1) {
         throw_invalid_argument("max_blocks is ", blocks, "; pass at least 1");
       }
-      request.signature.max_blocks = limit_blocks(blocks, rank.max_blocks());
+      call.signature.max_blocks = limit_blocks(blocks, rank.max_blocks());
     }
   }
 };

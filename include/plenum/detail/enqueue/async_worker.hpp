@@ -19,7 +19,7 @@
 
 namespace plenum::detail {
 
-/// One `async` call, or several messages that travel at once, and how they have ended.
+/// One `async` collective, or several messages that run concurrently, and the outcome.
 struct async_task {
   std::vector<deferred_call> calls;
   stats done = {};
@@ -28,11 +28,12 @@ struct async_task {
   async_task* next = nullptr;
 };
 
-/// Lets `exit` end the process's `async` calls before it destroys any static, which may be a
-/// buffer.
+/// Counts the process's unfinished `async` calls, so that `exit` can cancel them before it destroys
+/// any static object, which might be one of their buffers.
 ///
-/// `exit` destroys its thread's thread-locals first, and that is the one moment at which the exit
-/// hooks can get ahead of all statics. So the main thread, and each that starts a call, has one.
+/// `exit` first destroys the thread-locals of its thread, and only then can the exit hooks be moved
+/// ahead of all statics. So the main thread, and every thread that starts a call, has an
+/// `exit_watch`.
 class async_calls {
  public:
   static void note_start() noexcept {
@@ -57,7 +58,7 @@ class async_calls {
   static inline const bool watches_main_thread = watch_this_thread();
 };
 
-/// Runs one rank's errands in their order, on a thread of its own.
+/// Runs one rank's `async` tasks in order, on a thread of its own.
 class async_worker {
  public:
   explicit async_worker(const rank_state& rank) : rank_(rank) {}
@@ -69,7 +70,7 @@ class async_worker {
     thread_.join();
   }
 
-  /// The errand must live until it has ended.
+  /// `task` must stay alive until it has ended.
   void push(async_task& task) {
     if (&task != &end_) async_calls::note_start();
     const std::scoped_lock lock(mutex_);
@@ -90,13 +91,13 @@ class async_worker {
   }
 
  private:
-  /// Ends the calls under way before `exit` frees their buffers.
+  /// Aborts the unfinished calls and waits for them, before `exit` frees their buffers.
   void cancel() {
     if (const std::scoped_lock lock(mutex_); is_idle()) return;
     rank_.error_state().fail({errc::aborted,
                               concat("rank ", rank_.rank(), " called exit during an async call"),
                               {rank_.rank()}});
-    if (std::this_thread::get_id() != thread_id_) drain();  // `on_error` may have called it
+    if (std::this_thread::get_id() != thread_id_) drain();  // `on_error` may call `exit` here
   }
 
   bool is_idle() const { return first_ == nullptr || first_ == &end_; }
@@ -133,13 +134,13 @@ class async_worker {
   std::condition_variable changed_;
   async_task* first_ = nullptr;
   async_task* last_ = nullptr;
-  async_task end_;
+  async_task end_;  ///< A sentinel that stops the thread.
   std::thread thread_{[this] { serve(); }};
   std::thread::id thread_id_ = thread_.get_id();
   exit_hook at_exit_{[this] { cancel(); }};
 };
 
-/// Hands a task to the worker of its rank.
+/// Queues a task on its rank's worker, which is started on first use.
 inline void start_task(async_task& task) {
   rank_state& rank = task.calls.front().rank();
   if (rank.worker() == nullptr) {
@@ -148,10 +149,10 @@ inline void start_task(async_task& task) {
   rank.worker()->push(task);
 }
 
-/// What a `request` knows of its call.
+/// The state behind a `request`.
 struct request_state {
   std::shared_ptr<async_task> task;  ///< Null while the call waits in an open group.
-  async_worker* worker = nullptr;    ///< Null if a group has run the call on its own thread.
+  async_worker* worker = nullptr;    ///< Null if a group ran the call on the caller's thread.
   owning_process owner;
 
   void follow(const std::shared_ptr<async_task>& started) {
@@ -159,7 +160,7 @@ struct request_state {
     worker = task->calls.front().rank().worker();
   }
 
-  /// Throws the call's failure, if it has one.
+  /// Whether the call has ended, after waiting for that if `waits`. Rethrows the call's failure.
   bool has_ended(bool waits) const {
     owner.require_current("request");
     if (!task) {

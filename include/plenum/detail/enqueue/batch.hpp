@@ -1,95 +1,97 @@
 #pragma once
 
 #include <plenum/core/algorithm.hpp>
+#include <plenum/core/error.hpp>
 #include <plenum/core/stats.hpp>
 #include <plenum/detail/call/call.hpp>
 #include <plenum/detail/comm/rank.hpp>
-#include <plenum/detail/enqueue/input_copies.hpp>
 #include <plenum/detail/fault/flight_recorder.hpp>
 #include <plenum/detail/trace/logger.hpp>
 #include <plenum/detail/trace/timeline.hpp>
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/detail/util/table.hpp>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 
 namespace plenum::detail {
 
-inline void record_call(const rank_state& rank, const call& made) noexcept {
+/// Adds a call to the rank's flight recorder.
+inline void record_call(const rank_state& rank, const call& call) noexcept {
   using role = call_history::role;
-  const role end = made.sends ? role::sender : role::receiver;
+  const role end = call.sends ? role::sender : role::receiver;
   rank.error_state().mine().recorder.note(
-      {made.signature, static_cast<std::uint64_t>(made.peer), made.site.line(),
-       made.is_message() ? end : role::collective, static_cast<std::uint16_t>(rank.device() >= 0)},
-      made.site.file_name());
+      {call.signature, static_cast<std::uint64_t>(call.peer), call.site.line(),
+       call.is_message() ? end : role::collective, static_cast<std::uint16_t>(rank.device() >= 0)},
+      call.site.file_name());
 }
 
-inline std::string_view reason_for(algorithm used, const call& made) {
-  if (made.own_algorithm != nullptr) return "the plan says so";
-  if (used == made.signature.algorithm) return "the call asks for it";
+inline std::string_view reason_for(algorithm used, const call& call) {
+  if (call.own_algorithm != nullptr) return "the plan says so";
+  if (used == call.signature.algorithm) return "the call asks for it";
   if (used == algorithm::packets) return "it is small enough for one step";
   if (used == algorithm::direct) return "it is too large for packets, or its elements are";
-  if (made.signature.reproducible) return "the fastest between islands that keeps the rank order";
-  if (made.work() == island_work::uniform) {
+  if (call.signature.reproducible) return "the fastest between islands that keeps the rank order";
+  if (call.work() == island_work::uniform) {
     return "the cost model's cheapest between islands for this size and operation";
   }
   return "the schedule between islands for such a call of this size";
 }
 
-[[gnu::cold, gnu::noinline]] inline void log_calls(std::span<const issued_call> calls,
-                                                   const stats& done) {
-  for (const auto& [rank, made] : calls) {
-    std::string line = to_string(made->signature);
-    if (made->is_message()) line += concat(made->sends ? " to rank " : " from rank ", made->peer);
-    if (made->site.file_name() != nullptr) {
-      line += concat(" at ", made->site.file_name(), ":", made->site.line());
+[[gnu::cold, gnu::noinline]] inline void log_calls(batch calls, const stats& done) {
+  for (const auto& [rank, call] : calls) {
+    std::string line = to_string(call->signature);
+    if (call->is_message()) line += concat(call->sends ? " to rank " : " from rank ", call->peer);
+    if (call->site.file_name() != nullptr) {
+      line += concat(" at ", call->site.file_name(), ":", call->site.line());
     }
     rank->error_state().log().write(
         done.algorithm == algorithm::automatic
             ? line + ": run for several ranks at once"
             : concat(line, ": ", plenum::to_string(done.algorithm), " over ", done.transport, " (",
-                     reason_for(done.algorithm, *made), "); steps ", done.steps, ", bytes ",
+                     reason_for(done.algorithm, *call), "); steps ", done.steps, ", bytes ",
                      done.bytes, ", launches ", done.launches));
   }
 }
 
-/// Shows a batch to profilers, and on the timelines of its ranks, for as long as it lives.
-class shown_batch {
+/// Marks its own lifetime as a range for the GPU's profilers, and on the timeline of each rank.
+class batch_trace_scope {
  public:
-  explicit shown_batch(std::span<const issued_call> calls) noexcept
+  explicit batch_trace_scope(batch calls) noexcept
       : calls_(calls),
         begin_(calls.front().rank->error_state().timeline() == nullptr ? 0 : timeline::now()) {
     calls.front().rank->local().push_range(
         calls.front().call->collective->name.data());  // NOLINT(*-stringview-data-usage)
   }
-  shown_batch(const shown_batch&) = delete;
-  shown_batch& operator=(const shown_batch&) = delete;
+  batch_trace_scope(const batch_trace_scope&) = delete;
+  batch_trace_scope& operator=(const batch_trace_scope&) = delete;
 
-  ~shown_batch() {
+  ~batch_trace_scope() {
     calls_.front().rank->local().pop_range();
     if (begin_ != 0) add_to_timelines();
   }
 
  private:
   [[gnu::noinline]] void add_to_timelines() const noexcept {
-    for (const auto& [rank, made] : calls_) {
-      timeline* const line = rank->error_state().timeline();
-      if (line == nullptr) continue;
-      line->end(activity::call, made->peer, std::max(made->input_bytes, made->output_bytes), begin_,
-                &made->signature, made->site);
+    for (const auto& [rank, call] : calls_) {
+      timeline* const events = rank->error_state().timeline();
+      if (events == nullptr) continue;
+      events->end(activity::call, call->peer, std::max(call->input_bytes, call->output_bytes),
+                  begin_, &call->signature, call->site);
     }
   }
 
-  std::span<const issued_call> calls_;
+  batch calls_;
   std::int64_t begin_;
 };
 
-/// As `run_batch`, where no input needs a copy.
-inline stats run_as_they_are(std::span<const issued_call> calls) {
+/// Records a batch, passes it to the engine of its first rank, and logs it.
+inline stats run_on_engine(batch calls) {
   const auto& [rank, first] = calls.front();
-  const shown_batch shown(calls);
+  const batch_trace_scope trace(calls);
   if (first->own_algorithm != nullptr) first->own_algorithm->set_up(calls);
   for (const issued_call& next : calls) record_call(*next.rank, *next.call);
   const stats done = rank->run(calls);
@@ -99,13 +101,45 @@ inline stats run_as_they_are(std::span<const issued_call> calls) {
   return done;
 }
 
-/// Runs a collective on each of some ranks of one family, or any of their messages. The calls of a
-/// rank stand together. Returns the stats if there is one rank.
-inline stats run_batch(std::span<const issued_call> calls) {
-  if (input_copies::are_needed(calls)) [[unlikely]] {
-    return run_as_they_are(input_copies(calls).calls());
+/// Runs a batch after copying each input that would be overwritten while it is read.
+[[gnu::noinline]] inline stats run_on_input_copies(batch calls) {
+  const auto room_for = [](const call& each) {
+    return each.needs_input_copy ? round_up(each.used_input_bytes, 256) : 0;
+  };
+  table<call> redirected(static_cast<int>(calls.size()));
+  table<issued_call> issued(redirected.size());
+  int index = 0;
+  for_each_rank(calls, [&](batch mine) {
+    rank_state& rank = *mine.front().rank;
+    try {
+      std::size_t bytes = 0;
+      for (const issued_call& next : mine) bytes += room_for(*next.call);
+      std::byte* room = rank.room_for_inputs(bytes);
+      for (const issued_call& next : mine) {
+        call& copy = redirected[index] = *next.call;
+        issued[index++] = {&rank, &copy};
+        if (room_for(copy) == 0) continue;
+        rank.local().copy_input(*next.call, room);
+        copy.buffers.input = room;
+        copy.input_bytes = copy.used_input_bytes;
+        room += room_for(copy);
+      }
+    } catch (const error& cause) {
+      rank.error_state().fail(cause);  // the peers may already be waiting in this call
+      throw;
+    }
+  });
+  return run_on_engine(issued);
+}
+
+/// Runs a batch. Every call passes through here, whether it is immediate, grouped or `async`. The
+/// stats mean something only if the batch has one rank.
+inline stats run_batch(batch calls) {
+  const auto needs_copy = [](const issued_call& next) { return next.call->needs_input_copy; };
+  if (std::any_of(calls.begin(), calls.end(), needs_copy)) [[unlikely]] {
+    return run_on_input_copies(calls);
   }
-  return run_as_they_are(calls);
+  return run_on_engine(calls);
 }
 
 }  // namespace plenum::detail

@@ -1,33 +1,28 @@
 #pragma once
 
-#include <plenum/core/error.hpp>
-#include <plenum/detail/util/bytes.hpp>
 #include <plenum/memory/buffer_traits.hpp>
 #include <plenum/op/element.hpp>
 
 #include <concepts>
-#include <cstddef>
-#include <cstdint>
 #include <iterator>
-#include <string_view>
 #include <type_traits>
 
 namespace plenum::detail {
 
-/// Meant as a buffer, whether or not it is a valid one.
+/// An argument that the caller meant as a buffer, even if it is not a valid one.
 template <class T>
 concept sized = requires(T& candidate) { std::size(candidate); };
 
 template <class T>
-concept lone_number =
+concept scalar_value =
     std::is_arithmetic_v<std::remove_cvref_t<T>> || std::is_enum_v<std::remove_cvref_t<T>>;
 
-/// Explains at compile time why `In` and `Out` do not suit a call in `Space`. Callers go on only if
-/// it returns true, so that one mistake gives one message.
+/// Whether `In` and `Out` suit a call in `Space`; if not, a `static_assert` says why. Callers
+/// compile the rest of the call only if this is true, so that one mistake gives one message.
 template <class Space, class In, class Out, bool Writes = true>
 consteval bool check_buffer_types() {
   constexpr bool contiguous = contiguous_buffer<In> && contiguous_buffer<Out>;
-  constexpr bool has_scalar = lone_number<In> || lone_number<Out>;
+  constexpr bool has_scalar = scalar_value<In> || scalar_value<Out>;
   static_assert(!has_scalar,
                 "plenum: a single value is no buffer; pass host_span(&value, 1), or call "
                 "all_reduce_value(comm, value), which returns the result");

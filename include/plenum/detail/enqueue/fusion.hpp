@@ -3,7 +3,7 @@
 #include <plenum/detail/call/call.hpp>
 #include <plenum/detail/call/signature.hpp>
 #include <plenum/detail/comm/rank.hpp>
-#include <plenum/detail/enqueue/deferred_call.hpp>
+#include <plenum/detail/enqueue/validate.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/text.hpp>
 #include <plenum/op/hooks.hpp>
@@ -11,35 +11,34 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <vector>
 
 namespace plenum::detail {
 
-/// Small calls of one kind that a rank has grouped. They are packed side by side and run as one,
-/// if all ranks turn out to have the same.
+/// Consecutive small calls of one kind in one rank's group. If all ranks have grouped the same
+/// calls, a prologue packs their inputs side by side, they run as one call, and an epilogue unpacks
+/// them.
 class fused_calls {
  public:
   explicit fused_calls(const issued_call& first) : calls_{first} {}
 
-  /// Whether `next` may join the calls so far.
-  bool admits(const issued_call& next) const {
+  bool can_add(const issued_call& next) const {
     const call& first = *calls_.front().call;
-    const call& request = *next.call;
+    const call& candidate = *next.call;
     const auto interferes = [&](const issued_call& known) {
-      return conflict(*known.call, request);
+      return conflict(*known.call, candidate);
     };
     return next.rank == calls_.front().rank && next.rank->local().packing_passes() != nullptr &&
-           calls_.size() < most_fused_calls && is_packable(first) && is_packable(request) &&
-           request.stream == first.stream &&
-           request.signature.block_of(0) == first.signature.block_of(0) &&
+           calls_.size() < most_fused_calls && is_packable(first) && is_packable(candidate) &&
+           candidate.stream == first.stream &&
+           candidate.signature.block_of(0) == first.signature.block_of(0) &&
            std::none_of(calls_.begin(), calls_.end(), interferes);
   }
 
   void add(const issued_call& next) { calls_.push_back(next); }
 
-  /// Not 0, and the same on ranks whose calls have the same counts.
-  std::uint32_t offer() const {
+  /// What the ranks compare to find out whether they would fuse the same calls. It is never 0.
+  std::uint32_t counts_digest() const {
     std::vector<std::uint64_t> counts;
     counts.reserve(calls_.size());
     for (const issued_call& each : calls_) counts.push_back(each.call->signature.count);
@@ -48,36 +47,37 @@ class fused_calls {
     return static_cast<std::uint32_t>(bits >> 32) | 1U;
   }
 
-  /// The call that stands for all, which lives as long as the bundle.
+  /// Builds the fused call, which lives as long as this object.
   issued_call pack() {
     rank_state& rank = *calls_.front().rank;
-    whole_ = *calls_.front().call;
-    whole_.signature.count = 0;
-    for (const issued_call& each : calls_) whole_.signature.count += each.call->signature.count;
-    whole_.input_bytes = whole_.output_bytes = whole_.signature.bytes();
-    std::byte* const packed = rank.temp_storage(whole_.input_bytes);
-    whole_.buffers = {packed, packed};
-    whole_.passes = rank.local().packing_passes();
-    whole_.fused_from = calls_;
-    whole_.fusion_digest = 0;
-    rank.local().prepare(whole_);
-    return {&rank, &whole_};
+    fused_ = *calls_.front().call;
+    fused_.signature.count = 0;
+    for (const issued_call& each : calls_) fused_.signature.count += each.call->signature.count;
+    fused_.input_bytes = fused_.output_bytes = fused_.signature.bytes();
+    std::byte* const packed = rank.temp_storage(fused_.input_bytes);
+    fused_.buffers = {packed, packed};
+    fused_.passes = rank.local().packing_passes();
+    fused_.fused_from = calls_;
+    fused_.fusion_digest = 0;
+    rank.local().prepare(fused_);
+    return {&rank, &fused_};
   }
 
  private:
-  /// Beyond it, the two copies cost more than a launch.
+  /// Above this size, packing and unpacking a call cost more than the launch that they save.
   static constexpr std::size_t most_bytes = 128 * kibibyte;
 
-  /// A user's functor or an initial value may differ from call to call.
-  static bool is_packable(const call& request) {
-    const signature& what = request.signature;
-    return request.collective->follows_pattern() && !what.pattern().has_blocks() &&
+  /// Calls with a user's functor or an initial value are excluded, since those may differ between
+  /// calls whose signatures are equal.
+  static bool is_packable(const call& call) {
+    const signature& what = call.signature;
+    return call.collective->follows_pattern() && !what.pattern().has_blocks() &&
            !what.pattern().has_init && what.is_built_in() && what.element != element_code::user &&
-           what.bytes() <= most_bytes && request.passes == nullptr && !request.needs_input_copy;
+           what.bytes() <= most_bytes && call.passes == nullptr && !call.needs_input_copy;
   }
 
   std::vector<issued_call> calls_;
-  call whole_;
+  call fused_;
 };
 
 }  // namespace plenum::detail

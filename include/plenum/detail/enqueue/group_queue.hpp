@@ -11,10 +11,11 @@ namespace plenum::detail {
 
 struct request_state;
 
-/// The calls that a thread has made in its open groups.
+/// The calls that a thread has made in its open groups. `group_scheduler` implements it; this
+/// interface keeps the scheduler out of users' files.
 class group_queue {
  public:
-  /// The calling thread's, while it has a group open. Shared libraries see the same one.
+  /// The calling thread's queue, or null outside a group. Shared libraries see the same one.
   [[gnu::visibility("default")]] static group_queue*& current() noexcept {
     static thread_local group_queue* queue = nullptr;
     return queue;
@@ -27,8 +28,8 @@ class group_queue {
 
   virtual std::size_t size() const noexcept = 0;
 
-  /// Takes all of `requests`, or refuses all. There is a ticket if they are `async`.
-  virtual void push(const std::shared_ptr<rank_state>& rank, std::span<const call> requests,
+  /// Appends all of `calls`, or throws and appends none. `awaited` is null unless they are `async`.
+  virtual void push(const std::shared_ptr<rank_state>& rank, std::span<const call> calls,
                     const std::shared_ptr<const void>& reduction,
                     const std::shared_ptr<request_state>& awaited) = 0;
 
@@ -36,11 +37,10 @@ class group_queue {
   virtual void run() = 0;
 };
 
-/// For a call that cannot be put off.
-inline void require_no_group(const char* what, const char* way_out) {
+/// Throws if a group is open. For calls that return their result, and so cannot be deferred.
+inline void require_no_group(const char* what, const char* advice) {
   if (group_queue::current() != nullptr) {
-    throw_invalid_argument(what, " needs its result at once, so it cannot be in a group; ",
-                           way_out);
+    throw_invalid_argument(what, " needs its result at once, so it cannot be in a group; ", advice);
   }
 }
 

@@ -9,30 +9,27 @@
 #include <plenum/op/hooks.hpp>
 #include <plenum/op/reduction.hpp>
 
-#include <algorithm>
 #include <concepts>
 #include <cstddef>
-#include <span>
-#include <utility>
 
 namespace plenum::detail {
 
-/// What a call's passes do.
+/// What a call's prologue and epilogue do.
 struct pass_effects {
   bool maps_input = false;
   bool maps_output = false;
-  bool takes_index = false;  ///< Whether `after` may be told which element it replaces.
+  bool takes_index = false;  ///< Whether `after` may take the index of its element.
 };
 
 /// Turns a call on floats into the same call on their wire format, whose elements are half as
 /// large.
-PLENUM_DECL void narrow_call(call& request, element_code carried, rank_state& rank);
+PLENUM_DECL void narrow_call(call& call, element_code carried, rank_state& rank);
 
-/// Points a call at the memory that its prologue fills and its epilogue reads. That is its own
-/// output where possible, and otherwise the rank's temporary storage.
-PLENUM_DECL void redirect(call& request, rank_state& rank, pass_effects effects);
+/// Points a call at the memory that its prologue fills and its epilogue reads. That is the call's
+/// output buffer where possible, and otherwise the rank's temporary storage.
+PLENUM_DECL void redirect(call& call, rank_state& rank, pass_effects effects);
 
-/// A reduction with the hooks and the wire format of its call, in which a `T` travels as `Carried`.
+/// A reduction with its call's `before` and `after` hooks. A `T` is sent as a `Carried`.
 template <class Space, class Reduction, class T, class Carried, class Before, class After>
 struct hooked_call {
   static constexpr bool narrows = !std::same_as<T, Carried>;
@@ -42,26 +39,25 @@ struct hooked_call {
   static constexpr pass_effects effects{maps_input, maps_output,
                                         entry_points<Space>::template may_take_index<After, T>()};
 
-  using inward = element_map<T, T, Carried, Before>;
-  using outward = element_map<T, Carried, T, After>;
+  using prologue_map = element_map<T, T, Carried, Before>;
+  using epilogue_map = element_map<T, Carried, T, After>;
   using fused = hooked_reduction<Reduction, hooks<Before, After>>;
 
-  Reduction reduction;  ///< First, so that the kernels that take only this find it.
+  Reduction reduction;  ///< Must be first: kernels without hooks read it at this address.
   hooks<Before, After> own;
   int ranks;
 
-  /// Only an all-reduce `MayFuse` its hooks into its kernel.
+  /// The prologue and epilogue. With `MayFuse`, an all-reduce kernel may apply the hooks itself.
   template <bool MayFuse>
   static const passes* passes_for() {
     static const passes all = [] {
-      passes made{run, entry_points<Space>::template pass_kernels<inward, outward>()};
+      passes made{run, entry_points<Space>::template pass_kernels<prologue_map, epilogue_map>()};
       if constexpr (MayFuse && !narrows && sizeof(typename Reduction::element) == sizeof(T) &&
                     sizeof(fused) <= passes::most_fused_bytes) {
         made.fused_kernels = entry_points<Space>::template fused_kernels<fused>();
-        made.add_hooks = [](std::byte* to, int rank, const call& request) {
-          store_as(to, of(request).reduction);
-          reinterpret_cast<fused*>(to)->of_ranks.set(static_cast<std::size_t>(rank),
-                                                     of(request).own);
+        made.add_hooks = [](std::byte* to, int rank, const call& call) {
+          store_as(to, of(call).reduction);
+          reinterpret_cast<fused*>(to)->of_ranks.set(static_cast<std::size_t>(rank), of(call).own);
         };
       }
       return made;
@@ -70,36 +66,35 @@ struct hooked_call {
   }
 
  private:
-  static const hooked_call& of(const call& request) {
-    return *static_cast<const hooked_call*>(request.reduction);
+  static const hooked_call& of(const call& call) {
+    return *static_cast<const hooked_call*>(call.reduction);
   }
 
-  static std::size_t run(const call& request, pass when, stream_handle stream) {
-    const hooked_call& self = of(request);
-    const pattern& kind = request.signature.pattern();
+  static std::size_t run(const call& call, pass when, stream_handle stream) {
+    const hooked_call& self = of(call);
+    const pattern& kind = call.signature.pattern();
     std::size_t launches = 0;
-    // The gaps between the blocks of a `_v` call are not the call's to touch.
+    // In a `_v` call each block is mapped separately, since the gaps must not be touched.
     const auto map = [&](const auto& each, map_job job, bool has_gaps,
                          segment peer_extents::* side) {
-      const std::size_t parts = sizeof(Carried) / request.part_bytes();
+      const std::size_t parts = sizeof(Carried) / call.part_bytes();
       for (int peer = 0; peer < (has_gaps ? self.ranks : 1); ++peer) {
         if (has_gaps) {
-          job.first = (request.extents[peer].*side).offset / parts;
-          job.count = (request.extents[peer].*side).length / parts;
+          job.first = (call.extents[peer].*side).offset / parts;
+          job.count = (call.extents[peer].*side).length / parts;
         }
-        if (job.count != 0) launches += entry_points<Space>::map(request, each, job, stream);
+        if (job.count != 0) launches += entry_points<Space>::map(call, each, job, stream);
       }
     };
     if (when == pass::prologue && maps_input) {
-      map(inward{self.own.before},
-          {request.callers.input, const_cast<std::byte*>(request.buffers.input), 0,
-           request.used_input_bytes / sizeof(Carried)},
-          request.extents != nullptr && kind.splits_input, &peer_extents::given);
+      map(prologue_map{self.own.before},
+          {call.callers.input, const_cast<std::byte*>(call.buffers.input), 0,
+           call.used_input_bytes / sizeof(Carried)},
+          call.extents != nullptr && kind.splits_input, &peer_extents::given);
     } else if (when == pass::epilogue && maps_output) {
-      map(outward{self.own.after},
-          {request.buffers.output, request.callers.output, 0,
-           request.output_bytes / sizeof(Carried)},
-          request.extents != nullptr && kind.splits_output, &peer_extents::taken);
+      map(epilogue_map{self.own.after},
+          {call.buffers.output, call.callers.output, 0, call.output_bytes / sizeof(Carried)},
+          call.extents != nullptr && kind.splits_output, &peer_extents::taken);
     }
     return launches;
   }

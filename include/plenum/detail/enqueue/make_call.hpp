@@ -22,45 +22,46 @@
 
 namespace plenum::detail {
 
-/// The reduction that a collective runs on elements of `T` for a canonical operation. Only an
-/// exclusive scan has an `initial`.
+/// The reduction object for a collective on elements of `T` under a canonical operation. Only an
+/// exclusive scan uses `initial`.
 template <const collective& Collective, class T, class Op, class Initial>
 auto reduction_for(const Op& op, [[maybe_unused]] const Initial& initial) {
   if constexpr (!Collective.pattern.folds) {
     return byte_copy{};
   } else {
-    using whole = decltype(reduction_of<T>(op));
+    using base = decltype(reduction_of<T>(op));
     if constexpr (!Collective.pattern.is_scan) {
       return reduction_of<T>(op);
     } else if constexpr (!Collective.pattern.has_init) {
-      return inclusive_prefix<whole>{reduction_of<T>(op)};
-    } else if constexpr (sizeof(typename whole::element) == sizeof(T)) {
-      exclusive_prefix<whole> scan{reduction_of<T>(op), {}};
+      return inclusive_prefix<base>{reduction_of<T>(op)};
+    } else if constexpr (sizeof(typename base::element) == sizeof(T)) {
+      exclusive_prefix<base> scan{reduction_of<T>(op), {}};
       store_as(scan.initial.bytes(), initial);
       return scan;
     } else {
-      exclusive_prefix<paired_reduction<whole>> scan{};
+      exclusive_prefix<paired_reduction<base>> scan{};
       store_as(scan.initial.bytes(), initial);
       return scan;
     }
   }
 }
 
-/// Gives a call the entry points for its reduction. Where ranks may be in several processes, a
-/// collective that folds also needs to fold a few vectors at a time.
+/// Gives a call the entry points for its reduction. If the ranks may be in several processes, a
+/// reducing collective also gets those for a `fold_job`, which the algorithms between islands use.
 template <const collective& Collective, class Reduction, class Space, class... Transports>
-void bind_reduction(call& request) {
+void bind_reduction(call& call) {
   constexpr pattern kind = Collective.pattern;
-  request.shape = reduction_shape::of<Reduction>();
+  call.shape = reduction_shape::of<Reduction>();
   if constexpr (!is_multi_process<Transports...> || !kind.folds) {
-    entry_points<Space>::template bind<Collective.work, Reduction>(request);
+    entry_points<Space>::template bind<Collective.work, Reduction>(call);
   } else if constexpr (kind.is_scan && !kind.has_init) {
-    entry_points<Space>::template bind<Collective.work, Reduction, base_of<Reduction>>(request);
+    entry_points<Space>::template bind<Collective.work, Reduction, base_of<Reduction>>(call);
   } else {
-    entry_points<Space>::template bind<Collective.work, Reduction, Reduction>(request);
+    entry_points<Space>::template bind<Collective.work, Reduction, Reduction>(call);
   }
 }
 
+/// Whether the operation and the wire format suit `T`; if not, a `static_assert` says why.
 template <const collective& Collective, class Space, class Op, class T, class Carried>
 consteval bool check_operation() {
   if constexpr (!std::same_as<T, Carried>) {
@@ -82,14 +83,15 @@ consteval bool check_operation() {
   return true;
 }
 
-/// What every collective with buffers does: checks its arguments, erases its types, and submits it.
+/// The body of every collective with buffers: checks the arguments, erases their types into a
+/// `call`, and submits it.
 template <const collective& Collective, bool Irregular, bool PerThread, class Space,
           class... Transports, class In, class Out, class Initial, class... Arguments>
 auto make_call(communicator<Space, Transports...>& comm, In&& in, Out&& out, call_shape shape,
                const Initial& initial, const Arguments&... given) {
   using parsed = arguments<Collective, Irregular, Space, Arguments...>;
   using result = result_of_call<has_async<Arguments...>>;
-  // The buffers are judged first: a second one that is none would pass for a wrong option.
+  // Check the buffers first, or an invalid second buffer would be reported as a bad option.
   // NOLINTNEXTLINE(bugprone-branch-clone)
   if constexpr (!check_buffer_types<Space, input_type<In, Out>, Out>()) {
     return result();
@@ -115,9 +117,7 @@ auto make_call(communicator<Space, Transports...>& comm, In&& in, Out&& out, cal
                      reinterpret_cast<std::byte*>(output.data())};
     bind_reduction<Collective, decltype(reduction), Space, Transports...>(*made);
     parsed::template apply<PerThread>(*made, rank, given...);
-    if constexpr (Collective.pattern.has_init) {
-      made->signature.root = sign_init(initial);
-    }
+    if constexpr (Collective.pattern.has_init) made->signature.root = sign_init(initial);
 
     if (Collective.pattern.folds && !std::same_as<value, carried>) {
       made->shape.element_bytes = sizeof(value);
@@ -135,14 +135,14 @@ auto make_call(communicator<Space, Transports...>& comm, In&& in, Out&& out, cal
       return submit<parsed::is_async>(rank, made, reduction, owned.owner());
     } else {
       const auto own = parsed::hooks_of(given...);
-      using whole = hooked_call<Space, decltype(reduction), value, carried, decltype(own.before),
-                                decltype(own.after)>;
-      rank.prepare(*made);  // with the caller's buffers
-      if constexpr (whole::narrows) narrow_call(*made, element_code_of<carried>(), state);
+      using hooked = hooked_call<Space, decltype(reduction), value, carried, decltype(own.before),
+                                 decltype(own.after)>;
+      rank.prepare(*made);  // checks the caller's buffers, before they are redirected
+      if constexpr (hooked::narrows) narrow_call(*made, element_code_of<carried>(), state);
       made->shape = reduction_shape::of<decltype(reduction)>();
-      made->passes = whole::template passes_for<Collective.work == island_work::uniform>();
-      redirect(*made, state, whole::effects);
-      return submit<parsed::is_async>(rank, made, whole{reduction, own, rank.size()},
+      made->passes = hooked::template passes_for<Collective.work == island_work::uniform>();
+      redirect(*made, state, hooked::effects);
+      return submit<parsed::is_async>(rank, made, hooked{reduction, own, rank.size()},
                                       owned.owner());
     }
   }

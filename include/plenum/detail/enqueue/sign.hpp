@@ -12,11 +12,12 @@
 #include <string>
 #include <type_traits>
 
-// What the types of a call put into its signature.
+// Puts a call's element type, operation and initial value into its signature.
 
 namespace plenum::detail {
 
-/// Built-in types go by their codes, since several may stand for one.
+/// The name of a user's type. A built-in type is identified by its code instead, because several
+/// C++ types may share one code.
 template <class T, bool IsUsers>
 std::string name_if_users() {
   if constexpr (IsUsers) {
@@ -34,8 +35,8 @@ std::uint32_t user_types_digest() {
   return number;
 }
 
-/// Fills in the part of a signature that follows from the element type and the operation. An
-/// operation that wraps another, for elements that wrap a `value`, goes by theirs.
+/// Fills in the part of a signature that follows from the element type and the operation. If `op`
+/// wraps another operation, as in a call on a range, the wrapped operation and `T::value` are used.
 template <class T, class Op = sum_op>
 void sign_types(signature& call, const Op& op = {}) {
   if constexpr (requires { op.plenum_wrapped(); }) {
@@ -56,7 +57,7 @@ void sign_types(signature& call, const Op& op = {}) {
   call.element_bytes = sizeof(T);
 }
 
-/// What the ranks compare of an initial value. It is never 0, which stands for none.
+/// The digest by which ranks compare an initial value. It is never 0, which means no value.
 template <class T>
 std::int32_t sign_init(const T& init) {
   return static_cast<std::int32_t>(value_digest(init) % INT32_MAX) + 1;

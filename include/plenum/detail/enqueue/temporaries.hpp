@@ -16,20 +16,20 @@
 
 namespace plenum::detail {
 
-/// Stands for the input of a call that is in place.
+/// Passed as the input of an in-place call.
 struct same_as_output {};
 
 template <class In, class Out>
 using input_type = std::conditional_t<std::is_same_v<In, same_as_output>, Out, In>;
 
-/// Takes over the buffers that are passed as temporaries to a call which runs later, in a group or
+/// Keeps buffers alive that were passed as temporaries to a call that runs later, in a group or
 /// with `async`.
 class temporaries {
  public:
   explicit temporaries(bool is_async) noexcept : is_async_(is_async) {}
 
-  /// The elements of `buffer`, which last at least as long as `owner()` if they were to end with
-  /// the caller's statement.
+  /// The elements of `buffer`. If they would be destroyed at the end of the caller's statement,
+  /// they are moved or copied into `owner()` first.
   template <class Buffer>
   std::span<buffer_element_t<Buffer>> elements_of(Buffer&& buffer) {
     if constexpr (!std::is_lvalue_reference_v<Buffer>) {
@@ -40,7 +40,7 @@ class temporaries {
     return {data_of(buffer), static_cast<std::size_t>(std::size(buffer))};
   }
 
-  /// The same for the input and the output of a call.
+  /// The elements of a call's input and output, as a pair.
   template <class In, class Out>
   auto elements_of(In&& in, Out&& out) {
     if constexpr (std::is_same_v<In, same_as_output>) {
@@ -54,13 +54,13 @@ class temporaries {
   const std::shared_ptr<const void>& owner() const noexcept { return owner_; }
 
  private:
-  /// Its elements end with the statement, although it looks like a span.
+  /// An `initializer_list` looks like a span, but its elements die with the caller's statement.
   template <class Buffer>
   static constexpr bool is_list =
       std::is_same_v<std::remove_const_t<Buffer>,
                      std::initializer_list<std::remove_const_t<buffer_element_t<Buffer>>>>;
 
-  /// A span has no destructor, and its elements lie outside it.
+  /// False only for a view: a type with a trivial destructor whose elements lie outside the object.
   template <class Buffer>
   static bool may_own_elements(Buffer& buffer) {
     return !std::is_trivially_destructible_v<Buffer> || is_list<Buffer> ||

@@ -18,12 +18,13 @@
 #include <type_traits>
 #include <typeinfo>
 
-// What tells a user's types and functors apart, in a way that other processes can compare.
+// Identifies a user's types and functors in a way that other processes can compare.
 
 namespace plenum::detail {
 
-/// A type's name from its mangled one, which the C++ ABI makes the same under all compilers. The
-/// inline namespaces of libraries are left out: Thrust's names the GPU architectures of a file.
+/// Demangles a type's name, which the C++ ABI makes the same under all compilers. Libraries' inline
+/// namespaces are removed, because Thrust's depends on the GPU architectures that a file is built
+/// for.
 [[gnu::cold]] inline std::string portable_name(const char* mangled) {
   const std::unique_ptr<char, void (*)(void*)> demangled(
       abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), std::free);
@@ -42,8 +43,8 @@ namespace plenum::detail {
   return name;
 }
 
-/// Differs for any two types of a program, lambdas included. Compilers number lambdas each in its
-/// own way, so only named types have the same in all.
+/// A name that differs for any two types of a program, lambdas included. Only named types get the
+/// same name under all compilers, since each compiler numbers lambdas in its own way.
 template <class T>
 [[gnu::cold]] std::string type_name() {
   using tag = std::type_identity<T>;
@@ -59,7 +60,7 @@ template <class T>
 #endif
   name = name.substr(name.find('<') + 1, name.rfind('>') - name.find('<') - 1);
 #if defined(__clang__)
-  // clang calls the first lambda of every file `$_0`, but tells its place here.
+  // clang names the first lambda of every file `$_0`, so add the lambda's source location.
   const std::string_view pretty = __PRETTY_FUNCTION__;
   if (name.find("$_") != std::string::npos) {
     const std::string_view place = pretty.substr(pretty.find_last_of("/ ") + 1);
@@ -69,7 +70,7 @@ template <class T>
   return name;
 }
 
-/// A function's library, and its offset there. Its address differs from process to process.
+/// Identifies a function by its library and offset, since addresses differ between processes.
 inline std::uint64_t function_identity(std::uintptr_t address) {
   const auto visit = [](dl_phdr_info* library, std::size_t /*size*/, void* data) {
     auto& subject = *static_cast<std::uint64_t*>(data);
@@ -88,6 +89,7 @@ inline std::uint64_t function_identity(std::uintptr_t address) {
   return subject;
 }
 
+/// Identifies the target of a `std::function`. A function pointer must be one of `Pointers`.
 template <class... Pointers, class Function>
 std::uint64_t held_function_identity(const Function& held) {
   std::uint64_t found = 0;
@@ -104,7 +106,7 @@ std::uint64_t held_function_identity(const Function& held) {
                          ", which the ranks cannot compare; pass the function itself");
 }
 
-/// What tells `op`, an operation on elements of `T`, from other values of its type.
+/// Distinguishes `op`, an operation on elements of `T`, from other values of the same type.
 template <class T, class Op>
 std::uint64_t value_identity(const Op& op) {
   if constexpr (std::is_function_v<Op>) {

@@ -12,7 +12,7 @@
 
 namespace plenum::detail {
 
-/// What a caller has said of a call's shape, in elements.
+/// The root, counts and buffer sizes that the caller has passed. Sizes are in elements.
 struct call_shape {
   int root = 0;
   call_site site = {};
@@ -24,7 +24,7 @@ struct call_shape {
   std::size_t alignment = 1;
 };
 
-/// Where the blocks of a `_v` call's buffers start. A list is empty if they lie one after another.
+/// Where the blocks in a `_v` call's buffers start. An empty list means that they are contiguous.
 struct block_starts {
   std::span<const std::size_t> input;
   std::span<const std::size_t> output;
@@ -38,17 +38,16 @@ struct block_starts {
 PLENUM_DECL void check_address(std::string_view role, const void* data, std::size_t count,
                                std::size_t size, std::size_t alignment);
 
-/// Notes the root and the buffers' sizes in `request`, and checks all that does not depend on
-/// blocks.
-PLENUM_DECL void check_buffers(call& request, const call_shape& given, int ranks);
+/// Checks the root, the buffers' addresses and the algorithm, and stores the root and the sizes.
+PLENUM_DECL void check_buffers(call& call, const call_shape& given, int ranks);
 
-/// Checks and completes a call whose blocks have one length.
-PLENUM_DECL void validate_regular(call& request, const call_shape& given, int rank, int ranks);
+/// Checks and completes a call whose blocks all have the same length.
+PLENUM_DECL void validate_regular(call& call, const call_shape& given, int rank, int ranks);
 
 /// Checks and completes a `_v` call.
-PLENUM_DECL void validate_v(call& request, const call_shape& given, rank_state& self);
+PLENUM_DECL void validate_v(call& call, const call_shape& given, rank_state& self);
 
-/// Checks and completes a message whose signature is known.
+/// Checks and completes a send or a receive. Its signature must already be filled in.
 PLENUM_DECL void validate_message(call& message, const void* data, std::size_t alignment, int peer,
                                   bool sends, int ranks);
 

@@ -39,7 +39,7 @@ inline void check_rank(std::string_view role, int rank, int ranks) {
   }
 }
 
-/// Whether a collective has that schedule between islands.
+/// Whether the collective supports the algorithm between islands that the caller has asked for.
 inline bool has_schedule(const signature& what) {
   const pattern& kind = what.pattern();
   const algorithm asked = what.algorithm;
@@ -51,16 +51,16 @@ inline bool has_schedule(const signature& what) {
   return !kind.to_root || asked != algorithm::recursive_doubling;
 }
 
-inline void check_algorithm(const call& request) {
-  const signature& what = request.signature;
+inline void check_algorithm(const call& call) {
+  const signature& what = call.signature;
   const pattern& kind = what.pattern();
   const std::string_view asked = plenum::to_string(what.algorithm);
-  if (what.algorithm == algorithm::packets && !unit_shape::of(request.part_bytes()).fits()) {
+  if (what.algorithm == algorithm::packets && !unit_shape::of(call.part_bytes()).fits()) {
     throw_invalid_argument("algorithm::packets cannot carry elements of ", what.element_bytes,
                            " bytes; leave the choice to plenum");
   }
   if (!schedule::is_kind(what.algorithm)) return;
-  if (request.is_message() || !has_schedule(what)) {
+  if (call.is_message() || !has_schedule(what)) {
     throw_invalid_argument("algorithm::", asked, " does not apply to ", name_collective(what),
                            "; leave the choice to plenum");
   }
@@ -74,64 +74,63 @@ inline void check_algorithm(const call& request) {
           : " reorders its operands; wrap the functor in commutative() if that is safe");
 }
 
-void check_buffers(call& request, const call_shape& given, int ranks) {
-  signature& what = request.signature;
+void check_buffers(call& call, const call_shape& given, int ranks) {
+  signature& what = call.signature;
   if (what.pattern().has_root()) {
     check_rank("root", given.root, ranks);
     what.root = given.root;
   }
-  check_address("input", request.buffers.input, given.input, what.element_bytes, given.alignment);
-  check_address("output", request.buffers.output, given.output, what.element_bytes,
-                given.alignment);
-  request.input_bytes = given.input * what.element_bytes;
-  request.output_bytes = given.output * what.element_bytes;
-  if (what.algorithm != algorithm::automatic) check_algorithm(request);
+  check_address("input", call.buffers.input, given.input, what.element_bytes, given.alignment);
+  check_address("output", call.buffers.output, given.output, what.element_bytes, given.alignment);
+  call.input_bytes = given.input * what.element_bytes;
+  call.output_bytes = given.output * what.element_bytes;
+  if (what.algorithm != algorithm::automatic) check_algorithm(call);
 }
 
-/// The buffers may share only the rank's own block, unless the call accepts any overlap.
-inline void check_overlap(call& request, const call_extents& flow, int rank) {
-  const auto [input, output] = request.buffers;
+/// Input and output may overlap only as an in-place call does, in the rank's own block. A call that
+/// accepts any overlap is marked to read a copy of its input instead.
+inline void check_overlap(call& call, const call_extents& flow, int rank) {
+  const auto [input, output] = call.buffers;
   const pattern& kind = flow.pattern();
   if (!flow.has_input(rank) || !flow.has_output(rank) ||
-      !overlap(input, request.input_bytes, output, request.output_bytes)) {
+      !overlap(input, call.input_bytes, output, call.output_bytes)) {
     return;
   }
-  const std::size_t given = flow.sent(rank, rank).offset * request.part_bytes();
-  const std::size_t taken = flow.received(rank, rank).offset * request.part_bytes();
-  const bool has_layout = !kind.splits_input || !kind.splits_output;
-  if (has_layout && input + given == output + taken) {
+  const std::size_t sent_at = flow.sent(rank, rank).offset * call.part_bytes();
+  const std::size_t received_at = flow.received(rank, rank).offset * call.part_bytes();
+  const bool allows_in_place = !kind.splits_input || !kind.splits_output;
+  if (allows_in_place && input + sent_at == output + received_at) {
     // With offsets, the blocks for other ranks may reach into this rank's own.
-    for (int peer = 0; request.signature.irregular && kind.folds && peer < flow.ranks(); ++peer) {
+    for (int peer = 0; call.signature.irregular && kind.folds && peer < flow.ranks(); ++peer) {
       const segment block = flow.sent(rank, peer);
-      request.needs_input_copy |=
-          peer != rank &&
-          overlap(input + block.offset * request.part_bytes(), block.length * request.part_bytes(),
-                  output, request.output_bytes);
+      call.needs_input_copy |=
+          peer != rank && overlap(input + block.offset * call.part_bytes(),
+                                  block.length * call.part_bytes(), output, call.output_bytes);
     }
     return;
   }
-  if (request.accepts_overlap) {
-    request.needs_input_copy = true;
+  if (call.accepts_overlap) {
+    call.needs_input_copy = true;
     return;
   }
-  const std::string way_out =
+  const std::string advice =
       kind.has_blocks() ? concat("this rank's block, at element ",
-                                 (given + taken) / request.signature.element_bytes, " of the ",
+                                 (sent_at + received_at) / call.signature.element_bytes, " of the ",
                                  kind.splits_input ? "input" : "output", ", or ")
                         : "one buffer, or ";
-  throw_invalid_argument("the input and output of ", name_collective(request.signature),
-                         " overlap; pass ", has_layout ? way_out : "", "two that lie apart");
+  throw_invalid_argument("the input and output of ", name_collective(call.signature),
+                         " overlap; pass ", allows_in_place ? advice : "", "two that lie apart");
 }
 
-void validate_regular(call& request, const call_shape& given, int rank, int ranks) {
-  check_buffers(request, given, ranks);
-  signature& what = request.signature;
-  const call_extents ends(what, ranks, 0);
-  const auto inputs = static_cast<std::size_t>(ends.input_blocks());
-  const auto outputs = static_cast<std::size_t>(ends.output_blocks());
-  what.count = ends.has_input(rank) ? given.input / inputs : given.output / outputs;
-  if ((ends.has_input(rank) && given.input != what.count * inputs) ||
-      (ends.has_output(rank) && given.output != what.count * outputs)) {
+void validate_regular(call& call, const call_shape& given, int rank, int ranks) {
+  check_buffers(call, given, ranks);
+  signature& what = call.signature;
+  const call_extents flow(what, ranks, 0);
+  const auto inputs = static_cast<std::size_t>(flow.input_blocks());
+  const auto outputs = static_cast<std::size_t>(flow.output_blocks());
+  what.count = flow.has_input(rank) ? given.input / inputs : given.output / outputs;
+  if ((flow.has_input(rank) && given.input != what.count * inputs) ||
+      (flow.has_output(rank) && given.output != what.count * outputs)) {
     const auto blocks = [](std::size_t count) {
       return concat(count, count == 1 ? " block" : " blocks");
     };
@@ -142,8 +141,8 @@ void validate_regular(call& request, const call_shape& given, int rank, int rank
                                     : "buffers of one length",
         ", but the input has ", given.input, " elements and the output ", given.output);
   }
-  request.used_input_bytes = ends.has_input(rank) ? request.input_bytes : 0;
-  check_overlap(request, {what, ranks, request.parts()}, rank);
+  call.used_input_bytes = flow.has_input(rank) ? call.input_bytes : 0;
+  check_overlap(call, {what, ranks, call.parts()}, rank);
 }
 
 /// The blocks of one buffer of a `_v` call.
@@ -153,7 +152,7 @@ struct block_list {
   std::span<const std::size_t> counts;
   std::span<const std::size_t> starts;
 
-  /// Sets `side` of every route, in parts of an element.
+  /// Checks the blocks, and sets `side` of each peer's extents. An element has `parts` parts.
   void lay_out(std::span<peer_extents> extents, segment peer_extents::* side,
                std::size_t parts) const {
     if (counts.size() != extents.size() || (!starts.empty() && starts.size() != extents.size())) {
@@ -204,12 +203,12 @@ block_starts block_starts::of(const signature& what, const offsets* given, int r
                          " takes two lists of offsets: offsets{of_input, of_output}");
 }
 
-void validate_v(call& request, const call_shape& given, rank_state& self) {
+void validate_v(call& call, const call_shape& given, rank_state& self) {
   const int rank = self.rank();
-  check_buffers(request, given, self.size());
-  signature& what = request.signature;
+  check_buffers(call, given, self.size());
+  signature& what = call.signature;
   const pattern& kind = what.pattern();
-  const std::size_t parts = what.element_bytes / request.part_bytes();
+  const std::size_t parts = what.element_bytes / call.part_bytes();
   const std::span extents = self.extents();
   const call_extents flow(what, self.size(), 0, extents.data(), 0);
   for (int peer = 0; peer_extents& next : extents) {
@@ -235,13 +234,14 @@ void validate_v(call& request, const call_shape& given, rank_state& self) {
   }
   for (const peer_extents& next : extents) {
     if (next.given.length == 0) continue;
-    request.used_input_bytes = std::max(
-        request.used_input_bytes, (next.given.offset + next.given.length) * request.part_bytes());
+    call.used_input_bytes = std::max(call.used_input_bytes,
+                                     (next.given.offset + next.given.length) * call.part_bytes());
   }
-  check_overlap(request, flow, rank);
-  request.extents = extents.data();
+  check_overlap(call, flow, rank);
+  call.extents = extents.data();
 
-  // Between islands these pass through third ranks, which must have the same counts.
+  // Between islands the blocks of `all_gather_v` and `reduce_scatter_v` are forwarded by third
+  // ranks, so all ranks must agree on all counts.
   const bool all_know_all = kind.splits_input != kind.splits_output && !kind.has_root();
   if (all_know_all && !self.peers().one_island()) {
     const std::span counts = kind.splits_input ? given.send_counts : given.receive_counts;
@@ -280,12 +280,12 @@ bool conflict(const call& a, const call& b) {
     return std::pair(bytes(passed.input, scale * one.input_bytes),
                      bytes(passed.output, scale * one.output_bytes));
   };
-  const auto meet = [](bytes x, bytes y) {
+  const auto overlaps = [](bytes x, bytes y) {
     return overlap(x.data(), x.size(), y.data(), y.size());
   };
   const auto [a_reads, a_writes] = footprint(a);
   const auto [b_reads, b_writes] = footprint(b);
-  return meet(a_writes, b_reads) || meet(b_writes, a_reads) || meet(a_writes, b_writes);
+  return overlaps(a_writes, b_reads) || overlaps(b_writes, a_reads) || overlaps(a_writes, b_writes);
 }
 
 }  // namespace plenum::detail

@@ -10,8 +10,8 @@
 #include <type_traits>
 #include <utility>
 
-// A digest of an element that is equal wherever the value is. Its bytes alone will not do, since
-// padding holds whatever was there before.
+// A digest of a value that is equal on all ranks if the value is. Hashing the raw bytes would not
+// work, since padding is indeterminate.
 
 namespace plenum::detail {
 
@@ -43,13 +43,13 @@ struct member_copier {
       constexpr bool is_x87 = std::is_floating_point_v<T> && std::numeric_limits<T>::digits == 64;
       std::memcpy(to + at, static_cast<const void*>(&member), is_x87 ? 10 : sizeof(T));
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
-      // A bit-field arrives as a temporary, so its place is unknown.
+      // A bit-field arrives as a temporary with no known offset, so mix it into the first byte.
       *to = static_cast<std::byte>(31 * static_cast<std::uint64_t>(*to) +
                                    digest({reinterpret_cast<const char*>(&member), sizeof(T)}));
     }
   }
 
-  // The arguments are those of `printf`. A member comes last, or else a pointer to it.
+  // `__builtin_dump_struct` calls this like `printf`, with a member or a pointer to it last.
   template <class Member>
   void operator()(const char* /*format*/, const char* /*indent*/, const char* /*type*/,
                   const char* /*name*/, Member&& member) const {
@@ -86,7 +86,7 @@ void copy_without_padding(std::byte* to, const T& value) {
 
 template <class T>
 std::uint64_t value_digest(const T& value) {
-  // The bytes of an absent alternative are as arbitrary as padding.
+  // The unused bytes of an `optional` or a `variant` are indeterminate, like padding.
   if constexpr (requires(T& other) { other.has_value(), other.reset(), *other; }) {
     return value.has_value() ? value_digest(*value) + 1 : 0;
   } else if constexpr (requires { value.valueless_by_exception(); }) {

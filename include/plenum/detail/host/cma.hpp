@@ -22,11 +22,12 @@
 
 namespace plenum::detail {
 
-/// Has the kernel copy out of a peer's private memory, which saves the copy into a scratch area.
-/// That takes a debugger's rights, so many systems refuse it. It never writes to a peer.
+/// Reads a peer's private memory by cross-memory attach (CMA, `process_vm_readv`), which saves the
+/// copy into a staging buffer. It needs ptrace permission, which many systems deny. It never writes
+/// to a peer.
 class cma_reader {
  public:
-  /// The island's `ranks` try it, and agree on whether it works.
+  /// All ranks of the island construct it together, try a read, and agree on whether CMA works.
   cma_reader(island& members, rendezvous& ranks)
       : island_(members), peers_(ranks.all_gather(process{token_, &token_, getpid()})) {
     // A seccomp filter could kill the process for trying.
@@ -44,25 +45,25 @@ class cma_reader {
   cma_reader& operator=(const cma_reader&) = delete;
   ~cma_reader() = default;
 
-  /// A shorter block is sooner copied twice than fetched by a system call.
+  /// Whether to use CMA for a block. Below 64 KiB, two copies are faster than a system call.
   bool suits(std::size_t block_bytes) const noexcept {
     return works_ && block_bytes >= 64 * kibibyte;
   }
 
-  /// Whether peers can read this rank's memory at `data`. What a driver has mapped, they may not.
+  /// Whether CMA can read this rank's memory at `data`. It may not if a driver has mapped it.
   bool reaches(const std::byte* data) const noexcept {
     std::byte first{};
     return read(island_.island_rank(), &first, data, 1) == 0;
   }
 
-  /// Copies from an address of the peer's. Throws the communicator's failure.
+  /// Copies from an address in the peer's process. Throws if the communicator fails.
   void fetch(int island_rank, std::byte* to, const std::byte* from, std::size_t bytes) const {
-    constexpr std::size_t stint = 16 * mebibyte;
-    for (std::size_t at = 0; at < bytes; at += stint) {
-      const std::size_t length = lesser(stint, bytes - at);
+    constexpr std::size_t chunk_bytes = 16 * mebibyte;
+    for (std::size_t at = 0; at < bytes; at += chunk_bytes) {
+      const std::size_t length = lesser(chunk_bytes, bytes - at);
       const traced step(island_.error_state().timeline(), activity::copy, length);
-      if (const int refusal = read(island_rank, to + at, from + at, length))
-        report(island_rank, refusal);
+      if (const int error_number = read(island_rank, to + at, from + at, length))
+        fail_communicator(island_rank, error_number);
       // A peer that has failed may have put its memory to another use.
       island_.error_state().throw_if_failed();
       island_.backoff_wait().show_progress();
@@ -70,7 +71,8 @@ class cma_reader {
   }
 
  private:
-  /// Its id may be of another namespace, or have been given out again, so each read checks a token.
+  /// A pid may belong to another namespace or have been reused, so each read also fetches a random
+  /// token from the peer and checks it.
   struct process {
     std::uint64_t token;
     const std::uint64_t* token_address;
@@ -88,18 +90,18 @@ class cma_reader {
     const ssize_t copied = process_vm_readv(peer.id, local, 2, remote, 2, 0);
     if (copied < 0) return errno;
     if (token != peer.token) return ESRCH;
-    // Below 2 GiB it stops short only at a page that it cannot copy.
+    // Below 2 GiB, a short read means that a page could not be copied.
     return static_cast<std::size_t>(copied) == sizeof(token) + bytes ? 0 : EFAULT;
   }
 
-  /// Most likely the peer has died or failed, which is known in a moment and is the better report.
-  [[gnu::cold]] void report(int island_rank, int refusal) const {
+  /// The peer has most likely died or failed, so wait briefly for that more useful error.
+  [[gnu::cold]] void fail_communicator(int island_rank, int error_number) const {
     error_state& state = island_.error_state();
     nap_until(after(std::chrono::seconds(2)), [&] { return state.failed(); });
     const int peer = island_.peer_table().member(island_rank);
     state.fail({errc::system,
                 concat("rank ", island_.peer_table().rank(), " cannot read the memory of rank ",
-                       peer, " (", std::system_category().message(refusal),
+                       peer, " (", std::system_category().message(error_number),
                        "); with options.peer_access off it does not try"),
                 {peer}});
   }

@@ -19,14 +19,15 @@
 
 namespace plenum::detail {
 
-/// Enqueues one call's copies, folds and exchanges on a stream.
+/// The `executor` of a device rank. It enqueues one call's copies, folds and exchanges on a stream;
+/// the proxy thread does the network transfers.
 class stream_executor final : public executor {
  public:
   static auto copier() { return kernel(&copy_kernel<proxy::order>); }
 
-  stream_executor(rank_state& rank, const call& request, const proxy& network, cudaStream_t stream)
+  stream_executor(rank_state& rank, const call& call, const proxy& network, cudaStream_t stream)
       : rank_(rank),
-        request_(request),
+        call_(call),
         proxy_(network),
         stream_(stream),
         abort_flags_{rank.error_state().status_block().abort_flags(), 1 + rank.island_size()} {
@@ -35,7 +36,7 @@ class stream_executor final : public executor {
     barrier_.stream = stream;
     entry_points<device_space>::bind<island_work::none, idle_reduction>(barrier_);
     rank.local().prepare(barrier_);
-    barrier_.may_start_early = false;  // it may follow a stream's wait, which is no kernel
+    barrier_.may_start_early = false;  // it may follow a stream wait rather than a kernel
   }
 
   std::size_t launches() const noexcept { return launches_; }
@@ -46,8 +47,8 @@ class stream_executor final : public executor {
 
   void fold(const fold_job& job) override {
     if (job.count == 0) return;
-    request_.kernels->fold.launch(next_launch(ceil_div(job.count, guarded_threads)), abort_flags_,
-                                  job, {request_.reduction});
+    call_.kernels->fold.launch(next_launch(ceil_div(job.count, guarded_threads)), abort_flags_, job,
+                               {call_.reduction});
   }
 
   void meet_island() override {
@@ -71,31 +72,32 @@ class stream_executor final : public executor {
   }
 
  private:
-  // Enough to fill PCIe, and few enough that their looks at the alarms do not add up.
+  // Enough blocks to saturate PCIe, and few enough that polling the abort flags stays cheap.
   static constexpr std::size_t most_blocks = 64;
 
+  /// Pipelines the pieces of an exchange through the proxy's slots.
   void run(const exchange_job& job, bounce_buffer::step bounce_step) {
     const std::size_t pieces = job.pieces(proxy_.slot_bytes());
     for (std::size_t index = 0; index < pieces + proxy::slots; ++index) {
-      if (index >= proxy::slots) take_delivery(job, index - proxy::slots);
-      if (index < pieces) place_order(job, index, index + 1 == pieces, bounce_step);
+      if (index >= proxy::slots) complete_piece(job, index - proxy::slots);
+      if (index < pieces) submit_piece(job, index, index + 1 == pieces, bounce_step);
     }
   }
 
-  void place_order(const exchange_job& job, std::size_t index, bool is_last,
-                   bounce_buffer::step bounce_step) {
+  void submit_piece(const exchange_job& job, std::size_t index, bool is_last,
+                    bounce_buffer::step bounce_step) {
     const std::size_t slot = index % proxy::slots;
     const exchange_job::piece part = job.piece_at(index, proxy_.slot_bytes());
     proxy::fifo_slot& fifo_slot = proxy_.slot_of(slot);
-    message_labels marks = job.message_labels;
-    marks.continues = index != 0;
+    message_labels labels = job.message_labels;
+    labels.continues = index != 0;
     copy(proxy_.outbound(slot), job.data + lesser(part.offset, job.send_bytes), part.send_bytes,
          &fifo_slot.placed,
-         {part, request_.signature, marks, bounce_step, std::exchange(is_first_, false), is_last});
+         {part, call_.signature, labels, bounce_step, std::exchange(is_first_, false), is_last});
     stream_memops(stream_).write(fifo_slot.doorbell, 1).enqueue();
   }
 
-  void take_delivery(const exchange_job& job, std::size_t index) {
+  void complete_piece(const exchange_job& job, std::size_t index) {
     const std::size_t slot = index % proxy::slots;
     const exchange_job::piece part = job.piece_at(index, proxy_.slot_bytes());
     proxy::fifo_slot& fifo_slot = proxy_.slot_of(slot);
@@ -105,26 +107,26 @@ class stream_executor final : public executor {
     copy(job.into + part.offset, proxy_.inbound(slot), part.receive_bytes);
   }
 
-  /// The same kernel writes `order` to `place`, if there is one.
-  void copy(std::byte* to, const std::byte* from, std::size_t bytes, proxy::order* place,
+  /// Copies the bytes. The same kernel writes the work request to a non-null `destination`.
+  void copy(std::byte* to, const std::byte* from, std::size_t bytes, proxy::order* destination,
             const proxy::order& order) {
     copier().launch(next_launch(ceil_div(bytes, 16 * kibibyte)), abort_flags_, to, from, bytes,
-                    place, order);
+                    destination, order);
   }
 
   launch_config next_launch(std::size_t wanted_blocks) {
     ++launches_;
-    return {pass_blocks(request_, lesser(wanted_blocks, most_blocks)), guarded_threads, stream_};
+    return {pass_blocks(call_, lesser(wanted_blocks, most_blocks)), guarded_threads, stream_};
   }
 
   rank_state& rank_;
-  const call& request_;
+  const call& call_;
   const proxy& proxy_;
   cudaStream_t stream_;
   idle_reduction nothing_{};
-  call barrier_;
+  detail::call barrier_;
   abort_flag_view abort_flags_;
-  bool is_first_ = !request_.is_message();
+  bool is_first_ = !call_.is_message();
   std::size_t launches_ = 0;
 };
 

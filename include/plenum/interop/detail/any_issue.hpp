@@ -16,12 +16,11 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 
 namespace plenum::detail {
 
-/// The elements that a buffer must have, or more than any has.
+/// The number of elements that a buffer must have, or `SIZE_MAX` on overflow.
 inline std::size_t extent_of(const any_buffer& buffer, int blocks,
                              std::span<const std::size_t> starts) {
   std::size_t most = 0;
@@ -37,40 +36,40 @@ inline std::size_t extent_of(const any_buffer& buffer, int blocks,
   return most;
 }
 
-/// What `issue` does for a typed call, for an `any_call`.
+/// Turns an `any_call` into a `call` and submits it, as `make_call` does for typed arguments.
 template <class Space, class... Transports>
 class any_issue {
  public:
-  any_issue(communicator<Space, Transports...>& comm, const any_call& request)
+  any_issue(communicator<Space, Transports...>& comm, const any_call& args)
       : rank_(access::handle(comm)),
         state_(*rank_.state()),
-        request_(request),
-        element_(any_element::of(request.type)) {}
+        args_(args),
+        element_(any_element::of(args.type)) {}
 
-  /// A collective that is checked, and ready for `submit`.
+  /// Builds and checks a collective, ready for `submit`.
   call collective(any_reduction& reduction) const {
-    const any_buffer in = request_.input.value_or(any_buffer());
-    const any_buffer out = request_.output.value_or(any_buffer());
-    call made = begin();
+    const any_buffer in = args_.input.value_or(any_buffer());
+    const any_buffer out = args_.output.value_or(any_buffer());
+    call made = common_part();
     signature& what = made.signature;
     what.irregular = in.counts != nullptr || out.counts != nullptr;
-    what.reproducible = request_.options.reproducible && what.pattern().folds;
-    what.root = what.pattern().has_root() ? request_.root : 0;
+    what.reproducible = args_.options.reproducible && what.pattern().folds;
+    what.root = what.pattern().has_root() ? args_.root : 0;
     made.buffers = {static_cast<const std::byte*>(in.data),
                     static_cast<std::byte*>(const_cast<void*>(out.data))};
-    reduction.bind<Space, Transports...>(made, request_);
+    reduction.bind<Space, Transports...>(made, args_);
 
-    call_shape shape{.root = request_.root, .alignment = element_.alignment};
+    call_shape shape{.root = args_.root, .alignment = element_.alignment};
     if (in.counts != nullptr) shape.send_counts = in.counts->get();
     if (out.counts != nullptr) shape.receive_counts = out.counts->get();
-    if (what.irregular && request_.options.offsets) shape.offsets = &*request_.options.offsets;
+    if (what.irregular && args_.options.offsets) shape.offsets = &*args_.options.offsets;
     const block_starts starts = block_starts::of(what, shape.offsets, rank_.size());
-    const call_extents ends(what, rank_.size(), 0);
-    if (ends.has_input(rank_.rank())) {
-      shape.input = extent_of(in, ends.input_blocks(), starts.input);
+    const call_extents flow(what, rank_.size(), 0);
+    if (flow.has_input(rank_.rank())) {
+      shape.input = extent_of(in, flow.input_blocks(), starts.input);
     }
-    if (ends.has_output(rank_.rank())) {
-      shape.output = extent_of(out, ends.output_blocks(), starts.output);
+    if (flow.has_output(rank_.rank())) {
+      shape.output = extent_of(out, flow.output_blocks(), starts.output);
     }
     what.irregular ? validate_v(made, shape, state_)
                    : validate_regular(made, shape, rank_.rank(), rank_.size());
@@ -78,34 +77,34 @@ class any_issue {
   }
 
   stats run() const {
-    if (request_.collective.work == island_work::message) return run_messages();
+    if (args_.collective.work == island_work::message) return run_messages();
     any_reduction reduction;
     call made[] = {collective(reduction)};
     return submit<false>(rank_, made, reduction);
   }
 
  private:
-  call begin() const {
+  call common_part() const {
     call made;
-    made.site = request_.stream.site;
-    made.accepts_overlap = request_.accepts_overlap;
-    made.collective = &request_.collective;
-    made.signature.collective = request_.collective.id();
-    made.signature.algorithm = request_.options.algorithm;
+    made.site = args_.stream.site;
+    made.accepts_overlap = args_.accepts_overlap;
+    made.collective = &args_.collective;
+    made.signature.collective = args_.collective.id();
+    made.signature.algorithm = args_.options.algorithm;
     element_.sign(made.signature);
     if constexpr (std::same_as<Space, device_space>) {
-      const int blocks = request_.options.max_blocks;
+      const int blocks = args_.options.max_blocks;
       if (blocks < 0)
         throw_invalid_argument("max_blocks is ", blocks, "; pass a positive limit, or 0 for none");
-      made.stream = request_.stream.handle;
+      made.stream = args_.stream.handle;
       made.signature.max_blocks = limit_blocks(blocks, rank_.max_blocks());
     }
     return made;
   }
 
   call message(const any_buffer& buffer, bool sends) const {
-    call made = begin();
-    made.signature.root = request_.options.tag;
+    call made = common_part();
+    made.signature.root = args_.options.tag;
     made.signature.count = buffer.count;
     entry_points<Space>::template bind<island_work::message, byte_copy>(made);
     validate_message(made, buffer.data, element_.alignment, buffer.peer, sends, rank_.size());
@@ -113,29 +112,29 @@ class any_issue {
   }
 
   stats run_messages() const {
-    if (request_.input && request_.output) {
-      call both[] = {message(*request_.input, true), message(*request_.output, false)};
+    if (args_.input && args_.output) {
+      call both[] = {message(*args_.input, true), message(*args_.output, false)};
       check_apart(both[0], both[1]);
       return submit<false>(rank_, both, byte_copy{});
     }
-    call one[] = {request_.input ? message(*request_.input, true)
-                                 : message(request_.output.value_or(any_buffer()), false)};
+    call one[] = {args_.input ? message(*args_.input, true)
+                              : message(args_.output.value_or(any_buffer()), false)};
     return submit<false>(rank_, one, byte_copy{});
   }
 
   const rank_handle& rank_;
   rank_state& state_;
-  const any_call& request_;
+  const any_call& args_;
   any_element element_;
 };
 
 template <class Comm>
-stats run_instantiated(Comm& comm, const any_call& request) {
-  if (request.collective.work != island_work::none) return any_issue(comm, request).run();
+stats run_instantiated(Comm& comm, const any_call& args) {
+  if (args.collective.work != island_work::none) return any_issue(comm, args).run();
   if constexpr (std::same_as<typename Comm::space_type, device_space>) {
-    return barrier(comm, request.stream.handle, request.stream.site);
+    return barrier(comm, args.stream.handle, args.stream.site);
   } else {
-    return barrier(comm, request.stream.site);
+    return barrier(comm, args.stream.site);
   }
 }
 

@@ -33,7 +33,7 @@
 
 namespace plenum::detail {
 
-/// The types that the values of `Code` stand for, in their order.
+/// Maps the values of the enumeration `Code`, in order, to types.
 template <class Code, class... Types>
 struct code_table {
   static constexpr int size = sizeof...(Types);
@@ -63,7 +63,7 @@ using any_operations = code_table<reduce_op, sum_op, product_op, minimum_op, max
 template <class T>
 concept complete = requires { sizeof(T); };
 
-/// What a call that only moves them needs to know of its elements.
+/// The code, size and alignment of an element type.
 struct any_element {
   element_code code = element_code::user;
   std::uint32_t bytes = 0;
@@ -89,7 +89,7 @@ struct any_element {
   }
 };
 
-/// Holds the reduction of a call, of whichever built-in kind.
+/// Storage for the reduction object of any built-in type and operation.
 class any_reduction {
  public:
   template <class Reduction>
@@ -98,25 +98,25 @@ class any_reduction {
     new (bytes_) Reduction(reduction);
   }
 
-  /// Gives `made` the entry points for `request`.
+  /// Stores the reduction that `args` asks for, and gives `made` its entry points.
   template <class Space, class... Transports>
-  void bind(call& made, const any_call& request) {
+  void bind(call& made, const any_call& args) {
     const auto bind_like = [&]<const collective & Like>() {
-      any_elements::visit(request.type, "data_type", [&]<class T, data_type Type>() {
-        any_operations::visit(request.op, "reduce_op", [&]<class Op, reduce_op Name>() {
+      any_elements::visit(args.type, "data_type", [&]<class T, data_type Type>() {
+        any_operations::visit(args.op, "reduce_op", [&]<class Op, reduce_op Name>() {
           made.signature.operation = Op::code;
           choose<Like, T, Op, PLENUM_INSTANTIATE_IF(Type, Name, Like.pattern.is_scan), Space,
-                 Transports...>(made, request.initial);
+                 Transports...>(made, args.initial);
         });
       });
     };
     // Collectives with the same kind of reduction share their entry points.
-    const pattern& kind = request.collective.pattern;
+    const pattern& kind = args.collective.pattern;
     if (!kind.folds)
       return bind_reduction<broadcast_collective, byte_copy, Space, Transports...>(made);
     if (kind.has_init) return bind_like.template operator()<exclusive_scan_collective>();
     if (kind.is_scan) return bind_like.template operator()<inclusive_scan_collective>();
-    if (request.collective.work == island_work::table)
+    if (args.collective.work == island_work::table)
       return bind_like.template operator()<reduce_collective>();
     bind_like.template operator()<all_reduce_collective>();
   }
@@ -126,29 +126,30 @@ class any_reduction {
             class... Transports>
   void choose(call& made, [[maybe_unused]] const void* initial) {
     if constexpr (!IsWanted) {
-      explain(made, "was left out; let PLENUM_INSTANTIATE_IF admit it");
+      throw_unavailable(made, "was left out; let PLENUM_INSTANTIATE_IF admit it");
     } else if constexpr (!complete<T>) {
-      explain(made, "was left out; include CUDA's header for it before <plenum/instantiate.hpp>");
+      throw_unavailable(
+          made, "was left out; include CUDA's header for it before <plenum/instantiate.hpp>");
     } else if constexpr (std::same_as<decltype(reduction_of<T>(Op())), no_reduction>) {
-      explain(made, "is not defined; pass an operation that fits the type");
+      throw_unavailable(made, "is not defined; pass an operation that fits the type");
     } else {
-      constexpr bool is_seeded = Like.pattern.has_init;
-      if (is_seeded && initial == nullptr)
+      constexpr bool needs_init = Like.pattern.has_init;
+      if (needs_init && initial == nullptr)
         throw_invalid_argument("exclusive_scan needs an initial value");
-      if constexpr (is_seeded) {
+      if constexpr (needs_init) {
         require_readable(initial, 1, "initial value", "pass a pointer to a host variable");
         made.signature.root = sign_init(load_as<T>(initial));
       }
-      const auto reduction = reduction_for<Like, T>(Op(), is_seeded ? load_as<T>(initial) : T());
+      const auto reduction = reduction_for<Like, T>(Op(), needs_init ? load_as<T>(initial) : T());
       hold(reduction);
       bind_reduction<Like, std::remove_const_t<decltype(reduction)>, Space, Transports...>(made);
     }
   }
 
-  [[noreturn]] static void explain(const call& made, const char* trouble) {
+  [[noreturn]] static void throw_unavailable(const call& made, const char* reason) {
     const signature& what = made.signature;
     throw_invalid_argument(made.collective->name, " of ", name_element(what), " under ",
-                           name_operation(what), " ", trouble);
+                           name_operation(what), " ", reason);
   }
 
   alignas(std::max_align_t) std::byte bytes_[48] = {};

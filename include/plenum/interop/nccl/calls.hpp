@@ -6,8 +6,8 @@
 #include <plenum/detail/util/readable.hpp>
 #include <plenum/interop/any_call.hpp>
 #include <plenum/interop/detail/any_issue.hpp>
+#include <plenum/interop/nccl/comm_state.hpp>
 #include <plenum/interop/nccl/group.hpp>
-#include <plenum/interop/nccl/member.hpp>
 #include <plenum/interop/nccl/scaling.hpp>
 
 #include <atomic>
@@ -20,7 +20,7 @@
 
 namespace plenum::detail::nccl {
 
-/// C lets a caller pass any `int` as an enumeration.
+/// Reads an enumeration as an `int`, because a C caller may pass any value.
 template <class Enum>
 int number_of(const Enum& value) noexcept {
   return load_as<int>(&value);
@@ -37,7 +37,7 @@ inline data_type type_of(const ncclDataType_t& type) {
   return types[number];
 }
 
-/// A collective or a message, as the program has passed it.
+/// The arguments of an NCCL collective or message.
 struct passed_call {
   const detail::collective& collective;
   const void* in;
@@ -47,7 +47,7 @@ struct passed_call {
   ncclComm_t comm;
   cudaStream_t stream;
   ncclRedOp_t op = ncclSum;
-  int other = 0;  ///< The root or the peer.
+  int root_or_peer = 0;
   bool sends = false;
 };
 
@@ -59,74 +59,76 @@ inline void log_call(const passed_call& passed, int rank) {
                                              passed.count, " x ", name_element(named)));
 }
 
-inline void reduce(const member::caller& user, communicator& comm, any_call request, int op) {
+inline void issue_reduction(const comm_state::call_guard& guard, communicator& comm, any_call args,
+                            int op) {
   using space = communicator::space_type;
   using enum reduce_op;
   constexpr reduce_op operations[] = {sum, product, maximum, minimum, mean};
   const bool is_built_in = op >= 0 && op < ncclNumOps;
-  const std::optional<factor> scale = is_built_in ? std::nullopt : user->factors.find(op);
+  const std::optional<factor> scale = is_built_in ? std::nullopt : guard->factors.find(op);
   if (!is_built_in && !scale) {
     throw_invalid_argument("operation ", op,
                            " is neither built in nor a live one of this communicator's");
   }
-  if (scale && type_of(scale->type) != request.type) {
+  if (scale && type_of(scale->type) != args.type) {
     throw_invalid_argument("operation ", op,
                            " was created for another type; create one for this call's");
   }
-  const bool divides = op == ncclAvg && request.type <= data_type::uint64;
-  if (is_built_in && !divides) request.op = operations[op];
+  const bool divides = op == ncclAvg && args.type <= data_type::uint64;
+  if (is_built_in && !divides) args.op = operations[op];
 
   any_reduction reduction;
-  call made[] = {any_issue(comm, request).collective(reduction)};
+  call made[] = {any_issue(comm, args).collective(reduction)};
   if (made->signature.count == 0) return;
   const rank_handle& rank = access::handle(comm);
-  if (divides) postdivide<space>(*made, reduction, rank, request.type);
+  if (divides) postdivide<space>(*made, reduction, rank, args.type);
   if (scale) {
-    premultiply<space>(*made, reduction, rank, request.type, scale->on_device, scale->value);
+    premultiply<space>(*made, reduction, rank, args.type, scale->on_device, scale->value);
   }
   submit<false>(rank, made, reduction);
 }
 
-/// Ranks may name the same bytes by different types. A collective of nothing meets nobody.
-inline void move(communicator& comm, any_call request) {
-  const std::size_t size = any_element::of(std::exchange(request.type, data_type::byte)).bytes;
+/// Issues a call that only moves data. It counts in bytes, since NCCL lets ranks pass different
+/// types. An empty collective returns without waiting for any peer.
+inline void issue_copy(communicator& comm, any_call args) {
+  const std::size_t size = any_element::of(std::exchange(args.type, data_type::byte)).bytes;
   bool is_empty = true;
-  for (std::optional<any_buffer>* const side : {&request.input, &request.output}) {
+  for (std::optional<any_buffer>* const side : {&args.input, &args.output}) {
     if (!side->has_value()) continue;
     (*side)->count = extent_of(**side, static_cast<int>(size), {});
     is_empty = (*side)->count == 0;
   }
-  if (!is_empty || request.collective.work == island_work::message) any_issue(comm, request).run();
+  if (!is_empty || args.collective.work == island_work::message) any_issue(comm, args).run();
 }
 
 inline ncclResult_t issue(const passed_call& passed,
                           const ncclCollConfig_t* config = nullptr) noexcept {
   return group::attempt([&] {
-    member::caller user(member::of(passed.comm));
-    communicator& comm = user->ready();
+    comm_state::call_guard guard(comm_state::of(passed.comm));
+    communicator& comm = guard->ready();
     log_call(passed, comm.rank());
-    const auto chosen = call_configuration::of(config, user->config);
-    // It is to fire while the call may still wait for its peers, so it goes ahead of the launch.
+    const auto chosen = call_configuration::of(config, guard->config);
+    // The event must fire while the call may still wait for its peers, so record it first.
     if (chosen.launch_event != nullptr) record_event(chosen.launch_event, passed.stream);
     const call_options options{.max_blocks = chosen.max_blocks};
-    any_call request{.collective = passed.collective,
-                     .input = any_buffer{passed.in, passed.count, nullptr, passed.other},
-                     .output = any_buffer{passed.out, passed.count, nullptr, passed.other},
-                     .type = type_of(passed.type),
-                     .stream = {passed.stream, {}},
-                     .options = options,
-                     .root = passed.other,
-                     .accepts_overlap = true};
+    any_call args{.collective = passed.collective,
+                  .input = any_buffer{passed.in, passed.count, nullptr, passed.root_or_peer},
+                  .output = any_buffer{passed.out, passed.count, nullptr, passed.root_or_peer},
+                  .type = type_of(passed.type),
+                  .stream = {passed.stream, {}},
+                  .options = options,
+                  .root = passed.root_or_peer,
+                  .accepts_overlap = true};
     if (passed.collective.work == island_work::message) {
-      (passed.sends ? request.output : request.input).reset();
+      (passed.sends ? args.output : args.input).reset();
     }
-    passed.collective.pattern.folds ? reduce(user, comm, request, number_of(passed.op))
-                                    : move(comm, request);
-    group::hold(std::move(user));
+    passed.collective.pattern.folds ? issue_reduction(guard, comm, args, number_of(passed.op))
+                                    : issue_copy(comm, args);
+    group::hold(std::move(guard));
   });
 }
 
-inline ncclRedOp_t create_factor(member& owner, const void* where, const ncclDataType_t& type,
+inline ncclRedOp_t create_factor(comm_state& owner, const void* where, const ncclDataType_t& type,
                                  int residence) {
   const std::size_t size = any_element::of(type_of(type)).bytes;
   if (where == nullptr) throw_invalid_argument("the pointer to the factor is null");
@@ -139,7 +141,7 @@ inline ncclRedOp_t create_factor(member& owner, const void* where, const ncclDat
   } else {
     throw_invalid_argument(residence, " is no ncclScalarResidence_t; they are 0 and 1");
   }
-  // No other communicator has the same number, so it refuses this one.
+  // Numbers are unique in the process, so that another communicator rejects this operation.
   static std::atomic<unsigned> factors_made = 0;
   const int number = ncclNumOps + static_cast<int>(factors_made++ % (INT_MAX - ncclNumOps));
   owner.factors.add(number, made);
@@ -147,7 +149,7 @@ inline ncclRedOp_t create_factor(member& owner, const void* where, const ncclDat
 }
 
 inline void destroy_factor(ncclComm_t comm, int op) {
-  if (!member::of(comm)->factors.take(op)) {
+  if (!comm_state::of(comm)->factors.take(op)) {
     throw_invalid_argument("operation ", op,
                            " is no live one that was created on this communicator");
   }

@@ -5,4 +5,4 @@
 #include <plenum/interop/nccl/functions/calls.hpp>
 #include <plenum/interop/nccl/functions/lifetime.hpp>
 #include <plenum/interop/nccl/functions/queries.hpp>
-#include <plenum/interop/nccl/functions/refused.hpp>
+#include <plenum/interop/nccl/functions/unsupported.hpp>

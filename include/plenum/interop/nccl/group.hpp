@@ -3,7 +3,7 @@
 #include <plenum/communicator/group.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/detail/enqueue/group_queue.hpp>
-#include <plenum/interop/nccl/member.hpp>
+#include <plenum/interop/nccl/comm_state.hpp>
 #include <plenum/interop/nccl/results.hpp>
 
 #include <cstddef>
@@ -17,23 +17,23 @@
 
 namespace plenum::detail::nccl {
 
-/// Work that waits for other ranks, and so gets a thread.
-struct job {
+/// Work that waits for other ranks, such as creating a communicator, and so runs on its own thread.
+struct task {
   std::function<void()> work;
   bool blocks = true;
-  std::shared_ptr<member> parent = {};  ///< On which it runs, after the jobs before it.
-  std::shared_ptr<member> child = {};   ///< Which it makes.
-  ncclComm_t* shown = nullptr;          ///< Where the caller has the child's handle.
+  std::shared_ptr<comm_state> parent = {};  ///< It follows this one's earlier tasks.
+  std::shared_ptr<comm_state> child = {};   ///< The communicator that it creates.
+  ncclComm_t* new_handle = nullptr;         ///< The caller's variable for the child's handle.
 
-  member::outcome start() {
-    std::promise<member::failure> promise;
-    member::outcome end = promise.get_future().share();
+  comm_state::outcome start() {
+    std::promise<comm_state::failure> promise;
+    comm_state::outcome end = promise.get_future().share();
     if (child) child->enqueue(end);
     std::thread([work = std::move(work),
-                 previous = parent ? parent->enqueue(end) : member::outcome(),
+                 previous = parent ? parent->enqueue(end) : comm_state::outcome(),
                  promise = std::move(promise)]() mutable {
       if (previous.valid()) previous.wait();
-      member::failure failure;
+      comm_state::failure failure;
       try {
         work();
       } catch (const error& cause) {
@@ -41,18 +41,18 @@ struct job {
       } catch (const std::exception& cause) {
         failure = error(errc::system, cause.what());
       }
-      work = nullptr;  // so that no member outlives ncclCommDestroy on this thread
+      work = nullptr;  // release the communicators before ncclCommDestroy can run
       promise.set_value(std::move(failure));
     }).detach();
     return end;
   }
 
   void forget_child() const {
-    if (child && member::all().take(child->handle())) *shown = nullptr;
+    if (child && comm_state::all().take(child->handle())) *new_handle = nullptr;
   }
 };
 
-/// What a thread has put off until `ncclGroupEnd`.
+/// The calls and tasks that a thread has deferred until `ncclGroupEnd`.
 class group {
  public:
   group() = default;
@@ -75,7 +75,7 @@ class group {
     return std::exchange(mine, nullptr)->run();
   }
 
-  /// As `guarded`, for what a group puts off. After a failure, the group runs nothing.
+  /// Like `guarded`, for work that a group defers. After a failure, the open group runs nothing.
   template <class Work>
   static ncclResult_t attempt(const Work& work) noexcept {
     return guarded([&] {
@@ -88,15 +88,16 @@ class group {
     });
   }
 
-  /// Keeps `user` until its call is issued, and then lets it make way.
-  static void hold(member::caller user) {
-    current() ? current()->callers_.push_back(std::move(user)) : user.make_way();
+  /// Keeps `guard` until its call has been issued, and then yields to the peers.
+  static void hold(comm_state::call_guard guard) {
+    current() ? current()->active_calls_.push_back(std::move(guard)) : guard.yield_to_peers();
   }
 
-  static ncclResult_t submit(job next) {
+  /// Adds a task to the open group, or starts it at once if there is none.
+  static ncclResult_t submit(task next) {
     open();
     try {
-      current()->jobs_.push_back(std::move(next));
+      current()->tasks_.push_back(std::move(next));
     } catch (...) {
       current()->failure_ = std::current_exception();
     }
@@ -122,22 +123,22 @@ class group {
       if (failure_) std::rethrow_exception(failure_);
       issue_calls();
     } catch (...) {
-      for (const job& next : jobs_) next.forget_child();
+      for (const task& next : tasks_) next.forget_child();
       throw;
     }
-    for (const member::caller& user : callers_) user.make_way();
-    callers_.clear();
-    return run_jobs();
+    for (const comm_state::call_guard& guard : active_calls_) guard.yield_to_peers();
+    active_calls_.clear();
+    return run_tasks();
   }
 
-  ncclResult_t run_jobs() {
-    std::vector<member::outcome> ends;
-    ends.reserve(jobs_.size());
-    for (job& next : jobs_) ends.push_back(next.start());
+  ncclResult_t run_tasks() {
+    std::vector<comm_state::outcome> ends;
+    ends.reserve(tasks_.size());
+    for (task& next : tasks_) ends.push_back(next.start());
 
     ncclResult_t result = ncclSuccess;
-    for (std::size_t index = 0; const job& next : jobs_) {
-      const member::outcome& end = ends[index++];
+    for (std::size_t index = 0; const task& next : tasks_) {
+      const comm_state::outcome& end = ends[index++];
       try {
         if (next.blocks) (next.child ? next.child : next.parent)->await(end);
         if (!next.blocks) result = ncclInProgress;
@@ -153,8 +154,8 @@ class group {
   int depth_ = 0;
   std::unique_ptr<group_scope> calls_ = std::make_unique<group_scope>();
   std::size_t first_call_ = group_queue::current()->size();
-  std::vector<member::caller> callers_;
-  std::vector<job> jobs_;
+  std::vector<comm_state::call_guard> active_calls_;
+  std::vector<task> tasks_;
   std::exception_ptr failure_;
 };
 

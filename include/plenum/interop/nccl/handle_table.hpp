@@ -8,7 +8,7 @@
 
 namespace plenum::detail::nccl {
 
-/// What a program knows by a handle. A stale or foreign one finds nothing. Any thread may use it.
+/// A thread-safe map from handles to objects. A stale or foreign handle finds nothing.
 template <class Handle, class Value>
 class handle_table {
  public:
@@ -23,7 +23,7 @@ class handle_table {
     return found == values_.end() ? std::nullopt : std::optional(found->second);
   }
 
-  /// The caller destroys it, under no lock.
+  /// Removes the value and returns it, so that it is destroyed outside the lock.
   std::optional<Value> take(Handle handle) {
     const std::scoped_lock lock(mutex_);
     const auto node = values_.extract(handle);

@@ -15,7 +15,7 @@
 
 namespace plenum::detail::nccl {
 
-/// What `NCCL_DEBUG` asks for, and the process's last error.
+/// The log that `NCCL_DEBUG` controls, and the process's last error.
 class log {
  public:
   enum class level { none, version, warn, info, trace };
@@ -26,7 +26,7 @@ class log {
     return only;
   }
 
-  /// Like NCCL, it takes a word that it does not know for none.
+  /// As in NCCL, an unknown word means `none`.
   static level parse(std::string_view text) {
     const std::string word = lower_case(text.substr(0, 20));
     if (word == "version") return level::version;
@@ -38,17 +38,17 @@ class log {
   void read_settings() {
     const std::scoped_lock lock(mutex_);
     level_ = parse(setting("NCCL_DEBUG"));
-    has_greeted_ = false;
+    has_printed_version_ = false;
     const std::string path = expand(setting("NCCL_DEBUG_FILE"));
     file_.reset(shows(level::version) && !path.empty() ? std::fopen(path.c_str(), "we") : nullptr);
   }
 
   bool shows(level least) const noexcept { return level_ >= least; }
 
-  void greet(std::string_view version) {
+  void print_version(std::string_view version) {
     const std::scoped_lock lock(mutex_);
-    if (shows(level::version) && !has_greeted_) put(concat("NCCL version ", version, "\n"));
-    has_greeted_ = true;
+    if (shows(level::version) && !has_printed_version_) put(concat("NCCL version ", version, "\n"));
+    has_printed_version_ = true;
   }
 
   void write(level least, std::string_view text) {
@@ -59,7 +59,7 @@ class log {
     put(prefix_lines(prefix, text));
   }
 
-  /// A failure that is polled is written once.
+  /// Sets the last error. A repeated one is not logged again, since programs poll for failures.
   void note_error(std::string_view cause, std::string_view details = {}) {
     {
       const std::scoped_lock lock(mutex_);
@@ -109,7 +109,7 @@ class log {
   std::mutex mutex_;
   std::atomic<level> level_ = level::none;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
-  bool has_greeted_ = false;
+  bool has_printed_version_ = false;
   std::string last_error_;
 };
 

@@ -10,8 +10,8 @@
 
 #include <cstddef>
 
-// All that the NCCL interface needs of CUDA. Without nvcc the host takes its place, so that tests
-// can run the rest without a GPU and under the sanitizers.
+// Everything that the NCCL interface needs from CUDA. Without nvcc it uses host communicators, so
+// that tests can run it without a GPU and under the sanitizers.
 
 namespace plenum::detail::nccl {
 

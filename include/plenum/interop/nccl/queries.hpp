@@ -4,9 +4,9 @@
 #include <plenum/detail/comm/rank.hpp>
 #include <plenum/detail/util/secret.hpp>
 #include <plenum/detail/util/text.hpp>
+#include <plenum/interop/nccl/comm_state.hpp>
 #include <plenum/interop/nccl/include/nccl.h>
 #include <plenum/interop/nccl/log.hpp>
-#include <plenum/interop/nccl/member.hpp>
 #include <plenum/interop/nccl/results.hpp>
 #include <plenum/interop/nccl/settings.hpp>
 
@@ -24,8 +24,8 @@ namespace plenum::detail::nccl {
 
 inline ncclResult_t ask(ncclComm_t comm, int* answer, int (rank_state::*query)() const) noexcept {
   return guarded([&] {
-    const auto subject = member::of(comm);
-    required(answer, "the answer") = (*access::state(subject->made()).*query)();
+    const auto target = comm_state::of(comm);
+    required(answer, "the answer") = (*access::state(target->made()).*query)();
   });
 }
 
@@ -50,38 +50,38 @@ struct properties {
 
 /// The caller's struct may be of an older or a newer version.
 inline void query_properties(ncclComm_t comm, properties* answer) {
-  const auto subject = member::of(comm);
+  const auto target = comm_state::of(comm);
   const properties& given = required(answer, "the properties");
   require_initialised(given, "ncclCommProperties_t", "NCCL_COMM_PROPERTIES_INITIALIZER");
-  const rank_state& rank = *access::state(subject->made());
-  const peer_table& job = rank.island().peer_table();
+  const rank_state& rank = *access::state(target->made());
+  const peer_table& peers = rank.island().peer_table();
   const properties found{.size = given.size,
                          .magic = given.magic,
                          .version = given.version,
                          .rank = rank.rank(),
                          .ranks = rank.size(),
                          .device = rank.device(),
-                         .islands = job.places().count(),
-                         .hash = sign(job.key(), "hash")};
+                         .islands = peers.places().count(),
+                         .hash = sign(peers.key(), "hash")};
   std::memset(static_cast<void*>(answer), 0, found.size);
   std::memcpy(static_cast<void*>(answer), &found, std::min(found.size, sizeof(found)));
 }
 
 inline std::uint64_t memory_statistic(ncclComm_t comm, int which) {
-  const auto subject = member::of(comm);
-  const std::size_t held = access::state(subject->made())->held_bytes();
+  const auto target = comm_state::of(comm);
+  const std::size_t held = access::state(target->made())->held_bytes();
   if (which == ncclStatGpuMemPersist || which == ncclStatGpuMemTotal) return held;
   if (which == ncclStatGpuMemSuspend || which == ncclStatGpuMemSuspended) return 0;
   throw_invalid_argument(which, " is no ncclCommMemStat_t; they are 0 to 3");
 }
 
 inline void* memory_of(ncclComm_t comm, ncclWindow_t window) {
-  const auto found = member::of(comm)->registrations.find(window);
+  const auto found = comm_state::of(comm)->registrations.find(window);
   if (!found) throw_invalid_argument("the window has ended, or belongs to another communicator");
   return (*found)->memory;
 }
 
-/// Those of NCCL's variables that plenum reads. A handle is the address of an entry.
+/// The NCCL environment variables that plenum reads. A handle is the address of an entry.
 inline const char* parameter_names[] = {"NCCL_COMM_ID", "NCCL_DEBUG", "NCCL_DEBUG_FILE",
                                         "NCCL_SOCKET_IFNAME"};
 
@@ -105,7 +105,7 @@ inline std::string value_of(ncclParamHandle_t handle) {
   return std::string(setting(name_of_parameter(handle)));
 }
 
-/// Returns the bytes that it has written, the final zero among them.
+/// Returns the number of bytes written, including the terminating null.
 inline int copy_value(ncclParamHandle_t handle, char* to, int room) {
   const std::string value = value_of(handle);
   if (std::cmp_less_equal(room, value.size())) {
@@ -116,7 +116,7 @@ inline int copy_value(ncclParamHandle_t handle, char* to, int room) {
   return static_cast<int>(value.size()) + 1;
 }
 
-[[noreturn]] inline void refuse_as_integer(ncclParamHandle_t handle) {
+[[noreturn]] inline void throw_not_integer(ncclParamHandle_t handle) {
   throw_invalid_argument(name_of_parameter(handle), " is text; read it with ncclParamGetStr");
 }
 

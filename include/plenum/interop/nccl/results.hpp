@@ -25,7 +25,7 @@ inline ncclResult_t result_of(errc code) noexcept {
   return ncclInternalError;
 }
 
-/// Makes the exception that is being handled the last error.
+/// Stores the current exception as the last error, and returns its NCCL result code.
 inline ncclResult_t report_exception() {
   try {
     throw;
@@ -40,7 +40,7 @@ inline ncclResult_t report_exception() {
   }
 }
 
-/// Runs `work`, which returns a result or nothing, and lets no exception out.
+/// Runs `work`, which returns a result code or nothing, and turns any exception into a result code.
 template <class Work>
 ncclResult_t guarded(const Work& work) noexcept {
   try {

@@ -15,7 +15,7 @@
 #include <cstddef>
 #include <type_traits>
 
-// The two operations of NCCL's that are a sum with a pass of each rank's own.
+// NCCL's pre-multiplied sum and integer average: each is a sum with a prologue or an epilogue.
 
 namespace plenum::detail::nccl {
 
@@ -24,17 +24,17 @@ concept scalable = complete<T> && (integer<T> || small_float<T> || one_of<T, flo
 
 template <class T>
 struct multiply {
-  const T* late;  ///< If not null, it stands in for `factor`.
+  const T* on_device;  ///< If not null, the factor is read from here instead.
   raw_array<T, 1> factor;
 
   PLENUM_HOST_DEVICE T operator()(const T& value) const {
     using wide = std::conditional_t<small_float<T>, float, T>;
-    return narrow<T>(
-        product_op()(widen<wide>(value), widen<wide>(late != nullptr ? *late : factor.get(0))));
+    return narrow<T>(product_op()(widen<wide>(value),
+                                  widen<wide>(on_device != nullptr ? *on_device : factor.get(0))));
   }
 };
 
-/// NCCL's average of integers divides a sum that has wrapped, where `mean` has no overflow.
+/// NCCL's integer average divides a sum that may have wrapped, whereas `mean` never overflows.
 template <class T>
 struct divide {
   int ranks;
@@ -47,14 +47,14 @@ struct divide {
 template <class Space, class T, class Before, class After>
 void add_passes(call& made, any_reduction& reduction, const rank_handle& rank,
                 hooks<Before, After> own) {
-  using whole = hooked_call<Space, reduction_t<T, sum_op>, T, T, Before, After>;
-  reduction.hold(whole{{}, own, rank.size()});
-  rank.prepare(made);  // with the caller's buffers
-  made.passes = whole::template passes_for<false>();
-  redirect(made, *rank.state(), whole::effects);
+  using hooked = hooked_call<Space, reduction_t<T, sum_op>, T, T, Before, After>;
+  reduction.hold(hooked{{}, own, rank.size()});
+  rank.prepare(made);  // checks the caller's buffers, before they are redirected
+  made.passes = hooked::template passes_for<false>();
+  redirect(made, *rank.state(), hooked::effects);
 }
 
-/// Turns a sum into one of multiples. The factor is at `on_device`, or else at `value`.
+/// Makes a sum scale its input first. The factor is at `on_device`, or at `value` if that is null.
 template <class Space>
 void premultiply(call& made, any_reduction& reduction, const rank_handle& rank, data_type type,
                  const void* on_device, const std::byte* value) {

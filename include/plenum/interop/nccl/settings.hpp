@@ -19,8 +19,8 @@
 
 namespace plenum::detail::nccl {
 
-/// Whether `NCCL_SOCKET_IFNAME` admits an interface: a list of prefixes, or after `=` of whole
-/// names, which a leading `^` turns round.
+/// Whether `NCCL_SOCKET_IFNAME` allows an interface. It is a list of prefixes, or after `=` of
+/// exact names. A leading `^` makes it a list of interfaces to exclude.
 inline bool admits(std::string_view list, std::string_view name) {
   const auto strip = [&](char mark) {
     const bool is_marked = list.starts_with(mark);
@@ -49,7 +49,7 @@ inline std::string interface_for(std::string_view list) {
   return best.name;
 }
 
-/// NCCL waits for ever, so programs let one rank keep the others waiting for long.
+/// The default is long: NCCL has no timeout, so its programs may keep ranks waiting a long time.
 inline std::chrono::duration<double> timeout_for(std::string_view text) {
   if (text.empty()) return std::chrono::minutes(30);
   const std::string_view digits = trim(text.substr(0, text.size() - (text.ends_with('s') ? 1 : 0)));
@@ -64,7 +64,7 @@ inline std::chrono::duration<double> timeout_for(std::string_view text) {
 
 inline options options_from_environment() {
   return {.timeout = timeout_for(setting("PLENUM_NCCL_TIMEOUT")),
-          .scratch_bytes = 64 * mebibyte,  // for a bucket of PyTorch's: 25 MiB and one more layer
+          .scratch_bytes = 64 * mebibyte,  // fits a PyTorch bucket: 25 MiB plus one layer
           .network_interface = interface_for(setting("NCCL_SOCKET_IFNAME"))};
 }
 
@@ -77,7 +77,7 @@ void require_initialised(const Struct& given, const char* type, const char* init
   }
 }
 
-/// `known`, with those of its fields that the caller's older or newer version has.
+/// Returns the defaults in `known`, overwritten by the fields that the caller's version has.
 template <class Config>
 Config read_config(const Config& given, Config known, const char* type, const char* initializer) {
   require_initialised(given, type, initializer);

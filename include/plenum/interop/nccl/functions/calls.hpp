@@ -18,8 +18,8 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclRedOpCreatePreMulSum,
                     ncclScalarResidence_t residence, ncclComm_t comm)) {
   return plenum_detail_nccl::guarded([&] {
     ncclRedOp_t& place = plenum_detail_nccl::required(op, "the operation");
-    place = plenum_detail_nccl::create_factor(*plenum_detail_nccl::member::of(comm), factor, type,
-                                              plenum_detail_nccl::number_of(residence));
+    place = plenum_detail_nccl::create_factor(*plenum_detail_nccl::comm_state::of(comm), factor,
+                                              type, plenum_detail_nccl::number_of(residence));
   });
 }
 
@@ -30,8 +30,8 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclRedOpDestroy, (ncclRedOp_t op, ncclComm_t c
 
 #define PLENUM_NCCL_LIST(...) __VA_ARGS__
 
-// Defines a collective, and its twin that takes a config. `extra` are its parameters before the
-// communicator, and the rest is what they give to a `passed_call`.
+// Defines a collective, and its variant that takes a config. `extra` lists its parameters before
+// the communicator, and the remaining arguments initialize the end of a `passed_call`.
 #define PLENUM_NCCL_COLLECTIVE(name, collective, extra, ...)                                   \
   PLENUM_NCCL_DEFINE(ncclResult_t, name,                                                       \
                      (const void* in, void* out, size_t count, PLENUM_NCCL_LIST extra,         \

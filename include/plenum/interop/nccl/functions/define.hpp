@@ -2,8 +2,8 @@
 
 #include <plenum/interop/nccl/results.hpp>
 
-// Begins the definition of one of NCCL's functions. A profiler may replace the first name, and call
-// the second.
+// Begins the definition of an NCCL function. `name` is a weak alias of `pname`, so that a profiler
+// can replace the first and call the second.
 // NOLINTBEGIN(*-macro-parentheses)
 #define PLENUM_NCCL_DEFINE(result, name, parameters)           \
   [[gnu::weak, gnu::alias("p" #name)]] result name parameters; \

@@ -10,7 +10,7 @@
 #include <cstddef>
 #include <iterator>
 
-// The C functions with which communicators and their memory come and go.
+// The C functions that create and destroy communicators and their memory.
 // NOLINTBEGIN(misc-definitions-in-headers, *-naming, *-macro-parentheses)
 
 extern "C" {
@@ -103,16 +103,16 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommDestroy, (ncclComm_t comm)) {
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommAbort, (ncclComm_t comm)) {
   return plenum_detail_nccl::guarded([&] {
-    if (comm != nullptr) plenum_detail_nccl::member::take(comm)->abort();
+    if (comm != nullptr) plenum_detail_nccl::comm_state::take(comm)->abort();
   });
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommGetAsyncError, (ncclComm_t comm, ncclResult_t* state)) {
   return plenum_detail_nccl::guarded([&] {
-    const auto subject = plenum_detail_nccl::member::of(comm);
+    const auto target = plenum_detail_nccl::comm_state::of(comm);
     ncclResult_t& place = plenum_detail_nccl::required(state, "the state");
     place =
-        plenum_detail_nccl::guarded([&] { return subject->poll() ? ncclSuccess : ncclInProgress; });
+        plenum_detail_nccl::guarded([&] { return target->poll() ? ncclSuccess : ncclInProgress; });
   });
 }
 
@@ -129,13 +129,13 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclMemFree, (void* memory)) {
   });
 }
 
-// A rank calls it alone, and memory is mapped only by all at once.
+// This maps nothing: a rank calls it alone, and mapping memory needs all ranks.
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommRegister,
                    (ncclComm_t comm, void* memory, size_t bytes, void** handle)) {
   return plenum_detail_nccl::guarded([&] {
     void*& place = plenum_detail_nccl::required(handle, "the handle") = nullptr;
     plenum::detail::check_address("registered memory", memory, bytes, 1, 1);
-    plenum_detail_nccl::add_registration(*plenum_detail_nccl::member::of(comm), memory, place);
+    plenum_detail_nccl::add_registration(*plenum_detail_nccl::comm_state::of(comm), memory, place);
   });
 }
 

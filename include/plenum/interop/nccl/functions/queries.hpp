@@ -91,7 +91,7 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclParamGet,
 
 #define PLENUM_NCCL_GET_INTEGER(name, type)                                                     \
   PLENUM_NCCL_DEFINE(ncclResult_t, name, (ncclParamHandle_t handle, type* /*value*/)) {         \
-    return plenum_detail_nccl::guarded([&] { plenum_detail_nccl::refuse_as_integer(handle); }); \
+    return plenum_detail_nccl::guarded([&] { plenum_detail_nccl::throw_not_integer(handle); }); \
   }
 
 PLENUM_NCCL_GET_INTEGER(ncclParamGetI8, int8_t)

@@ -23,12 +23,12 @@ inline constexpr const char* no_suspension =
 inline constexpr const char* no_one_sided_calls =
     "plenum does not offer NCCL's one-sided calls; use ncclSend and ncclRecv";
 
-inline ncclResult_t lack(const char* reason) noexcept {
+inline ncclResult_t unsupported(const char* reason) noexcept {
   return guarded([&] { misuse(reason); });
 }
 
-/// The same for what a group would put off, which then runs none of its calls.
-inline ncclResult_t lack_call(const char* reason) noexcept {
+/// Fails a call that a group would defer, so that the open group runs none of its calls.
+inline ncclResult_t unsupported_in_group(const char* reason) noexcept {
   return group::attempt([&] { misuse(reason); });
 }
 
@@ -44,56 +44,56 @@ struct team {
 extern "C" {
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclGroupSimulateEnd, (ncclSimInfo_t* /*info*/)) {
-  const ncclResult_t refusal = plenum_detail_nccl::lack_call(
+  const ncclResult_t refusal = plenum_detail_nccl::unsupported_in_group(
       "plenum does not estimate a group's time; call ncclGroupEnd and measure it");
   pncclGroupEnd();
   return refusal;
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommRevoke, (ncclComm_t /*comm*/, int /*flags*/)) {
-  return plenum_detail_nccl::lack(
+  return plenum_detail_nccl::unsupported(
       "plenum does not revoke; call ncclCommAbort, or ncclCommShrink with NCCL_SHRINK_ABORT");
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommGetUniqueId, (ncclComm_t /*comm*/, ncclUniqueId* /*id*/)) {
-  return plenum_detail_nccl::lack(plenum_detail_nccl::no_growth);
+  return plenum_detail_nccl::unsupported(plenum_detail_nccl::no_growth);
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommGrow,
                    (ncclComm_t /*comm*/, int /*ranks*/, const ncclUniqueId* /*id*/, int /*rank*/,
                     ncclComm_t* grown, ncclConfig_t* /*config*/)) {
   if (grown != nullptr) *grown = nullptr;
-  return plenum_detail_nccl::lack_call(plenum_detail_nccl::no_growth);
+  return plenum_detail_nccl::unsupported_in_group(plenum_detail_nccl::no_growth);
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommSuspend, (ncclComm_t /*comm*/, int /*flags*/)) {
-  return plenum_detail_nccl::lack_call(plenum_detail_nccl::no_suspension);
+  return plenum_detail_nccl::unsupported_in_group(plenum_detail_nccl::no_suspension);
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommResume, (ncclComm_t /*comm*/)) {
-  return plenum_detail_nccl::lack_call(plenum_detail_nccl::no_suspension);
+  return plenum_detail_nccl::unsupported_in_group(plenum_detail_nccl::no_suspension);
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclPutSignal,
                    (const void* /*in*/, size_t /*count*/, ncclDataType_t /*type*/, int /*peer*/,
                     ncclWindow_t /*window*/, size_t /*offset*/, int /*signal*/, int /*context*/,
                     unsigned /*flags*/, ncclComm_t /*comm*/, cudaStream_t /*stream*/)) {
-  return plenum_detail_nccl::lack_call(plenum_detail_nccl::no_one_sided_calls);
+  return plenum_detail_nccl::unsupported_in_group(plenum_detail_nccl::no_one_sided_calls);
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclSignal,
                    (int /*peer*/, int /*signal*/, int /*context*/, unsigned /*flags*/,
                     ncclComm_t /*comm*/, cudaStream_t /*stream*/)) {
-  return plenum_detail_nccl::lack_call(plenum_detail_nccl::no_one_sided_calls);
+  return plenum_detail_nccl::unsupported_in_group(plenum_detail_nccl::no_one_sided_calls);
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclWaitSignal,
                    (int /*count*/, ncclWaitSignalDesc_t* /*signals*/, ncclComm_t /*comm*/,
                     cudaStream_t /*stream*/)) {
-  return plenum_detail_nccl::lack_call(plenum_detail_nccl::no_one_sided_calls);
+  return plenum_detail_nccl::unsupported_in_group(plenum_detail_nccl::no_one_sided_calls);
 }
 
-// A program that asks for encryption must not go on without it unawares.
+// Fail, so that a program that asks for encryption does not silently run without it.
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclSetEncryption, (const ncclEncryptionConfig_t* config)) {
   return plenum_detail_nccl::guarded([&] {
     const ncclEncryptionConfig_t& asked = plenum_detail_nccl::required(config, "the config");
@@ -105,37 +105,37 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclSetEncryption, (const ncclEncryptionConfig_
   });
 }
 
-// The device API. These read no argument, and C's names do not depend on them.
-#define PLENUM_NCCL_LACK(result, name, answer)                   \
-  PLENUM_NCCL_DEFINE(result, name, ()) {                         \
-    plenum_detail_nccl::lack(plenum_detail_nccl::no_device_api); \
-    return answer;                                               \
+// The device API. The stubs omit their parameters, which C linkage allows since none is read.
+#define PLENUM_NCCL_UNSUPPORTED(result, name, answer)                   \
+  PLENUM_NCCL_DEFINE(result, name, ()) {                                \
+    plenum_detail_nccl::unsupported(plenum_detail_nccl::no_device_api); \
+    return answer;                                                      \
   }
 
-PLENUM_NCCL_LACK(ncclResult_t, ncclDevCommCreate, ncclInvalidUsage)
-PLENUM_NCCL_LACK(ncclResult_t, ncclDevCommDestroy, ncclInvalidUsage)
-PLENUM_NCCL_LACK(ncclResult_t, ncclGetCftDeviceLeInfo, ncclInvalidUsage)
-PLENUM_NCCL_LACK(ncclResult_t, ncclGetLsaDevicePointer, ncclInvalidUsage)
-PLENUM_NCCL_LACK(ncclResult_t, ncclGetLsaMultimemDevicePointer, ncclInvalidUsage)
-PLENUM_NCCL_LACK(ncclResult_t, ncclGetMultimemDeviceLeInfo, ncclInvalidUsage)
-PLENUM_NCCL_LACK(ncclResult_t, ncclGetMultimemDevicePointer, ncclInvalidUsage)
-PLENUM_NCCL_LACK(ncclResult_t, ncclGetPeerDeviceLeInfo, ncclInvalidUsage)
-PLENUM_NCCL_LACK(ncclResult_t, ncclGetPeerDevicePointer, ncclInvalidUsage)
-PLENUM_NCCL_LACK(ncclResult_t, ncclGinBarrierCreateRequirement, ncclInvalidUsage)
-PLENUM_NCCL_LACK(ncclResult_t, ncclGinInboxA2ACreateRequirement, ncclInvalidUsage)
-PLENUM_NCCL_LACK(ncclResult_t, ncclGinOutboxCreateRequirement, ncclInvalidUsage)
-PLENUM_NCCL_LACK(ncclResult_t, ncclLLA2ACreateRequirement, ncclInvalidUsage)
-PLENUM_NCCL_LACK(ncclResult_t, ncclLsaBarrierCreateRequirement, ncclInvalidUsage)
-PLENUM_NCCL_LACK(int, ncclLLA2ACalcSlots, 0)
-PLENUM_NCCL_LACK(int, ncclTeamRankToLsa, -1)
-PLENUM_NCCL_LACK(int, ncclTeamRankToWorld, -1)
-PLENUM_NCCL_LACK(plenum_detail_nccl::team, ncclTeamCft, {})
-PLENUM_NCCL_LACK(plenum_detail_nccl::team, ncclTeamCftMultimem, {})
-PLENUM_NCCL_LACK(plenum_detail_nccl::team, ncclTeamLsa, {})
-PLENUM_NCCL_LACK(plenum_detail_nccl::team, ncclTeamRail, {})
-PLENUM_NCCL_LACK(plenum_detail_nccl::team, ncclTeamWorld, {})
+PLENUM_NCCL_UNSUPPORTED(ncclResult_t, ncclDevCommCreate, ncclInvalidUsage)
+PLENUM_NCCL_UNSUPPORTED(ncclResult_t, ncclDevCommDestroy, ncclInvalidUsage)
+PLENUM_NCCL_UNSUPPORTED(ncclResult_t, ncclGetCftDeviceLeInfo, ncclInvalidUsage)
+PLENUM_NCCL_UNSUPPORTED(ncclResult_t, ncclGetLsaDevicePointer, ncclInvalidUsage)
+PLENUM_NCCL_UNSUPPORTED(ncclResult_t, ncclGetLsaMultimemDevicePointer, ncclInvalidUsage)
+PLENUM_NCCL_UNSUPPORTED(ncclResult_t, ncclGetMultimemDeviceLeInfo, ncclInvalidUsage)
+PLENUM_NCCL_UNSUPPORTED(ncclResult_t, ncclGetMultimemDevicePointer, ncclInvalidUsage)
+PLENUM_NCCL_UNSUPPORTED(ncclResult_t, ncclGetPeerDeviceLeInfo, ncclInvalidUsage)
+PLENUM_NCCL_UNSUPPORTED(ncclResult_t, ncclGetPeerDevicePointer, ncclInvalidUsage)
+PLENUM_NCCL_UNSUPPORTED(ncclResult_t, ncclGinBarrierCreateRequirement, ncclInvalidUsage)
+PLENUM_NCCL_UNSUPPORTED(ncclResult_t, ncclGinInboxA2ACreateRequirement, ncclInvalidUsage)
+PLENUM_NCCL_UNSUPPORTED(ncclResult_t, ncclGinOutboxCreateRequirement, ncclInvalidUsage)
+PLENUM_NCCL_UNSUPPORTED(ncclResult_t, ncclLLA2ACreateRequirement, ncclInvalidUsage)
+PLENUM_NCCL_UNSUPPORTED(ncclResult_t, ncclLsaBarrierCreateRequirement, ncclInvalidUsage)
+PLENUM_NCCL_UNSUPPORTED(int, ncclLLA2ACalcSlots, 0)
+PLENUM_NCCL_UNSUPPORTED(int, ncclTeamRankToLsa, -1)
+PLENUM_NCCL_UNSUPPORTED(int, ncclTeamRankToWorld, -1)
+PLENUM_NCCL_UNSUPPORTED(plenum_detail_nccl::team, ncclTeamCft, {})
+PLENUM_NCCL_UNSUPPORTED(plenum_detail_nccl::team, ncclTeamCftMultimem, {})
+PLENUM_NCCL_UNSUPPORTED(plenum_detail_nccl::team, ncclTeamLsa, {})
+PLENUM_NCCL_UNSUPPORTED(plenum_detail_nccl::team, ncclTeamRail, {})
+PLENUM_NCCL_UNSUPPORTED(plenum_detail_nccl::team, ncclTeamWorld, {})
 
-#undef PLENUM_NCCL_LACK
+#undef PLENUM_NCCL_UNSUPPORTED
 
 }  // extern "C"
 
