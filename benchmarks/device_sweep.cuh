@@ -179,7 +179,8 @@ class device_buffers {
   buffers<T> memory_{};
 };
 
-/// Times every cell with a thread a rank, eagerly, as a graph, or as one beside other work.
+/// Times each collective and size with a thread per rank: eagerly, as a graph, or as a graph beside
+/// other work.
 template <class T>
 class device_sweep {
  public:
@@ -259,7 +260,7 @@ class device_sweep {
     mine.poison(next.task);
     const double time = median_microseconds(all_ranks_, [&] {
       enqueue();
-      // Those who wait on one stream together may sleep on the driver's lock.
+      // Threads that wait on the same stream may sleep on the driver's lock.
       if (owns_stream(next.task)) check(cudaStreamSynchronize(mine.stream()));
     });
     wrong_ += mine.wrong(next.task);

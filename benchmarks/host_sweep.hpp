@@ -11,8 +11,8 @@ namespace bench {
 
 inline std::vector<float> plain_vector(std::size_t count) { return std::vector<float>(count); }
 
-/// Times `call(task, buffers)` on one rank in every cell. `total(n)` sums `n` over the ranks, and
-/// `allocate(n)` gives so many floats.
+/// Times `call(task, buffers)` on one rank for each collective and size. `total(n)` sums `n` over
+/// the ranks, and `allocate(n)` gives so many floats.
 template <class Barrier, class Total, class Allocate, class Call>
 void sweep_host(const job& given, int rank, Barrier& all_ranks, const Total& total,
                 const Allocate& allocate, const Call& call) {

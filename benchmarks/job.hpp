@@ -77,7 +77,7 @@ struct job {
     return most;
   }
 
-  /// Enough calls to drown the cost of timing them, within about `budget` bytes.
+  /// Enough calls to make the cost of timing negligible, within about `budget` bytes.
   int calls_for(std::size_t bytes, std::size_t budget, std::size_t most) const {
     return calls != 0 ? calls : static_cast<int>(std::clamp<std::size_t>(budget / bytes, 8, most));
   }

@@ -30,8 +30,8 @@ class mpi_job {
     return count;
   }
 
-  /// Runs `work(job)`. Only the rank that reports keeps its alarm, and a rank that throws does not
-  /// wait for the others.
+  /// Runs `work(job)`. Only the rank that reports keeps its SIGALRM, and a rank that throws does
+  /// not wait for the others.
   template <class Work>
   static void run(const Work& work) {
     const mpi_job ranks;

@@ -45,7 +45,7 @@ void run(const bench::job& given) {
   } else {
     sweep<float>(given, comms, ncclFloat);
   }
-  std::_Exit(0);  // spares a teardown that is not measured
+  std::_Exit(0);  // skips a teardown that is not measured
 }
 
 }  // namespace

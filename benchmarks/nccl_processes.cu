@@ -34,7 +34,7 @@ void run(const bench::job& given) {
           call_nccl(comm, next, memory, ncclFloat, stream);
         });
   });
-  std::_Exit(0);  // spares a teardown that is not measured
+  std::_Exit(0);  // skips a teardown that is not measured
 }
 
 }  // namespace

@@ -14,8 +14,8 @@
 
 namespace bench {
 
-/// Times `call(task, buffers, stream)` on this process's rank in every cell: back to back, and
-/// with a small kernel of the rank's own between calls. `allocate(bytes)` gives a buffer.
+/// Times `call(task, buffers, stream)` on this process's rank for each collective and size: back to
+/// back, and with a small kernel of the rank's own between calls. `allocate(bytes)` gives a buffer.
 template <class Allocate, class Call>
 void sweep_process(const job& given, const mpi_job& ranks, const Allocate& allocate,
                    const Call& call) {

@@ -21,7 +21,7 @@ TEST_CASE("a mean does not overflow on the way") {
   CHECK(rig::reduce_values<__half>(way, values, plenum::mean) == values);
 }
 
-TEST_CASE("pairs of halves reduce lane by lane") {
+TEST_CASE("pairs of halves reduce component by component") {
   const auto draw = [](rig::random& source) {
     return __floats2half2_rn(static_cast<float>(source() % 999), static_cast<float>(source() % 99));
   };

@@ -7,7 +7,7 @@ TEMPLATE_TEST_CASE("every operation is exact on 32-bit integers", "", std::int32
 }
 
 TEST_CASE("words that look like flags arrive unchanged") {
-  // Steps and calls are numbered from 1, and a rank that withdraws sends all ones.
+  // Steps and calls are numbered from 1, and a rank that aborts poisons its flags with all ones.
   const auto draw = [](rig::random& source) {
     return static_cast<std::uint32_t>(source() % 40 - 4);
   };

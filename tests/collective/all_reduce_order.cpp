@@ -17,7 +17,7 @@ using word = std::uint32_t;
 
 enum class kind { barrier, sum, exclusive_or };
 
-/// A call on part of a buffer that earlier calls have written, so any slip shows at the end.
+/// A call on part of a buffer that earlier calls have written, so any error shows at the end.
 struct step {
   kind what;
   plenum::algorithm algorithm;

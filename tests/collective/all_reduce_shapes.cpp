@@ -19,7 +19,7 @@ TEST_CASE("any count works on any number of ranks") {
   }
 }
 
-TEST_CASE("packets carry more than fits a slot") {
+TEST_CASE("the LL protocol sends more than fits its buffer") {
   EACH_WAY();
   rig::team ranks(3, way.options);
   rig::sum_trial().check(ranks, 200'003, placement::skewed, algorithm::packets);

@@ -7,8 +7,8 @@
 
 namespace {
 
-/// A map x -> a x + b of integers that wrap, and more words that tag along. Composing is
-/// associative, but does not commute.
+/// A map x -> a x + b of integers that wrap, with extra words to vary the element's size.
+/// Composition is associative, but does not commute.
 template <class Word, std::size_t Words>
 struct affine {
   Word words[Words];
@@ -38,7 +38,7 @@ rig::trial affine_trial() {
                                               compose{}, draw, rig::left_fold(compose{}));
 }
 
-/// The same under an operator.
+/// An affine map whose operator composes.
 struct map {
   affine<std::uint32_t, 2> terms;
   PLENUM_HOST_DEVICE friend map operator*(const map& f, const map& g) {

@@ -9,7 +9,7 @@
 namespace experts {
 
 /// Every rank's buffers, which `draw` fills anew.
-struct dispatch {
+struct exchange_buffers {
   static constexpr std::size_t room = 900'000;
 
   rig::team& ranks;
@@ -57,7 +57,7 @@ struct dispatch {
 TEST_CASE("a graph of an all-to-all with device counts follows the counts of each replay") {
   EACH_WAY();
   rig::team ranks(GENERATE(1, 3, 4), way.options);
-  experts::dispatch all{ranks};
+  experts::exchange_buffers all{ranks};
   std::vector<rig::graph> graphs(ranks.size());
   ranks.each([&](rig::member& mine) {
     graphs[mine.index()] = rig::capture(mine.stream.get(), [&] { all.call(mine); });
@@ -81,8 +81,8 @@ TEST_CASE("device counts that exceed a buffer are an error, and no overrun") {
   EACH_WAY();
   const bool of_output = GENERATE(true, false);
   rig::team ranks(2, way.options);
-  const experts::dispatch all{ranks};
-  for (const rig::array<int>& counts : all.sent) experts::dispatch::put(counts, {50, 50});
+  const experts::exchange_buffers all{ranks};
+  for (const rig::array<int>& counts : all.sent) experts::exchange_buffers::put(counts, {50, 50});
   const auto ends = ranks.outcomes([&](rig::member& mine) {
     const std::size_t short_one = mine.index() == 1 ? 99 : 100;
     all.call(mine, of_output ? 100 : short_one, of_output ? short_one : 100);

@@ -46,7 +46,7 @@ struct lengths {
   unsigned octaves = 16;
 };
 
-/// All ranks draw the same.
+/// A random call. All ranks draw the same one.
 struct call {
   what kind;
   std::size_t element;

@@ -22,7 +22,7 @@ struct participant {
 #endif
 };
 
-/// A drawn call on one rank, at its place in memory.
+/// One rank's part of a random call, and where its buffers lie in memory.
 struct placed_call {
   call drawn;
   call::blocks sent;
@@ -169,7 +169,7 @@ class burst_runner {
     rig::bytes after;
     while (calls.size() < burst) {
       call drawn(agreed_, static_cast<std::size_t>(mine_.comm.size()), kinds_.size(), range_);
-      // Now and then the same again, which a group may bundle.
+      // Sometimes make the call three times, so that a group can fuse the copies.
       for (std::size_t copies = agreed_() % 6 == 0 ? 3 : 1; copies > 0; --copies, drawn.seed += 2) {
         calls.push_back(place(drawn, before, after));
       }
@@ -272,7 +272,7 @@ struct layout {
   lengths range = {};
 };
 
-/// A process takes a second to start CUDA, so the device gets one layout for each way of running.
+/// A process takes a second to start CUDA, so the device gets one layout for each code path.
 std::vector<layout> layouts() {
   constexpr auto per_rank = plenum::launch::kernel_per_rank;
   if (rig::on_device) {
@@ -298,7 +298,7 @@ std::vector<layout> layouts() {
       places += std::string(1, "aaabbc"[process]) + std::to_string(process) + " ";
     }
   }
-  // Blocks that are long enough to be fetched, and the same staged.
+  // Blocks that are long enough to be read by CMA, and the same blocks through staging buffers.
   for (const bool fetches : {true, false}) {
     for (const char* places : {"a0 a1", "a0 a1 a0"}) {
       all.push_back({places, plenum::launch::automatic, fetches, {40'000, 1}});

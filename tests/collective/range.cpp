@@ -31,7 +31,7 @@ struct chain {
   }
 };
 
-/// The same under an operator.
+/// An affine map whose operator composes.
 struct map {
   word bits;
   PLENUM_HOST_DEVICE friend map operator*(map f, map g) { return {chain{}(f.bits, g.bits)}; }

@@ -91,7 +91,7 @@ TEST_CASE("a message of another length or tag is a mismatch") {
   }
 }
 
-TEST_CASE("two ranks that both send first time out, and are told the way out") {
+TEST_CASE("two ranks that both send first time out, and the error suggests a group") {
   rig::team ranks(2, {.timeout = std::chrono::milliseconds(100)});
   const auto x = rig::numbered(ranks, 50'000);
   const auto ends = ranks.outcomes(

@@ -1,4 +1,4 @@
-// What the types allow, between processes and hosts.
+// Hooks, wire formats and device counts, between processes and hosts.
 
 #include "collective/hooks.hpp"
 #include "support/catch.hpp"
@@ -150,7 +150,7 @@ void check_halos(const member& mine) {
   expect(x.read() == tabulate(x.size(), expected), "sums of the inputs as they were");
 }
 
-/// An operand that meets no other still becomes 0 or 1.
+/// A logical scan turns an operand into 0 or 1 even if it is combined with no other.
 void check_logical_scans(const member& mine) {
   const held in(mine, std::vector(count, 5));
   const held out(mine, std::vector(count, -1));
@@ -175,9 +175,9 @@ void check_wire([[maybe_unused]] const member& mine, [[maybe_unused]] const held
 }
 
 #if defined(__CUDACC__)
-/// Sends blocks of uneven lengths by counts on the device. The output of rank 1 has `temp_storage`
+/// Sends blocks of uneven lengths by counts on the device. The output of rank 1 has `extra`
 /// more elements than it needs.
-void check_dispatch(const member& mine, int temp_storage) {
+void check_device_counts(const member& mine, int extra) {
   const int me = mine.comm.rank();
   const auto length = [](int from, int to) { return (from + 2 * to) % 4 * 30'001; };
   const auto append = [&](std::vector<int>& values, int from, int to) {
@@ -190,8 +190,7 @@ void check_dispatch(const member& mine, int temp_storage) {
       mine, tabulate(3, [&](std::size_t to) { return append(sent, me, static_cast<int>(to)); }));
   const auto expected_counts =
       tabulate(3, [&](std::size_t from) { return append(expected, static_cast<int>(from), me); });
-  expected.resize(static_cast<std::size_t>(std::ssize(expected) + (me == 1 ? temp_storage : 0)),
-                  -1);
+  expected.resize(static_cast<std::size_t>(std::ssize(expected) + (me == 1 ? extra : 0)), -1);
 
   const held in(mine, sent);
   const held out(mine, std::vector(expected.size(), -1));
@@ -216,7 +215,7 @@ TEST_CASE("hooks, narrow wires and device counts work over every transport") {
     check_logical_scans(mine);
     check_wire(mine, in);
 #if defined(__CUDACC__)
-    check_dispatch(mine, 5);
+    check_device_counts(mine, 5);
 #endif
   });
   CHECK(rig::all_succeeded(outcomes));
@@ -227,7 +226,7 @@ TEST_CASE("device counts that exceed an output are an error over every transport
   const std::string places = GENERATE("a0 a1 a2", "a0 a1 b2");
   CAPTURE(places);
   for (const rig::outcome& end :
-       run(places, [](const member& mine) { check_dispatch(mine, -1); })) {
+       run(places, [](const member& mine) { check_device_counts(mine, -1); })) {
     CAPTURE(end.message);
     CHECK(end.code == plenum::errc::invalid_usage);
     CHECK(end.ranks == std::vector{1});

@@ -126,7 +126,7 @@ void check_moves(any& comm, const bench& on, const format& kind) {
                          const std::function<void(const void*, void*)>& run) {
     on.check(concat(call, " of ", kind.name), all.of(me), expected, run);
   };
-  const std::vector<std::size_t> even(ranks, block);
+  const std::vector<std::size_t> uniform(ranks, block);
   const std::vector<std::size_t> uneven{3, 0, 5, 1};
   const std::size_t mine = uneven[index];
   const std::size_t starts[] = {0, 3, 3, 8};
@@ -135,13 +135,13 @@ void check_moves(any& comm, const bench& on, const format& kind) {
   check("broadcast", part(1, 0, block), [&](const void* in, void* out) {
     comm.broadcast(me == 1 ? in : nullptr, out, block, type, 1, stream);
   });
-  check("all_gather", from_all(0, even),
+  check("all_gather", from_all(0, uniform),
         [&](const void* in, void* out) { comm.all_gather(in, out, block, type, stream); });
-  check("gather", me == 3 ? from_all(0, even) : poison(8),
+  check("gather", me == 3 ? from_all(0, uniform) : poison(8),
         [&](const void* in, void* out) { comm.gather(in, out, block, type, 3, stream); });
   check("scatter", part(2, index * block, block),
         [&](const void* in, void* out) { comm.scatter(in, out, block, type, 2, stream); });
-  check("all_to_all", from_all(index * block, even),
+  check("all_to_all", from_all(index * block, uniform),
         [&](const void* in, void* out) { comm.all_to_all(in, out, block, type, stream); });
   check("all_gather_v", from_all(0, uneven),
         [&](const void* in, void* out) { comm.all_gather_v(in, out, uneven, type, stream); });
@@ -205,7 +205,7 @@ TEST_CASE("every type is moved by every collective") {
   }));
 }
 
-TEST_CASE("a call by codes meets the same typed call, and differs from any other") {
+TEST_CASE("a call by codes matches the same typed call, and differs from any other") {
   CHECK(on_all("a0 a0 a1 a1", [](any& comm, const bench& on) {
     const format& kind = numbers::format_of(data_type::int32);
     const numbers::inputs all(kind, reduce_op::sum, ranks, 1000);

@@ -8,7 +8,7 @@
 #include <cuda_fp8.h>
 #endif
 
-// After those.
+// CUDA's small floats are reduced only if their headers come first.
 #if defined(__CUDACC__)
 #include <plenum/instantiate.cuh>
 #else
@@ -18,7 +18,7 @@
 namespace numbers {
 
 inline bool is_compiled(const format& kind, reduce_op op, bool is_scan = false) {
-  const bool is_small = kind.family == family::real && kind.size < sizeof(float);
+  const bool is_small = kind.category == category::real && kind.size < sizeof(float);
   return PLENUM_INSTANTIATE_IF(kind.type, op, is_scan) &&
          (!is_small || plenum::detail::complete<__half>);
 }

@@ -36,7 +36,7 @@ constexpr const char* unsure = "no: this MPI cannot be asked, and no switch of i
 
 }  // namespace
 
-TEST_CASE("the override goes before the query, and that before the vendor's switch") {
+TEST_CASE("the override beats the query, and the query beats the vendor's variable") {
   const std::string wish = "PLENUM_MPI_DEVICE_POINTERS";
   const std::pair<situation, const char*> rows[] = {
       {{open_mpi, {{wish, "On"}}, false}, "yes: PLENUM_MPI_DEVICE_POINTERS is \"On\""},

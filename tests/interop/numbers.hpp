@@ -35,43 +35,44 @@ constexpr bool is_sampled(data_type type, reduce_op op, bool is_scan) {
          (type == data_type::uint32 && op == reduce_op::maximum);
 }
 
-enum class family { truth, bits, whole, natural, real, complex };
+enum class category { truth, bits, whole, natural, real, complex };
 
 struct format {
   data_type type;
   std::string_view name;
   std::size_t size;
-  numbers::family family;
+  numbers::category category;
   int exponent_bits = 0;
 
-  bool is_integer() const { return family == family::whole || family == family::natural; }
+  bool is_integer() const { return category == category::whole || category == category::natural; }
 
   bool has(reduce_op op) const {
     const bool is_bitwise = op >= reduce_op::bit_and && op <= reduce_op::bit_xor;
-    switch (family) {
-      case family::truth: return op != reduce_op::mean;
-      case family::bits: return is_bitwise || op == reduce_op::minimum || op == reduce_op::maximum;
-      case family::real: return !is_bitwise;
-      case family::complex: return op <= reduce_op::product || op == reduce_op::mean;
+    switch (category) {
+      case category::truth: return op != reduce_op::mean;
+      case category::bits:
+        return is_bitwise || op == reduce_op::minimum || op == reduce_op::maximum;
+      case category::real: return !is_bitwise;
+      case category::complex: return op <= reduce_op::product || op == reduce_op::mean;
       default: return true;
     }
   }
 
   /// What is left of a number in an integer of this type.
   exact wrap(exact value) const {
-    if (family == family::truth) return value != 0 ? 1 : 0;
+    if (category == category::truth) return value != 0 ? 1 : 0;
     if (exponent_bits != 0) return value;
     const exact range = exact{1} << (8 * size);
     value &= range - 1;
-    return family == family::whole && value >= range / 2 ? value - range : value;
+    return category == category::whole && value >= range / 2 ? value - range : value;
   }
 
   /// Four of the floats add and multiply exactly, in the smallest type too.
   exact draw(std::mt19937_64& random, reduce_op op) const {
     const std::uint64_t bits = random();
-    if (family == family::truth || op >= reduce_op::logical_and) return bits % 4 == 0 ? 0 : 1;
-    if (family == family::complex) return 1 + bits % 2;
-    if (family == family::real) return exact{bits % 2 == 0 ? 1 : -1} * (1 + bits / 2 % 2);
+    if (category == category::truth || op >= reduce_op::logical_and) return bits % 4 == 0 ? 0 : 1;
+    if (category == category::complex) return 1 + bits % 2;
+    if (category == category::real) return exact{bits % 2 == 0 ? 1 : -1} * (1 + bits / 2 % 2);
     return wrap(bits);
   }
 
@@ -95,7 +96,7 @@ struct format {
 
   /// The elements that stand for `values`, each divided by `divisor`.
   bytes encode(const std::vector<exact>& values, int divisor = 1) const {
-    const std::size_t part = family == family::complex ? size / 2 : size;
+    const std::size_t part = category == category::complex ? size / 2 : size;
     bytes all(values.size() * size);
     for (std::byte* next = all.data(); const exact value : values) {
       const std::uint64_t bits = exponent_bits == 0
@@ -120,24 +121,24 @@ struct format {
 };
 
 inline constexpr format formats[] = {
-    {data_type::boolean, "bool", 1, family::truth},
-    {data_type::byte, "byte", 1, family::bits},
-    {data_type::int8, "int8", 1, family::whole},
-    {data_type::uint8, "uint8", 1, family::natural},
-    {data_type::int16, "int16", 2, family::whole},
-    {data_type::uint16, "uint16", 2, family::natural},
-    {data_type::int32, "int32", 4, family::whole},
-    {data_type::uint32, "uint32", 4, family::natural},
-    {data_type::int64, "int64", 8, family::whole},
-    {data_type::uint64, "uint64", 8, family::natural},
-    {data_type::fp8_e4m3, "fp8_e4m3", 1, family::real, 4},
-    {data_type::fp8_e5m2, "fp8_e5m2", 1, family::real, 5},
-    {data_type::float16, "half", 2, family::real, 5},
-    {data_type::bfloat16, "bfloat16", 2, family::real, 8},
-    {data_type::float32, "float", 4, family::real, 8},
-    {data_type::float64, "double", 8, family::real, 11},
-    {data_type::complex64, "complex<float>", 8, family::complex, 8},
-    {data_type::complex128, "complex<double>", 16, family::complex, 11}};
+    {data_type::boolean, "bool", 1, category::truth},
+    {data_type::byte, "byte", 1, category::bits},
+    {data_type::int8, "int8", 1, category::whole},
+    {data_type::uint8, "uint8", 1, category::natural},
+    {data_type::int16, "int16", 2, category::whole},
+    {data_type::uint16, "uint16", 2, category::natural},
+    {data_type::int32, "int32", 4, category::whole},
+    {data_type::uint32, "uint32", 4, category::natural},
+    {data_type::int64, "int64", 8, category::whole},
+    {data_type::uint64, "uint64", 8, category::natural},
+    {data_type::fp8_e4m3, "fp8_e4m3", 1, category::real, 4},
+    {data_type::fp8_e5m2, "fp8_e5m2", 1, category::real, 5},
+    {data_type::float16, "half", 2, category::real, 5},
+    {data_type::bfloat16, "bfloat16", 2, category::real, 8},
+    {data_type::float32, "float", 4, category::real, 8},
+    {data_type::float64, "double", 8, category::real, 11},
+    {data_type::complex64, "complex<float>", 8, category::complex, 8},
+    {data_type::complex128, "complex<double>", 16, category::complex, 11}};
 
 inline const format& format_of(data_type type) { return formats[static_cast<int>(type)]; }
 

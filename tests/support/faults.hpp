@@ -1,6 +1,6 @@
 #pragma once
 
-// Runs a job in which one rank goes wrong, and checks what the others make of it.
+// Runs a job in which one rank has a fault, and checks the errors that the others report.
 
 #include "support/job.hpp"
 #include "support/rig.hpp"
@@ -68,7 +68,7 @@ struct fault {
 
   bool is_checked_pairwise() const { return subject >= call::all_to_all_v; }
 
-  /// Whether the mates of a rank that does not replay can go on to wait for other islands.
+  /// Whether the local peers of a rank that does not replay can go on to wait for other islands.
   bool may_hide_culprit() const {
     return replays && times_out() && places.find('b') != std::string::npos &&
            subject != call::all_reduce && subject != call::barrier;
@@ -89,12 +89,12 @@ struct fault {
 
   bool is_possible() const {
     const bool has_root = subject >= call::reduce && subject <= call::scatter;
-    const bool strikes_any_time = hits_process() || what == kind::abort;
+    const bool can_happen_any_time = hits_process() || what == kind::abort;
     return std::cmp_less(culprits().size(), size()) && (what != kind::root || has_root) &&
            ((what != kind::element && what != kind::operation) || subject == call::all_reduce) &&
            (what != kind::collective || subject != call::send_recv) &&
            (!is_mismatch() || what == kind::collective || subject != call::barrier) &&
-           (!is_mismatch() || !replays) && (when != moment::during || strikes_any_time);
+           (!is_mismatch() || !replays) && (when != moment::during || can_happen_any_time);
   }
 
   friend std::ostream& operator<<(std::ostream& out, const fault& self) {
@@ -114,17 +114,18 @@ class worker {
         room_(most * static_cast<std::size_t>(joined.size())),
         memory_(conformance::plain_memory(joined, 2 * room_ * sizeof(int))) {}
 
-  /// `twist` is how this rank's call differs from the others', if it is a mismatch.
-  void run(call subject, std::size_t count, std::uint64_t round, kind twist = kind::idle) {
-    if (twist == kind::collective) subject = subject == call::scan ? call::reduce : call::scan;
-    if (twist == kind::count) count += 1;
-    const int root = (static_cast<int>(round % 64) + (twist == kind::root ? 1 : 0)) % size();
-    examine(subject, count, root, round,
-            [&](std::span<int> in, std::span<int> out) { issue(subject, in, out, root, twist); });
+  /// `difference` is how this rank's call differs from the others', if it is a mismatch.
+  void run(call subject, std::size_t count, std::uint64_t round, kind difference = kind::idle) {
+    if (difference == kind::collective) subject = subject == call::scan ? call::reduce : call::scan;
+    if (difference == kind::count) count += 1;
+    const int root = (static_cast<int>(round % 64) + (difference == kind::root ? 1 : 0)) % size();
+    examine(subject, count, root, round, [&](std::span<int> in, std::span<int> out) {
+      issue(subject, in, out, root, difference);
+    });
   }
 
 #if defined(__CUDACC__)
-  /// Returns what runs the call in a round, from a graph.
+  /// Captures the call, and returns a function that replays the graph for a given round.
   std::function<void(std::uint64_t)> capture(call subject, std::size_t count) {
     const std::shared_ptr<CUstream_st> stream = plenum::detail::make_stream();
     mine_.stream = stream.get();
@@ -179,12 +180,12 @@ class worker {
     return static_cast<int>(conformance::random_bits(rank, index, round) % 1000);
   }
 
-  void issue(call subject, std::span<int> in, std::span<int> out, int root, kind twist) {
-    if (twist == kind::element) {
+  void issue(call subject, std::span<int> in, std::span<int> out, int root, kind difference) {
+    if (difference == kind::element) {
       CALL(mine_, all_reduce, std::span(reinterpret_cast<float*>(out.data()), out.size()));
       return;
     }
-    if (twist == kind::operation) {
+    if (difference == kind::operation) {
       return static_cast<void>(CALL(mine_, all_reduce, in, out, plenum::bit_or));
     }
     switch (subject) {
@@ -246,26 +247,28 @@ class worker {
 /// One rank's part in a job with a fault.
 class actor {
  public:
-  actor(const fault& plan, communicator& comm, rig::common& shared)
-      : plan_(plan), comm_(comm), shared_(shared), rank_(comm.rank()) {}
+  actor(const fault& scenario, communicator& comm, rig::common& shared)
+      : scenario_(scenario), comm_(comm), shared_(shared), rank_(comm.rank()) {}
 
   void play() {
     const rig::outcome end = rig::outcome::of([this] { call_until_failure(); });
-    if (std::ranges::count(culprits_, rank_) != 0 && plan_.hits_process()) pause();
+    if (std::ranges::count(culprits_, rank_) != 0 && scenario_.hits_process()) pause();
     if (end.message == "thrown") return;
-    if (plan_.what == kind::kill) shared_.note_delay();
-    const rig::outcome serialized_error = rig::outcome::of([&] {
+    if (scenario_.what == kind::kill) shared_.note_delay();
+    const rig::outcome checked = rig::outcome::of([&] {
       check(end);
-      if (plan_.shrinks && (plan_.what != kind::idle || rank_ != plan_.victim)) go_on();
+      if (scenario_.shrinks && (scenario_.what != kind::idle || rank_ != scenario_.victim))
+        shrink_and_continue();
     });
-    if (++done() == plan_.size() - static_cast<int>(culprits_.size()) && plan_.what == kind::stop) {
+    if (++done() == scenario_.size() - static_cast<int>(culprits_.size()) &&
+        scenario_.what == kind::stop) {
       kill(stopped_process(), SIGKILL);
     }
-    expect(!serialized_error.code, serialized_error.message);
+    expect(!checked.code, checked.message);
   }
 
  private:
-  // Only a fault that is meant to time out meets a timeout that can run out.
+  // Only a fault that is meant to time out gets a timeout short enough to expire.
   static constexpr auto short_timeout = rig::on_device ? 2000ms : 600ms;
 
   std::atomic<int>& ready() const { return shared_.counters[0]; }
@@ -273,102 +276,104 @@ class actor {
   std::atomic<int>& stopped_process() const { return shared_.counters[2]; }
 
   void call_until_failure() {
-    worker calls(comm_, plan_.count + 4);
+    worker calls(comm_, scenario_.count + 4);
 #if defined(__CUDACC__)
-    const auto replay = plan_.replays ? calls.capture(plan_.subject, plan_.count) : nullptr;
+    const auto replay =
+        scenario_.replays ? calls.capture(scenario_.subject, scenario_.count) : nullptr;
 #else
     const std::function<void(std::uint64_t)> replay;
 #endif
     ++ready();
-    rig::await(ready(), plan_.size());
-    const std::jthread bystander([this](const std::stop_token& ended) { interfere(ended); });
+    rig::await(ready(), scenario_.size());
+    const std::jthread fault_thread([this](const std::stop_token& ended) { interfere(ended); });
 
-    const std::uint64_t fateful = plan_.when == moment::before ? 0 : 2;
+    const std::uint64_t fault_round = scenario_.when == moment::before ? 0 : 2;
     for (std::uint64_t round = 0;; ++round) {
-      const bool strikes =
-          rank_ == plan_.victim && round == fateful && plan_.when != moment::during;
-      if (strikes) strike();
-      if (strikes && plan_.what == kind::skip) continue;
-      const kind twist = strikes ? plan_.what : kind::idle;
-      replay ? replay(round) : calls.run(plan_.subject, plan_.count + round % 3, round, twist);
+      const bool injects_now =
+          rank_ == scenario_.victim && round == fault_round && scenario_.when != moment::during;
+      if (injects_now) inject();
+      if (injects_now && scenario_.what == kind::skip) continue;
+      const kind difference = injects_now ? scenario_.what : kind::idle;
+      replay ? replay(round)
+             : calls.run(scenario_.subject, scenario_.count + round % 3, round, difference);
     }
   }
 
   void interfere(const std::stop_token& ended) {
-    if (rank_ == plan_.victim && plan_.when == moment::during) {
-      std::this_thread::sleep_for(plan_.delay);
-      strike();
+    if (rank_ == scenario_.victim && scenario_.when == moment::during) {
+      std::this_thread::sleep_for(scenario_.delay);
+      inject();
     }
     while (!ended.stop_requested() && shared_.struck == 0) std::this_thread::sleep_for(1ms);
-    if (plan_.times_out()) comm_.set_timeout(short_timeout);
+    if (scenario_.times_out()) comm_.set_timeout(short_timeout);
   }
 
-  void strike() {
+  void inject() {
     stopped_process() = getpid();
     shared_.note_strike();
-    if (plan_.hits_process()) raise(plan_.what == kind::kill ? SIGKILL : SIGSTOP);
-    if (plan_.what == kind::abort) comm_.abort();
-    if (plan_.what == kind::raise) {
-      // Unwinding frees memory, for which CUDA would await the mates' graphs until their timeout.
-      if (plan_.replays) comm_ = {};
+    if (scenario_.hits_process()) raise(scenario_.what == kind::kill ? SIGKILL : SIGSTOP);
+    if (scenario_.what == kind::abort) comm_.abort();
+    if (scenario_.what == kind::raise) {
+      // Unwinding frees memory, and CUDA would first wait for the local peers' graphs to time out.
+      if (scenario_.replays) comm_ = {};
       throw plenum::error(errc::system, "thrown");
     }
-    while (plan_.what == kind::idle && !comm_.status()) std::this_thread::sleep_for(1ms);
+    while (scenario_.what == kind::idle && !comm_.status()) std::this_thread::sleep_for(1ms);
   }
 
   void check(const rig::outcome& end) const {
-    errc expected = plan_.what == kind::abort ? errc::aborted : errc::peer_lost;
-    if (plan_.times_out()) expected = errc::timeout;
-    if (plan_.is_mismatch()) expected = errc::mismatch;
-    // Of a pair, neither is the odd one.
-    const bool is_named = plan_.is_mismatch() && plan_.is_checked_pairwise()
-                              ? std::ranges::count(end.ranks, plan_.victim) == 1
+    errc expected = scenario_.what == kind::abort ? errc::aborted : errc::peer_lost;
+    if (scenario_.times_out()) expected = errc::timeout;
+    if (scenario_.is_mismatch()) expected = errc::mismatch;
+    // When only two ranks compare their calls, neither can be singled out.
+    const bool is_named = scenario_.is_mismatch() && scenario_.is_checked_pairwise()
+                              ? std::ranges::count(end.ranks, scenario_.victim) == 1
                               : !end.ranks.empty() && std::ranges::includes(culprits_, end.ranks);
-    expect(end.code == expected && (is_named || plan_.may_hide_culprit()),
+    expect(end.code == expected && (is_named || scenario_.may_hide_culprit()),
            concat("the right error and rank, not ", plenum::detail::name_ranks(end.ranks), ": ",
                   end.message));
     expect(comm_.status() == expected, "the failure sticks");
   }
 
-  void go_on() {
-    const bool costs_ranks = !plan_.is_mismatch() && plan_.what != kind::abort;
+  void shrink_and_continue() {
+    const bool costs_ranks = !scenario_.is_mismatch() && scenario_.what != kind::abort;
     const auto is_lost = [&](int rank) {
       return costs_ranks && std::ranges::count(culprits_, rank) != 0;
     };
     int before_me = 0;
     for (int rank = 0; rank < rank_; ++rank) before_me += is_lost(rank) ? 0 : 1;
-    if (plan_.times_out()) comm_.set_timeout(2 * short_timeout);
+    if (scenario_.times_out()) comm_.set_timeout(2 * short_timeout);
     communicator rest = comm_.shrink();
     rest.set_timeout(60s);
     expect(rest.rank() == before_me, "the old order");
-    expect(rest.size() == plan_.size() - (costs_ranks ? std::ssize(culprits_) : 0),
+    expect(rest.size() == scenario_.size() - (costs_ranks ? std::ssize(culprits_) : 0),
            "all survivors");
-    worker(rest, plan_.count).run(plan_.subject, plan_.count, 99);
+    worker(rest, scenario_.count).run(scenario_.subject, scenario_.count, 99);
   }
 
-  const fault& plan_;
+  const fault& scenario_;
   communicator& comm_;
   rig::common& shared_;
   int rank_;
-  std::vector<int> culprits_ = plan_.culprits();
+  std::vector<int> culprits_ = scenario_.culprits();
 };
 
 /// The outcomes of the ranks that were not to be killed. Those that have a process to themselves
 /// also check that they leave nothing behind.
-inline std::vector<rig::outcome> stage(const fault& plan) {
+inline std::vector<rig::outcome> stage(const fault& scenario) {
   plenum::options options = rig::job_options();
   options.timeout = 1h;
   options.scratch_bytes = 256 << 10;
-  options.launch = plan.launch;
+  options.launch = scenario.launch;
   auto outcomes = rig::run_job<communicator>(
-      plan.places, options, [&](communicator& comm, rig::common& shared) {
-        const auto beside = std::ranges::count(plan.places, plan.process_of(comm.rank()));
-        actor(plan, comm, shared).play();
+      scenario.places, options, [&](communicator& comm, rig::common& shared) {
+        const auto beside = std::ranges::count(scenario.places, scenario.process_of(comm.rank()));
+        actor(scenario, comm, shared).play();
         comm = {};
         if (beside == 1 && !rig::on_device) rig::expect_nothing_left();
       });
-  if (!plan.hits_process()) return outcomes;
-  for (const int rank : plan.culprits()) {
+  if (!scenario.hits_process()) return outcomes;
+  for (const int rank : scenario.culprits()) {
     rig::outcome& end = outcomes[static_cast<std::size_t>(rank)];
     if (end.message == "killed 9") end = {};
   }

@@ -19,7 +19,8 @@ inline int gpu_count() {
   return count;
 }
 
-/// Adds `term` to every element, after idling so long that anything not ordered behind it is early.
+/// Adds `term` to every element, after a delay long enough to expose work that is not ordered after
+/// it.
 template <class T>
 __global__ void add_late(T* x, std::size_t count, T term, long long cycles) {
   for (const long long start = clock64(); clock64() - start < cycles;) {

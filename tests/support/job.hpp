@@ -49,7 +49,7 @@ std::vector<outcome> run_job(const std::string& places, const plenum::options& o
 
   return run_processes(processes, [&](int rank, common& shared) {
 #if defined(__CUDACC__)
-    // A short timeout is not to cover the start of CUDA.
+    // A short timeout must not include the time that CUDA takes to start.
     expect(cudaFree(nullptr) == cudaSuccess, "CUDA starts");
     ++shared.counters[3];
     await(shared.counters[3], static_cast<int>(hosts.size()));

@@ -5,5 +5,5 @@
 #include <catch2/catch.hpp>
 #endif
 
-// Catch2 returns the number of failures, which could pass for the code of a skip.
+// Catch2 returns the number of failures, which could be mistaken for the exit code of a skip.
 int main(int argc, char** argv) { return Catch::Session().run(argc, argv) == 0 ? 0 : 1; }

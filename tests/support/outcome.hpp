@@ -11,7 +11,8 @@
 
 namespace rig {
 
-/// How a call ended. Catch2's checks are for one thread, so ranks hand these to it.
+/// How a call ended. Catch2's checks are not thread-safe, so ranks return these to the test's
+/// thread.
 struct outcome {
   std::error_code code;
   std::string message = "no error";

@@ -67,7 +67,8 @@ struct layout {
   }
 };
 
-/// A process takes a second to start CUDA, so the device has fewer, and one more of its own.
+/// The layouts to test. A process takes a second to start CUDA, so the device replaces `on_host`
+/// with one mixed layout. It also repeats the first layout without peer access.
 inline std::vector<layout> layouts(const std::vector<std::string>& everywhere,
                                    const std::vector<std::string>& on_host) {
   std::vector<layout> all;

@@ -45,7 +45,7 @@ struct way {
   friend std::ostream& operator<<(std::ostream& out, const way& self) { return out << self.name; }
 };
 
-/// Their timeout is short enough for a hang to become a failed test.
+/// All ways of this space. Their timeout is short enough for a hang to become a failed test.
 const std::vector<way>& ways();
 
 /// Repeats the test for each way, which it names `way`.
@@ -112,7 +112,7 @@ class team {
         [&](int rank) { members_[static_cast<std::size_t>(rank)].comm.abort(); });
   }
 
-  /// The same where ranks may fail.
+  /// Runs `body` on a thread for each rank, and returns each rank's outcome instead of throwing.
   std::vector<outcome> outcomes(const std::function<void(member&)>& body) {
     std::vector<outcome> all(size());
     plenum::detail::run_on_threads(

@@ -55,12 +55,13 @@ TEST_CASE("one launch serves 16 ranks, and more than a kernel's parameters hold"
   }
 }
 
-TEST_CASE("a kernel a rank serves more ranks than its parameters hold") {
+TEST_CASE("one kernel per rank serves more ranks than its parameters hold") {
   rig::team ranks(18, rig::ways()[1].options);
   rig::sum_trial().check(ranks);
 }
 
-TEST_CASE("long slices are right, with tickets or without, whatever is left of their tiles") {
+TEST_CASE(
+    "long slices are right, with or without the work counter, whatever is left of their tiles") {
   plenum::options options = rig::ways()[1].options;
   options.max_blocks = GENERATE(0, 3);
   rig::team ranks(GENERATE(2, 3), options);
@@ -71,13 +72,13 @@ TEST_CASE("long slices are right, with tickets or without, whatever is left of t
   }
 }
 
-TEST_CASE("made-up machines get the right result") {
+TEST_CASE("simulated topologies get the right result") {
   const bool atomics = GENERATE(true, false);
   const auto gpus = GENERATE(std::vector{0, 1, 2, 3}, std::vector{0, 1, 0, 1, 0});
   CAPTURE(atomics, gpus);
   const auto revise = [&](topology& machine) {
     machine.gpus = gpus;
-    machine.resident_stripes /= 4;  // the made-up GPUs share a real one
+    machine.resident_stripes /= 4;  // the simulated GPUs share a real one
     machine.peer_atomics = atomics;
   };
   const plenum::options options{
@@ -88,7 +89,7 @@ TEST_CASE("made-up machines get the right result") {
   sum.check(ranks);
   sum.check(ranks, 1'000'003, placement::skewed, algorithm::automatic);
 
-  // One rank's memory is out of its peers' reach, so all go through scratch, in several rounds.
+  // One rank's memory is out of its peers' reach, so all ranks stage their data, in several rounds.
   constexpr std::size_t count = 500'001;
   const auto x = rig::numbered(ranks, count);
   int* pooled = nullptr;
@@ -164,7 +165,7 @@ TEST_CASE("a rank takes at most 32 MiB, gives it back, and a warm call takes non
   CHECK(free_bytes() >= before);
 }
 
-TEST_CASE("with blocking launches one launch works, and a kernel a rank names the cause",
+TEST_CASE("with blocking launches one launch works, and one kernel per rank names the cause",
           "[.blocking]") {
   plenum::options options{.timeout = 15s, .devices = {0, 0}};
   rig::team together(2, options);

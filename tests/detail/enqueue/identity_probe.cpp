@@ -1,4 +1,5 @@
-// Prints what ranks would compare of some calls: a label, and a number. identity.py reads it.
+// Prints a label and the digest that ranks would compare, for several calls. type_identity.py reads
+// it.
 
 #include <plenum/detail/enqueue/sign.hpp>
 

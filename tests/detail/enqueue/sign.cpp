@@ -53,9 +53,9 @@ signature signed_as(const Op& op) {
   return call;
 }
 
-/// Runs `first` on rank 0 and `second` on rank 1, and gives how the latter ends.
-rig::outcome meeting_of(const std::function<void(rig::communicator&)>& first,
-                        const std::function<void(rig::communicator&)>& second) {
+/// Runs `first` on rank 0 and `second` on rank 1, and returns the outcome of rank 1.
+rig::outcome outcome_of_pair(const std::function<void(rig::communicator&)>& first,
+                             const std::function<void(rig::communicator&)>& second) {
   rig::team ranks(2, rig::ways().front().options);
   return ranks.outcomes(
       [&](rig::member& mine) { (mine.index() == 0 ? first : second)(mine.comm); })[1];
@@ -90,11 +90,11 @@ TEST_CASE("a built-in operation commutes on numbers, and on a user's type only i
 TEST_CASE("functors of one size are told apart") {
   const auto lower = [](float a, float b) { return least(a, b); };
   const auto higher = [](float a, float b) { return greatest(a, b); };
-  CHECK(!meeting_of(reducing<float>(lower), reducing<float>(lower)).code);
-  CHECK(meeting_of(reducing<float>(lower), reducing<float>(higher)) ==
+  CHECK(!outcome_of_pair(reducing<float>(lower), reducing<float>(lower)).code);
+  CHECK(outcome_of_pair(reducing<float>(lower), reducing<float>(higher)) ==
         mismatch("all ranks must pass the same functor"));
-  CHECK(!meeting_of(reducing<float>(least), reducing<float>(least)).code);
-  CHECK(meeting_of(reducing<float>(least), reducing<float>(greatest)) ==
+  CHECK(!outcome_of_pair(reducing<float>(least), reducing<float>(least)).code);
+  CHECK(outcome_of_pair(reducing<float>(least), reducing<float>(greatest)) ==
         mismatch("a functor with digest"));
 
   using function = std::function<float(float, float)>;
@@ -121,18 +121,19 @@ TEST_CASE("functors of one size are told apart") {
       plenum::reduce_range(comm, &one, &one + 1, one, op);
     };
   };
-  CHECK(meeting_of(over_range(least), over_range(greatest)) == mismatch("a functor with digest"));
+  CHECK(outcome_of_pair(over_range(least), over_range(greatest)) ==
+        mismatch("a functor with digest"));
 }
 
 TEST_CASE("element types of one size are told apart, in every kind of call") {
   using one = std::array<std::pair<float, int>, 1>;
   using other = std::array<std::pair<int, float>, 1>;
   const rig::failure both = mismatch("1 x std::pair<int, float>");
-  CHECK(meeting_of([](auto& comm) { plenum::broadcast(comm, one(), 0); },
-                   [](auto& comm) { plenum::broadcast(comm, other(), 0); }) == both);
-  CHECK(meeting_of([](auto& comm) { plenum::send(comm, one(), 1); },
-                   [](auto& comm) { plenum::recv(comm, other(), 0); }) == both);
-  CHECK(meeting_of(
+  CHECK(outcome_of_pair([](auto& comm) { plenum::broadcast(comm, one(), 0); },
+                        [](auto& comm) { plenum::broadcast(comm, other(), 0); }) == both);
+  CHECK(outcome_of_pair([](auto& comm) { plenum::send(comm, one(), 1); },
+                        [](auto& comm) { plenum::recv(comm, other(), 0); }) == both);
+  CHECK(outcome_of_pair(
             [](auto& comm) { plenum::channel<one::value_type, plenum::host_space>(comm, 1); },
             [](auto& comm) { plenum::channel<other::value_type, plenum::host_space>(comm, 1); }) ==
         both);
@@ -168,7 +169,7 @@ TEST_CASE("an init is compared by its value, whatever its padding holds") {
       plenum::exclusive_scan(comm, x, x, init, keep_left{});
     };
   };
-  CHECK(meeting_of(scanning({1, 2}), scanning({1, 3})) == mismatch("an init with digest"));
+  CHECK(outcome_of_pair(scanning({1, 2}), scanning({1, 3})) == mismatch("an init with digest"));
 }
 
 }  // namespace sign_tests

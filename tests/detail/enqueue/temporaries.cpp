@@ -15,7 +15,8 @@ namespace temporaries_tests {
 
 constexpr std::size_t count = 1000;
 
-/// Owns its elements, and spoils them as it ends. `life` tells whether it has.
+/// Owns its elements, and overwrites them on destruction. `life` tells whether it has been
+/// destroyed.
 class perishable {
  public:
   perishable(const rig::member& owner, int value, std::weak_ptr<void>& life)

@@ -111,7 +111,7 @@ TEST_CASE("a graph replays a sum, a sum of multiples and grouped messages") {
   EACH_LAYOUT();
   const auto body = [](ncclComm_t comm, int me, rig::common& shared) {
     // Nobody sets up or frees memory while a peer's kernel waits.
-    const auto meet = [&](int times) {
+    const auto await_all_ranks = [&](int times) {
       ++shared.counters[0];
       rig::await(shared.counters[0], times * ranks);
     };
@@ -131,7 +131,7 @@ TEST_CASE("a graph replays a sum, a sum of multiples and grouped messages") {
     };
     const rig::graph graph = rig::capture(stream, enqueue);
     SUCCEEDS(ncclRedOpDestroy(scaled, comm));
-    meet(1);
+    await_all_ranks(1);
 
     for (const int base : {10, 500}) {
       const auto four = [](int value) { return ints({value, value, value, value}); };
@@ -142,7 +142,7 @@ TEST_CASE("a graph replays a sum, a sum of multiples and grouped messages") {
       expect(outs[1].read() == ints({10 * base + 20}), "the sum of multiples");
       expect(outs[2].read() == four(base + (me + 3) % ranks), "the message");
     }
-    meet(2);
+    await_all_ranks(2);
   };
   CHECK(rig::all_succeeded(nccl_rig::run_job(where, body)));
 }
@@ -178,7 +178,7 @@ TEST_CASE("each rank's factor scales its own elements, from the host or the devi
   }));
 }
 
-TEST_CASE("an operation may be destroyed before its group ends, and is then no more") {
+TEST_CASE("an operation may be destroyed before its group ends, and is invalid afterwards") {
   CHECK(on_all(nccl_rig::layout::processes, [](ncclComm_t comm, int me) {
     const stripe stream;
     const block x(ints({1, 2}));
@@ -265,7 +265,7 @@ TEST_CASE("data moves as bytes, whatever types the ranks name, also in a window"
   }));
 }
 
-TEST_CASE("a refused call drops its group, and a collective of nothing needs no peer") {
+TEST_CASE("a refused call drops its group, and an empty collective needs no peer") {
   CHECK(on_all(nccl_rig::layout::processes, [](ncclComm_t comm, int me) {
     const stripe stream;
     const block x(ints({me}));

@@ -1,5 +1,5 @@
-// The habits of benchmarks: any number of ranks a thread, bursts at moving offsets, and graphs that
-// are launched as soon as they are made.
+// Uses NCCL as benchmarks do: any number of ranks per thread, bursts at moving offsets, and graphs
+// that are launched as soon as they are made.
 
 #include "interop/nccl/rig.hpp"
 #include "support/gpu.cuh"
@@ -119,7 +119,7 @@ class driver {
       rig::transfer(next.input.data(), values.data(), values.size() * sizeof(int));
     }
     rig::cuda(cudaDeviceSynchronize());
-    meet();
+    await_all_threads();
     const auto burst = [&] {
       for (const std::size_t shift : {room, std::size_t{0}}) {
         in_group([&](member& next) {
@@ -137,7 +137,7 @@ class driver {
       rig::expect(found == result_of(what, next.rank, count),
                   concat("the result of call ", static_cast<int>(what), " on ", count));
     }
-    meet();
+    await_all_threads();
   }
 
   void leave() {
@@ -150,7 +150,7 @@ class driver {
   }
 
  private:
-  void meet() {
+  void await_all_threads() {
     ++shared_.counters[0];
     rig::await(shared_.counters[0], ++meetings_ * threads_);
   }
