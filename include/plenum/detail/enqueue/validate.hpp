@@ -34,6 +34,8 @@ struct block_starts {
 
 // The checks below throw `invalid_argument`.
 
+PLENUM_DECL void check_rank(std::string_view role, int rank, int ranks);
+
 /// Checks that `data` can be the address of `count` elements.
 PLENUM_DECL void check_address(std::string_view role, const void* data, std::size_t count,
                                std::size_t size, std::size_t alignment);

@@ -33,7 +33,7 @@ void check_address(std::string_view role, const void* data, std::size_t count, s
   }
 }
 
-inline void check_rank(std::string_view role, int rank, int ranks) {
+void check_rank(std::string_view role, int rank, int ranks) {
   if (rank < 0 || rank >= ranks) {
     throw_invalid_argument("the ", role, " is ", rank, ", but the ranks are 0 to ", ranks - 1);
   }
