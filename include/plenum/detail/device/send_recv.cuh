@@ -277,7 +277,7 @@ class message_batch {
     for (message_job& job : jobs) job.first_block = std::exchange(blocks, blocks + job.stripes);
     // With more blocks than the rank's share of the GPU, make them small so that all are resident.
     const bool oversubscribed = blocks > memory.chosen_layout().shape.stripes;
-    const call& call = order_.request();
+    const call& call = order_.current_call();
     message_launch params{memory.chosen_layout().pair_shape, static_cast<int>(jobs.size())};
     message_table entries;
     done_.launches += 1 + memory.fill(entries, jobs.data(), params.messages, order_.stream());

@@ -59,7 +59,7 @@ class stream_order {
     for_other_streams(messages, [&](cudaStream_t other) { order(other, stream_); });
   }
 
-  const call& request() const noexcept { return *call_; }
+  const call& current_call() const noexcept { return *call_; }
 
   /// The stream for this rank's work: the call's own, or the side stream.
   cudaStream_t stream() const noexcept { return stream_; }
