@@ -23,10 +23,10 @@ inline signature label_of(signature message) {
 /// Pairs each rank's sends to itself with its receives from itself, in order, and calls `copy(rank,
 /// send, receive)` for each pair. Throws `invalid_argument` at the first that do not match.
 template <class Copy>
-void pair_own_messages(batch all, const Copy& copy) {
-  for_each_rank(all, [&](batch mine) {
+void pair_own_messages(call_batch all, const Copy& copy) {
+  for_each_rank(all, [&](call_batch mine) {
     rank_state& rank = *mine.front().rank;
-    const auto next_own = [&](batch::iterator from, bool sends) {
+    const auto next_own = [&](call_batch::iterator from, bool sends) {
       return std::find_if(from, mine.end(), [&](const issued_call& next) {
         return next.call->sends == sends && next.call->peer == rank.rank();
       });
@@ -52,7 +52,7 @@ void pair_own_messages(batch all, const Copy& copy) {
 }
 
 /// Throws as `pair_own_messages` would, before anything has been copied.
-inline void check_own_messages(batch all) {
+inline void check_own_messages(call_batch all) {
   pair_own_messages(all, [](const auto&... /*ends*/) {});
 }
 

@@ -49,7 +49,7 @@ struct device_message : message_end {
 /// it.
 class message_batch {
  public:
-  message_batch(batch messages, std::span<device_message> ends, bool shares_thread)
+  message_batch(call_batch messages, std::span<device_message> ends, bool shares_thread)
       : rank_(*messages.front().rank),
         order_(rank_.gpu().order()),
         messages_(messages),
@@ -288,7 +288,7 @@ class message_batch {
 
   rank_state& rank_;
   stream_order& order_;
-  batch messages_;
+  call_batch messages_;
   std::span<device_message> ends_;
   bool shares_thread_;
 
@@ -299,7 +299,7 @@ class message_batch {
 };
 
 /// Enqueues a batch of messages inside one island, from the calling thread.
-inline stats send_recv_on_device(batch messages) {
+inline stats send_recv_on_device(call_batch messages) {
   rank_state& first = *messages.front().rank;
   check_own_messages(messages);
 

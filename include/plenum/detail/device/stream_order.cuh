@@ -54,7 +54,7 @@ class stream_order {
 
   /// Begins a batch of one rank's messages. It runs on the first message's stream, which is made to
   /// wait for the streams of the others.
-  void open(batch messages) {
+  void open(call_batch messages) {
     open(*messages.front().call);
     for_other_streams(messages, [&](cudaStream_t other) { order(other, stream_); });
   }
@@ -130,7 +130,7 @@ class stream_order {
     }
   }
 
-  void finish(batch messages) {
+  void finish(call_batch messages) {
     finish();
     if (on_side_stream() && call_->is_message()) {
       stream_ = call_->stream;  // it may hold copies that the side stream has not waited for
@@ -189,7 +189,7 @@ class stream_order {
   };
 
   template <class Visit>
-  void for_other_streams(batch messages, const Visit& visit) const {
+  void for_other_streams(call_batch messages, const Visit& visit) const {
     for (cudaStream_t last = call_->stream; const issued_call& next : messages) {
       if (std::exchange(last, next.call->stream) != next.call->stream) visit(last);
     }

@@ -41,7 +41,7 @@ inline std::string_view reason_for(algorithm used, const call& call) {
   return "the schedule between islands for such a call of this size";
 }
 
-[[gnu::cold, gnu::noinline]] inline void log_calls(batch calls, const stats& done) {
+[[gnu::cold, gnu::noinline]] inline void log_calls(call_batch calls, const stats& done) {
   for (const auto& [rank, call] : calls) {
     std::string line = to_string(call->signature);
     if (call->is_message()) line += concat(call->sends ? " to rank " : " from rank ", call->peer);
@@ -60,7 +60,7 @@ inline std::string_view reason_for(algorithm used, const call& call) {
 /// Marks its own lifetime as a range for the GPU's profilers, and on the timeline of each rank.
 class batch_trace_scope {
  public:
-  explicit batch_trace_scope(batch calls) noexcept
+  explicit batch_trace_scope(call_batch calls) noexcept
       : calls_(calls),
         begin_(calls.front().rank->error_state().timeline() == nullptr ? 0 : timeline::now()) {
     calls.front().rank->local().push_range(
@@ -84,12 +84,12 @@ class batch_trace_scope {
     }
   }
 
-  batch calls_;
+  call_batch calls_;
   std::int64_t begin_;
 };
 
 /// Records a batch, passes it to the engine of its first rank, and logs it.
-inline stats run_on_engine(batch calls) {
+inline stats run_on_engine(call_batch calls) {
   const auto& [rank, first] = calls.front();
   const batch_trace_scope trace(calls);
   if (first->own_algorithm != nullptr) first->own_algorithm->set_up(calls);
@@ -102,14 +102,14 @@ inline stats run_on_engine(batch calls) {
 }
 
 /// Runs a batch after copying each input that would be overwritten while it is read.
-[[gnu::noinline]] inline stats run_on_input_copies(batch calls) {
+[[gnu::noinline]] inline stats run_on_input_copies(call_batch calls) {
   const auto room_for = [](const call& each) {
     return each.needs_input_copy ? round_up(each.used_input_bytes, 256) : 0;
   };
   table<call> redirected(static_cast<int>(calls.size()));
   table<issued_call> issued(redirected.size());
   int index = 0;
-  for_each_rank(calls, [&](batch mine) {
+  for_each_rank(calls, [&](call_batch mine) {
     rank_state& rank = *mine.front().rank;
     try {
       std::size_t bytes = 0;
@@ -134,7 +134,7 @@ inline stats run_on_engine(batch calls) {
 
 /// Runs a batch. Every call passes through here, whether it is immediate, grouped or `async`. The
 /// stats mean something only if the batch has one rank.
-inline stats run_batch(batch calls) {
+inline stats run_batch(call_batch calls) {
   const auto needs_copy = [](const issued_call& next) { return next.call->needs_input_copy; };
   if (std::any_of(calls.begin(), calls.end(), needs_copy)) [[unlikely]] {
     return run_on_input_copies(calls);

@@ -121,7 +121,7 @@ class host_message : public message_end {
 };
 
 /// Runs a batch of messages inside one island concurrently, on the calling thread.
-inline stats send_recv_on_host(batch messages) {
+inline stats send_recv_on_host(call_batch messages) {
   rank_state& first = *messages.front().rank;
   first.error_state().throw_if_failed();
   check_own_messages(messages);
