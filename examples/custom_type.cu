@@ -1,5 +1,5 @@
-// The mean and variance of each of a thousand sensors, over readings that the ranks share out. A
-// type and a functor of the program's own go through one all-reduce.
+// Computes the mean and variance of each of a thousand sensors, whose readings are divided among
+// the ranks. One all-reduce combines them, with the program's own type and functor.
 
 #include "device_support.cuh"
 
@@ -14,7 +14,7 @@ namespace {
 struct moments {
   double count;
   double mean;
-  double squares;  ///< Of the distances from the mean.
+  double squares;  ///< The sum of the squared distances from the mean.
 };
 
 struct merge {
@@ -29,7 +29,7 @@ struct merge {
 constexpr int sensors = 1000;
 constexpr int readings = 500;
 
-/// The offset is so large that a sum of squares would lose the variance.
+/// The offset is so large that a plain sum of squares would lose the variance to rounding.
 __host__ __device__ double reading(int sensor, int time) {
   return 1e9 + (time * (sensor + 7)) % 101;
 }

@@ -1,5 +1,5 @@
-// Sums a million floats a rank on the GPUs there are: on four threads, or under a launcher on the
-// job's processes.
+// Sums a million floats from each rank, on the available GPUs. Under a launcher the ranks are the
+// job's processes, and otherwise they are four threads.
 
 #include "ranks.hpp"
 

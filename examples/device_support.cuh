@@ -42,7 +42,7 @@ std::vector<T> download(const device_buffer<T>& values) {
   return copy;
 }
 
-/// What `enqueue()` takes on the slowest rank, at best, when a graph repeats it.
+/// Times `enqueue()`, repeated in a graph. Returns the best time of the slowest rank.
 template <class Enqueue>
 double microseconds_in_graph(plenum::device_communicator& comm, cudaStream_t stream,
                              const Enqueue& enqueue) {

@@ -1,5 +1,5 @@
 // A mixture of experts, one on each rank. The GPU routes each token to an expert and back, and the
-// host never learns how many went where.
+// host never reads the counts.
 
 #include "device_support.cuh"
 
@@ -18,7 +18,7 @@ struct token {
 
 __host__ __device__ int expert_for(const token& x, int experts) {
   const auto key = static_cast<int>(x.values[0]);
-  return key % 3 == 0 ? 0 : key % experts;  // the first is popular
+  return key % 3 == 0 ? 0 : key % experts;  // expert 0 gets more than the others
 }
 
 __host__ __device__ token apply(int expert, token x) {
@@ -26,7 +26,7 @@ __host__ __device__ token apply(int expert, token x) {
   return x;
 }
 
-/// Sorts the tokens by expert, and notes where each went.
+/// Sorts the tokens by expert, and records each token's new position.
 __global__ void route(const token* in, int experts, int* counts, int* places, token* sorted) {
   const int expert = expert_for(in[threadIdx.x], experts);
   int place = atomicAdd(&counts[expert], 1);

@@ -17,7 +17,7 @@
 
 namespace {
 
-// The blocks of all ranks wait for each other, so they must fit one GPU together.
+// The blocks of all ranks wait for each other, so they must all fit on one GPU at once.
 constexpr int blocks = 16;
 constexpr int threads = 512;
 constexpr int rows_per_warp = 4;
@@ -33,7 +33,7 @@ struct layer {
   unsigned* arrivals;
 };
 
-/// The row that this thread ends up with, if it is one of the first few of its warp.
+/// The row whose result this thread holds, or -1. Only the first few lanes of a warp hold one.
 __device__ int my_row() {
   const auto thread = static_cast<int>(blockIdx.x * threads + threadIdx.x);
   return thread % 32 < rows_per_warp ? thread / 32 * rows_per_warp + thread % 32 : -1;
@@ -78,7 +78,7 @@ __global__ __launch_bounds__(threads) void fused(const layer mine,
   if (!all_reduce(product)) return;
   if (my_row() >= 0) mine.result[my_row()] = product;
 
-  // The last block to get here sees the rows of all.
+  // The last block to get here can read the rows that all blocks have written.
   __threadfence();
   __syncthreads();
   const bool is_last = threadIdx.x == 0 && atomicInc(mine.arrivals, blocks - 1) == blocks - 1;

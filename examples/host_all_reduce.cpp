@@ -1,4 +1,5 @@
-// Sums a million floats a rank: on four threads, or under a launcher on the job's processes.
+// Sums a million floats from each rank. Under a launcher the ranks are the job's processes, and
+// otherwise they are four threads.
 
 #include "ranks.hpp"
 

@@ -24,7 +24,7 @@ __global__ void relax(const float* from, float* to) {
   to[i] = relaxed(from + i);
 }
 
-/// So many rows, with one more above and below.
+/// A band of `rows` rows, with a halo row above and below.
 std::vector<float> plate(std::size_t rows, bool is_top) {
   std::vector<float> cells((rows + 2) * width);
   std::fill_n(cells.begin(), width, is_top ? 100.0F : 0.0F);
@@ -69,7 +69,7 @@ bool solve(plenum::device_communicator& comm) {
   check(cudaGraphInstantiate(&replay, graph));
   check(cudaGraphUpload(replay, stream.get()));
   comm.synchronize(stream);
-  plenum::barrier(comm.host());  // nobody's kernel waits while a peer still sets up
+  plenum::barrier(comm.host());  // so that no kernel waits while a peer is still setting up
 
   for (int turn = 0; turn < sweeps; turn += 2) check(cudaGraphLaunch(replay, stream.get()));
   comm.synchronize(stream);

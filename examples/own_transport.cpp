@@ -1,4 +1,4 @@
-// Three ranks sum their numbers over a transport that plenum does not know.
+// Three ranks sum their numbers over a transport that the program defines itself.
 
 #include "unix_transport.hpp"
 

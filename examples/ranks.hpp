@@ -6,8 +6,8 @@
 #include <exception>
 #include <iostream>
 
-/// Runs `body(comm)` on the processes of a launcher's job, or else on four threads, and gives the
-/// program's exit status. The body says whether its result is right.
+/// Runs `body(comm)` on the processes of a launcher's job, or else on four threads, and returns the
+/// program's exit status. The body returns whether its result is right.
 template <class Comm>
 int run_ranks(bool (*body)(Comm&)) try {
   auto job = plenum::from_environment<Comm>();

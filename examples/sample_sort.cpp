@@ -16,7 +16,7 @@ namespace {
 
 using keys = std::vector<std::uint64_t>;
 
-/// Where one rank's share of the sorted keys ends, and the next begins.
+/// Chooses the keys at which one rank's share of the sorted keys ends and the next begins.
 keys choose_splitters(plenum::host_communicator& comm, const keys& sorted) {
   constexpr std::size_t samples = 64;
   const auto ranks = static_cast<std::size_t>(comm.size());

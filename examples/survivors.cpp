@@ -1,4 +1,4 @@
-// Four processes fit a line by gradient descent. One is killed midway, and the others train on.
+// Four processes fit a line by gradient descent. One is killed midway, and the others continue.
 
 #include <plenum/plenum.hpp>
 
@@ -23,7 +23,7 @@ struct model {
   double offset = 0;
 };
 
-/// The samples lie on y = 3 x - 1, and are dealt out to however many ranks there are.
+/// The samples lie on y = 3 x - 1, and are divided among the current ranks.
 void descend(plenum::host_communicator& comm, model& fit) {
   std::array<double, 2> gradient{};
   for (int sample = comm.rank(); sample < samples; sample += comm.size()) {

@@ -22,7 +22,7 @@ struct network {
   const float* x;
   const float* y;
   float* first;   ///< The weights of the hidden layer.
-  float* second;  ///< Those of the output.
+  float* second;  ///< The weights of the output layer.
   float* activations;
   float* errors;
 };
@@ -71,7 +71,7 @@ std::vector<float> noise(std::size_t count, float spread, int seed) {
   return values;
 }
 
-/// Makes `later` wait for what `earlier` holds now.
+/// Makes `later` wait for the work that has been enqueued on `earlier` so far.
 void order(cudaStream_t earlier, cudaStream_t later) {
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));

@@ -1,5 +1,5 @@
 #pragma once
-// A message transport of one's own: a Unix socket between every two ranks of a machine.
+// A user-defined message transport: a Unix socket between every two ranks of a machine.
 
 #include <plenum/transport/concepts.hpp>
 
@@ -25,14 +25,14 @@ class unix_transport {
   address open(const plenum::transport::context& job) {
     mine_ = {job.secret, job.rank};
     const int listener = sockets_[job.rank] = checked(socket(AF_UNIX, type, 0));
-    address here{AF_UNIX, {}};  // a name that starts with 0 leaves no file
+    address here{AF_UNIX, {}};  // a name that starts with 0 is abstract, and creates no file
     checked(getentropy(here.sun_path + 1, 16));
     checked(bind(listener, reinterpret_cast<sockaddr*>(&here), sizeof(here)));
     checked(listen(listener, SOMAXCONN));
     return here;
   }
 
-  // Calls the lower ranks, and answers the higher ones.
+  // Connects to the lower ranks, and accepts connections from the higher ones.
   void meet(std::span<const address> all) {
     for (int peer = 0; const address& there : all.first(static_cast<size_t>(mine_.rank))) {
       const int line = sockets_[peer++] = checked(socket(AF_UNIX, type, 0));
