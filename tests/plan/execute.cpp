@@ -277,7 +277,8 @@ TEST_CASE("a call that does not suit its plan is refused, and changes nothing") 
   CHECK(rig::all_succeeded(ends));
 }
 
-TEST_CASE("ranks with different plans or sizes hear of it, at a first call and at a later one") {
+TEST_CASE(
+    "ranks with different plans or sizes get a mismatch, at a first call and at a later one") {
   const rig::layout where{GENERATE("a0 a0", "a0 b1")};
   const bool is_warm = GENERATE(false, true);
   CAPTURE(where, is_warm);

@@ -39,8 +39,8 @@ class all_reduce_channel;
 /// Reduces the items of a block's threads with those of the same block and thread on all other
 /// ranks, from within a kernel. It is the view of an `all_reduce_channel`, to pass by value.
 ///
-/// All threads of a one-dimensional block make each call. The blocks of one number wait for each
-/// other, so every rank's must be running. The result is the left fold in rank order.
+/// All threads of a one-dimensional block make each call. Blocks with the same index wait for each
+/// other, so they must be running on all ranks at once. The result is the left fold in rank order.
 template <class T>
 class block_all_reduce {
  public:
@@ -54,7 +54,7 @@ class block_all_reduce {
     return reduce<Count>(items, op);
   }
 
-  /// The same for one item.
+  /// Replaces one `item` with its reduction over all ranks.
   template <class Op = detail::sum_op>
   [[nodiscard]] __device__ bool operator()(T& item, const Op& op = {}) const {
     return reduce<1>(&item, op);
@@ -84,12 +84,12 @@ class block_all_reduce {
   template <std::size_t Bytes, class Reduction>
   __device__ bool exchange(std::byte* items, const Reduction& reduction) const {
     using namespace detail;
-    constexpr std::size_t parts = Bytes / sizeof(typename Reduction::element);
+    constexpr std::size_t components = Bytes / sizeof(typename Reduction::element);
     constexpr unit_shape shape = unit_shape::of(sizeof(typename Reduction::element));
-    constexpr auto units = static_cast<unsigned>(ceil_div(parts, shape.elements));
+    constexpr auto packs = static_cast<unsigned>(ceil_div(components, shape.elements));
 
     const unsigned block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-    const unsigned stride = units * blockDim.x;
+    const unsigned stride = packs * blockDim.x;
     block_team team(context_, {block, island_.shape.stripes, states_ + block, island_.call});
     if (block >= island_.shape.stripes || stride * shape.packets > island_.shape.data_packets ||
         blockDim.y * blockDim.z != 1) {
@@ -99,24 +99,24 @@ class block_all_reduce {
 
     std::uint32_t step = 0;
     bool ok = team.claim(step);
-    stripe line(team, island_, step);
-    line.advance();
-    const one_shot_job job{items, items, parts};
+    stripe my_stripe(team, island_, step);
+    my_stripe.advance();
+    const one_shot_job job{items, items, components};
     PLENUM_UNROLL
-    for (unsigned i = 0; i < units; ++i) {
-      if (ok) packet_unit<block_team, Reduction>(job, i).send(line, place(i), stride);
+    for (unsigned i = 0; i < packs; ++i) {
+      if (ok) thread_pack<block_team, Reduction>(job, i).send(my_stripe, place(i), stride);
     }
     PLENUM_UNROLL
-    for (unsigned i = 0; i < units; ++i) {
-      ok = ok && packet_unit<block_team, Reduction>(job, i).collect(
-                     line, place(i), stride, island_.ranks, reduction, items);
+    for (unsigned i = 0; i < packs; ++i) {
+      ok = ok && thread_pack<block_team, Reduction>(job, i).collect(
+                     my_stripe, place(i), stride, island_.ranks, reduction, items);
     }
     ok = block_team::all(ok);
-    team.release(ok, line.step());
+    team.release(ok, my_stripe.step());
     return ok;
   }
 
-  __device__ static unsigned place(unsigned unit) { return unit * blockDim.x + threadIdx.x; }
+  __device__ static unsigned place(unsigned pack) { return pack * blockDim.x + threadIdx.x; }
 
   detail::kernel_context context_;
   detail::island_view island_;
@@ -130,8 +130,9 @@ class all_reduce_channel {
   /// An empty channel.
   all_reduce_channel() = default;
 
-  /// For kernels of up to `blocks` blocks, whose threads have up to `items` between them in a call.
-  /// All ranks of `comm` make it, as they would a `channel`. They must all map each other.
+  /// Makes a channel for kernels of up to `blocks` blocks, each of which reduces up to `items`
+  /// items in a call, counted over all its threads. All ranks of `comm` construct it together, as
+  /// they would a `channel`. They must all map each other's memory.
   template <class... Transports>
   all_reduce_channel(communicator<device_space, Transports...>& comm, int blocks,
                      std::size_t items) {
@@ -147,19 +148,20 @@ class all_reduce_channel {
       throw_invalid_argument("a block reduces from 1 to ", most_bytes / sizeof(T),
                              " of these items, not ", items);
     }
-    // A thread's last unit may hold only one item.
+    // In the worst case, each item takes a pack of its own.
     const std::size_t packets = items * unit_shape::of(sizeof(T)).packets;
     const ll_shape shape{static_cast<unsigned>(blocks),
                          static_cast<unsigned>(round_up(packets, ll_shape::flag_packets))};
     const std::size_t words = shape.bytes(comm.size()) / sizeof(packet);
-    if (words >> 32 != 0)
+    if (words >> 32 != 0) {
       throw_invalid_argument("so many blocks, items and ranks need over 32 GiB; pass fewer");
+    }
 
-    memory_ = expose(comm, {sign_channel<T>(items, concat(blocks, " blocks")),
-                            0,
-                            words,
-                            std::vector<packet>(shape.stripes),
-                            {}});
+    memory_ = make_window(comm, {sign_channel<T>(items, concat(blocks, " blocks")),
+                                 0,
+                                 words,
+                                 std::vector<packet>(shape.stripes),
+                                 {}});
     table<packet*> ll_buffers(comm.size());
     for (int peer = 0; peer < comm.size(); ++peer) ll_buffers[peer] = memory_->words_of(peer);
     ll_buffers_ = copy_to_device(comm.device(),
@@ -177,15 +179,16 @@ class all_reduce_channel {
   /// Leaves `other` empty.
   all_reduce_channel& operator=(all_reduce_channel&& other) noexcept = default;
 
-  /// What a kernel takes.
+  /// The object to pass to a kernel.
   const block_all_reduce<T>& view() const {
-    if (!memory_)
+    if (!memory_) {
       detail::throw_invalid_argument("the channel is empty; make one from a communicator");
+    }
     return view_;
   }
 
  private:
-  std::shared_ptr<const detail::exposed_window> memory_;
+  std::shared_ptr<const detail::one_sided_window> memory_;
   region ll_buffers_;
   block_all_reduce<T> view_;
 };

@@ -23,9 +23,9 @@
 
 namespace plenum {
 
-/// What a channel has beside its elements. New fields only ever join at the end.
+/// The options of a channel. New fields are only ever added at the end.
 struct channel_options {
-  /// How many counts of signals each pair of ranks keeps apart, such as one for each block.
+  /// How many independent semaphores each pair of ranks has, such as one for each block.
   int lines = 1;
 
   /// How many elements each rank can hold as packets.
@@ -63,24 +63,25 @@ signature sign_channel(std::size_t count, std::string_view options) {
   return subject;
 }
 
-/// Makes the memory of a channel. It holds the rank, whose workspace its kernels report through.
+/// Makes the window of a channel. The result keeps the rank alive, because kernels that use the
+/// channel report errors through the rank's workspace.
 template <class Space, class... Transports>
-std::shared_ptr<const exposed_window> expose(communicator<Space, Transports...>& comm,
-                                             const exposed_window::terms& asked) {
+std::shared_ptr<const one_sided_window> make_window(communicator<Space, Transports...>& comm,
+                                                    const one_sided_window::spec& asked) {
   require_no_group("making a channel", "give each rank a thread for it");
   const std::shared_ptr<rank_state>& rank = access::state(comm);
   rank_state& host = *access::state(access::host_side(comm));
   host.await_async_calls();
-  const auto made = std::make_shared<std::pair<std::shared_ptr<rank_state>, exposed_window>>(
-      rank, exposed_window(space_traits<Space>(), *rank, host, asked));
-  return kept_from_children<const exposed_window>({made, &made->second});
+  const auto made = std::make_shared<std::pair<std::shared_ptr<rank_state>, one_sided_window>>(
+      rank, one_sided_window(space_traits<Space>(), *rank, host, asked));
+  return kept_from_children<const one_sided_window>({made, &made->second});
 }
 
 }  // namespace detail
 
-/// Elements on every rank, which the others write, and signal about, from their own kernels or
-/// threads. It is a buffer too. Until it ends, its rank does not count as having left the
-/// communicator.
+/// An array on every rank, which other ranks write and signal from their own kernels or threads. It
+/// can also be passed to a collective as a buffer. Until it is destroyed, its rank does not count
+/// as having left the communicator.
 template <element T, memory_space Space>
 class channel {
  public:
@@ -93,25 +94,26 @@ class channel {
   /// An empty channel.
   channel() = default;
 
-  /// `size` elements on each rank, whose bytes are zero. All ranks of `comm` make it, with the same
-  /// arguments and in one order with their calls, and wait for each other here.
+  /// Allocates `size` elements on each rank, whose bytes are zero. All ranks of `comm` call this
+  /// with the same arguments, at the same point among their collectives, and wait for each other
+  /// here.
   template <class... Transports>
   channel(communicator<Space, Transports...>& comm, std::size_t size,
           const channel_options& settings = {}) {
-    constexpr std::size_t words = sizeof(detail::raw_array<T, 1, sizeof(std::uint32_t)>) / 4;
+    constexpr std::size_t words = detail::ll::packets_in<detail::ll::payload<T>>;
     detail::check_extent("elements", size, sizeof(T));
     detail::check_extent("packets", settings.packets, words * sizeof(detail::packet));
     detail::check_lines("lines", settings.lines);
 
     view_.shape_ = {size, settings.packets, settings.lines};
     const std::size_t counters = view_.shape_.counter(comm.size(), 0);
-    detail::exposed_window::terms asked{
+    detail::one_sided_window::spec asked{
         detail::sign_channel<T>(size, detail::concat(settings.lines, " ", settings.packets)),
         size * sizeof(T), counters + settings.packets * words,
         std::vector<detail::packet>(counters),
         std::vector<int>(static_cast<std::size_t>(comm.size()))};
     std::iota(asked.peers.begin(), asked.peers.end(), 0);
-    memory_ = detail::expose(comm, asked);
+    memory_ = detail::make_window(comm, asked);
     view_.context_ = detail::space_traits<Space>::context_of(*detail::access::state(comm));
     view_.memory_ = memory_->view();
     view_.data_ = reinterpret_cast<T*>(memory_->data());
@@ -131,10 +133,11 @@ class channel {
     return *this;
   }
 
-  /// What kernels and threads use it through.
+  /// The object through which kernels and threads use the channel.
   const channel_view<T, Space>& view() const {
-    if (!memory_)
+    if (!memory_) {
       detail::throw_invalid_argument("the channel is empty; make one from a communicator");
+    }
     owner_.require_current("channel");
     return view_;
   }
@@ -146,7 +149,7 @@ class channel {
   std::size_t size() const noexcept { return view_.size(); }
 
  private:
-  std::shared_ptr<const detail::exposed_window> memory_;
+  std::shared_ptr<const detail::one_sided_window> memory_;
   channel_view<T, Space> view_;
   detail::owning_process owner_;
 };

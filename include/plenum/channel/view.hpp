@@ -4,7 +4,7 @@
 #include <plenum/channel/detail/space_traits.hpp>
 #include <plenum/core/config.hpp>
 #include <plenum/detail/protocol/abort_flag.hpp>
-#include <plenum/detail/protocol/ll_buffer.hpp>
+#include <plenum/detail/protocol/ll.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/memory/space.hpp>
 #include <plenum/op/element.hpp>
@@ -22,8 +22,9 @@ class channel_view;
 
 namespace detail {
 
-/// A channel's words are a counter for each rank and line, and then its packets. Its own words
-/// have, in a counter's place, the signals that were sent and those that were taken.
+/// The layout of a channel's window. Its words are a signal counter for each rank and line,
+/// followed by the packets. At the same index as a counter, `window_view::own` has two words: how
+/// many signals this rank has sent, and how many it has consumed.
 struct channel_shape {
   std::size_t size = 0;
   std::size_t packets = 0;
@@ -38,17 +39,18 @@ struct channel_shape {
 
 }  // namespace detail
 
-/// One line to one peer, for a thread, a warp or a block. All its threads make each call, with the
-/// same arguments, and get the same answer: false if the communicator has failed in a wait, or the
-/// arguments were bad, which fails it. Positions and counts are in elements.
+/// A link to one peer, for a thread, a warp or a block. It has one `line`, which is a semaphore for
+/// signals in each direction. All threads of the scope make each call, with the same arguments, and
+/// get the same result. That is false if the communicator failed during a wait, or if the arguments
+/// were bad, which fails the communicator. Positions and counts are in elements.
 ///
-/// It refers to the view that made it. On the host, every scope is the calling thread. Hold it as
-/// `auto`, since the types for `Scope` are unspecified.
+/// A link refers to the view that made it. On the host, every scope is the calling thread. Hold a
+/// link as `auto`, since the types for `Scope` are unspecified.
 template <class T, class Space, class Scope>
 class channel_link {
  public:
-  /// Whether this rank loads and stores the peer's memory itself. If not, a network thread carries
-  /// its puts and signals, and there is no `get`, element access or packet.
+  /// Whether this rank loads and stores the peer's memory itself. If not, a proxy thread carries
+  /// its puts and signals over the network, and `get`, element access and packets are unavailable.
   PLENUM_HOST_DEVICE bool is_mapped() const { return exists() && memory().maps(peer_); }
 
   /// The peer's elements, or null unless they are mapped.
@@ -56,29 +58,30 @@ class channel_link {
     return exists() ? reinterpret_cast<T*>(memory().peers[peer_].data) : nullptr;
   }
 
-  /// An element of a mapped peer. It is not checked.
+  /// An element of a mapped peer. Neither the mapping nor the index is checked.
   PLENUM_HOST_DEVICE T& operator[](std::size_t i) const { return data()[i]; }
 
   /// Copies this rank's elements from `from` on to the peer's from `to` on. They have arrived once
   /// the peer has waited for a later signal, and may be overwritten here after `flush`.
   PLENUM_HOST_DEVICE bool put(std::size_t to, std::size_t from, std::size_t count) const {
-    if (!admits(to, from, count, shape().size, false)) return false;
+    if (!validate(to, from, count, shape().size, false)) return false;
     if (is_mapped()) return copy(data() + to, view_.data() + from, count);
-    return lead([&](const attempts& thread) {
-      return thread.place({detail::work_request::kind::data, peer_, to * sizeof(T),
-                           from * sizeof(T), count * sizeof(T)});
+    return on_first_thread([&](const operations& thread) {
+      return thread.submit({detail::work_request::kind::data, peer_, to * sizeof(T),
+                            from * sizeof(T), count * sizeof(T)});
     });
   }
 
   /// Copies a mapped peer's elements from `from` on to this rank's from `to` on.
   PLENUM_HOST_DEVICE bool get(std::size_t to, std::size_t from, std::size_t count) const {
-    return admits(to, from, count, shape().size, true) &&
+    return validate(to, from, count, shape().size, true) &&
            copy(view_.data() + to, data() + from, count);
   }
 
-  /// Ends one `wait` of the peer's on this line, after all that the scope has put and written.
+  /// Completes one `wait` of the peer on this line. The peer then sees all that the scope has put
+  /// and written before.
   PLENUM_HOST_DEVICE bool signal() const {
-    return admits() && lead([&](const attempts& thread) {
+    return validate() && on_first_thread([&](const operations& thread) {
              return thread.signal(peer_, shape().counter(view_.rank(), line_), own());
            });
   }
@@ -91,7 +94,7 @@ class channel_link {
 
   /// Waits for the peer's next signal on this line.
   [[nodiscard]] PLENUM_HOST_DEVICE bool wait() const {
-    return admits() && lead([&](const attempts& thread) {
+    return validate() && on_first_thread([&](const operations& thread) {
              return thread.take(peer_, memory().mine().words + shape().counter(peer_, line_),
                                 own() + 1);
            });
@@ -99,43 +102,45 @@ class channel_link {
 
   /// Waits until the puts before it have read their sources.
   PLENUM_HOST_DEVICE bool flush() const {
-    if (!admits()) return false;
+    if (!validate()) return false;
     if (is_mapped()) return true;
-    return lead([&, orders = detail::packet{0}](const attempts& thread) mutable {
-      if (orders == 0) orders = thread.placed();
-      return thread.has_served(orders) ? detail::nobody : memory().peers[peer_].name;
+    return on_first_thread([&, requests = detail::packet{0}](const operations& thread) mutable {
+      if (requests == 0) requests = thread.submitted();
+      return thread.has_completed(requests) ? detail::nobody : memory().peers[peer_].name;
     });
   }
 
-  /// Writes `values` to a mapped peer's packets from `to` on, each with `flag`, which spares the
-  /// fence and the trip of a signal. The flag is not 0, and differs from the last one used there.
+  /// Writes `values` to a mapped peer's packets from `to` on. Each packet carries `flag` (the LL
+  /// protocol), which saves the fence and the latency of a signal. The flag must not be 0, and must
+  /// differ from the last one used for these packets.
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE bool put_packets(std::size_t to, const T* values, std::size_t count,
                                       std::uint32_t flag) const {
-    if (!admits_packets(to, count, flag)) return false;
+    if (!validate_packets(to, count, flag)) return false;
     Scope::sync();
     for (std::size_t i = Scope::thread(); i < count; i += Scope::threads()) {
       payload value{};
       value.set(0, values[i]);
-      for (std::size_t word = 0; word < words; ++word) {
-        team::template store<false>(packets_of(peer_, to + i) + word,
-                                    detail::make_packet(flag, value.words[word]));
-      }
+      detail::ll::store<team>(packets_of(peer_, to + i), flag, value);
     }
     space::team_of(view_.context_).notify();
     return Scope::all(true);
   }
 
-  /// Waits until this rank's packets from `from` on bear `flag`, and reads them into `values`. They
-  /// show nothing else that the peer has written.
+  /// Waits until this rank's packets from `from` on carry `flag`, and reads them into `values`.
+  /// Unlike `wait`, it does not make the peer's other writes visible.
   [[nodiscard]] PLENUM_HOST_DEVICE bool take_packets(T* values, std::size_t from, std::size_t count,
                                                      std::uint32_t flag) const {
-    if (!admits_packets(from, count, flag)) return false;
+    if (!validate_packets(from, count, flag)) return false;
     Scope::sync();
     std::size_t next = Scope::thread();
-    return Scope::all(persist([&](const attempts& /*thread*/) {
+    return Scope::all(retry([&](const operations& /*thread*/) {
       for (; next < count; next += Scope::threads()) {
-        if (!read_packets(values + next, from + next, flag)) return memory().peers[peer_].name;
+        payload value{};
+        if (!detail::ll::try_load<team>(packets_of(view_.rank(), from + next), flag, value)) {
+          return memory().peers[peer_].name;
+        }
+        detail::write_element(reinterpret_cast<std::byte*>(values + next), value.get(0));
       }
       return detail::nobody;
     }));
@@ -146,9 +151,9 @@ class channel_link {
 
   using space = detail::space_traits<Space>;
   using team = typename space::team;
-  using attempts = detail::one_sided<team>;
-  using payload = detail::raw_array<T, 1, sizeof(std::uint32_t)>;
-  static constexpr std::size_t words = sizeof(payload) / sizeof(std::uint32_t);
+  using operations = detail::one_sided<team>;
+  using payload = detail::ll::payload<T>;
+  static constexpr std::size_t words = detail::ll::packets_in<payload>;
 
   PLENUM_HOST_DEVICE channel_link(const channel_view<T, Space>& view, int peer, int line)
       : view_(view), peer_(peer), line_(line) {}
@@ -167,8 +172,8 @@ class channel_link {
   }
 
   PLENUM_EITHER_SIDE
-  PLENUM_HOST_DEVICE bool admits(std::size_t to = 0, std::size_t from = 0, std::size_t count = 0,
-                                 std::size_t size = 0, bool needs_mapping = false) const {
+  PLENUM_HOST_DEVICE bool validate(std::size_t to = 0, std::size_t from = 0, std::size_t count = 0,
+                                   std::size_t size = 0, bool needs_mapping = false) const {
     using detail::misuse;
     const bool fits = count <= size && to <= size - count && from <= size - count;
     if (exists() && fits && (!needs_mapping || is_mapped())) return true;
@@ -178,9 +183,9 @@ class channel_link {
   }
 
   PLENUM_EITHER_SIDE
-  PLENUM_HOST_DEVICE bool admits_packets(std::size_t first, std::size_t count,
-                                         std::uint32_t flag) const {
-    if (flag != 0) return admits(first, first, count, shape().packets, true);
+  PLENUM_HOST_DEVICE bool validate_packets(std::size_t first, std::size_t count,
+                                           std::uint32_t flag) const {
+    if (flag != 0) return validate(first, first, count, shape().packets, true);
     space::team_of(view_.context_).report_misuse(detail::misuse::zero_flag);
     return false;
   }
@@ -194,22 +199,10 @@ class channel_link {
   }
 
   PLENUM_EITHER_SIDE
-  PLENUM_HOST_DEVICE bool read_packets(T* value, std::size_t i, std::uint32_t flag) const {
-    payload arrived{};
-    for (std::size_t word = 0; word < words; ++word) {
-      const detail::packet found = team::template load<false>(packets_of(view_.rank(), i) + word);
-      if (detail::step_of(found) != flag) return false;
-      arrived.words[word] = detail::payload_of(found);
-    }
-    detail::write_element(reinterpret_cast<std::byte*>(value), arrived.get(0));
-    return true;
-  }
-
-  PLENUM_EITHER_SIDE
   template <class Attempt>
-  PLENUM_HOST_DEVICE bool persist(Attempt attempt) const {
+  PLENUM_HOST_DEVICE bool retry(Attempt attempt) const {
     const team mine = space::team_of(view_.context_);
-    const auto again = [&] { return attempt(attempts(mine, memory())); };
+    const auto again = [&] { return attempt(operations(mine, memory())); };
     detail::until_done<decltype(again)> poll{again};
     return space::wait(view_.context_, poll);
   }
@@ -217,9 +210,9 @@ class channel_link {
   /// The scope's first thread acts for all, between two barriers.
   PLENUM_EITHER_SIDE
   template <class Attempt>
-  PLENUM_HOST_DEVICE bool lead(const Attempt& attempt) const {
+  PLENUM_HOST_DEVICE bool on_first_thread(const Attempt& attempt) const {
     Scope::sync();
-    return Scope::all(Scope::thread() != 0 || persist(attempt));
+    return Scope::all(Scope::thread() != 0 || retry(attempt));
   }
 
   const channel_view<T, Space>& view_;
@@ -251,17 +244,17 @@ class channel_view {
   /// One of this rank's elements.
   PLENUM_HOST_DEVICE T& operator[](std::size_t i) const { return data_[i]; }
 
-  /// A line to `peer` for the calling thread.
+  /// A link to `peer` for the calling thread.
   PLENUM_HOST_DEVICE auto thread_link(int peer, int line = 0) const& {
     return channel_link<T, Space, detail::thread_scope>(*this, peer, line);
   }
 
-  /// The same for all 32 threads of its warp.
+  /// A link to `peer` for all 32 threads of the calling warp.
   PLENUM_HOST_DEVICE auto warp_link(int peer, int line = 0) const& {
     return channel_link<T, Space, typename space::warp_scope>(*this, peer, line);
   }
 
-  /// The same for all threads of its block.
+  /// A link to `peer` for all threads of the calling block.
   PLENUM_HOST_DEVICE auto block_link(int peer, int line = 0) const& {
     return channel_link<T, Space, typename space::block_scope>(*this, peer, line);
   }

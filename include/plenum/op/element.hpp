@@ -9,7 +9,7 @@
 #include <type_traits>
 #include <utility>
 
-// CUDA's small floats. Whoever uses one has included its header; nobody else pays for it.
+// CUDA's small floats are only declared, so that files which do not use them need not parse them.
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 struct __half;
 struct __half2;
@@ -21,8 +21,8 @@ struct __nv_fp8_e5m2;
 
 namespace plenum {
 
-/// Whether copying the bytes of a `T` copies its value. Specialise it as `true` for a type that
-/// is not trivially copyable in name only.
+/// Whether copying the bytes of a `T` copies its value. Specialise it as `true` for a type of which
+/// that holds although it is not formally trivially copyable.
 template <class T>
 inline constexpr bool enable_element = std::is_trivially_copyable_v<T>;
 

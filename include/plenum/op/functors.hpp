@@ -72,9 +72,8 @@ struct extremum_op {
     } else if constexpr (std::floating_point<T>) {
       const bool b_wins_tie = (__builtin_signbit(b) != 0) == Least;  // of -0 and +0
       const bool b_is_beyond = Least ? b < a : a < b;
-      return b != b || b_is_beyond || (a == b && b_wins_tie)
-                 ? b
-                 : a;  // NOLINT(misc-redundant-expression)
+      const bool b_is_nan = b != b;  // NOLINT(misc-redundant-expression)
+      return b_is_nan || b_is_beyond || (a == b && b_wins_tie) ? b : a;
     } else {
       const bool b_is_beyond = Least ? b < a : a < b;
       return b_is_beyond ? b : a;
@@ -85,7 +84,7 @@ struct extremum_op {
 using minimum_op = extremum_op<true>;
 using maximum_op = extremum_op<false>;
 
-/// A sum that ends in a division, so no functor of two operands.
+/// A sum followed by a division, so it has no call operator.
 struct mean_op {
   static constexpr operation_code code = operation_code::mean;
 };

@@ -38,17 +38,18 @@ template <class Hook, class T>
 concept takes_index =
     requires(const Hook& hook, const T& value, std::size_t index) { hook(value, index); };
 
-/// What one rank has passed.
+/// The hooks that one rank has passed.
 template <class Before, class After>
 struct hooks {
   Before before;
   After after;
 };
 
-/// The hooks of so many ranks fit a kernel's parameters.
+/// The most ranks whose hooks fit in one kernel's parameters.
 inline constexpr int most_fused_ranks = 16;
 
-/// Likewise the copies that pack so many small calls into one.
+/// The most small calls that are fused into one. Their copies must fit in a kernel's parameters
+/// too.
 inline constexpr std::size_t most_fused_calls = 64;
 
 /// A reduction with the hooks of all ranks, which its loop applies as it loads and stores.
@@ -81,7 +82,7 @@ struct element_map {
   Function function;
 };
 
-/// The elements that a map works on. `first` is the index of the first in the caller's buffer.
+/// A map works on elements [`first`, `first + count`) of `from` and `to`.
 struct map_job {
   const std::byte* from;
   std::byte* to;

@@ -8,8 +8,9 @@
 
 namespace plenum::detail {
 
-/// Names the built-in operation that another library's functor stands for. It then runs on the
-/// device, accumulates in `float`, and agrees with a rank that passed the built-in one.
+/// Maps another library's functor to the built-in operation that it stands for. The functor then
+/// runs on the device, accumulates small floats in `float`, and matches a rank that passed the
+/// built-in operation.
 template <class Op>
 struct known_functor {};
 
@@ -32,9 +33,9 @@ template <> struct known_functor<std::remove_cv_t<decltype(std::ranges::min)>> :
 template <> struct known_functor<std::remove_cv_t<decltype(std::ranges::max)>> : stands_for<maximum_op, void> {};
 // clang-format on
 
-/// Stands in for a known functor of another element type, such as `std::plus<int>` on floats,
-/// which would convert without a word.
-struct ill_fitting_op {};
+/// Replaces a known functor for the wrong element type, such as `std::plus<int>` on floats, which
+/// would convert silently. It has no call operator, so the call is rejected.
+struct mistyped_op {};
 
 /// The functor that runs when a user passes `op` for elements of type `T`.
 template <class T, class Op>
@@ -42,7 +43,7 @@ constexpr auto canonical(const Op& op) {
   if constexpr (requires { typename known_functor<Op>::built_in; }) {
     using known = known_functor<Op>;
     return std::conditional_t<one_of<typename known::operand, void, T>, typename known::built_in,
-                              ill_fitting_op>{};
+                              mistyped_op>{};
   } else {
     return op;
   }

@@ -26,7 +26,8 @@ concept combines = requires(const Op& op, const T& x) {
 
 __extension__ using int128 = __int128;
 
-// Types that an operation cannot tell apart share one reduction, and so one set of kernels.
+// Types that an operation cannot tell apart, such as `int` and `unsigned` in a sum, share one
+// reduction and so one set of kernels.
 template <class T, class Op>
 constexpr auto integer_reduction() {
   using bits = unsigned_of<sizeof(T)>;
@@ -82,9 +83,9 @@ constexpr auto complex_reduction() {
   }
 }
 
-/// The reduction that a canonical operation stands for. Its `element` may be a part of `T`: a
-/// complex sum is a real one of twice the length. Whether a user's functor fits is asked apart,
-/// because host code cannot ask it of a `__device__` lambda.
+/// The reduction that a canonical operation stands for. Its `element` may be a component of `T`: a
+/// complex sum is a real sum of twice the length. This does not check that a user's functor accepts
+/// `T`, because host code cannot check that for a `__device__` lambda.
 template <class T, class Op>
 constexpr auto reduction_of(const Op& op) {
   if constexpr (!built_in_operation<Op>) {

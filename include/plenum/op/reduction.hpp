@@ -61,7 +61,7 @@ PLENUM_HOST_DEVICE T narrow(const Wide& value) {
   }
 }
 
-/// A logical operation gives 0 or 1 even for an operand that meets no other, as on a lone rank.
+/// Makes a logical operation give 0 or 1 even if there is only one operand, as with one rank.
 PLENUM_EITHER_SIDE
 template <class Op, class T>
 PLENUM_HOST_DEVICE T as_operand(const T& value) {
@@ -92,7 +92,8 @@ inline constexpr bool is_plain = false;
 template <class T, class Op>
 inline constexpr bool is_plain<plain_reduction<T, Op>> = true;
 
-/// Stands in for the reduction of calls that only move data, all of which share its code.
+/// Takes the place of a reduction in calls that only move data, so that they share one set of
+/// kernels.
 struct byte_copy {
   using element = std::byte;
   using accumulator = std::byte;
@@ -137,7 +138,8 @@ concept seeded = Reduction::is_seeded;
 template <prefix Reduction>
 using base_of = typename Reduction::base;
 
-/// Runs a built-in reduction on both halves of an element, where they start from different values.
+/// Runs a built-in reduction on both halves of an element. An exclusive scan needs this where the
+/// halves of its initial value may differ.
 template <class Half>
 struct paired_reduction {
   template <class T>
@@ -164,7 +166,7 @@ struct paired_reduction {
   paired_op op;
 };
 
-/// What code without its types knows of a reduction.
+/// The facts about a reduction that type-erased code needs.
 struct reduction_shape {
   std::size_t element_bytes = 1;
   std::size_t accumulator_bytes = 1;
@@ -177,7 +179,7 @@ struct reduction_shape {
   }
 };
 
-/// For calls without elements.
+/// The reduction of calls that have no elements, such as a barrier.
 using idle_reduction = plain_reduction<std::uint32_t, bit_or_op>;
 
 /// Combines in `Wide` and rounds once, after dividing by the number of ranks if `Averaged`.
@@ -204,7 +206,7 @@ struct complex_parts {
   Real imag;
 };
 
-/// Spells out which products are fused, so that no compiler chooses differently.
+/// A complex product with explicit fused multiply-adds, so that all compilers give the same bits.
 struct complex_product_op {
   PLENUM_HOST_DEVICE static float fused(float a, float b, float c) {
     return __builtin_fmaf(a, b, c);

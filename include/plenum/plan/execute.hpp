@@ -36,8 +36,8 @@ inline const collective_name<plan_collective> plan_name;
 /// the device, `async` for the host, and a `std::source_location`. It returns and throws as
 /// `all_reduce` does.
 ///
-/// The first call of a plan makes its memory, as does one that outgrows that. The communicator
-/// keeps it.
+/// The first call of a plan allocates its workspace, as does a later call that needs a larger one.
+/// The communicator keeps the workspace.
 template <class Space, class... Transports, class In, detail::sized Out, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto execute(communicator<Space, Transports...>& comm, const plan& algorithm, In&& in, Out&& out,
@@ -79,7 +79,7 @@ auto execute(communicator<Space, Transports...>& comm, const plan& algorithm, In
   }
 }
 
-/// The same for a plan whose input and output are one buffer.
+/// Runs a plan whose input and output are one buffer.
 template <class Space, class... Transports, class InOut, class... Arguments,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
   requires(!detail::sized<Arguments> && ...)

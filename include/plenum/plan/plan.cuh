@@ -1,6 +1,6 @@
 #pragma once
 
-// Plans on the device too.
+// Everything in <plenum/plan/plan.hpp>, and the kernel that runs plans on the device.
 
 #include <plenum/plan/detail/exec/runner.cuh>
 #include <plenum/plan/plan.hpp>

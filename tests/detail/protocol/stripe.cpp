@@ -1,4 +1,4 @@
-// The protocols as a GPU runs them, with several lanes of several threads for each rank, but on
+// The protocols as a GPU runs them, with several stripes of several threads for each rank, but on
 // host threads, where ThreadSanitizer can watch. Only the accesses marked as ordered order
 // anything.
 
@@ -10,6 +10,7 @@
 #include <plenum/detail/protocol/stripe.hpp>
 #include <plenum/detail/protocol/table_one_shot.hpp>
 #include <plenum/detail/protocol/table_partition.hpp>
+#include <plenum/detail/protocol/team.hpp>
 #include <plenum/detail/protocol/two_shot.hpp>
 #include <plenum/detail/protocol/uniform_partition.hpp>
 #include <plenum/detail/util/threads.hpp>
@@ -27,7 +28,7 @@
 #include <thread>
 #include <vector>
 
-namespace lane_tests {
+namespace stripe_tests {
 
 using namespace plenum::detail;
 
@@ -37,7 +38,7 @@ using word = std::uint16_t;
 using reduction = plain_reduction<word, sum_op>;
 
 constexpr int rank_count = 3;
-constexpr unsigned lane_count = 2;
+constexpr unsigned stripe_count = 2;
 constexpr unsigned thread_count = 2;
 
 struct block {
@@ -49,14 +50,14 @@ struct mock_team {
   static constexpr int batch = 2;
 
   block& shared;
-  unsigned my_lane;
+  unsigned stripe_index;
   unsigned my_thread;
   std::atomic<int>& mismatches;
 
   unsigned thread() const { return my_thread; }
   static unsigned threads() { return thread_count; }
-  unsigned stripe() const { return my_lane; }
-  static unsigned stripes() { return lane_count; }
+  unsigned stripe() const { return stripe_index; }
+  static unsigned stripes() { return stripe_count; }
 
   void sync() const { shared.barrier.arrive_and_wait(); }
   bool all(bool vote) const {
@@ -94,21 +95,76 @@ struct mock_team {
   }
   void report_mismatch(int /*peer*/) const { mismatches.fetch_add(1, std::memory_order_relaxed); }
 
-  static word combine(const sum_op& op, word a, word b) { return op(a, b); }
+  template <class Op, class T>
+  static T combine(const Op& op, const T& a, const T& b) {
+    return op(a, b);
+  }
 
   template <class Reduction, class Pointers>
-  bool reduce_copy(const Reduction& op, const Pointers& ends, std::size_t count,
-                   bool with_lanes) const {
-    const std::size_t parts = with_lanes ? lane_count * thread_count : thread_count;
-    const std::size_t part = with_lanes ? my_lane * thread_count + my_thread : my_thread;
-    host_reduce_copy(op, ends, count * part / parts, count * (part + 1) / parts);
+  bool reduce_copy(const Reduction& op, const Pointers& pointers, std::size_t count,
+                   bool with_stripes) const {
+    const std::size_t parts = with_stripes ? stripe_count * thread_count : thread_count;
+    const std::size_t part = with_stripes ? stripe_index * thread_count + my_thread : my_thread;
+    host_reduce_copy(op, pointers, count * part / parts, count * (part + 1) / parts);
     return true;
   }
+
+  /// Only declared, because these tests always reduce.
+  template <class Copies>
+  bool move(const Copies& copies, bool with_stripes) const;
 
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) const {
     for (std::size_t i = my_thread; i < bytes; i += thread_count) to[i] = from[i];
   }
 };
+
+// The concepts accept what fits, and reject types that miss by one member.
+
+struct team_without_fence : mock_team {
+  static void fence() = delete;
+};
+struct team_whose_wait_cannot_fail : mock_team {
+  template <class Poll>
+  void wait(Poll& /*poll*/) const {}
+};
+struct team_with_narrow_loads : mock_team {
+  template <bool Ordered>
+  static std::uint32_t load(const packet* /*slot*/) {
+    return 0;
+  }
+};
+struct team_without_batch : mock_team {
+  static constexpr int batch = 0;
+};
+struct team_without_move : mock_team {
+  void move() const = delete;
+};
+
+static_assert(team<mock_team> && !one_sided_team<mock_team>);
+static_assert(loop_team<team_without_fence> && !team<team_without_fence>);
+static_assert(!team<team_whose_wait_cannot_fail> && !team<team_with_narrow_loads>);
+static_assert(!team<team_without_batch> && !team<team_without_move>);
+
+struct job_without_staging : private uniform_job {
+  using uniform_job::given;
+  using uniform_job::own;
+  using uniform_job::taken;
+  using uniform_job::work;
+};
+struct job_without_extents : uniform_job {
+  segment taken(int rank) const = delete;
+};
+struct job_whose_work_cannot_fail : uniform_job {
+  static void work(const auto&... /*arguments*/) {}
+};
+
+template <class T>
+constexpr bool is_job = job<T, mock_team, reduction>;
+
+static_assert(is_job<uniform_job> && is_job<table_job<const work_item*>>);
+static_assert(!is_job<job_without_staging> && !is_job<job_without_extents>);
+static_assert(!is_job<job_whose_work_cannot_fail>);
+static_assert(!job<uniform_job, team_without_move, reduction>);
 
 enum class method { packets, direct, staged };
 
@@ -116,7 +172,8 @@ struct launch {
   method how;
   std::size_t count;
   std::uint32_t call;
-  bool scans = false;  ///< Which takes the protocols by a list, where an all-reduce has a formula.
+  /// A scan runs the table-driven protocols, and an all-reduce the uniform ones.
+  bool scans = false;
 };
 
 /// Ranks whose calls are like kernels: all threads of one end before the rank's next begins.
@@ -147,69 +204,72 @@ class mock_gpus {
     const island_view island{rank, rank_count, next.call, shape, ll_buffers_.data()};
     std::vector<rank_buffers> buffers;
     for (rank_memory& theirs : ranks_) {
-      const bool in_scratch = next.how == method::staged && &theirs != &mine;
-      auto* const start =
-          reinterpret_cast<std::byte*>(in_scratch ? theirs.scratch.data() : theirs.data.data());
+      const bool is_staged = next.how == method::staged && &theirs != &mine;
+      auto* const start = reinterpret_cast<std::byte*>(is_staged ? theirs.staging_buffer.data()
+                                                                 : theirs.data.data());
       buffers.push_back({start, start});
     }
     std::byte* const own = buffers[static_cast<std::size_t>(rank)].output;
     const auto by_packets =
-        one_shot_job::plan(own, own, next.count, sizeof(word), lane_count, shape);
+        one_shot_job::plan(own, own, next.count, sizeof(word), stripe_count, shape);
     uniform_job direct =
         uniform_job::plan(buffers.data(), rank_count, next.count, sizeof(word), 16);
-    const call_extents flow({.collective = inclusive_scan_collective.id()}, rank_count, next.count);
+    const call_extents extents({.collective = inclusive_scan_collective.id()}, rank_count,
+                               next.count);
     work_item list[rank_count];
-    rank_buffers ends[rank_count];
-    table_job<const work_item*> listed{
-        partitioner(flow, partitioner::cut::balanced, sizeof(word), 16)
+    rank_buffers pointers[rank_count];
+    table_job<const work_item*> table_driven{
+        partitioner(extents, partitioner::cut::balanced, sizeof(word), 16)
             .plan(rank, buffers.data(), next.how == method::staged, list),
         {list},
-        ends};
+        pointers};
     for (int peer = 0; peer < rank_count; ++peer) {
-      ends[peer] = list[peer].ends;
+      pointers[peer] = list[peer].ends;
       if (next.how == method::packets) {
-        list[peer].uses = {flow.sent(rank, peer), flow.received(rank, peer)};
+        list[peer].uses = {extents.sent(rank, peer), extents.received(rank, peer)};
       }
     }
     if (next.how == method::staged) {
-      (next.scans ? static_cast<staging&>(listed) : direct)
-          .stage(reinterpret_cast<std::byte*>(mine.scratch.data()),
-                 mine.scratch.size() * sizeof(word), rank_count, lane_count, sizeof(word), 16);
+      (next.scans ? static_cast<staging&>(table_driven) : direct)
+          .stage(reinterpret_cast<std::byte*>(mine.staging_buffer.data()),
+                 mine.staging_buffer.size() * sizeof(word), rank_count, stripe_count, sizeof(word),
+                 16);
     }
-    const auto protocol = [&](stripe<mock_team>& line) {
+    const auto protocol = [&](stripe<mock_team>& my_stripe) {
       const inclusive_prefix<reduction> scan{};
       if (next.how != method::packets) {
-        return next.scans ? run_two_shot(line, listed, scan, false)
-                          : run_two_shot(line, direct, reduction{}, false);
+        return next.scans ? run_two_shot(my_stripe, table_driven, scan, false)
+                          : run_two_shot(my_stripe, direct, reduction{}, false);
       }
-      return next.scans ? run_one_shot(line, by_packets, listed, scan)
-                        : one_shot_all_reduce(
-                              line, flag_entry_barrier<mock_team>{line}, by_packets, reduction{},
-                              first_packet_unit<reduction>(line.team(), by_packets));
+      return next.scans
+                 ? run_one_shot(my_stripe, by_packets, table_driven, scan)
+                 : one_shot_all_reduce(my_stripe, flag_entry_barrier<mock_team>{my_stripe},
+                                       by_packets, reduction{},
+                                       first_packet_unit<reduction>(my_stripe.team(), by_packets));
     };
 
-    block blocks[lane_count];
+    block blocks[stripe_count];
     std::atomic<bool> ok = true;
     const auto thread = [&](int index) {
       const unsigned number = static_cast<unsigned>(index) / thread_count;
       mock_team team{blocks[number], number, static_cast<unsigned>(index) % thread_count,
                      mismatches_};
-      stripe line(team, island, mine.steps[number]);
-      if (!protocol(line)) ok = false;
-      if (team.thread() == 0) mine.steps[number] = line.step();
+      stripe my_stripe(team, island, mine.steps[number]);
+      if (!protocol(my_stripe)) ok = false;
+      if (team.thread() == 0) mine.steps[number] = my_stripe.step();
     };
-    run_on_threads(lane_count * thread_count, thread, [](int) {});
+    run_on_threads(stripe_count * thread_count, thread, [](int) {});
     return ok;
   }
 
  private:
-  static constexpr ll_shape shape{lane_count, 16};
+  static constexpr ll_shape shape{stripe_count, 16};
 
   struct rank_memory {
     std::vector<word> data = std::vector<word>(longest);
-    std::vector<word> scratch = std::vector<word>(100);
+    std::vector<word> staging_buffer = std::vector<word>(100);
     std::vector<packet> ll_buffer = std::vector<packet>(shape.bytes(rank_count) / sizeof(packet));
-    std::uint32_t steps[lane_count] = {};
+    std::uint32_t steps[stripe_count] = {};
   };
 
   std::deque<rank_memory> ranks_;
@@ -284,4 +344,4 @@ TEST_CASE("ranks in different calls all fail, whatever their methods") {
   CHECK(gpus.mismatches() > 0);
 }
 
-}  // namespace lane_tests
+}  // namespace stripe_tests

@@ -1,16 +1,13 @@
 #pragma once
 
 #include <plenum/channel/detail/space_traits.hpp>
-#include <plenum/core/config.hpp>
 #include <plenum/detail/device/gpu_context.cuh>
+#include <plenum/detail/device/kernels/copy.cuh>
 #include <plenum/detail/device/kernels/team.cuh>
-#include <plenum/detail/device/kernels/vector_io.cuh>
 #include <plenum/detail/device/workspace.cuh>
-#include <plenum/detail/util/bytes.hpp>
 #include <plenum/memory/device_memory.cuh>
 
 #include <cstddef>
-#include <cstdint>
 #include <span>
 
 namespace plenum::detail {
@@ -56,7 +53,8 @@ struct space_traits<device_space> {
     return team(mine).wait(poll);
   }
 
-  /// A gateway reaches only host memory, and words need peer atomics to be on a GPU.
+  /// The window is in pinned host memory if a proxy must reach it. Its words are there too if the
+  /// GPUs lack peer atomics.
   static table<region> share(rank_state& rank, std::size_t bytes, bool are_words) {
     const layout& chosen = rank.gpu().workspace().chosen_layout();
     const bool on_gpu = rank.island().peer_table().one_island() &&
@@ -76,38 +74,7 @@ struct space_traits<device_space> {
 
   template <class Scope>
   __device__ static void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-    const std::uintptr_t skew = address_of(to) | address_of(from);
-    std::size_t done = 0;
-    if (skew % sizeof(uint4) == 0) {
-      done = copy_words<Scope, uint4>(to, from, bytes);
-    } else if (skew % sizeof(std::uint32_t) == 0) {
-      done = copy_words<Scope, std::uint32_t>(to, from, bytes);
-    }
-    copy_words<Scope, std::byte>(to + done, from + done, bytes - done);
-  }
-
- private:
-  /// Copies the whole words among `bytes`, and returns their length.
-  template <class Scope, class Word>
-  __device__ static std::size_t copy_words(std::byte* to, const std::byte* from,
-                                           std::size_t bytes) {
-    constexpr std::size_t batch = 4;
-    const std::size_t words = bytes / sizeof(Word);
-    const std::size_t threads = Scope::threads();
-    for (std::size_t first = Scope::thread(); first < words; first += batch * threads) {
-      Word held[batch] = {};
-      PLENUM_UNROLL
-      for (std::size_t i = 0; i < batch; ++i) {
-        const std::size_t at = first + i * threads;
-        if (at < words) held[i] = reinterpret_cast<const Word*>(from)[at];
-      }
-      PLENUM_UNROLL
-      for (std::size_t i = 0; i < batch; ++i) {
-        const std::size_t at = first + i * threads;
-        if (at < words) reinterpret_cast<Word*>(to)[at] = held[i];
-      }
-    }
-    return words * sizeof(Word);
+    device_copy<Scope>(to, from, bytes);
   }
 };
 

@@ -16,7 +16,7 @@
 
 namespace plenum::detail {
 
-/// Threads that use a link together; here, one alone.
+/// A scope is the group of threads that use a link together. This one is a single thread.
 struct thread_scope {
   PLENUM_HOST_DEVICE static constexpr unsigned thread() { return 0; }
   PLENUM_HOST_DEVICE static constexpr unsigned threads() { return 1; }
@@ -26,7 +26,7 @@ struct thread_scope {
   PLENUM_HOST_DEVICE static bool all(bool vote) { return vote; }
 };
 
-/// Where a space keeps exposed memory, and who works on it.
+/// How a memory space allocates windows, and which teams and scopes work on them.
 template <class Space>
 struct space_traits {
   static_assert(sizeof(Space) == 0,
@@ -52,12 +52,12 @@ struct space_traits<host_space> {
                        [waits](int name) { return waits->lateness_of(name, "on a channel"); });
   }
 
-  /// So many zeroed bytes of every rank of the island.
+  /// Allocates `bytes` zeroed bytes on every rank of the island, and maps them all.
   static table<region> share(rank_state& rank, std::size_t bytes, bool /*are_words*/) {
     return rank.island().share(rank.barrier(), allocate_host(bytes, rank.island().users()));
   }
 
-  /// A copy of `image` for this rank's teams alone.
+  /// A copy of `image` that only this rank's teams access.
   static region upload(rank_state& /*rank*/, std::span<const std::byte> image) {
     region copy = allocate_host(image.size(), sharing_scope::process);
     std::ranges::copy(image, copy.memory.get());

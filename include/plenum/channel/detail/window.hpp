@@ -21,20 +21,20 @@
 
 namespace plenum::detail {
 
-/// Owns the memory that a rank exposes, its hold on that of its island, and its gateway.
-class exposed_window {
+/// Owns a rank's window, its mappings of the other windows in its island, and its proxy thread.
+class one_sided_window {
  public:
-  struct terms {
-    signature subject;  ///< What all ranks must be asking for.
+  struct spec {
+    signature subject;  ///< All ranks must pass the same.
     std::size_t data_bytes = 0;
     std::size_t words = 0;
-    std::vector<packet> own_words;  ///< As they start.
-    std::vector<int> peers;         ///< Those that this rank deals with, and that deal with it.
+    std::vector<packet> own_words;  ///< The initial values of `window_view::own`.
+    std::vector<int> peers;  ///< The ranks that this one talks to. The relation is symmetric.
   };
 
-  /// All ranks make it together. `host` is the rank's host side, which has no call under way.
+  /// All ranks construct it together. `host` is the rank's host side, which must be idle.
   template <class Space>
-  exposed_window(space_traits<Space> space, rank_state& rank, rank_state& host, const terms& asked)
+  one_sided_window(space_traits<Space> space, rank_state& rank, rank_state& host, const spec& asked)
       : island_(rank.shared_island()) {
     const peer_table& job = island_->peer_table();
     host_rendezvous world(host);
@@ -61,9 +61,10 @@ class exposed_window {
 
   window_view view() const noexcept {
     const peer_table& job = island_->peer_table();
-    auto* const tickets = reinterpret_cast<packet*>(own_.memory.get() + table_bytes());
-    return {start_of<peer_memory>(own_),       tickets,    tickets + window_view::stride,
-            proxy_ ? proxy_->fifo() : nullptr, job.rank(), job.size()};
+    auto* const submitted_count = reinterpret_cast<packet*>(own_.memory.get() + table_bytes());
+    return {
+        start_of<peer_memory>(own_),       submitted_count, submitted_count + window_view::stride,
+        proxy_ ? proxy_->fifo() : nullptr, job.rank(),      job.size()};
   }
 
   std::byte* data() const noexcept { return data_[island_->island_rank()].memory.get(); }
@@ -103,7 +104,9 @@ class exposed_window {
   table<region> data_;
   table<region> words_;
   std::unique_ptr<window_proxy> proxy_;
-  region own_;  // freed first, which waits for this GPU's kernels while the rest is still held
+  // Destroyed first. Freeing it waits for this GPU's kernels, which may still use the members
+  // above.
+  region own_;
 };
 
 }  // namespace plenum::detail

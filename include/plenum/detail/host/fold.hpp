@@ -10,7 +10,8 @@
 
 namespace plenum::detail {
 
-/// A reduction without its first step, its last, or both.
+/// A reduction that skips `lift` if its sources hold accumulators, and skips `finish` if its
+/// destination does.
 template <class Reduction, holding From, holding To>
 struct partial_reduction {
   using accumulator = typename Reduction::accumulator;

@@ -16,9 +16,9 @@
 
 namespace plenum::detail {
 
-/// Writes the `count` values that `get(i)` gives to each of `to`, and asks for its lines `ahead`. A
-/// fixed pack that is read before it is written is what compilers vectorise at -O2, whatever may
-/// alias.
+/// Writes the `count` values `get(i)` to each of `to`, and prefetches `ahead` bytes further on. It
+/// reads a pack of fixed size before it writes any of it, because compilers vectorise that at -O2
+/// even if the pointers may alias.
 template <std::size_t Pack, class Get, class... Pointers>
 void store_packs(std::size_t count, std::size_t ahead, Get get, Pointers... to) {
   using value = decltype(get(0));
@@ -40,18 +40,19 @@ concept adds_reals = (std::same_as<Number, float> || std::same_as<Number, double
                      std::same_as<Number, typename Reduction::accumulator> &&
                      std::same_as<decltype(Reduction::op), sum_op>;
 
-/// Adds `bytes`, in whole runs of a 16-byte vector for each `I`, from all sources at once, so that
-/// the processor fetches their lines side by side. Compilers do not reliably vectorise such a loop.
+/// Sums `bytes` of all sources in runs of `sizeof...(I)` 16-byte vectors. A run reads every source,
+/// so that the processor fetches their cache lines in parallel. The vectors are explicit because
+/// compilers do not reliably vectorise such a loop.
 template <class Number, class Pointers, std::size_t... I>
-void add_in_registers(std::byte* totals, const Pointers& ends, std::size_t offset,
+void add_in_registers(std::byte* totals, const Pointers& pointers, std::size_t offset,
                       std::size_t bytes, std::index_sequence<I...> /*run*/) {
   // NOLINTNEXTLINE(modernize-use-using): an alias may lose the attributes.
   typedef Number vector __attribute__((vector_size(16), aligned(1), may_alias));
   for (std::size_t at = 0; at < bytes; at += sizeof...(I) * sizeof(vector)) {
-    const auto run_of = [&](int rank) { return ends.source(rank) + offset + at; };
+    const auto run_of = [&](int rank) { return pointers.source(rank) + offset + at; };
     const std::byte* run = run_of(0);
     vector sums[] = {reinterpret_cast<const vector*>(run)[I]...};
-    for (int next = 1; next < ends.sources(); ++next) {
+    for (int next = 1; next < pointers.sources(); ++next) {
       run = run_of(next);
       ((sums[I] += reinterpret_cast<const vector*>(run)[I]), ...);
     }
@@ -60,13 +61,13 @@ void add_in_registers(std::byte* totals, const Pointers& ends, std::size_t offse
 }
 
 /// How the results of a block reach memory.
-struct delivery {
+struct store_policy {
   std::size_t ahead = 0;  ///< The bytes by which to prefetch the destinations.
   bool streams = false;
 };
 
-/// Reduces `count` elements, in whole `Pack`s and no more than `Most`, from `first` on. It takes
-/// one source after another, and with two it touches no memory but theirs and the destinations'.
+/// Reduces `count` elements from `first` on. `count` is a multiple of `Pack`, and at most `Most`.
+/// It takes one source after another. With two sources it needs no temporary storage.
 template <std::size_t Pack, std::size_t Most, class Reduction, class Pointers>
 struct block_reducer {
   using element = typename Reduction::element;
@@ -74,34 +75,34 @@ struct block_reducer {
   using block = raw_array<accumulator, Most, cache_line>;
 
   const Reduction& reduction;
-  const Pointers& ends;
+  const Pointers& pointers;
   std::size_t first;
   std::size_t count;
-  delivery way;
+  store_policy policy;
 
   void run() const {
     block totals;
-    const int last = ends.sources() - 1;
+    const int last = pointers.sources() - 1;
     if constexpr (seeded<Reduction>) {
-      // A source is read before its own destination is written, since they may be one.
+      // A source is read before its own destination is written, since the two may be the same.
       block temp_storage;
       block* before = &totals;
       block* after = &temp_storage;
       keep(totals, [seed = reduction.seed()](std::size_t /*i*/) { return seed; });
       for (int next = 0; next <= last; ++next, std::swap(before, after)) {
         if (next != last) keep(*after, combined(held(*before), source(next)));
-        deliver_prefix(held(*before), next, *before);
+        store_prefix(held(*before), next, *before);
       }
     } else if constexpr (prefix<Reduction>) {
       block temp_storage;
       for (int next = 0; next <= last; ++next) {
         next == 0 ? keep(totals, source(0)) : keep(totals, combined(held(totals), source(next)));
-        deliver_prefix(held(totals), next, temp_storage);
+        store_prefix(held(totals), next, temp_storage);
       }
     } else if (last == 0) {
-      deliver(source(0), totals);
+      store_results(source(0), totals);
     } else if (last == 1) {
-      deliver(combined(source(0), source(1)), totals);
+      store_results(combined(source(0), source(1)), totals);
     } else {
       fold_many(totals);
     }
@@ -112,14 +113,14 @@ struct block_reducer {
       sizeof(Reduction::finish(std::declval<const accumulator&>(), 0));
   static_assert(result_size <= sizeof(accumulator), "results take the place of their totals");
 
-  // Terms are functions from an index to an accumulator.
+  // Each `terms` below is a function from an index to an accumulator.
 
   static auto held(const block& totals) {
     return [&totals](std::size_t i) { return totals.get(i); };
   }
 
   auto source(int rank) const {
-    return [from = ends.source(rank) + first * sizeof(element)](std::size_t i) {
+    return [from = pointers.source(rank) + first * sizeof(element)](std::size_t i) {
       return Reduction::lift(load_as<element>(from + i * sizeof(element)));
     };
   }
@@ -136,7 +137,7 @@ struct block_reducer {
     return [terms, ranks](std::size_t i) { return Reduction::finish(terms(i), ranks); };
   }
 
-  std::byte* place(int rank) const { return ends.destination(rank) + first * result_size; }
+  std::byte* place(int rank) const { return pointers.destination(rank) + first * result_size; }
 
   void keep(block& totals, auto terms) const { store_packs<Pack>(count, 0, terms, totals.bytes()); }
 
@@ -145,65 +146,67 @@ struct block_reducer {
       constexpr std::size_t vectors = 8;
       const std::size_t bytes = count * sizeof(element);
       // With fewer sources, the extra pass over the totals costs more than it saves.
-      if (ends.sources() > 5 && bytes % (16 * vectors) == 0) {
-        add_in_registers<element>(totals.bytes(), ends, first * sizeof(element), bytes,
+      if (pointers.sources() > 5 && bytes % (16 * vectors) == 0) {
+        add_in_registers<element>(totals.bytes(), pointers, first * sizeof(element), bytes,
                                   std::make_index_sequence<vectors>());
-        return deliver(held(totals), totals);
+        return store_results(held(totals), totals);
       }
     }
-    const int last = ends.sources() - 1;
+    const int last = pointers.sources() - 1;
     keep(totals, combined(source(0), source(1)));
     for (int next = 2; next < last; ++next) keep(totals, combined(held(totals), source(next)));
-    deliver(combined(held(totals), source(last)), totals);
+    store_results(combined(held(totals), source(last)), totals);
   }
 
-  void deliver(auto terms, block& room) const {
-    const int last = ends.destinations() - 1;
-    std::byte* const front = way.streams ? room.bytes() : place(0);
-    store_packs<Pack>(count, way.ahead, finished(terms, ends.terms()), front,
-                      way.streams ? front : place(last));
-    for (int next = 0; way.streams && next <= last; ++next) {
+  void store_results(auto terms, block& room) const {
+    const int last = pointers.destinations() - 1;
+    std::byte* const front = policy.streams ? room.bytes() : place(0);
+    store_packs<Pack>(count, policy.ahead, finished(terms, pointers.terms()), front,
+                      policy.streams ? front : place(last));
+    for (int next = 0; policy.streams && next <= last; ++next) {
       streaming_stores::copy(place(next), front, count * result_size);
     }
-    for (int next = 1; !way.streams && next < last; ++next) {
+    for (int next = 1; !policy.streams && next < last; ++next) {
       std::memcpy(place(next), front, count * result_size);
     }
   }
 
-  void deliver_prefix(auto terms, int rank, block& room) const {
-    store_packs<Pack>(count, way.ahead, finished(terms, rank + 1),
-                      way.streams ? room.bytes() : place(rank));
-    if (way.streams) streaming_stores::copy(place(rank), room.bytes(), count * result_size);
+  void store_prefix(auto terms, int rank, block& room) const {
+    store_packs<Pack>(count, policy.ahead, finished(terms, rank + 1),
+                      policy.streams ? room.bytes() : place(rank));
+    if (policy.streams) streaming_stores::copy(place(rank), room.bytes(), count * result_size);
   }
 };
 
-/// Reduces elements [`first`, `last`) of every source into every destination. If it `streams`,
-/// the caller holds `streaming_stores`.
+/// Reduces elements [`first`, `last`) of every source into every destination. If `streams` is set,
+/// the caller must hold a `streaming_stores` object.
 template <class Reduction, class Pointers>
-void host_reduce_copy(const Reduction& reduction, const Pointers& ends, std::size_t first,
+void host_reduce_copy(const Reduction& reduction, const Pointers& pointers, std::size_t first,
                       std::size_t last, bool streams = false) {
   constexpr std::size_t size = sizeof(typename Reduction::element);
   constexpr std::size_t pack = ceil_div(32, size);
   constexpr std::size_t block =
       ceil_div(2 * kibibyte, pack * sizeof(typename Reduction::accumulator)) * pack;
-  // Reads and streaming stores overlap only if they take short turns.
+  // Reads and streaming stores overlap only if they alternate in short blocks.
   constexpr std::size_t short_block = round_up(ceil_div(block, 2), pack);
   constexpr std::size_t write_ahead = 512;
   constexpr std::size_t read_ahead = 2 * kibibyte;
   while (last - first >= pack) {
     const std::size_t count = lesser(streams ? short_block : block, (last - first) / pack * pack);
-    for (int next = 0; streams && next < ends.sources(); ++next) {
-      prefetch(ends.source(next) + first * size, read_ahead, count * size);
+    for (int next = 0; streams && next < pointers.sources(); ++next) {
+      prefetch(pointers.source(next) + first * size, read_ahead, count * size);
     }
-    // What lies past the end may be another rank's to write.
+    // Do not prefetch past the end, where another rank may be writing.
     const bool looks_ahead = !streams && (last - first - count) * size >= write_ahead;
-    const delivery way{looks_ahead ? write_ahead : 0, streams};
-    block_reducer<pack, block, Reduction, Pointers>{reduction, ends, first, count, way}.run();
+    const store_policy policy{looks_ahead ? write_ahead : 0, streams};
+    block_reducer<pack, block, Reduction, Pointers>{reduction, pointers, first, count, policy}
+        .run();
     first += count;
   }
   if constexpr (pack > 1) {
     if (first < last) {
-      block_reducer<1, pack, Reduction, Pointers>{reduction, ends, first, last - first, {}}.run();
+      block_reducer<1, pack, Reduction, Pointers>{reduction, pointers, first, last - first, {}}
+          .run();
     }
   }
 }

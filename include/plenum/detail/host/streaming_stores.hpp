@@ -6,21 +6,22 @@
 #include <cstddef>
 #include <cstdint>
 
-// An ordinary store first reads its cache line, which for an output too large for the caches costs
-// a third of the memory's bandwidth. Streaming stores do not, but no flag orders them.
+// An ordinary store first reads its cache line. For an output too large for the caches, that costs
+// a third of the memory bandwidth. Streaming (non-temporal) stores skip the read, but a release
+// store does not order them, so they need a fence of their own.
 
 namespace plenum::detail {
 
-/// Lets a thread stream while it lives, and orders what it streamed before all that follows.
+/// A scope in which a thread may use streaming stores. The destructor issues their fence.
 class streaming_stores {
  public:
-  /// With their inputs, so many fill a usual last-level cache.
+  /// The least output worth streaming. With its inputs, it fills a typical last-level cache.
   static constexpr std::size_t least_bytes = 16 * mebibyte;
 
   /// Whether a store at `to` can stream.
-  static bool suit(const std::byte* to) { return address_of(to) % 16 == 0; }
+  static bool can_stream(const std::byte* to) { return address_of(to) % 16 == 0; }
 
-  /// The bytes from `to` up to a whole line.
+  /// The bytes from `to` up to the next cache line.
   static std::size_t head_of(const std::byte* to) { return (0 - address_of(to)) % cache_line; }
 
   explicit streaming_stores(bool wanted) : wanted_(wanted) {}
@@ -40,9 +41,9 @@ class streaming_stores {
 
   [[gnu::noinline]] static void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
     using vector [[gnu::vector_size(16), gnu::may_alias]] = long long;
-    const std::size_t lines = suit(to) ? bytes / cache_line * cache_line : 0;
+    const std::size_t lines = can_stream(to) ? bytes / cache_line * cache_line : 0;
     for (std::size_t at = 0; at < lines; at += cache_line) {
-      // A load waits for an earlier store at its offset in a page, so a line's loads come first.
+      // A load stalls behind an earlier store to the same page offset, so all loads come first.
       const auto part = [&](std::size_t i) {
         return load_as<vector>(from + at + i * sizeof(vector));
       };
@@ -65,13 +66,13 @@ class streaming_stores {
   bool wanted_;
 };
 
-/// Asks for the line `ahead` bytes past `place`, which need not exist.
+/// Prefetches the cache line `ahead` bytes past `place`. That address need not be valid.
 inline void prefetch(const std::byte* place, std::size_t ahead) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   __builtin_prefetch(reinterpret_cast<const void*>(address_of(place) + ahead));
 }
 
-/// The same for some lines, into a cache that can await many.
+/// Prefetches `bytes` from there into the L2 cache, which can have many misses outstanding.
 inline void prefetch(const std::byte* place, std::size_t ahead, std::size_t bytes) {
   for (std::size_t at = ahead; at < ahead + bytes; at += cache_line) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <plenum/core/error.hpp>
+#include <plenum/core/config.hpp>
 #include <plenum/detail/host/reduce_copy.hpp>
 #include <plenum/detail/host/streaming_stores.hpp>
-#include <plenum/detail/protocol/abort_flag.hpp>
-#include <plenum/detail/protocol/ll_buffer.hpp>
+#include <plenum/detail/protocol/team.hpp>
 #include <plenum/detail/shm/wait.hpp>
 #include <plenum/detail/trace/timeline.hpp>
 #include <plenum/detail/util/bytes.hpp>
@@ -32,7 +31,7 @@ class thread_team {
   static bool all(bool vote) { return vote; }
   void notify() const { backoff_.notify(); }
 
-  // Every access is ordered, which costs a processor little and leaves a fence nothing to do.
+  // Every load acquires and every store releases, which is cheap on a CPU, so no fence is needed.
   static void fence() {}
 
   template <bool Ordered>
@@ -46,9 +45,11 @@ class thread_team {
   }
 
   // NOLINTBEGIN(readability-non-const-parameter)
-  static packet swap(packet* own, packet word) { return std::atomic_ref(*own).exchange(word); }
-  static packet add(packet* own, packet term) { return std::atomic_ref(*own).fetch_add(term); }
-  static bool replace(packet* own, packet expected, packet word) {
+  static packet exchange(packet* own, packet word) { return std::atomic_ref(*own).exchange(word); }
+  static packet fetch_add(packet* own, packet term) {
+    return std::atomic_ref(*own).fetch_add(term);
+  }
+  static bool compare_exchange(packet* own, packet expected, packet word) {
     return std::atomic_ref(*own).compare_exchange_strong(expected, word);
   }
   // NOLINTEND(readability-non-const-parameter)
@@ -58,44 +59,37 @@ class thread_team {
     return backoff_.wait(poll);
   }
 
-  /// Host ranks take their buffers back at the meeting, which knows no time limit.
+  /// Does nothing. After a failure, host ranks wait for their peers in the host barrier instead,
+  /// which needs no time limit.
   template <class Poll>
   static void quiesce(Poll& /*poll*/, std::size_t /*bytes*/) {}
 
-  void report_departure(int name) const {
-    backoff_.error_state().fail(departure_of(backoff_.error_state().peer_table().rank_named(name)));
-  }
-
-  void report_misuse(misuse fault) const {
-    const int rank = backoff_.error_state().peer_table().rank();
-    backoff_.error_state().fail(
-        {errc::invalid_usage, concat("rank ", rank, " ", describe(fault)), {rank}});
-  }
-
-  void report_mismatch(int name) const {
-    const int peer = backoff_.error_state().peer_table().rank_named(name);
-    backoff_.error_state().suspect(
-        {errc::mismatch, concat("rank ", peer, " is in another call"), {peer}});
-  }
+  /// These fail the communicator. A peer's `name` is its `peer_table::wait_name`.
+  PLENUM_DECL void report_departure(int name) const;
+  PLENUM_DECL void report_mismatch(int name) const;
+  PLENUM_DECL void report_misuse(misuse fault) const;
 
   template <class Op, class T>
   static T combine(const Op& op, const T& a, const T& b) {
     return op(a, b);
   }
 
-  /// Stops early if the communicator fails, because a failing peer waits for this rank to let go.
+  /// Works in chunks and stops if the communicator fails, because a failed peer waits until this
+  /// rank no longer touches its buffers.
   template <class Reduction, class Pointers>
-  bool reduce_copy(const Reduction& reduction, const Pointers& ends, std::size_t count,
+  bool reduce_copy(const Reduction& reduction, const Pointers& pointers, std::size_t count,
                    bool /*shared*/) const {
     constexpr std::size_t size = sizeof(typename Reduction::element);
-    constexpr std::size_t stint = ceil_div(16 * kibibyte, size);
+    constexpr std::size_t chunk = ceil_div(16 * kibibyte, size);
     const traced step(backoff_.error_state().timeline(), activity::reduce, count * size);
-    const streaming_stores streams(cache_line % size == 0 && bypasses_caches(ends, count * size));
-    const std::size_t head = streams ? streaming_stores::head_of(ends.destination(0)) / size : 0;
+    const streaming_stores streams(cache_line % size == 0 &&
+                                   bypasses_caches(pointers, count * size));
+    const std::size_t head =
+        streams ? streaming_stores::head_of(pointers.destination(0)) / size : 0;
     for (std::size_t first = 0, last = 0; first < count; first = last) {
       if (backoff_.error_state().failed()) return false;
-      last = lesser(first < head ? head : first + stint, count);
-      host_reduce_copy(reduction, ends, first, last, streams && first >= head);
+      last = lesser(first < head ? head : first + chunk, count);
+      host_reduce_copy(reduction, pointers, first, last, streams && first >= head);
       backoff_.show_progress();
     }
     return true;
@@ -111,13 +105,13 @@ class thread_team {
       const streaming_stores streams(
           bytes * static_cast<std::size_t>(copies.sources() * copies.destinations()) >=
           streaming_stores::least_bytes);
-      // A stint that has several destinations is to stay in the cache.
-      const std::size_t stint = (streams ? 2 : 64) * kibibyte;
+      // A chunk must stay in the cache while it is copied to several destinations.
+      const std::size_t chunk = (streams ? 2 : 64) * kibibyte;
       const std::size_t head = streams ? streaming_stores::head_of(copies.destination(which)) : 0;
       for (std::size_t at = 0, end = 0; at < bytes; at = end) {
         if (backoff_.error_state().failed()) return false;
-        end = lesser(at < head ? head : at + stint, bytes);
-        if (streams) prefetch(from + at, stint, end - at);
+        end = lesser(at < head ? head : at + chunk, bytes);
+        if (streams) prefetch(from + at, chunk, end - at);
         for (int next = which; next < which + copies.destinations(); ++next) {
           std::byte* const to = copies.destination(next);
           if (to != from) streams.put(to + at, from + at, end - at);
@@ -134,13 +128,14 @@ class thread_team {
   }
 
  private:
-  /// In place, the lines have just been read anyway.
+  /// Whether to use streaming stores. They gain nothing in place, where the output has just been
+  /// read into the cache.
   template <class Pointers>
-  static bool bypasses_caches(const Pointers& ends, std::size_t bytes) {
-    const auto written = bytes * static_cast<std::size_t>(ends.destinations());
+  static bool bypasses_caches(const Pointers& pointers, std::size_t bytes) {
+    const auto written = bytes * static_cast<std::size_t>(pointers.destinations());
     if (written < streaming_stores::least_bytes) return false;
-    for (int next = 0; next < ends.sources(); ++next) {
-      if (ends.source(next) == ends.destination(0)) return false;
+    for (int next = 0; next < pointers.sources(); ++next) {
+      if (pointers.source(next) == pointers.destination(0)) return false;
     }
     return true;
   }
@@ -148,4 +143,10 @@ class thread_team {
   const backoff_wait& backoff_;
 };
 
+static_assert(one_sided_team<thread_team>);
+
 }  // namespace plenum::detail
+
+#if !defined(PLENUM_SEPARATE_COMPILATION)
+#include <plenum/detail/host/team.ipp>
+#endif

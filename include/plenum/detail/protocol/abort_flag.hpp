@@ -8,11 +8,11 @@
 
 namespace plenum::detail {
 
-/// A word in host memory that is zero while all is well. An island has one that its hosts raise,
-/// and after it one for the kernels of each rank.
+/// An abort flag: a word in host memory that is zero until something fails. An island has one that
+/// host threads set, followed by one for the kernels of each rank.
 using abort_word = std::uint64_t;
 
-/// Bad arguments that only running code can find.
+/// Bad arguments that are found only while a kernel or a channel operation runs.
 enum class misuse {
   send_counts,
   receive_counts,
@@ -35,13 +35,13 @@ constexpr std::string_view describe(misuse fault) {
   return texts[static_cast<int>(fault)];
 }
 
-/// Why a kernel gave up.
+/// Why a kernel gave up, which it stores in its rank's abort flag.
 struct kernel_report {
-  /// Stands for the number of a call in a kernel of the user's.
+  /// The call number that a user's own kernel reports.
   static constexpr std::uint32_t no_call = ~std::uint32_t{0};
 
   errc code;
-  int peer;  ///< Or with `invalid_argument`, the `misuse`.
+  int peer;  ///< With `invalid_argument`, this holds the `misuse` instead.
   std::uint32_t call;
 
   PLENUM_HOST_DEVICE constexpr abort_word encode() const {

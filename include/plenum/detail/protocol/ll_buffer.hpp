@@ -1,7 +1,6 @@
 #pragma once
 
 #include <plenum/core/config.hpp>
-#include <plenum/detail/util/bytes.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -9,31 +8,32 @@
 
 namespace plenum::detail {
 
-/// The only thing that ranks race on: 32 bits of payload under the number of the step that sent
-/// them, in one scalar that cannot tear.
+/// 32 bits of payload and a 32-bit flag, in one scalar so that the two arrive together. Packets are
+/// the only memory that ranks access concurrently. A collective's flag is the number of its step.
 using packet = std::uint64_t;
 
-PLENUM_HOST_DEVICE constexpr packet make_packet(std::uint32_t step, std::uint32_t payload) {
-  return packet{step} << 32 | payload;
+PLENUM_HOST_DEVICE constexpr packet make_packet(std::uint32_t flag, std::uint32_t payload) {
+  return packet{flag} << 32 | payload;
 }
-PLENUM_HOST_DEVICE constexpr std::uint32_t step_of(packet word) {
+PLENUM_HOST_DEVICE constexpr std::uint32_t flag_of(packet word) {
   return static_cast<std::uint32_t>(word >> 32);
 }
 PLENUM_HOST_DEVICE constexpr std::uint32_t payload_of(packet word) {
   return static_cast<std::uint32_t>(word);
 }
 
-/// Packets are wiped every so many steps, so that none lives to see its step's number come again.
+/// Packets are overwritten after this many steps, so that none survives until its flag is reused.
 inline constexpr std::uint32_t wipe_period = 1U << 30;
 
-/// What a rank tells its peers once it has failed and touches them no more. No call's number or
-/// plan's digest has all its bits.
+/// The packet that a rank sends once it has failed and no longer touches its peers' memory. No call
+/// number or plan digest has all 32 bits set.
 inline constexpr packet poisoned = make_packet(0, ~std::uint32_t{0});
 
-/// A rank's inbox holds a slot for each lane, each parity of the step and each sender. A slot has
-/// one writer, and begins with its flag: a packet whose payload is the number of the call.
+/// The layout of a rank's LL buffer, where it receives packets. There is a slot for each stripe,
+/// step parity and sender, so a slot has one writer. A slot begins with a flag packet, whose
+/// payload is the number of the call, and continues with data packets.
 struct ll_shape {
-  static constexpr unsigned flag_packets = 16;  ///< The flag has a 128-byte line to itself.
+  static constexpr unsigned flag_packets = 16;  ///< The flag has a cache line to itself.
   static constexpr unsigned least_data_packets = 16;
 
   unsigned stripes = 0;

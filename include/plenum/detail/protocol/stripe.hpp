@@ -3,36 +3,22 @@
 #include <plenum/core/config.hpp>
 #include <plenum/detail/call/extents.hpp>
 #include <plenum/detail/protocol/ll_buffer.hpp>
+#include <plenum/detail/protocol/team.hpp>
 
 #include <cstddef>
 #include <cstdint>
 
-// The protocols are written once, over a team: a thread block, or a host thread. A team has
-//
-//   thread(), threads()       this thread's place in the team
-//   lane(), lanes()           the team's place among those of its rank
-//   sync(), all(vote)         a barrier, and one that returns whether every thread voted true
-//   load<Ordered>(slot)       a relaxed or acquiring load of a packet, at system scope
-//   store<Ordered>(slot, p)   a relaxed or releasing store
-//   swap, add, replace        ordered atomics, on words that only this rank touches
-//   notify()                  wakes peers that sleep on what this rank has stored
-//   all_present()             a hint that every rank's team of this lane is running
-//   wait(poll)                calls poll() until it names `nobody` as missing; false on failure
-//   linger(poll, bytes)       the same after a failure, for as long as moving them may take
-//   report_mismatch(peer)     fails the communicator, as do report_departure and report_misuse
-//   combine, reduce_copy, move, copy, batch   the innermost loops, and how many peers to poll at
-//   once
-
 namespace plenum::detail {
 
-/// A team's line to the teams of the same number on all other ranks.
+/// One team's view of a stripe. Stripe i consists of team i of every rank in the island, and its
+/// teams synchronize only with each other.
 ///
-/// Lanes advance in steps, and in every step each rank hears from every other. So none is ever
-/// more than one step ahead, and two sets of slots, taken in turn, are enough.
-template <class Team>
+/// A stripe advances in steps, and in every step each rank waits for every other. No rank is
+/// therefore more than one step ahead, and two sets of slots, used by the step's parity, suffice.
+template <team Team>
 class stripe {
  public:
-  /// `step` is the last step that this lane took, or 0.
+  /// `step` is the last step that this stripe took, or 0.
   PLENUM_HOST_DEVICE stripe(Team& team, const island_view& island, std::uint32_t step)
       : team_(team), island_(island), step_(step) {}
 
@@ -58,6 +44,13 @@ class stripe {
     return slot(island_.rank, peer, step_) + ll_shape::flag_packets;
   }
 
+  /// Repeats `poll` until it returns `nobody`. False if the communicator fails first.
+  PLENUM_EITHER_SIDE
+  template <class Poll>
+  PLENUM_HOST_DEVICE bool wait(Poll poll) const {
+    return team_.wait(poll);
+  }
+
   /// Raises this step's flag at every peer.
   PLENUM_EITHER_SIDE
   template <bool Ordered>
@@ -69,16 +62,21 @@ class stripe {
     }
   }
 
-  /// Waits for the flags of this thread's share of the peers, and checks that they are in the
-  /// same call.
+  /// Waits for the flags of this thread's share of the peers, and checks that those peers are in
+  /// the same call.
   PLENUM_EITHER_SIDE
   template <bool Ordered>
   PLENUM_HOST_DEVICE bool await() const {
     for (int peer = first_peer(); peer < island_.ranks; peer += peer_stride()) {
       if (peer == island_.rank) continue;
-      flag_poll<Ordered> poll{slot(island_.rank, peer, step_), step_, peer};
-      if (!team_.wait(poll) || poll.seen == poisoned) return false;
-      if (poll.seen != flag(step_)) {
+      const packet* const theirs = slot(island_.rank, peer, step_);
+      packet seen = 0;
+      const auto poll = [&] {
+        seen = load<Ordered>(theirs);
+        return flag_of(seen) == step_ || seen == poisoned ? nobody : peer;
+      };
+      if (!wait(poll) || seen == poisoned) return false;
+      if (seen != flag(step_)) {
         team_.report_mismatch(peer);
         return false;
       }
@@ -86,7 +84,8 @@ class stripe {
     return true;
   }
 
-  /// One whole step: what any rank's team did before it, every rank's team sees after it.
+  /// A barrier among the stripe's teams, which takes one step. What any team wrote before it, every
+  /// team sees after it.
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE bool exchange() {
     advance();
@@ -96,7 +95,7 @@ class stripe {
     return team_.all(await<true>());
   }
 
-  /// Tells the peers that this lane has failed, and that it touches their memory no more.
+  /// Tells the peers that this team has failed and will not touch their memory again.
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE void poison_flags() const {
     team_.sync();
@@ -108,47 +107,28 @@ class stripe {
     team_.notify();
   }
 
-  /// Waits for the peers that have raised the flag of step `entered` but not yet the next, and
-  /// so may be moving up to `bytes` of this rank's.
+  /// After a failure, waits for the peers that have raised the flag of step `entered` but not the
+  /// next one. They may still be reading or writing up to `bytes` of this rank's buffers.
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE void quiesce_peers(std::uint32_t entered, std::size_t bytes) const {
     for (int peer = first_peer(); peer < island_.ranks; peer += peer_stride()) {
       if (peer == island_.rank) continue;
-      inside_poll poll{*this, entered, peer};
+      const auto raised = [&](std::uint32_t step) {
+        return load<true>(slot(island_.rank, peer, step)) == flag(step);
+      };
+      auto poll = [&] { return raised(entered) && !raised(entered + 1) ? peer : nobody; };
       team_.quiesce(poll, bytes);
     }
   }
 
  private:
+  PLENUM_EITHER_SIDE
   template <bool Ordered>
-  struct flag_poll {
-    const packet* flag;
-    std::uint32_t step;
-    int peer;
-    packet seen = 0;
+  PLENUM_HOST_DEVICE static packet load(const packet* from) {
+    return Team::template load<Ordered>(from);
+  }
 
-    PLENUM_EITHER_SIDE
-    PLENUM_HOST_DEVICE int operator()() {
-      seen = Team::template load<Ordered>(flag);
-      return step_of(seen) == step || seen == poisoned ? nobody : peer;
-    }
-  };
-
-  struct inside_poll {
-    const stripe& self;
-    std::uint32_t entered;
-    int peer;
-
-    PLENUM_EITHER_SIDE
-    PLENUM_HOST_DEVICE bool raised(std::uint32_t step) const {
-      return Team::template load<true>(self.slot(self.island_.rank, peer, step)) == self.flag(step);
-    }
-    PLENUM_HOST_DEVICE int operator()() const {
-      return raised(entered) && !raised(entered + 1) ? peer : nobody;
-    }
-  };
-
-  // Flags fall to the team's last threads, which are the least likely to have data.
+  // The team's last threads handle the flags, because they are the least likely to have data.
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE int first_peer() const {
     return static_cast<int>(team_.threads() - 1 - team_.thread());
@@ -168,8 +148,9 @@ class stripe {
     return island_.ll_buffers[owner] + offset;
   }
 
-  // The next step's slots are idle until this rank speaks in this step. A packet of this step's
-  // parity can never be taken for one of theirs.
+  // Overwrites old packets before the 32-bit step number wraps round to their flags. No peer writes
+  // the next step's slots until this rank has sent in this step. They are filled with this step's
+  // number, which has the wrong parity ever to be awaited there.
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE void wipe_idle_slots() const {
     packet* const idle = slot(island_.rank, 0, step_ + 1);

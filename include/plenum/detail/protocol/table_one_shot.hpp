@@ -2,7 +2,7 @@
 
 #include <plenum/core/config.hpp>
 #include <plenum/detail/call/extents.hpp>
-#include <plenum/detail/protocol/ll_buffer.hpp>
+#include <plenum/detail/protocol/ll.hpp>
 #include <plenum/detail/protocol/one_shot.hpp>
 #include <plenum/detail/protocol/stripe.hpp>
 #include <plenum/detail/util/bytes.hpp>
@@ -12,12 +12,12 @@
 #include <cstddef>
 #include <cstdint>
 
-// Any collective for small messages. Every rank sends each peer its block as packets, and folds or
-// places what it receives.
+// The one-shot protocol for any collective. Every rank sends each peer its block as LL packets, and
+// folds or copies what it receives.
 
 namespace plenum::detail {
 
-/// Up to a packet's payload of bytes, from any address.
+/// Reads up to four bytes from an address of any alignment.
 PLENUM_HOST_DEVICE inline std::uint32_t read_word(const std::byte* from, std::size_t bytes) {
   if (bytes == sizeof(std::uint32_t) && address_of(from) % sizeof(std::uint32_t) == 0) {
     return read_element<std::uint32_t>(from);
@@ -38,27 +38,28 @@ PLENUM_HOST_DEVICE inline void write_word(std::byte* to, std::size_t bytes, std:
   }
 }
 
-/// One step of a lane: `units` units of every block, from its unit `first` on.
-template <class Team, class Extents, class Reduction>
+/// One step of a stripe, which covers `packs` packs of every block, from pack `first` on.
+template <team Team, class Extents, class Reduction>
 class packet_round {
+  using word_payload = ll::payload<std::uint32_t>;
   static constexpr std::size_t size = sizeof(typename Reduction::element);
   static constexpr std::size_t word_bytes = sizeof(std::uint32_t);
   static constexpr auto packets = static_cast<unsigned>(unit_shape::of(size).packets);
 
  public:
-  PLENUM_HOST_DEVICE packet_round(const stripe<Team>& line, const one_shot_job& job,
-                                  const Extents& extents, std::size_t first, unsigned units)
-      : line_(line), job_(job), extents_(extents), first_(first), units_(units) {}
+  PLENUM_HOST_DEVICE packet_round(const stripe<Team>& my_stripe, const one_shot_job& job,
+                                  const Extents& extents, std::size_t first, unsigned packs)
+      : stripe_(my_stripe), job_(job), extents_(extents), first_(first), packs_(packs) {}
 
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE void send() const {
     for_each_word([&](int peer, unsigned word) {
       const segment given = extents_.uses(peer).given;
-      if (peer == line_.island().rank || !has_unit(given, word / packets)) return true;
+      if (peer == stripe_.island().rank || !has_pack(given, word / packets)) return true;
       const segment part = bytes_of(given, word);
-      Team::template store<false>(
-          line_.data_to(peer) + word,
-          make_packet(line_.step(), read_word(job_.input + part.offset, part.length)));
+      packet* const slot = stripe_.data_to(peer) + word;
+      const word_payload data{{read_word(job_.input + part.offset, part.length)}};
+      ll::store<Team>(slot, stripe_.step(), data);
       return true;
     });
   }
@@ -73,33 +74,20 @@ class packet_round {
   }
 
  private:
-  struct word_poll {
-    const packet* slot;
-    std::uint32_t step;
-    int peer;
-    packet seen = 0;
-
-    PLENUM_EITHER_SIDE
-    PLENUM_HOST_DEVICE int operator()() {
-      seen = Team::template load<false>(slot);
-      return step_of(seen) == step ? nobody : peer;
-    }
-  };
-
   PLENUM_EITHER_SIDE
   template <class Visit>
   PLENUM_HOST_DEVICE bool for_each_word(const Visit& visit) const {
-    const unsigned words = units_ * packets;
-    const unsigned all = words * static_cast<unsigned>(line_.island().ranks);
+    const unsigned words = packs_ * packets;
+    const unsigned all = words * static_cast<unsigned>(stripe_.island().ranks);
     PLENUM_NO_UNROLL
-    for (unsigned i = line_.team().thread(); i < all; i += line_.team().threads()) {
+    for (unsigned i = stripe_.team().thread(); i < all; i += stripe_.team().threads()) {
       if (!visit(static_cast<int>(i / words), i % words)) return false;
     }
     return true;
   }
 
-  PLENUM_HOST_DEVICE bool has_unit(segment block, unsigned unit) const {
-    return (first_ + unit) * unit_shape::of(size).elements < block.length;
+  PLENUM_HOST_DEVICE bool has_pack(segment block, unsigned pack) const {
+    return (first_ + pack) * unit_shape::of(size).elements < block.length;
   }
 
   PLENUM_HOST_DEVICE segment bytes_of(segment block, unsigned word) const {
@@ -113,30 +101,34 @@ class packet_round {
       const peer_extents used = extents_.uses(peer);
       const segment part = bytes_of(used.taken, word);
       if (part.length == 0) return true;
-      word_poll poll{line_.data_from(peer) + word, line_.step(), peer};
-      if (peer == line_.island().rank) {
+      word_payload data{};
+      const auto poll = [&, slot = stripe_.data_from(peer) + word] {
+        return ll::try_load<Team>(slot, stripe_.step(), data) ? nobody : peer;
+      };
+      if (peer == stripe_.island().rank) {
         const std::byte* const from = job_.input + bytes_of(used.given, word).offset;
         if (from == job_.output + part.offset) return true;
-        poll.seen = read_word(from, part.length);
-      } else if (!line_.team().wait(poll)) {
+        data.words[0] = read_word(from, part.length);
+      } else if (!stripe_.wait(poll)) {
         return false;
       }
-      write_word(job_.output + part.offset, part.length, payload_of(poll.seen));
+      write_word(job_.output + part.offset, part.length, data.words[0]);
       return true;
     });
   }
 
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE bool fold(const Reduction& reduction) const {
-    const int rank = line_.island().rank;
-    const int terms = prefix<Reduction> ? rank + (seeded<Reduction> ? 0 : 1) : line_.island().ranks;
+    const int rank = stripe_.island().rank;
+    const int terms =
+        prefix<Reduction> ? rank + (seeded<Reduction> ? 0 : 1) : stripe_.island().ranks;
     const peer_extents own = extents_.uses(rank);
     const one_shot_job block{job_.input + own.given.offset * size, nullptr, own.given.length};
     PLENUM_NO_UNROLL
-    for (unsigned i = line_.team().thread(); i < units_ && has_unit(own.taken, i);
-         i += line_.team().threads()) {
-      if (!packet_unit<Team, Reduction>(block, first_ + i)
-               .collect(line_, i * packets, 1, terms, reduction,
+    for (unsigned i = stripe_.team().thread(); i < packs_ && has_pack(own.taken, i);
+         i += stripe_.team().threads()) {
+      if (!thread_pack<Team, Reduction>(block, first_ + i)
+               .collect(stripe_, i * packets, 1, terms, reduction,
                         job_.output + own.taken.offset * size)) {
         return false;
       }
@@ -144,38 +136,38 @@ class packet_round {
     return true;
   }
 
-  const stripe<Team>& line_;
+  const stripe<Team>& stripe_;
   const one_shot_job& job_;
   const Extents& extents_;
   std::size_t first_;
-  unsigned units_;
+  unsigned packs_;
 };
 
-/// Runs this lane's part. The job's count is that of the longest block between any two ranks, and
-/// `extents.uses(peer)` says what goes to a peer and comes from it.
+/// Runs this stripe's part of the collective. The job's count is that of the longest block between
+/// any two ranks, and `extents.uses(peer)` says what goes to a peer and what comes from it.
 PLENUM_EITHER_SIDE
-template <class Team, class Extents, class Reduction>
-PLENUM_HOST_DEVICE bool run_one_shot(stripe<Team>& line, const one_shot_job& job,
+template <team Team, class Extents, class Reduction>
+PLENUM_HOST_DEVICE bool run_one_shot(stripe<Team>& my_stripe, const one_shot_job& job,
                                      const Extents& extents, const Reduction& reduction) {
-  Team& team = line.team();
+  Team& team = my_stripe.team();
   std::size_t done = 0;
   do {
-    const auto units = static_cast<unsigned>(lesser(job.round_units, job.stripe_units - done));
+    const auto packs = static_cast<unsigned>(lesser(job.round_packs, job.stripe_units - done));
     const packet_round<Team, Extents, Reduction> round(
-        line, job, extents, team.stripe() * job.stripe_units + done, units);
-    line.advance();
+        my_stripe, job, extents, team.stripe() * job.stripe_units + done, packs);
+    my_stripe.advance();
     round.send();
     // Not every pair exchanges data, so only flags keep the ranks within a step of each other.
-    line.template signal<false>();
+    my_stripe.template signal<false>();
     if constexpr (!std::same_as<Reduction, byte_copy>) {
       team.sync();  // a fold may overwrite the input
     }
-    if (!team.all(line.template await<false>() && round.collect(reduction))) [[unlikely]] {
-      line.poison_flags();
+    if (!team.all(my_stripe.template await<false>() && round.collect(reduction))) [[unlikely]] {
+      my_stripe.poison_flags();
       return false;
     }
     team.all_present();
-    done += units;
+    done += packs;
   } while (done < job.stripe_units);
   return true;
 }

@@ -10,14 +10,16 @@
 
 namespace plenum::detail {
 
-/// The elements in each of `ranks` slices of whole `granule`s of bytes, a power of two.
+/// The length in elements of each of `ranks` slices. A slice's bytes are a multiple of `granule`,
+/// which is a power of two.
 constexpr std::size_t uniform_slice(std::size_t count, int ranks, std::size_t element_bytes,
                                     std::size_t granule) {
   return round_up(ceil_div(count, static_cast<std::size_t>(ranks)),
                   elements_to_fill(granule, element_bytes));
 }
 
-/// The same place in every rank's buffers. That of rank `own` may lie elsewhere than its peers'.
+/// The `Pointers` to one slice of every rank's buffers. The slice of rank `own` has an offset of
+/// its own, because with staging only that rank's entry is a caller's buffer.
 struct slice_pointers {
   const rank_buffers* buffers;
   int ranks;
@@ -44,7 +46,7 @@ struct slice_pointers {
 /// The job of an all-reduce, whose slices follow from a formula: each rank reduces one from all
 /// inputs into all outputs.
 struct uniform_job : staging {
-  /// When staged, the peers' entries are their scratch areas.
+  /// Every rank's buffers. With staging, the peers' entries are their staging buffers.
   const rank_buffers* buffers = nullptr;
   std::size_t count = 0;
   bool coaligned = true;  ///< Whether all addresses are equal modulo 16.
@@ -67,18 +69,18 @@ struct uniform_job : staging {
   PLENUM_HOST_DEVICE segment taken(int rank) const { return given(rank); }
 
   PLENUM_EITHER_SIDE
-  template <class Team, class Reduction>
+  template <loop_team Team, class Reduction>
   PLENUM_HOST_DEVICE bool work(Team& team, const Reduction& reduction, const two_shot_round& round,
                                int rank, int ranks) const {
     constexpr std::size_t size = sizeof(typename Reduction::element);
     const segment part = given(rank).window(round.offset, round.most);
-    const slice_pointers ends{buffers,
-                              ranks,
-                              coaligned,
-                              rank,
-                              part.offset * size,
-                              (staged() ? round.scratch_place(rank) : part.offset) * size};
-    return team.reduce_copy(reduction, ends, part.length, !staged());
+    const slice_pointers pointers{buffers,
+                                  ranks,
+                                  coaligned,
+                                  rank,
+                                  part.offset * size,
+                                  (staged() ? round.staging_offset(rank) : part.offset) * size};
+    return team.reduce_copy(reduction, pointers, part.length, !staged());
   }
 };
 

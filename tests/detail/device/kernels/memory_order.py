@@ -33,7 +33,7 @@ def check(kind, code, architecture):
     for each in filter(ordered, code):
         assert re.fullmatch(r"fence\.acq_rel\.sys|(ld|st)\.\w+\.sys\.global\.u64", each), each
 
-    # Only a rank's own lane states and tickets are read, modified and written, within its own GPU.
+    # Atomics touch only a rank's own stripe states and work counter, within its own GPU.
     atomics = {each.replace(".global", "") for each in code if each.startswith(("atom", "red"))}
     assert atomics <= {"atom.exch.b64", "atom.inc.u32"}, atomics
 

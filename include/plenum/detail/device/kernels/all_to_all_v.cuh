@@ -3,18 +3,18 @@
 #include <plenum/detail/device/kernels/collective.cuh>
 #include <plenum/detail/device/kernels/params.cuh>
 #include <plenum/detail/device/kernels/team.cuh>
+#include <plenum/detail/protocol/ll.hpp>
 #include <plenum/detail/protocol/stripe.hpp>
 #include <plenum/detail/protocol/table_partition.hpp>
 #include <plenum/detail/protocol/two_shot.hpp>
 #include <plenum/detail/util/bytes.hpp>
 
 #include <cstddef>
-#include <cstdint>
 #include <type_traits>
 
 namespace plenum::detail {
 
-/// Each block keeps a list of them in shared memory.
+/// The limit exists because each block keeps a work item for every rank in shared memory.
 inline constexpr int most_device_count_ranks = 512;
 
 template <class SendCount, class ReceiveCount>
@@ -26,12 +26,12 @@ struct device_counts {
   std::size_t output_bytes;
 };
 
-/// Lays one side of a list out in a row. False if that takes more than `room`.
-__device__ inline bool lay_out(work_item* list, int ranks, segment peer_extents::* side,
+/// Gives the `side` extents of all items consecutive offsets. False if they exceed `room` bytes.
+__device__ inline bool lay_out(work_item* items, int ranks, segment peer_extents::* side,
                                std::size_t room) {
   std::size_t end = 0;
   for (int peer = 0; peer < ranks; ++peer) {
-    segment& block = list[peer].uses.*side;
+    segment& block = items[peer].uses.*side;
     if (block.length > room - end) return false;
     block.offset = end;
     end += block.length;
@@ -39,37 +39,11 @@ __device__ inline bool lay_out(work_item* list, int ranks, segment peer_extents:
   return true;
 }
 
-/// What a lane tells each peer in its first step, as packets.
+/// What a stripe sends each peer in its first step: the block for that peer, and the length of this
+/// rank's longest block.
 struct counts_header {
   segment block;
   std::size_t longest;
-
-  static constexpr unsigned packets = 3 * sizeof(std::size_t) / sizeof(std::uint32_t);
-
-  __device__ void send(const stripe<block_team>& line, int peer) const {
-    const auto words = load_as<raw_array<std::uint32_t, packets>>(this);
-    PLENUM_UNROLL
-    for (unsigned i = 0; i < packets; ++i) {
-      block_team::store<false>(line.data_to(peer) + i, make_packet(line.step(), words.get(i)));
-    }
-  }
-
-  __device__ bool receive(const stripe<block_team>& line, int peer) {
-    raw_array<std::uint32_t, packets> words{};
-    auto poll = [&] {
-      bool whole = true;
-      PLENUM_UNROLL
-      for (unsigned i = 0; i < packets; ++i) {
-        const packet word = block_team::load<false>(line.data_from(peer) + i);
-        words.set(i, payload_of(word));
-        whole = whole && step_of(word) == line.step();
-      }
-      return whole ? nobody : peer;
-    };
-    const bool ok = line.team().wait(poll);
-    *this = load_as<counts_header>(&words);
-    return ok;
-  }
 };
 
 template <class Visit>
@@ -80,60 +54,73 @@ __device__ void for_each_rank(int ranks, const Visit& visit) {
   }
 }
 
-/// Lays out one side of `list`, and tells all threads whether it fits in `room`.
-__device__ inline bool fits_in(stripe<block_team>& line, work_item* list,
+/// Runs `lay_out` on one thread, and returns its result to all.
+__device__ inline bool fits_in(stripe<block_team>& my_stripe, work_item* items,
                                segment peer_extents::* side, std::size_t room) {
-  const bool ok = threadIdx.x != 0 || lay_out(list, line.island().ranks, side, room);
+  const bool ok = threadIdx.x != 0 || lay_out(items, my_stripe.island().ranks, side, room);
   if (!ok) {
-    line.team().report_misuse(side == &peer_extents::taken ? misuse::receive_counts
-                                                           : misuse::send_counts);
+    my_stripe.team().report_misuse(side == &peer_extents::taken ? misuse::receive_counts
+                                                                : misuse::send_counts);
   }
   return block_team::all(ok);
 }
 
-/// Swaps counts with the peers, and makes this block's `list` and `ends` of them. Every lane does,
-/// so that none waits for another.
+/// Exchanges counts with the peers, and fills this block's `items` and `pointers` from them. Every
+/// stripe does this itself, so that none waits for another.
 template <class Counts>
-__device__ bool list_device_counts(stripe<block_team>& line, const Counts& counts,
-                                   table_params& shape, work_item* list, rank_buffers* ends) {
-  const int rank = line.island().rank;
-  const int ranks = line.island().ranks;
+__device__ bool exchange_counts(stripe<block_team>& my_stripe, const Counts& counts,
+                                table_params& params, work_item* items, rank_buffers* pointers) {
+  const int rank = my_stripe.island().rank;
+  const int ranks = my_stripe.island().ranks;
 
   for_each_rank(ranks, [&](int peer) {
     const auto count = static_cast<std::size_t>(counts.sent[peer]);
-    list[peer].uses.given.length = lesser(count, counts.input_bytes + 1) * counts.element_bytes;
+    items[peer].uses.given.length = lesser(count, counts.input_bytes + 1) * counts.element_bytes;
   });
   block_team::sync();
-  if (!fits_in(line, list, &peer_extents::given, counts.input_bytes)) return false;
+  if (!fits_in(my_stripe, items, &peer_extents::given, counts.input_bytes)) return false;
   const auto longest_of = [&](const auto& length) {
     std::size_t most = 0;
     for (int peer = 0; peer < ranks; ++peer) most = most < length(peer) ? length(peer) : most;
     return most;
   };
-  const std::size_t longest = longest_of([&](int peer) { return list[peer].uses.given.length; });
+  const std::size_t longest = longest_of([&](int peer) { return items[peer].uses.given.length; });
 
-  line.advance();
+  const auto header_for = [&](int peer) {
+    const counts_header header{items[peer].uses.given, longest};
+    return load_as<ll::payload<counts_header>>(&header);
+  };
+
+  my_stripe.advance();
   for_each_rank(ranks, [&](int peer) {
-    if (peer != rank) counts_header{list[peer].uses.given, longest}.send(line, peer);
+    if (peer != rank)
+      ll::store<block_team>(my_stripe.data_to(peer), my_stripe.step(), header_for(peer));
   });
-  line.signal<false>();
-  bool ok = line.await<false>();
+  my_stripe.signal<false>();
+  bool ok = my_stripe.await<false>();
   for_each_rank(ranks, [&](int peer) {
-    counts_header note{list[peer].uses.given, longest};
-    ok = ok && (peer == rank || note.receive(line, peer));
-    list[peer].uses.taken = {note.longest, note.block.length};  // until it is laid out
-    if (peer == rank || !shape.staged()) ends[peer].input += note.block.offset;
+    auto received = header_for(peer);
+    const auto poll = [&] {
+      return ll::try_load<block_team>(my_stripe.data_from(peer), my_stripe.step(), received)
+                 ? nobody
+                 : peer;
+    };
+    ok = ok && (peer == rank || my_stripe.wait(poll));
+    const counts_header header = received.get(0);
+    // The offset holds the peer's longest block until `fits_in` sets it.
+    items[peer].uses.taken = {header.longest, header.block.length};
+    if (peer == rank || !params.staged()) pointers[peer].input += header.block.offset;
     if (ok && blockIdx.x == 0) {
       counts.received[peer] = static_cast<std::remove_pointer_t<decltype(counts.received)>>(
-          note.block.length / counts.element_bytes);
+          header.block.length / counts.element_bytes);
     }
   });
   if (!block_team::all(ok)) return false;
-  shape.slice = longest_of([&](int peer) { return list[peer].uses.taken.offset; });
+  params.slice = longest_of([&](int peer) { return items[peer].uses.taken.offset; });
   block_team::sync();
-  if (!fits_in(line, list, &peer_extents::taken, counts.output_bytes)) return false;
+  if (!fits_in(my_stripe, items, &peer_extents::taken, counts.output_bytes)) return false;
   for_each_rank(ranks, [&](int peer) {
-    ends[peer].output = shape.mine.output + list[peer].uses.taken.offset;
+    pointers[peer].output = params.mine.output + items[peer].uses.taken.offset;
   });
   return true;
 }
@@ -146,15 +133,16 @@ __global__ __launch_bounds__(most_stripe_threads, 1) void all_to_all_v_kernel(
   wait_for_prior_kernel();
   const int rank = context.island.rank;
   const int ranks = context.island.ranks;
-  rank_buffers* const ends = shared_tables::copy(buffers, ranks);
-  work_item* const list = shared_tables::list(ranks);
-  run_stripe(context, [&](stripe<block_team>& line) {
-    table_params shape{room, buffers[rank], ranks, 1, rank, nobody, true};
-    if (!list_device_counts(line, counts, shape, list, ends)) {
-      line.poison_flags();
+  rank_buffers* const pointers = shared_tables::copy(buffers, ranks);
+  work_item* const items = shared_tables::list(ranks);
+  run_stripe(context, [&](stripe<block_team>& my_stripe) {
+    table_params params{room, buffers[rank], ranks, 1, rank, nobody, true};
+    if (!exchange_counts(my_stripe, counts, params, items, pointers)) {
+      my_stripe.poison_flags();
       return false;
     }
-    return run_two_shot(line, table_job<const work_item*>{shape, {list}, ends}, byte_copy{}, false);
+    return run_two_shot(my_stripe, table_job<const work_item*>{params, {items}, pointers},
+                        byte_copy{}, false);
   });
 }
 

@@ -9,13 +9,13 @@
 #include <plenum/detail/protocol/two_shot.hpp>
 #include <plenum/detail/protocol/uniform_partition.hpp>
 
-#include <cstddef>
 #include <cstdint>
-#include <type_traits>
 
 namespace plenum::detail {
 
-/// A kernel that was launched early has time to fetch its parameters. Far entries must wait.
+/// Copies a table to shared memory, and waits for the prior kernel. Inline entries are kernel
+/// parameters and can be copied before that wait. Overflow entries may be the prior kernel's
+/// output.
 template <class Table>
 __device__ const rank_buffers* copy_and_wait_for_prior_kernel(const Table& entries, int ranks) {
   if (ranks > Table::inline_entries) wait_for_prior_kernel();
@@ -24,15 +24,15 @@ __device__ const rank_buffers* copy_and_wait_for_prior_kernel(const Table& entri
   return copy;
 }
 
-/// Claims a block's lane, runs `protocol(stripe)` in it, and leaves it for the next kernel.
+/// Claims the block's stripe, runs `protocol(stripe)`, and saves the step for the next kernel.
 template <class Protocol>
 __device__ void run_stripe(block_team team, island_view island, const Protocol& protocol) {
   island.ll_buffers = shared_tables::copy(island.ll_buffers, island.ranks);
   std::uint32_t step = 0;
   const bool claimed = team.claim(step);
-  stripe line(team, island, step);
-  const bool ok = claimed && protocol(line);
-  team.release(ok, line.step());
+  stripe my_stripe(team, island, step);
+  const bool ok = claimed && protocol(my_stripe);
+  team.release(ok, my_stripe.step());
 }
 
 template <class Protocol>
@@ -48,9 +48,9 @@ __global__ __launch_bounds__(most_stripe_threads,
   wait_for_prior_kernel();
 
   const auto read_ahead = first_packet_unit<Reduction>(block_team(context), job);
-  run_stripe(context, [&](stripe<block_team>& line) {
-    return one_shot_all_reduce(line, flag_entry_barrier<block_team>{line, job.count == 0}, job,
-                               reduction, read_ahead);
+  run_stripe(context, [&](stripe<block_team>& my_stripe) {
+    return one_shot_all_reduce(my_stripe, flag_entry_barrier<block_team>{my_stripe, job.count == 0},
+                               job, reduction, read_ahead);
   });
 }
 
@@ -61,18 +61,19 @@ __global__ __launch_bounds__(most_stripe_threads,
                                                      const __grid_constant__ Reduction reduction,
                                                      const __grid_constant__ rank_table buffers) {
   job.buffers = copy_and_wait_for_prior_kernel(buffers, context.island.ranks);
-  run_stripe(context,
-             [&](stripe<block_team>& line) { return run_two_shot(line, job, reduction, false); });
+  run_stripe(context, [&](stripe<block_team>& my_stripe) {
+    return run_two_shot(my_stripe, job, reduction, false);
+  });
 }
 
 struct single_launch_context {
   int ranks = 0;
-  const unsigned* skip_flag =
-      nullptr;         ///< If there is one and it is set, some rank is not in the call.
-  int first_rank = 0;  ///< Whose list comes first, if the kernel has lists.
+  /// Optional. If the word is set, some rank is not in the call and the kernel does nothing.
+  const unsigned* skip_flag = nullptr;
+  int first_rank = 0;  ///< In a table-driven kernel, the rank whose work items come first.
   kernel_log* log = nullptr;
 
-  /// Begins a kernel that waits for no peer. False if it is to do nothing.
+  /// Begins a kernel that waits for no peer. False if the kernel must do nothing.
   __device__ bool begin() const {
     wait_for_prior_kernel();
     allow_next_kernel();
@@ -80,7 +81,8 @@ struct single_launch_context {
   }
 };
 
-/// The work of all ranks in one launch. Streams order it, so it waits for no peer.
+/// Does the work of all ranks on one GPU in one launch. Stream order ensures that their inputs are
+/// ready, so it waits for no peer.
 template <class Reduction>
 __global__ __launch_bounds__(single_launch_threads) void single_launch_kernel(
     const single_launch_context context, uniform_job job,

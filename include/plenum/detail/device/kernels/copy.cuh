@@ -8,7 +8,8 @@
 #include <cstddef>
 #include <cstdint>
 
-// `Copies` is like `Pointers`, but its sources are copied and not combined, and each has a length.
+// The device's copy loops. `Copies` is like the `Pointers` of detail/host/reduce_copy.hpp, but its
+// sources are copied and not combined, and each has a length. `single_copy` is the simplest one.
 
 namespace plenum::detail {
 
@@ -16,7 +17,8 @@ namespace plenum::detail {
 using move_vectors = warp_vectors<4>;
 inline constexpr unsigned move_tile_bytes = move_vectors::most * vector_bytes;
 
-/// Calls `store(address)` for `at` bytes into each destination of `which` that is not its source.
+/// Calls `store(address)` at offset `at` of each destination of source `which`, except for a
+/// destination that is the source itself.
 template <class Copies, class Store>
 __device__ void for_each_destination(const Copies& copies, int which, std::size_t at,
                                      const Store& store) {
@@ -27,7 +29,8 @@ __device__ void for_each_destination(const Copies& copies, int which, std::size_
   }
 }
 
-/// A thread's share of a tile as words, which move without shifting between all addresses of words.
+/// A thread's share of a tile as 32-bit words. These need no shifting between addresses that are
+/// aligned to 4 bytes but not to 16.
 struct move_words {
   static constexpr unsigned row_bytes = warp_threads * sizeof(unsigned);
   static constexpr unsigned each = move_tile_bytes / row_bytes;
@@ -55,7 +58,7 @@ struct move_words {
   }
 };
 
-/// How far the addresses of a leg are from whole vectors, as the union of their low bits.
+/// The bitwise or of the low four bits of a source's address and of its destinations' addresses.
 template <class Copies>
 __device__ unsigned skews_of(const Copies& copies, int which) {
   std::uintptr_t bits = address_of(copies.source(which)) | address_of(copies.destination(which));
@@ -72,12 +75,12 @@ __device__ void move_tile(const Copies& copies, int which, std::size_t at, unsig
   using skewed = skewed_span<move_vectors>;
   const std::byte* const from = copies.source(which) + at;
   const unsigned count = bytes / vector_bytes;
-  const unsigned odd_place = count * vector_bytes + warp_lane();
-  const std::byte odd = odd_place < bytes ? from[odd_place] : std::byte{};
+  const unsigned tail_index = count * vector_bytes + warp_lane();
+  const std::byte tail = tail_index < bytes ? from[tail_index] : std::byte{};
   const auto spread = [&](const auto& store) {
     for_each_destination(copies, which, at, [&](std::byte* to) {
       store(to);
-      if (odd_place < bytes) to[odd_place] = odd;
+      if (tail_index < bytes) to[tail_index] = tail;
     });
   };
   if (skews == 0 || count == 0) {
@@ -117,8 +120,9 @@ __device__ void device_move(const Copies& copies, unsigned block, unsigned block
   }
 }
 
-/// Copies bytes with one thread block. It leaves more registers to the loops around it than a move.
-__device__ inline void device_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+/// Copies bytes with one block of whole warps, at full vector width for any alignment. It needs
+/// fewer registers than `device_move`, which matters in a kernel that also reduces.
+__device__ inline void staging_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   using skewed_vectors = warp_vectors<2>;
   using skewed = skewed_span<skewed_vectors>;
 
@@ -136,8 +140,44 @@ __device__ inline void device_copy(std::byte* to, const std::byte* from, std::si
       skewed::store(to + at, skewed(from + at, count).vectors(count), count);
     }
   }
-  const std::size_t odd_place = vectors * vector_bytes + (blockDim.x - 1 - threadIdx.x);
-  if (odd_place < bytes) to[odd_place] = from[odd_place];
+  const std::size_t tail_index = vectors * vector_bytes + (blockDim.x - 1 - threadIdx.x);
+  if (tail_index < bytes) to[tail_index] = from[tail_index];
+}
+
+/// Copies the whole `Word`s among `bytes` with the threads of `Scope`, and returns their length.
+template <class Scope, class Word>
+__device__ std::size_t copy_words(void* to, const void* from, std::size_t bytes) {
+  constexpr std::size_t batch = 4;
+  const std::size_t words = bytes / sizeof(Word);
+  const std::size_t threads = Scope::threads();
+  for (std::size_t first = Scope::thread(); first < words; first += batch * threads) {
+    Word held[batch] = {};
+    PLENUM_UNROLL
+    for (std::size_t i = 0; i < batch; ++i) {
+      const std::size_t at = first + i * threads;
+      if (at < words) held[i] = static_cast<const Word*>(from)[at];
+    }
+    PLENUM_UNROLL
+    for (std::size_t i = 0; i < batch; ++i) {
+      const std::size_t at = first + i * threads;
+      if (at < words) static_cast<Word*>(to)[at] = held[i];
+    }
+  }
+  return words * sizeof(Word);
+}
+
+/// Copies bytes with any group of threads, which `Scope::thread()` and `Scope::threads()` describe.
+/// It uses no shuffles, so unlike the copies above it needs no whole warps.
+template <class Scope>
+__device__ void device_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+  const std::uintptr_t skew = address_of(to) | address_of(from);
+  std::size_t done = 0;
+  if (skew % sizeof(uint4) == 0) {
+    done = copy_words<Scope, uint4>(to, from, bytes);
+  } else if (skew % sizeof(std::uint32_t) == 0) {
+    done = copy_words<Scope, std::uint32_t>(to, from, bytes);
+  }
+  copy_words<Scope, std::byte>(to + done, from + done, bytes - done);
 }
 
 }  // namespace plenum::detail

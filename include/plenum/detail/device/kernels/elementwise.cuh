@@ -9,7 +9,7 @@
 
 #include <cstddef>
 
-// The kernels of a call's passes, which touch only their own rank's memory.
+// Kernels that run before or after a collective, and touch only their own rank's memory.
 
 namespace plenum::detail {
 
@@ -41,7 +41,7 @@ __global__ __launch_bounds__(local_threads) void map_kernel(const Map map, const
   }
 }
 
-/// Short copies, for the calls of a bundle.
+/// The short copies that pack or unpack the calls of a fused group.
 struct copy_list {
   struct {
     const std::byte* from;

@@ -15,7 +15,7 @@ __device__ inline std::uint64_t device_now() {
   return now;
 }
 
-/// What a rank's kernels have done, in its own device memory. Its entries follow it.
+/// The trace of a rank's kernels, in its own device memory. An array of entries follows it.
 struct kernel_log {
   static constexpr unsigned most_blocks = 256;
 
@@ -32,8 +32,7 @@ struct kernel_log {
   std::uint64_t capacity;
 };
 
-/// Shows its own lifetime in a log, with `PLENUM_TRACE_KERNELS`. Without that it compiles to
-/// nothing.
+/// Records its own lifetime in a log. Without `PLENUM_TRACE_KERNELS` it compiles to nothing.
 class logged {
  public:
   __device__ logged(kernel_log* log, activity what, std::uint64_t amount = 0)
@@ -41,12 +40,12 @@ class logged {
   logged(const logged&) = delete;
   logged& operator=(const logged&) = delete;
 
-  /// Of a wait, each warp that had to speaks for itself. Of all else, the block's first does.
+  /// A wait is recorded by each warp that had to wait, and anything else by the block's first warp.
   __device__ ~logged() {
     if constexpr (PLENUM_TRACE_KERNELS) {
       const unsigned block = blockIdx.y * gridDim.x + blockIdx.x;
-      const bool speaks = what_ == activity::wait ? awaited >= 0 : threadIdx.x == 0;
-      if (log_ == nullptr || !speaks || block >= kernel_log::most_blocks) return;
+      const bool records = what_ == activity::wait ? awaited >= 0 : threadIdx.x == 0;
+      if (log_ == nullptr || !records || block >= kernel_log::most_blocks) return;
       if (static_cast<int>(warp_lane()) + 1 != __ffs(static_cast<int>(__activemask()))) return;
       const auto index = atomicAdd(&log_->count, 1);
       if (index >= log_->capacity) return;

@@ -8,7 +8,7 @@ inline constexpr unsigned warp_threads = 32;
 /// with this bound one fits each multiprocessor, however many registers a functor needs.
 inline constexpr unsigned most_stripe_threads = 512;
 
-/// The threads in a block of a single-launch kernel, which waits for nobody.
+/// The threads in a block of a single-launch kernel, which never waits for a peer.
 inline constexpr unsigned single_launch_threads = 128;
 
 }  // namespace plenum::detail

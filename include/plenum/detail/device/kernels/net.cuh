@@ -8,11 +8,14 @@
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/op/reduction.hpp>
 
+#include <cuda/atomic>
+
 #include <cstddef>
 #include <cstdint>
 
-// Kernels that stand behind a stream's wait on a word. A failure releases such a wait with nothing
-// to show for it, so they look at the alarms first. That acquires what the wait was for, too.
+// Kernels that follow a stream's wait on a word (`cuStreamWaitValue`). A failure ends such a wait
+// without delivering any data, so these kernels check the abort flags first. That check is an
+// acquire, which also makes the awaited data visible.
 
 namespace plenum::detail {
 
@@ -20,7 +23,7 @@ struct abort_flag_view {
   const abort_word* words = nullptr;
   int count = 0;
 
-  /// For a whole block.
+  /// All threads of the block must call this.
   __device__ bool raised() const {
     abort_word any = 0;
     for (int i = static_cast<int>(threadIdx.x); i < count; i += static_cast<int>(blockDim.x)) {
@@ -37,7 +40,7 @@ __device__ T read_at(const std::byte* vector, std::size_t index) {
   return read_element<T>(vector + index * sizeof(T));
 }
 
-/// An element at a time, which is ample for what a network delivers.
+/// Folds one element a thread at a time, which keeps up with any network.
 template <class Reduction>
 __global__ __launch_bounds__(guarded_threads) void fold_kernel(const abort_flag_view abort_flags,
                                                                const fold_job job,
@@ -69,8 +72,8 @@ __global__ __launch_bounds__(guarded_threads) void fold_kernel(const abort_flag_
   }
 }
 
-/// Copies bytes, and leaves a `Note` if there is a place for one. A copy engine would serve all
-/// streams in one order, and so could make one rank's copy wait behind another's.
+/// Copies bytes, and writes `note` to `place` unless that is null. `cudaMemcpyAsync` would not do:
+/// a copy engine serves all streams in one order, so one rank's copy could wait behind another's.
 template <class Note>
 __global__ __launch_bounds__(guarded_threads) void copy_kernel(const abort_flag_view abort_flags,
                                                                std::byte* to, const std::byte* from,
@@ -81,25 +84,25 @@ __global__ __launch_bounds__(guarded_threads) void copy_kernel(const abort_flag_
   device_move(single_copy{to, from, bytes}, blockIdx.x, gridDim.x);
 }
 
-/// Sets `*skip_flag` unless all is well, and the words `Slot::arrived` of all ranks show this call.
+/// Sets `*skip_flag` if the communicator has failed, or if some rank's `Slot::arrived` does not
+/// hold this call's number. Otherwise clears it.
 template <class Slot>
 __global__ void admit_kernel(const __grid_constant__ kernel_context context, const Slot* slots,
                              unsigned* skip_flag) {
   allow_next_kernel();
   const int ranks = context.island.ranks;
-  int stranger = nobody;
+  int absent_rank = nobody;
   for (int island_rank = static_cast<int>(threadIdx.x); island_rank < ranks;
        island_rank += static_cast<int>(blockDim.x)) {
-    std::uint32_t call = 0;  // NOLINT(misc-const-correctness): the assembly writes it.
-    asm volatile("ld.acquire.sys.global.u32 %0, [%1];"
-                 : "=r"(call)
-                 : "l"(&slots[island_rank].arrived)
-                 : "memory");
-    if (call != context.island.call) stranger = island_rank;
+    auto& arrived = const_cast<Slot*>(slots)[island_rank].arrived;
+    const std::uint32_t call =
+        cuda::atomic_ref<std::uint32_t>(reinterpret_cast<std::uint32_t&>(arrived))
+            .load(cuda::memory_order_acquire);
+    if (call != context.island.call) absent_rank = island_rank;
   }
   const bool failed = abort_flag_view{context.abort_flags, 1 + ranks}.raised();
-  if (!failed && stranger != nobody) block_team(context).report_mismatch(stranger);
-  const bool all_here = block_team::all(stranger == nobody);
+  if (!failed && absent_rank != nobody) block_team(context).report_mismatch(absent_rank);
+  const bool all_here = block_team::all(absent_rank == nobody);
   if (threadIdx.x == 0) *skip_flag = failed || !all_here ? 1 : 0;
 }
 

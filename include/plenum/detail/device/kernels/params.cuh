@@ -10,14 +10,14 @@
 
 namespace plenum::detail {
 
-/// Entries on their way to a kernel. The first `Inline` travel in its parameters, where reading
-/// them costs no trip to memory.
+/// A table that is passed to a kernel. The first `Inline` entries are kernel parameters, which are
+/// faster to read than global memory.
 template <class T, int Inline>
 struct param_table {
   static constexpr int inline_entries = Inline;
 
   T inlined[std::size_t{Inline}] = {};
-  const T* overflow = nullptr;  ///< The rest.
+  const T* overflow = nullptr;  ///< The other entries, in device memory.
 
   __device__ T operator[](int index) const {
     return index < Inline ? inlined[index] : overflow[index - Inline];
@@ -29,7 +29,7 @@ inline constexpr int inline_ranks = 16;
 using rank_table = param_table<rank_buffers, inline_ranks>;
 using work_table = param_table<work_item, inline_ranks>;
 
-/// The lists of several ranks, one after another.
+/// The work items of several ranks, one rank after another.
 using all_ranks_work_table = param_table<work_item, 64>;
 
 struct table_chunk {
@@ -37,21 +37,21 @@ struct table_chunk {
   std::uint64_t words[most_words];
 };
 
-/// Writes a few far entries. A copy from the host would not replay in a graph.
+/// Writes overflow entries. A copy from host memory would not replay correctly in a graph.
 template <class Chunk>
 __global__ void fill_table_kernel(std::uint64_t* to, const __grid_constant__ Chunk part) {
   to[threadIdx.x] = part.words[threadIdx.x];
 }
 
-/// A block's copy of what it needs of every rank, in dynamic shared memory. The loops over ranks
-/// then find each address in one short read, without a branch.
+/// A block's copy of every rank's pointers, in dynamic shared memory. The loops over ranks then get
+/// each address with one fast load and no branch.
 struct shared_tables {
   static constexpr std::size_t bytes(int ranks, bool with_list = false) {
     return static_cast<std::size_t>(ranks) *
            (sizeof(rank_buffers) + sizeof(packet*) + (with_list ? sizeof(work_item) : 0));
   }
 
-  /// Room for a kernel that makes its own list.
+  /// Room for the work items of a kernel that computes them itself.
   __device__ static work_item* list(int ranks) {
     return reinterpret_cast<work_item*>(reinterpret_cast<packet**>(start() + ranks) + ranks);
   }

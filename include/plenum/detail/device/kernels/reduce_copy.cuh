@@ -3,16 +3,20 @@
 #include <plenum/detail/device/kernels/tile_scheduler.cuh>
 #include <plenum/detail/device/kernels/vector_io.cuh>
 #include <plenum/detail/util/bytes.hpp>
+#include <plenum/op/cccl_functors.cuh>
 #include <plenum/op/element.hpp>
 #include <plenum/op/functors.hpp>
 #include <plenum/op/hooks.hpp>
 #include <plenum/op/reduction.hpp>
 
+#include <cub/thread/thread_reduce.cuh>
+
 #include <concepts>
 #include <cstddef>
 #include <type_traits>
 
-// `Pointers` is as for the host, with `coaligned()`: all its addresses are equal modulo 16.
+// The device's reduction loops. `Pointers` is as in detail/host/reduce_copy.hpp, and also has
+// `coaligned()`, which says that all its addresses are equal modulo 16.
 
 namespace plenum::detail {
 
@@ -20,7 +24,11 @@ namespace plenum::detail {
 /// From a `__host__ __device__` one, host-only code would compile into a kernel that does nothing.
 template <class Op, class T>
 __device__ T device_combine(const Op& op, const T& a, const T& b) {
-  if constexpr (!built_in_operation<Op> || std::is_scalar_v<T>) {
+  if constexpr (exact_operation<Op, T>) {
+    using operand = cccl_operand<Op, T>;
+    return static_cast<T>(
+        typename cccl_functor<Op>::type()(static_cast<operand>(a), static_cast<operand>(b)));
+  } else if constexpr (!built_in_operation<Op> || std::is_scalar_v<T>) {
     return op(a, b);
   } else if constexpr (std::same_as<Op, sum_op>) {
     return a + b;
@@ -43,7 +51,7 @@ __device__ T device_combine(const Op& op, const T& a, const T& b) {
   }
 }
 
-/// Calls a hook, for the same reason.
+/// Calls a hook from a function that is `__device__` only, as `device_combine` does a functor.
 template <class Function, class T>
 __device__ T device_apply(const Function& function, const T& value, std::size_t index) {
   if constexpr (requires { function(value, index); }) {
@@ -69,16 +77,16 @@ struct tile_shape {
                                                                                              : 1;
   static constexpr int batch = pack_vectors == 1 ? 4 : 1;
 
-  /// Whether a warp's elements, one a thread, are a run of whole words. Those need no shifting.
+  /// Whether one element a thread coalesces into whole words, which needs no shifting.
   static constexpr bool is_words = element_bytes <= 8 && alignof(typename Reduction::element) >= 4;
 
   static constexpr std::size_t tile = pack * packs * warp_threads;
 
-  /// Whether two sources are worth a loop of their own.
+  /// Whether a reduction of exactly two sources gets a loop of its own, with `doubled_shape`.
   static constexpr bool doubles = packs == 2 && !prefix<Reduction> && !hooked<Reduction>;
 };
 
-/// Two tiles as one, for two sources, which alone would keep too few loads in flight.
+/// A tile of twice the size. With only two sources, a usual tile keeps too few loads in flight.
 template <class Shape>
 struct doubled_shape : Shape {
   static constexpr unsigned packs = 2 * Shape::packs;
@@ -138,8 +146,8 @@ struct aligned_access {
 
   __device__ static loaded load(const std::byte* tile) { return loaded::load(tile); }
 
-  // The empty assembly keeps small elements packed until here. Split up at their load, they would
-  // wait for it and take a register each.
+  // The empty assembly keeps small elements packed until here. Otherwise the compiler splits them
+  // right after their load, which stalls on the load and takes a register for each.
   __device__ static values unpack(loaded mine) {
     PLENUM_UNROLL
     // NOLINTNEXTLINE(misc-const-correctness): the assembly writes it.
@@ -191,13 +199,43 @@ __device__ void add_terms(const Reduction& reduction, Totals& totals, const Term
   }
 }
 
+/// Whether a batch of sources goes to `cub::ThreadReduce`, which may reorder them. Smaller elements
+/// are combined one source at a time, because unpacking a whole batch costs up to 8 more registers.
+template <class Reduction>
+concept reorderable =
+    exact_operation<decltype(Reduction::op), typename Reduction::accumulator> &&
+    sizeof(typename Reduction::element) >= 4 && !prefix<Reduction> && !hooked<Reduction>;
+
+/// Adds a full batch of sources to `totals` at once.
+template <class Access, class Reduction, class Totals, int Batch>
+__device__ void add_batch(const Reduction& reduction, Totals& totals,
+                          const typename Access::loaded (&loaded)[Batch], bool is_first) {
+  using op = decltype(Reduction::op);
+  using accumulator = typename Reduction::accumulator;
+  using operand = cccl_operand<op, accumulator>;
+  typename Access::values terms[Batch];
+  PLENUM_UNROLL
+  for (int j = 0; j < Batch; ++j) terms[j] = Access::unpack(loaded[j]);
+  PLENUM_UNROLL
+  for (std::size_t i = 0; i < Access::count; ++i) {
+    operand column[Batch];
+    PLENUM_UNROLL
+    for (int j = 0; j < Batch; ++j)
+      column[j] = static_cast<operand>(Reduction::lift(terms[j].get(i)));
+    const auto total =
+        static_cast<accumulator>(cub::ThreadReduce(column, typename cccl_functor<op>::type()));
+    totals.set(i, is_first ? total : device_combine(reduction.op, totals.get(i), total));
+  }
+}
+
 /// Passes `values`, which lie `offset` bytes into the buffers of `rank`, through one of its hooks.
 template <class Access, bool Before, class Reduction, class Pointers>
 __device__ typename Access::values apply_hook(typename Access::values values,
-                                              const Reduction& reduction, const Pointers& ends,
+                                              const Reduction& reduction, const Pointers& pointers,
                                               int rank, std::size_t offset) {
   if constexpr (hooked<Reduction>) {
-    const std::size_t first = (ends.offset(rank) + offset) / sizeof(typename Reduction::element);
+    const std::size_t first =
+        (pointers.offset(rank) + offset) / sizeof(typename Reduction::element);
     const auto& own = reduction.hooks_of(rank);
     PLENUM_UNROLL
     for (std::size_t i = 0; i < Access::count; ++i) {
@@ -215,28 +253,36 @@ __device__ typename Access::values apply_hook(typename Access::values values,
 /// Folds what `Access` finds `offset` bytes into every source, and stores it in every destination.
 /// `Batch` sources are loaded before the first is used, so that their latencies overlap.
 template <class Access, int Batch, class Reduction, class Pointers>
-__device__ void fold_at(const Reduction& reduction, const Pointers& ends, std::size_t offset) {
-  // What is only written under a condition would hold its registers throughout the kernel.
+__device__ void fold_at(const Reduction& reduction, const Pointers& pointers, std::size_t offset) {
+  // Without this initializer, conditional writes would keep the registers live in the whole kernel.
   raw_array<typename Reduction::accumulator, Access::count> totals{};
   [[maybe_unused]] const auto store_prefix = [&](int rank) {
-    Access::store(ends.destination(rank) + offset, finish_all<Access, Reduction>(totals, rank + 1));
+    Access::store(pointers.destination(rank) + offset,
+                  finish_all<Access, Reduction>(totals, rank + 1));
   };
   if constexpr (seeded<Reduction>) {
     PLENUM_UNROLL
     for (std::size_t i = 0; i < Access::count; ++i) totals.set(i, reduction.seed());
   }
   PLENUM_NO_UNROLL
-  for (int first = 0; first < ends.sources(); first += Batch) {
+  for (int first = 0; first < pointers.sources(); first += Batch) {
     typename Access::loaded loaded[Batch] = {};
     PLENUM_UNROLL
     for (int j = 0; j < Batch; ++j) {
-      if (first + j < ends.sources()) loaded[j] = Access::load(ends.source(first + j) + offset);
+      if (first + j < pointers.sources())
+        loaded[j] = Access::load(pointers.source(first + j) + offset);
+    }
+    if constexpr (reorderable<Reduction> && Batch > 2) {
+      if (first + Batch <= pointers.sources()) {
+        add_batch<Access>(reduction, totals, loaded, first == 0);
+        continue;
+      }
     }
     PLENUM_UNROLL
     for (int j = 0; j < Batch; ++j) {
-      if (first + j >= ends.sources()) break;
-      const auto terms =
-          apply_hook<Access, true>(Access::unpack(loaded[j]), reduction, ends, first + j, offset);
+      if (first + j >= pointers.sources()) break;
+      const auto terms = apply_hook<Access, true>(Access::unpack(loaded[j]), reduction, pointers,
+                                                  first + j, offset);
       if constexpr (seeded<Reduction>) store_prefix(first + j);
       add_terms<Access::count>(reduction, totals, terms,
                                !seeded<Reduction> && j == 0 && first == 0);
@@ -245,29 +291,30 @@ __device__ void fold_at(const Reduction& reduction, const Pointers& ends, std::s
   }
 
   if constexpr (!prefix<Reduction>) {
-    const auto results = finish_all<Access, Reduction>(totals, ends.sources());
+    const auto results = finish_all<Access, Reduction>(totals, pointers.sources());
     PLENUM_NO_UNROLL
-    for (int next = 0; next < ends.destinations(); ++next) {
-      Access::store(ends.destination(next) + offset,
-                    apply_hook<Access, false>(results, reduction, ends, next, offset));
+    for (int next = 0; next < pointers.destinations(); ++next) {
+      Access::store(pointers.destination(next) + offset,
+                    apply_hook<Access, false>(results, reduction, pointers, next, offset));
     }
   }
 }
 
 /// Folds `bytes` from byte `first` on, a warp's span at a time.
 template <class Access, int Batch, class Reduction, class Pointers>
-__device__ void fold_spans(const Reduction& reduction, const Pointers& ends, std::size_t first,
+__device__ void fold_spans(const Reduction& reduction, const Pointers& pointers, std::size_t first,
                            std::size_t bytes, const tile_scheduler& share) {
   constexpr std::size_t span = warp_threads * sizeof(typename Access::values);
-  share.deal(bytes / span, [&](std::size_t tile) {
-    fold_at<Access, Batch>(reduction, ends, first + tile * span);
+  share.for_each_tile(bytes / span, [&](std::size_t tile) {
+    fold_at<Access, Batch>(reduction, pointers, first + tile * span);
   });
 }
 
-/// Reduces this block's `share` of `count` elements of every source into every destination. Only
-/// `FewBlocks` have the need, and the registers, to double their tiles.
+/// Reduces this block's `share` of `count` elements of every source into every destination.
+/// `FewBlocks` enables doubled tiles, which only kernels with few blocks need and have registers
+/// for.
 template <bool FewBlocks = false, class Reduction, class Pointers>
-__device__ void device_reduce_copy(const Reduction& reduction, const Pointers& ends,
+__device__ void device_reduce_copy(const Reduction& reduction, const Pointers& pointers,
                                    std::size_t count, const tile_scheduler& share) {
   using element = typename Reduction::element;
   using shape = tile_shape<Reduction>;
@@ -275,18 +322,19 @@ __device__ void device_reduce_copy(const Reduction& reduction, const Pointers& e
   std::size_t head = 0;
   std::size_t body = 0;
   if constexpr (shape::vectorised) {
-    const std::size_t gap = (0 - address_of(ends.destination(0))) % vector_bytes;
-    const bool aligned = ends.coaligned() && gap % sizeof(element) == 0;
+    const std::size_t gap = (0 - address_of(pointers.destination(0))) % vector_bytes;
+    const bool aligned = pointers.coaligned() && gap % sizeof(element) == 0;
     head = aligned ? lesser(gap / sizeof(element), count) : 0;
     body = (count - head) / shape::tile * shape::tile;
 
     using doubled = doubled_shape<shape>;
     constexpr bool doubles = FewBlocks && shape::doubles;
-    const std::size_t pairs = doubles && aligned && ends.sources() == 2 ? body / doubled::tile : 0;
+    const std::size_t pairs =
+        doubles && aligned && pointers.sources() == 2 ? body / doubled::tile : 0;
     const std::size_t paired = pairs >= share.warps() ? pairs * doubled::tile : 0;
     if constexpr (doubles) {
-      if (paired != 0) [[unlikely]] {  // or at least so long that a jump does not matter
-        fold_spans<aligned_access<element, doubled>, 2>(reduction, ends, head * sizeof(element),
+      if (paired != 0) [[unlikely]] {  // such a call is long, so the jump costs nothing
+        fold_spans<aligned_access<element, doubled>, 2>(reduction, pointers, head * sizeof(element),
                                                         paired * sizeof(element), share);
       }
     }
@@ -294,13 +342,13 @@ __device__ void device_reduce_copy(const Reduction& reduction, const Pointers& e
     const std::size_t first = (head + paired) * sizeof(element);
     const std::size_t bytes = (body - paired) * sizeof(element);
     if (aligned) {
-      fold_spans<aligned_access<element, shape>, shape::batch>(reduction, ends, first, bytes,
+      fold_spans<aligned_access<element, shape>, shape::batch>(reduction, pointers, first, bytes,
                                                                share);
     } else if constexpr (shape::is_words) {
       using striped = striped_access<element, shape::tile / warp_threads>;
-      fold_spans<striped, shape::batch>(reduction, ends, first, bytes, share);
+      fold_spans<striped, shape::batch>(reduction, pointers, first, bytes, share);
     } else {
-      fold_spans<skewed_access<element, shape>, (shape::batch + 1) / 2>(reduction, ends, first,
+      fold_spans<skewed_access<element, shape>, (shape::batch + 1) / 2>(reduction, pointers, first,
                                                                         bytes, share);
     }
   }
@@ -311,7 +359,7 @@ __device__ void device_reduce_copy(const Reduction& reduction, const Pointers& e
   PLENUM_NO_UNROLL
   for (std::size_t i = threads - 1 - thread; i < count - body; i += threads) {
     const std::size_t index = i < head ? i : i + body;
-    fold_at<element_access<element>, shape::batch>(reduction, ends, index * sizeof(element));
+    fold_at<element_access<element>, shape::batch>(reduction, pointers, index * sizeof(element));
   }
 }
 

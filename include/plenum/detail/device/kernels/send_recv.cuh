@@ -12,14 +12,16 @@
 
 namespace plenum::detail {
 
-/// One end of a message. The two ends form an island of their own, whose lanes run the protocols.
+/// The sending or receiving end of a message. The two ends form an island of two ranks, whose
+/// stripes run the same protocols as collectives do.
 struct message_job : staging {
   enum end : int { receiver, sender };
 
-  /// In place, both ends have both buffers. Staged, the receiver's input is the sender's scratch.
+  /// Without staging, both ends have both buffers. With it, the receiver's input is the sender's
+  /// staging buffer.
   rank_buffers buffers;
   std::size_t bytes = 0;
-  std::size_t stripe_units = 0;  ///< If it goes by packets.
+  std::size_t stripe_units = 0;  ///< The packs of each stripe, if `by_packets`.
   packet* ll_buffers[2] = {};
   stripe_state* states = nullptr;
   std::uint32_t number = 0;
@@ -36,13 +38,13 @@ struct message_job : staging {
     return {given(peer), {0, me == receiver && peer != me ? bytes : 0}};
   }
 
-  /// In place, each end copies one half.
+  /// Without staging, each end copies one half. With it, the receiver copies everything.
   __device__ bool work(const block_team& team, const byte_copy& /*copy*/,
                        const two_shot_round& round, int rank, int /*ranks*/) const {
     const segment part =
         segment{0, bytes}.window(static_cast<std::size_t>(rank) * slice + round.offset, round.most);
     if (staged() && me == sender) return true;
-    const std::size_t from = staged() ? round.scratch_place(receiver) : part.offset;
+    const std::size_t from = staged() ? round.staging_offset(receiver) : part.offset;
     return team.move(single_copy{buffers.output + part.offset, buffers.input + from, part.length},
                      !staged());
   }
@@ -59,12 +61,12 @@ struct message_launch {
 template <class Copy>
 __global__ __launch_bounds__(most_stripe_threads,
                              1) void message_kernel(const __grid_constant__ kernel_context context,
-                                                    const message_launch wave,
+                                                    const message_launch launch,
                                                     const
                                                     __grid_constant__ message_table messages) {
   wait_for_prior_kernel();
   __shared__ raw_array<message_job, 1> mine;
-  for (int i = static_cast<int>(threadIdx.x); i < wave.messages;
+  for (int i = static_cast<int>(threadIdx.x); i < launch.messages;
        i += static_cast<int>(blockDim.x)) {
     const message_job candidate = messages[i];
     if (blockIdx.x - candidate.first_block < candidate.stripes) mine.set(0, candidate);
@@ -74,12 +76,12 @@ __global__ __launch_bounds__(most_stripe_threads,
   const unsigned number = blockIdx.x - job.first_block;
   const block_team team(context,
                         {number, job.stripes, job.states + number, job.number, job.partner});
-  run_stripe(team, {job.me, 2, job.number, wave.shape, job.ll_buffers},
-             [&](stripe<block_team>& line) {
-               if (!job.by_packets) return run_two_shot(line, job, Copy{}, false);
+  run_stripe(team, {job.me, 2, job.number, launch.shape, job.ll_buffers},
+             [&](stripe<block_team>& my_stripe) {
+               if (!job.by_packets) return run_two_shot(my_stripe, job, Copy{}, false);
                const one_shot_job words{job.buffers.input, job.buffers.output, job.bytes,
-                                        job.stripe_units, wave.shape.data_packets};
-               return run_one_shot(line, words, job, Copy{});
+                                        job.stripe_units, launch.shape.data_packets};
+               return run_one_shot(my_stripe, words, job, Copy{});
              });
 }
 

@@ -6,41 +6,46 @@
 #include <plenum/detail/device/kernels/reduce_copy.cuh>
 #include <plenum/detail/protocol/abort_flag.hpp>
 #include <plenum/detail/protocol/ll_buffer.hpp>
-#include <plenum/detail/protocol/stripe.hpp>
-#include <plenum/op/reduction.hpp>
+#include <plenum/detail/protocol/team.hpp>
+
+#include <cuda/atomic>
 
 #include <cstddef>
 #include <cstdint>
 
 namespace plenum::detail {
 
-/// What a lane leaves for the next kernel: its last step, under one of the marks below. It lives
-/// on the GPU, because a graph would freeze a number that came from the host.
+/// What a stripe leaves for the next kernel: its last step, and above that a mark for busy or
+/// failed. It is in device memory, because a captured graph would freeze a number that the host
+/// passed.
 using stripe_state = unsigned long long;  // NOLINT(google-runtime-int): the type of atomicExch
 
-/// All that a rank's waiting kernel knows beyond its data.
+/// The parameters of every kernel that waits for peers, apart from its data.
 struct kernel_context {
   island_view island;
-  stripe_state* stripe_states = nullptr;  ///< One for each lane, then one that elects a reporter.
+  /// One for each stripe, and a last one that elects the thread which reports a failure.
+  stripe_state* stripe_states = nullptr;
   abort_word* abort_flags = nullptr;
   const abort_word* departures = nullptr;  ///< Set for ranks whose last kernel has ended.
   const abort_word* timeout_ns = nullptr;  ///< The host may change it during a wait.
-  unsigned* tickets = nullptr;  ///< A `tile_scheduler`'s, if the lanes are to draw for their work.
+  /// The work counter of a `tile_scheduler`, or null for a static schedule.
+  unsigned* tickets = nullptr;
   kernel_log* log = nullptr;
 };
 
-/// Holds a kernel that was launched early until the one before it in its stream has finished.
+/// Waits until the previous kernel in the stream has finished. With programmatic dependent launch,
+/// a kernel can start before then.
 __device__ inline void wait_for_prior_kernel() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
+  cudaGridDependencySynchronize();
 #endif
 }
 
-/// Lets the stream's next kernel be launched early. It takes up room, so a kernel that waits for
-/// others on its GPU may allow this only once they are running.
+/// Lets the stream's next kernel start early. That kernel occupies multiprocessors, so a kernel
+/// that waits for others on its GPU may allow this only once they are running.
 __device__ inline void allow_next_kernel() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
+  cudaTriggerProgrammaticLaunchCompletion();
 #endif
 }
 
@@ -55,13 +60,13 @@ class block_team {
     unsigned stripes;
     stripe_state* state;
     std::uint32_t call;
-    int partner = nobody;  ///< The one seat that it waits for, if its lane joins only two.
+    int partner = nobody;  ///< If the stripe joins only two ranks, the island rank of the other.
   };
 
   __device__ block_team(const kernel_context& context, const assignment& task)
       : context_(context), task_(task) {}
 
-  /// A lane of the whole island.
+  /// Block i of the grid takes stripe i of the whole island.
   __device__ explicit block_team(const kernel_context& context)
       : block_team(context, {blockIdx.x, gridDim.x, context.stripe_states + blockIdx.x,
                              context.island.call}) {}
@@ -73,14 +78,18 @@ class block_team {
 
   __device__ static void sync() { __syncthreads(); }
   __device__ static bool all(bool vote) { return __syncthreads_and(static_cast<int>(vote)) != 0; }
-  __device__ static void fence() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+  __device__ static void fence() {
+    cuda::atomic_thread_fence(cuda::memory_order_acq_rel, cuda::thread_scope_system);
+  }
   __device__ static void notify() {}
-  /// A block that has heard from one partner knows nothing of the rest.
+  /// A block with a single partner cannot tell whether its kernel's other peers are running.
   __device__ void all_present() const {
     if (task_.partner == nobody) allow_next_kernel();
   }
 
-  // The linter does not read assembly.
+  // These stay in assembly because `cuda::atomic_ref` always uses generic addresses. Its polls are
+  // LD and not LDG, CCCL 2.8 tests each address for local memory first, and its atomics wait for
+  // their result to branch on the address space. The linter does not read assembly.
   // NOLINTBEGIN(bugprone-branch-clone, misc-const-correctness, readability-non-const-parameter)
   template <bool Ordered>
   __device__ static packet load(const packet* slot) {
@@ -102,7 +111,7 @@ class block_team {
     }
   }
 
-  __device__ static packet swap(packet* own, packet word) {
+  __device__ static packet exchange(packet* own, packet word) {
     asm volatile("atom.acq_rel.gpu.global.exch.b64 %0, [%1], %0;"
                  : "+l"(word)
                  : "l"(own)
@@ -110,7 +119,7 @@ class block_team {
     return word;
   }
 
-  __device__ static packet add(packet* own, packet term) {
+  __device__ static packet fetch_add(packet* own, packet term) {
     asm volatile("atom.acq_rel.gpu.global.add.u64 %0, [%1], %0;"
                  : "+l"(term)
                  : "l"(own)
@@ -118,7 +127,7 @@ class block_team {
     return term;
   }
 
-  __device__ static bool replace(packet* own, packet expected, packet word) {
+  __device__ static bool compare_exchange(packet* own, packet expected, packet word) {
     asm volatile("atom.acq_rel.gpu.global.cas.b64 %0, [%1], %2, %0;"
                  : "+l"(word)
                  : "l"(own), "l"(expected)
@@ -128,8 +137,8 @@ class block_team {
 
   // NOLINTEND(bugprone-branch-clone, misc-const-correctness, readability-non-const-parameter)
 
-  /// Takes this block's lane and learns its `step`. Fails if an earlier call failed in it, or if
-  /// another is still running in it.
+  /// Claims this block's stripe and reads its last `step`. Fails if an earlier call failed in the
+  /// stripe, or if another call is still running in it.
   __device__ bool claim(std::uint32_t& step) const {
     __shared__ stripe_state found;
     if (thread() == 0) {
@@ -159,7 +168,7 @@ class block_team {
       if (polls % polls_between_checks != 0) [[likely]] {
         continue;
       }
-      if (alarmed()) return false;
+      if (is_aborted()) return false;
       const int missing = island_rank_of(awaited);
       if (missing == departed || elapsed(since) > load<false>(context_.timeout_ns)) {
         report(missing == departed ? errc::peer_lost : errc::timeout, missing);
@@ -171,14 +180,14 @@ class block_team {
     }
   }
 
-  /// A peer's flag may cross this rank's withdrawal on the link, so the first look comes after a
-  /// pause. Ruling that out by fences would cost every call a third one.
+  /// A peer's entry flag may still be in flight when this rank poisons its own, so the first poll
+  /// comes after a pause. Ruling that race out would cost every call a third fence.
   template <class Poll>
   __device__ static void quiesce(Poll& poll, std::size_t bytes) {
     const std::uint64_t limit_ns = least_quiesce_ns + bytes;  // enough at 1 GB/s
     std::uint64_t since = 0;
     fence();
-    while (elapsed(since) < crossing_ns || (poll() != nobody && elapsed(since) < limit_ns)) {
+    while (elapsed(since) < flag_in_flight_ns || (poll() != nobody && elapsed(since) < limit_ns)) {
     }
   }
 
@@ -196,13 +205,12 @@ class block_team {
     return device_combine(op, a, b);
   }
 
-  /// If `shared`, the rank's other lanes do the same, and each takes its share.
   template <class Reduction, class Pointers>
-  __device__ bool reduce_copy(const Reduction& reduction, const Pointers& ends, std::size_t count,
-                              bool shared) const {
+  __device__ bool reduce_copy(const Reduction& reduction, const Pointers& pointers,
+                              std::size_t count, bool shared) const {
     const logged step(context_.log, activity::reduce, count * sizeof(typename Reduction::element));
     device_reduce_copy<true>(
-        reduction, ends, count,
+        reduction, pointers, count,
         shared ? tile_scheduler{stripe(), stripes(), context_.tickets} : tile_scheduler{});
     return true;
   }
@@ -216,16 +224,16 @@ class block_team {
 
   __device__ void copy(std::byte* to, const std::byte* from, std::size_t bytes) const {
     const logged step(context_.log, activity::copy, bytes);
-    device_copy(to, from, bytes);
+    staging_copy(to, from, bytes);
   }
 
  private:
   static constexpr stripe_state busy = stripe_state{1} << 32;
   static constexpr stripe_state failed = stripe_state{2} << 32;
 
-  // A look at the alarms crosses PCIe, so it comes about once a millisecond.
+  // Reading the abort flags crosses PCIe, so a wait does it only about once a millisecond.
   static constexpr unsigned polls_between_checks = 2048;
-  static constexpr std::uint64_t crossing_ns = 1'000'000;
+  static constexpr std::uint64_t flag_in_flight_ns = 1'000'000;
   static constexpr std::uint64_t least_quiesce_ns = 2'000'000'000;
 
   /// Nanoseconds since the first call with this `since`.
@@ -239,7 +247,7 @@ class block_team {
     return task_.partner == nobody ? peer : task_.partner;
   }
 
-  __device__ bool alarmed() const {
+  __device__ bool is_aborted() const {
     abort_word any = 0;
     PLENUM_NO_UNROLL
     for (int i = 0; i <= context_.island.ranks; ++i) any |= load<false>(context_.abort_flags + i);
@@ -247,8 +255,9 @@ class block_team {
   }
 
   __device__ void report(errc code, int peer) const {
-    if (atomicExch(context_.stripe_states + context_.island.shape.stripes, failed) == failed)
+    if (atomicExch(context_.stripe_states + context_.island.shape.stripes, failed) == failed) {
       return;
+    }
     store<true>(context_.abort_flags + 1 + context_.island.rank,
                 kernel_report{code, peer, task_.call}.encode());
   }
@@ -256,5 +265,7 @@ class block_team {
   const kernel_context& context_;
   assignment task_;
 };
+
+static_assert(one_sided_team<block_team>);
 
 }  // namespace plenum::detail

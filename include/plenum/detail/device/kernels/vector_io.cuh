@@ -47,8 +47,8 @@ __device__ inline uint4 splice(uint4 low, uint4 high, unsigned skip) {
           __funnelshift_r(low.z, low.w, bits), __funnelshift_r(low.w, high.x, bits)};
 }
 
-/// A thread's share of a span. The warp holds `Rows` rows, and each thread `Run` vectors of a row.
-/// A short span has a `count` of vectors below `most`.
+/// A thread's share of a span. The warp holds `Rows` rows, and each thread `Run` consecutive
+/// vectors of a row. For a shorter span, the members take a `count` of vectors below `most`.
 template <unsigned Rows, unsigned Run = 1>
 struct warp_vectors {
   static constexpr unsigned each = Rows * Run;
@@ -56,7 +56,7 @@ struct warp_vectors {
 
   uint4 at[each];
 
-  /// The number of `at[i]` in the span.
+  /// The index of `at[i]` in the span.
   __device__ static unsigned place(unsigned i) {
     return (i / Run * warp_threads + warp_lane()) * Run + i % Run;
   }
@@ -67,7 +67,7 @@ struct warp_vectors {
     return count == most || place(i) < count;
   }
 
-  /// From an aligned address.
+  /// `from` must be aligned to 16 bytes.
   __device__ static warp_vectors load(const std::byte* from, unsigned count = most) {
     warp_vectors mine{};
     PLENUM_UNROLL
@@ -77,7 +77,7 @@ struct warp_vectors {
     return mine;
   }
 
-  /// To an aligned address.
+  /// `to` must be aligned to 16 bytes.
   __device__ void store(std::byte* to, unsigned count = most) const {
     PLENUM_UNROLL
     for (unsigned i = 0; i < each; ++i) {
@@ -85,7 +85,7 @@ struct warp_vectors {
     }
   }
 
-  /// The span from byte `skip` on, with its first bytes again after the last.
+  /// The span rotated towards its start by `skip` bytes, for `skip` < 16.
   __device__ warp_vectors rotated(unsigned skip) const {
     warp_vectors mine;
     PLENUM_UNROLL
@@ -100,7 +100,7 @@ struct warp_vectors {
   }
 
   /// Gives every thread vector `number` of the span.
-  __device__ uint4 shared(unsigned number) const {
+  __device__ uint4 broadcast(unsigned number) const {
     uint4 mine = at[0];
     PLENUM_UNROLL
     for (unsigned i = 1; i < each; ++i) {
@@ -110,14 +110,15 @@ struct warp_vectors {
   }
 };
 
-/// A span at any address, as the aligned vectors that it covers. Its ragged head and tail add up to
-/// one more, the seam, which moves as a byte a thread. So no byte outside the span is touched.
+/// A span at an unaligned address, which moves as the aligned vectors that it covers. Its partial
+/// head and tail add up to one more vector, the edges, which move as one byte a thread. So no byte
+/// outside the span is touched.
 template <class Vectors>
 class skewed_span {
  public:
   skewed_span() = default;
 
-  /// Starts the loads of one vector or more, and waits for none.
+  /// Starts to load `count` vectors, at least one, without waiting for them.
   __device__ explicit skewed_span(const std::byte* from, unsigned count = Vectors::most)
       : skew_(static_cast<unsigned>(address_of(from) % vector_bytes)) {
     const std::byte* const base = from - skew_;
@@ -127,45 +128,45 @@ class skewed_span {
         aligned_.at[i] = load_vector(base + Vectors::offset(i));
       }
     }
-    seam_byte_ = static_cast<unsigned>(base[seam_place(seam_lane() < skew_ ? count : 0)]);
+    edge_byte_ = static_cast<unsigned>(base[edge_place(edge_lane() < skew_ ? count : 0)]);
   }
 
-  /// What has been loaded, in place.
+  /// The loaded bytes, shifted so that the span begins with the first vector.
   __device__ Vectors vectors(unsigned count = Vectors::most) const {
-    unsigned word = seam_byte_ << (8 * (warp_lane() % 4));
+    unsigned word = edge_byte_ << (8 * (warp_lane() % 4));
     word |= __shfl_xor_sync(whole_warp, word, 1);
     word |= __shfl_xor_sync(whole_warp, word, 2);
-    const uint4 seam = {__shfl_sync(whole_warp, word, 0), __shfl_sync(whole_warp, word, 4),
-                        __shfl_sync(whole_warp, word, 8), __shfl_sync(whole_warp, word, 12)};
+    const uint4 edges = {__shfl_sync(whole_warp, word, 0), __shfl_sync(whole_warp, word, 4),
+                         __shfl_sync(whole_warp, word, 8), __shfl_sync(whole_warp, word, 12)};
     Vectors ring = aligned_;
     PLENUM_UNROLL
     for (unsigned i = 0; i < Vectors::each; ++i) {
-      if (Vectors::place(i) == 0 || !Vectors::is_within(i, count)) ring.at[i] = seam;
+      if (Vectors::place(i) == 0 || !Vectors::is_within(i, count)) ring.at[i] = edges;
     }
     return ring.rotated(skew_);
   }
 
   __device__ static void store(std::byte* to, const Vectors& mine, unsigned count = Vectors::most) {
     const auto head = static_cast<unsigned>((0 - address_of(to)) % vector_bytes);
-    const bool in_head = seam_lane() < head;
-    const uint4 first = mine.shared(0);
-    const uint4 last = mine.shared(count - 1);
-    const uint4 seam = in_head ? first : last;
+    const bool in_head = edge_lane() < head;
+    const uint4 first = mine.broadcast(0);
+    const uint4 last = mine.broadcast(count - 1);
+    const uint4 edges = in_head ? first : last;
     mine.rotated(head).store(to + head, count - 1);
     if (warp_lane() < vector_bytes) {
-      to[seam_place(in_head ? 0 : count - 1)] =
-          static_cast<std::byte>(splice(seam, seam, seam_lane()).x);
+      to[edge_place(in_head ? 0 : count - 1)] =
+          static_cast<std::byte>(splice(edges, edges, edge_lane()).x);
     }
   }
 
  private:
-  __device__ static unsigned seam_lane() { return warp_lane() % vector_bytes; }
-  __device__ static unsigned seam_place(unsigned vector) {
-    return vector * vector_bytes + seam_lane();
+  __device__ static unsigned edge_lane() { return warp_lane() % vector_bytes; }
+  __device__ static unsigned edge_place(unsigned vector) {
+    return vector * vector_bytes + edge_lane();
   }
 
   Vectors aligned_{};
-  unsigned seam_byte_ = 0;
+  unsigned edge_byte_ = 0;
   unsigned skew_ = 0;
 };
 

@@ -4,7 +4,7 @@
 #include <plenum/core/config.hpp>
 #include <plenum/detail/call/extents.hpp>
 #include <plenum/detail/protocol/ll_buffer.hpp>
-#include <plenum/detail/protocol/stripe.hpp>
+#include <plenum/detail/protocol/team.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/plan/detail/exec/moves.hpp>
 #include <plenum/plan/detail/ir/instruction.hpp>
@@ -14,7 +14,7 @@
 
 namespace plenum::detail {
 
-/// A caller's buffer on its way into exposed memory or out of it, where each part is padded.
+/// Where a caller's buffer is staged in the window. Each of its parts is padded to `stride` bytes.
 struct staged_buffer {
   std::size_t at = 0;
   std::size_t parts = 0;
@@ -22,7 +22,8 @@ struct staged_buffer {
   std::size_t stride = 0;
 };
 
-/// The tables that a rank's teams look up as they go. The last four lie in a row.
+/// The tables that a rank's teams read while they run. The four arrays are contiguous, in this
+/// order.
 struct plan_tables {
   window_view memory;
   const plan_instruction* code = nullptr;
@@ -32,25 +33,27 @@ struct plan_tables {
   std::size_t partner_count = 0;
 };
 
-/// All that a rank's teams know of one call of a plan.
+/// The parameters of one call of a plan on one rank.
 ///
-/// A rank's words are an entry for each rank, a counter for each link, and its packets. Its own
-/// words are a pair for each counter: what has been raised or sent, and what has been taken.
+/// The words of a rank's window are an entry flag for each rank, a counter for each link, and its
+/// packets. `memory.own` has two words for each counter: how often it has been released or
+/// signalled, and how often it has been consumed.
 struct plan_job : plan_tables {
-  packet* gathered = nullptr;  ///< Counts arrivals where all teams of the rank meet.
+  packet* arrivals = nullptr;  ///< The counter of the barrier among all teams of the rank.
   packet* finished = nullptr;
-  packet* epochs = nullptr;  ///< The last of each team.
+  packet* epochs = nullptr;  ///< For each team, the number of the last call.
 
-  std::size_t area_starts[4] = {};  ///< In bytes of the data, or for packets of the words.
-  std::size_t second_scratch = 0;   ///< How much further every other call finds its scratch,
-  std::size_t second_packets = 0;   ///< and its packets.
+  /// Byte offsets in the window's data, or for packets in its words.
+  std::size_t area_starts[4] = {};
+  std::size_t second_scratch = 0;  ///< The offset of the scratch area in odd epochs.
+  std::size_t second_packets = 0;  ///< The offset of the packets in odd epochs.
   std::size_t packet_words = 0;
 
   std::uint32_t digest = 0;
   std::size_t cell_bytes = 0;
   std::size_t chunk_cells = 0;
   rank_buffers callers;
-  bool runs_in_place = false;  ///< Whether it uses the buffers of its peers' callers in place.
+  bool runs_in_place = false;  ///< Whether it accesses the peers' input and output without staging.
   bool is_staged = false;
   staged_buffer input;
   staged_buffer output;
@@ -66,12 +69,12 @@ struct plan_job : plan_tables {
   }
 };
 
-/// Runs a plan's instructions for a team. An `attempt` never waits, so a host thread can take turns
-/// on all blocks of its rank, while a thread block repeats one until it is done.
+/// Runs a plan's instructions for a team. `attempt` never waits, so one host thread can interleave
+/// all blocks of its rank, while a thread block repeats an attempt until it is done.
 ///
-/// A call opens with a handshake: no rank touches another before that has begun the same call. So
-/// its buffers are ready, and it has done with the last call's.
-template <class Team, class Folder>
+/// A call opens with an entry barrier: no rank touches a peer until the peer has begun the same
+/// call. The peer's buffers are then ready, and it has finished with those of the previous call.
+template <one_sided_team Team, class Folder>
 class plan_interpreter {
  public:
   /// `tables` are the job's, or a copy. `addresses` has room for an instruction's operands, and is
@@ -88,39 +91,39 @@ class plan_interpreter {
         addresses_(addresses),
         epoch_(epoch) {}
 
-  /// All teams of the rank do this first.
+  /// Stages the input and runs the entry barrier. All teams of the rank call this first.
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE bool open() const {
     const bool wipes = epoch_ % wipe_period == 0;
     if (wipes) wipe_packets();
     if (job_.is_staged) stage(job_.input, true);
-    if ((wipes || job_.is_staged) && !gather()) return false;
+    if ((wipes || job_.is_staged) && !sync_teams()) return false;
 
-    const std::size_t to_tell = team_.stripe() == 0 ? job_.partner_count : 0;
-    std::size_t told = 0;
-    std::size_t heard = 0;
-    return persist([&] {
-      const int missing = for_each(to_tell, told, [&](std::size_t i) {
-        return acts().set(tables_.partners[i], plan_job::entry_of(rank()), entry());
+    const std::size_t to_notify = team_.stripe() == 0 ? job_.partner_count : 0;
+    std::size_t notified = 0;
+    std::size_t checked = 0;
+    return retry([&] {
+      const int missing = for_each(to_notify, notified, [&](std::size_t i) {
+        return operations().set(tables_.partners[i], plan_job::entry_of(rank()), entry());
       });
       if (missing != nobody) return missing;
-      return for_each(job_.partner_count, heard,
-                      [&](std::size_t i) { return hear(tables_.partners[i]); });
+      return for_each(job_.partner_count, checked,
+                      [&](std::size_t i) { return check_entry(tables_.partners[i]); });
     });
   }
 
-  /// And this last.
+  /// Flushes the proxy's queue and copies staged output back. All teams of the rank call this last.
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE bool close() const {
-    std::size_t orders = 0;
-    if (job_.memory.fifo != nullptr && !persist([&] { return flush(orders); })) return false;
+    std::size_t requests = 0;
+    if (job_.memory.fifo != nullptr && !retry([&] { return flush(requests); })) return false;
     if (!job_.is_staged) return true;
-    if (!gather()) return false;
+    if (!sync_teams()) return false;
     stage(job_.output, false);
     return true;
   }
 
-  /// Finds the addresses of an instruction, which are good until the team's next.
+  /// Computes the addresses of an instruction. They are valid until the team prepares the next one.
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE move_pointers prepare(const plan_instruction& next, std::size_t pass) const {
     if (next.verb != plan_verb::move) return {next, nullptr, 0, epoch_, false};
@@ -133,17 +136,17 @@ class plan_interpreter {
     return {next, addresses_, bytes_of(next, pass), epoch_, team_.all(is_aligned)};
   }
 
-  /// Does what this thread can of an instruction, and names whom it waits for, or `nobody`.
-  /// `cursor` starts at 0.
+  /// Does as much of this thread's share of an instruction as it can without waiting. Returns the
+  /// rank that it waits for, or `nobody` when done. `cursor` starts at 0 and records the progress.
   PLENUM_EITHER_SIDE
-  PLENUM_HOST_DEVICE int attempt(const move_pointers& ends, std::size_t pass,
+  PLENUM_HOST_DEVICE int attempt(const move_pointers& pointers, std::size_t pass,
                                  std::size_t& cursor) const {
-    const plan_instruction& next = ends.move;
-    if (next.verb == plan_verb::move) return move(ends, cursor);
+    const plan_instruction& next = pointers.move;
+    if (next.verb == plan_verb::move) return move(pointers, cursor);
     if (next.verb == plan_verb::flush) return job_.memory.fifo == nullptr ? nobody : flush(cursor);
     if (next.verb == plan_verb::barrier) {
       const plan_operand& barrier = operand(next, 0);
-      return meet(job_.own_pair(barrier.index), static_cast<packet>(barrier.other), cursor);
+      return arrive(job_.own_pair(barrier.index), static_cast<packet>(barrier.other), cursor);
     }
     return for_each(next.sources, cursor, [&](std::size_t i) {
       return next.verb == plan_verb::post ? post(next, pass) : count(next.verb, operand(next, i));
@@ -153,18 +156,18 @@ class plan_interpreter {
   /// Repeats an attempt until all threads are done. False if the communicator has failed.
   PLENUM_EITHER_SIDE
   template <class Attempt>
-  PLENUM_HOST_DEVICE bool persist(const Attempt& again) const {
+  PLENUM_HOST_DEVICE bool retry(const Attempt& again) const {
     until_done<const Attempt&> poll{again};
     return team_.all(team_.wait(poll));
   }
 
-  /// What this rank tells its partners as it opens.
+  /// The entry flag that this rank sends its partners.
   PLENUM_HOST_DEVICE packet entry() const { return make_packet(epoch_, job_.digest); }
 
  private:
   using actions = one_sided<Team>;
 
-  PLENUM_HOST_DEVICE actions acts() const { return {team_, tables_.memory}; }
+  PLENUM_HOST_DEVICE actions operations() const { return {team_, tables_.memory}; }
   PLENUM_HOST_DEVICE int rank() const { return job_.memory.rank; }
   PLENUM_HOST_DEVICE int name_of(int peer) const { return tables_.memory.peers[peer].name; }
   PLENUM_HOST_DEVICE const plan_operand& operand(const plan_instruction& of, std::size_t i) const {
@@ -182,21 +185,22 @@ class plan_interpreter {
     return nobody;
   }
 
-  /// A partner that is a call ahead has heard this rank's entry, and compared it.
+  /// Polls a partner's entry flag. A partner that is one call ahead has already received and
+  /// compared this rank's flag, so it passes too.
   PLENUM_EITHER_SIDE
-  PLENUM_HOST_DEVICE int hear(int peer) const {
-    const bool had_left = acts().has_left(peer);
+  PLENUM_HOST_DEVICE int check_entry(int peer) const {
+    const bool had_left = operations().has_left(peer);
     const packet theirs = actions::load(tables_.memory.mine().words + plan_job::entry_of(peer));
-    if (theirs == entry() || (theirs != poisoned && step_of(theirs) == epoch_ + 1)) return nobody;
-    if (theirs != poisoned && step_of(theirs) == epoch_) team_.report_mismatch(name_of(peer));
-    return acts().still_missing(peer, had_left);
+    if (theirs == entry() || (theirs != poisoned && flag_of(theirs) == epoch_ + 1)) return nobody;
+    if (theirs != poisoned && flag_of(theirs) == epoch_) team_.report_mismatch(name_of(peer));
+    return operations().still_missing(peer, had_left);
   }
 
   PLENUM_HOST_DEVICE std::size_t bytes_of(const plan_instruction& next, std::size_t pass) const {
     return next.locate({}, job_.chunk_cells, pass).length * job_.cell_bytes;
   }
 
-  /// From the start of the exposed data or words.
+  /// An operand's byte offset from the start of the window's data or words.
   PLENUM_HOST_DEVICE std::size_t offset(const plan_instruction& next, const plan_operand& at,
                                         std::size_t pass) const {
     const std::size_t within = next.locate(at, job_.chunk_cells, pass).first * job_.cell_bytes;
@@ -209,10 +213,10 @@ class plan_interpreter {
 
   PLENUM_HOST_DEVICE std::byte* address(const plan_instruction& next, const plan_operand& at,
                                         std::size_t pass) const {
-    const peer_memory& exposed = tables_.memory.peers[at.rank];
-    std::byte* start = exposed.data;
+    const peer_memory& window = tables_.memory.peers[at.rank];
+    std::byte* start = window.data;
     if (at.area == plan_area::packets) {
-      start = reinterpret_cast<std::byte*>(exposed.words);
+      start = reinterpret_cast<std::byte*>(window.words);
     } else if (at.area != plan_area::scratch && !job_.is_staged) {
       const rank_buffers theirs = at.rank == rank() ? job_.callers : exported_[at.rank];
       start = at.area == plan_area::input ? const_cast<std::byte*>(theirs.input) : theirs.output;
@@ -221,15 +225,15 @@ class plan_interpreter {
   }
 
   PLENUM_EITHER_SIDE
-  PLENUM_HOST_DEVICE int move(const move_pointers& ends, std::size_t& cursor) const {
-    const plan_instruction& next = ends.move;
+  PLENUM_HOST_DEVICE int move(const move_pointers& pointers, std::size_t& cursor) const {
+    const plan_instruction& next = pointers.move;
     int missing = nobody;
     if (next.sources > 1 && !next.is_paired) {
-      missing = folder_.fold(team_, ends, cursor);
+      missing = folder_.fold(team_, pointers, cursor);
     } else if (next.packet_sources + next.packet_destinations != 0) {
-      missing = copy_packets(team_, ends, cursor);
+      missing = copy_packets(team_, pointers, cursor);
     } else {
-      team_.move(ends, false);
+      team_.move(pointers, false);
     }
     if (missing != nobody) return name_of(operand(next, static_cast<std::size_t>(missing)).other);
     if (next.packet_destinations != 0) team_.notify();
@@ -238,48 +242,48 @@ class plan_interpreter {
 
   PLENUM_HOST_DEVICE int post(const plan_instruction& next, std::size_t pass) const {
     const bool are_packets = next.packet_sources != 0;
-    return acts().place({are_packets ? work_request::kind::words : work_request::kind::data,
-                         operand(next, 1).rank, offset(next, operand(next, 1), pass),
-                         offset(next, operand(next, 0), pass),
-                         bytes_of(next, pass) * (are_packets ? 2 : 1)});
+    return operations().submit({are_packets ? work_request::kind::words : work_request::kind::data,
+                                operand(next, 1).rank, offset(next, operand(next, 1), pass),
+                                offset(next, operand(next, 0), pass),
+                                bytes_of(next, pass) * (are_packets ? 2 : 1)});
   }
 
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE int count(plan_verb verb, const plan_operand& counter) const {
     packet* const pair = job_.own_pair(counter.index);
     if (verb == plan_verb::signal) {
-      return acts().signal(counter.rank, job_.word_of(static_cast<std::size_t>(counter.other)),
-                           pair);
+      return operations().signal(counter.rank,
+                                 job_.word_of(static_cast<std::size_t>(counter.other)), pair);
     }
     if (verb == plan_verb::release) {
-      Team::add(pair, 1);
+      Team::fetch_add(pair, 1);
       return nobody;
     }
     const packet* const raised =
         verb == plan_verb::wait ? tables_.memory.mine().words + job_.word_of(counter.index) : pair;
-    return acts().take(counter.rank, raised, pair + 1);
+    return operations().take(counter.rank, raised, pair + 1);
   }
 
   PLENUM_EITHER_SIDE
-  PLENUM_HOST_DEVICE int flush(std::size_t& orders) const {
+  PLENUM_HOST_DEVICE int flush(std::size_t& requests) const {
     if (team_.thread() != 0) return nobody;
-    if (orders == 0) orders = acts().placed();
-    return acts().has_served(orders) ? nobody : name_of(rank());
+    if (requests == 0) requests = operations().submitted();
+    return operations().has_completed(requests) ? nobody : name_of(rank());
   }
 
   PLENUM_EITHER_SIDE
-  PLENUM_HOST_DEVICE int meet(packet* arrivals, packet blocks, std::size_t& goal) const {
+  PLENUM_HOST_DEVICE int arrive(packet* arrivals, packet blocks, std::size_t& goal) const {
     if (team_.thread() != 0) return nobody;
-    if (goal == 0) goal = (Team::add(arrivals, 1) / blocks + 1) * blocks;
+    if (goal == 0) goal = (Team::fetch_add(arrivals, 1) / blocks + 1) * blocks;
     return actions::load(arrivals) >= goal ? nobody : name_of(rank());
   }
 
   PLENUM_EITHER_SIDE
-  PLENUM_HOST_DEVICE bool gather() const {
+  PLENUM_HOST_DEVICE bool sync_teams() const {
     const packet teams = team_.stripes();
     std::size_t goal = 0;
     team_.sync();
-    return persist([&] { return meet(job_.gathered, teams, goal); });
+    return retry([&] { return arrive(job_.arrivals, teams, goal); });
   }
 
   PLENUM_EITHER_SIDE
@@ -307,14 +311,14 @@ class plan_interpreter {
     copy.sources = copy.destinations = 1;
     PLENUM_NO_UNROLL
     for (std::size_t part = 0; part < buffer.parts; ++part) {
-      std::byte* const exposed = tables_.memory.mine().data + buffer.at + part * buffer.stride;
+      std::byte* const window = tables_.memory.mine().data + buffer.at + part * buffer.stride;
       std::byte* const callers =
           (inward ? const_cast<std::byte*>(job_.callers.input) : job_.callers.output) +
           part * buffer.part_bytes;
-      std::byte* const ends[] = {inward ? callers : exposed, inward ? exposed : callers};
-      team_.move(move_pointers{copy, ends, buffer.part_bytes, 0, false}, true);
+      std::byte* const pointers[] = {inward ? callers : window, inward ? window : callers};
+      team_.move(move_pointers{copy, pointers, buffer.part_bytes, 0, false}, true);
       spread(inward ? buffer.stride - buffer.part_bytes : 0,
-             [&](std::size_t i) { exposed[buffer.part_bytes + i] = {}; });
+             [&](std::size_t i) { window[buffer.part_bytes + i] = {}; });
     }
   }
 

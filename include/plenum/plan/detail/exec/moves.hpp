@@ -1,9 +1,7 @@
 #pragma once
 
 #include <plenum/core/config.hpp>
-#include <plenum/detail/protocol/ll_buffer.hpp>
-#include <plenum/detail/protocol/one_shot.hpp>
-#include <plenum/detail/protocol/stripe.hpp>
+#include <plenum/detail/protocol/ll.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/op/operation.hpp>
 #include <plenum/plan/detail/ir/instruction.hpp>
@@ -12,8 +10,8 @@
 #include <cstdint>
 #include <type_traits>
 
-// The loops of a plan. Those over packets never wait: each thread goes on from its `cursor`, and
-// returns the source that has not arrived, or `nobody`.
+// The loops of a plan. Those over packets never wait: each thread resumes at its `cursor`, and
+// returns the index of a source that has not arrived, or `nobody` when it is done.
 
 namespace plenum::detail {
 
@@ -36,12 +34,14 @@ struct move_pointers {
 
   PLENUM_HOST_DEVICE std::size_t words() const { return bytes / sizeof(std::uint32_t); }
 
-  /// A word of a source. A plain one is as good as a packet that has arrived.
+  /// A word of source `i` as a packet. Plain data, and a source past the last, count as having
+  /// arrived.
   PLENUM_EITHER_SIDE
-  template <class Team>
+  template <team Team>
   PLENUM_HOST_DEVICE packet read(int i, std::size_t word) const {
+    if (i >= sources()) return make_packet(flag, 0);
     if (i < int{move.packet_sources}) {
-      return Team::template load<false>(reinterpret_cast<const packet*>(source(i)) + word);
+      return ll::load<Team>(reinterpret_cast<const packet*>(source(i)) + word);
     }
     const std::byte* const from = source(i) + word * sizeof(std::uint32_t);
     return make_packet(
@@ -50,15 +50,15 @@ struct move_pointers {
 
   /// Writes a word to the destinations from number `first` on.
   PLENUM_EITHER_SIDE
-  template <class Team>
+  template <team Team>
   PLENUM_HOST_DEVICE void write(int first, std::size_t word, std::uint32_t value) const {
     const int plain = move.destinations - move.packet_destinations;
     PLENUM_NO_UNROLL
     for (int i = first; i < first + destinations(); ++i) {
       if (move.is_fenced && (i == first || i == plain)) Team::fence();
       if (i >= plain) {
-        Team::template store<false>(reinterpret_cast<packet*>(destination(i)) + word,
-                                    make_packet(flag, value));
+        ll::store<Team>(reinterpret_cast<packet*>(destination(i)) + word, flag,
+                        ll::payload<std::uint32_t>{{value}});
         continue;
       }
       std::byte* const to = destination(i) + word * sizeof(value);
@@ -72,133 +72,104 @@ struct move_pointers {
   }
 };
 
-/// A word among those of all sources of a move, which stand one source after another.
+/// A position in the concatenation of all sources of a move.
 struct word_place {
   int source = 0;
   std::size_t word = 0;
 
-  PLENUM_HOST_DEVICE void skip(std::size_t words, const move_pointers& ends) {
+  PLENUM_HOST_DEVICE void skip(std::size_t words, const move_pointers& pointers) {
     word += words;
     PLENUM_NO_UNROLL
-    for (; word >= ends.words() && source < ends.sources(); ++source) word -= ends.words();
+    for (; word >= pointers.words() && source < pointers.sources(); ++source)
+      word -= pointers.words();
   }
 };
 
-/// A thread takes several words at a time, so that their latencies overlap.
+/// Copies a move that reads or writes packets. A thread loads several words at a time, so that
+/// their latencies overlap.
 PLENUM_EITHER_SIDE
-template <class Team>
-PLENUM_HOST_DEVICE int copy_packets(const Team& team, const move_pointers& ends,
+template <team Team>
+PLENUM_HOST_DEVICE int copy_packets(const Team& team, const move_pointers& pointers,
                                     std::size_t& cursor) {
-  constexpr std::size_t batch = 4;
+  constexpr std::size_t batch_size = 4;
   word_place next;
-  for (next.skip(cursor + team.thread(), ends); next.source < ends.sources();) {
-    word_place places[batch];
-    packet found[batch] = {};
+  for (next.skip(cursor + team.thread(), pointers); next.source < pointers.sources();) {
+    word_place places[batch_size];
     PLENUM_UNROLL
-    for (std::size_t j = 0; j < batch; ++j, next.skip(team.threads(), ends)) {
+    for (std::size_t j = 0; j < batch_size; ++j, next.skip(team.threads(), pointers))
       places[j] = next;
-      if (next.source < ends.sources()) found[j] = ends.read<Team>(next.source, next.word);
-    }
+    ll::payload<std::uint32_t> found[batch_size];
+    const auto read = [&](int j, std::size_t /*i*/) {
+      return pointers.read<Team>(places[j].source, places[j].word);
+    };
+    const int missing =
+        ll::try_load(found, pointers.flag, read, [&](int j) { return places[j].source; });
+    if (missing != nobody) return missing;
     PLENUM_UNROLL
-    for (std::size_t j = 0; j < batch; ++j) {
-      const int source = places[j].source;
-      if (source < ends.sources() && step_of(found[j]) != ends.flag) return source;
-    }
-    PLENUM_UNROLL
-    for (std::size_t j = 0; j < batch; ++j) {
+    for (std::size_t j = 0; j < batch_size; ++j) {
       const auto [source, word] = places[j];
-      if (source < ends.sources()) ends.write<Team>(source, word, payload_of(found[j]));
+      if (source < pointers.sources()) pointers.write<Team>(source, word, found[j].words[0]);
     }
-    cursor += batch * team.threads();
+    cursor += batch_size * team.threads();
   }
   return nobody;
 }
 
-/// Reads a unit of each source from `first` on, as far as `found` reaches.
-PLENUM_EITHER_SIDE
-template <class Team, std::size_t Batch, std::size_t Packets>
-PLENUM_HOST_DEVICE void read_units(const move_pointers& ends, int first, std::size_t unit,
-                                   packet (&found)[Batch][Packets]) {
-  PLENUM_UNROLL
-  for (int j = 0; j < int{Batch}; ++j) {
-    if (first + j >= ends.sources()) continue;
-    PLENUM_UNROLL
-    for (std::size_t i = 0; i < Packets; ++i) {
-      found[j][i] = ends.read<Team>(first + j, unit * Packets + i);
-    }
-  }
-}
-
-PLENUM_EITHER_SIDE
-template <class Reduction, class Team>
-PLENUM_HOST_DEVICE int fold_packet_unit(const move_pointers& ends, std::size_t unit) {
+/// Reduces pack number `index` of all sources into all destinations.
+template <class Reduction, team Team>
+PLENUM_HOST_DEVICE int fold_pack(const move_pointers& pointers, std::size_t index) {
   using element = typename Reduction::element;
-  constexpr std::size_t elements = unit_shape::of(sizeof(element)).elements;
-  constexpr std::size_t packets = unit_shape::of(sizeof(element)).packets;
-  constexpr int batch = static_cast<int>(ceil_div(Team::batch, packets));
-  raw_array<element, elements, sizeof(std::uint32_t)> values{};
-  raw_array<typename Reduction::accumulator, elements> totals{};
-
-  PLENUM_NO_UNROLL
-  for (int first = 0; first < ends.sources(); first += batch) {
-    packet found[std::size_t{batch}][packets] = {};
-    read_units<Team>(ends, first, unit, found);
-    PLENUM_UNROLL
-    for (int j = 0; j < batch; ++j) {
-      if (first + j >= ends.sources()) break;
-      PLENUM_UNROLL
-      for (std::size_t i = 0; i < packets; ++i) {
-        if (step_of(found[j][i]) != ends.flag) return first + j;
-        values.words[i] = payload_of(found[j][i]);
-      }
-      PLENUM_UNROLL
-      for (std::size_t i = 0; i < elements; ++i) {
-        const auto term = Reduction::lift(values.get(i));
-        totals.set(i, first + j == 0 ? term : Team::combine(Reduction().op, totals.get(i), term));
-      }
-    }
+  constexpr std::size_t packets = ll::packets_in<ll::pack<element>>;
+  int missing = nobody;
+  const auto fetch = [&](int first, auto& terms) {
+    const auto read = [&](int j, std::size_t i) {
+      return pointers.read<Team>(first + j, index * packets + i);
+    };
+    missing = ll::try_load(terms, pointers.flag, read, [&](int j) { return first + j; });
+    return missing == nobody;
+  };
+  ll::pack<element> results{};
+  const auto put = [&](std::size_t i, const element& total) { results.set(i, total); };
+  if (!ll::fold<Team>(Reduction(), pointers.sources(), unit_shape::of(sizeof(element)).elements,
+                      fetch, put)) {
+    return missing;
   }
   PLENUM_UNROLL
-  for (std::size_t i = 0; i < elements; ++i) {
-    values.set(i, Reduction::finish(totals.get(i), ends.sources()));
-  }
-  PLENUM_UNROLL
-  for (std::size_t i = 0; i < packets; ++i) {
-    ends.write<Team>(0, unit * packets + i, values.words[i]);
-  }
+  for (std::size_t i = 0; i < packets; ++i)
+    pointers.write<Team>(0, index * packets + i, results.words[i]);
   return nobody;
 }
 
-/// All of the interpreter that depends on the element type. A call has checked that the type has
-/// the reductions which its plan uses.
+/// The only part of the interpreter that depends on the element type. `plan_call` has checked that
+/// the type supports the reductions which the plan uses.
 template <class Sum, class Min, class Max>
 struct plan_folder {
   static constexpr bool has[3] = {!std::is_same_v<Sum, no_reduction>,
                                   !std::is_same_v<Min, no_reduction>,
                                   !std::is_same_v<Max, no_reduction>};
 
-  template <class Team>
-  PLENUM_HOST_DEVICE static int fold(const Team& team, const move_pointers& ends,
+  template <team Team>
+  PLENUM_HOST_DEVICE static int fold(const Team& team, const move_pointers& pointers,
                                      std::size_t& cursor) {
-    if (ends.move.fold == plan_fold::sum) return fold_by<Sum>(team, ends, cursor);
-    if (ends.move.fold == plan_fold::min) return fold_by<Min>(team, ends, cursor);
-    return fold_by<Max>(team, ends, cursor);
+    if (pointers.move.fold == plan_fold::sum) return fold_by<Sum>(team, pointers, cursor);
+    if (pointers.move.fold == plan_fold::min) return fold_by<Min>(team, pointers, cursor);
+    return fold_by<Max>(team, pointers, cursor);
   }
 
  private:
   PLENUM_EITHER_SIDE
-  template <class Reduction, class Team>
-  PLENUM_HOST_DEVICE static int fold_by(const Team& team, const move_pointers& ends,
+  template <class Reduction, team Team>
+  PLENUM_HOST_DEVICE static int fold_by(const Team& team, const move_pointers& pointers,
                                         std::size_t& cursor) {
     if constexpr (!std::is_same_v<Reduction, no_reduction>) {
       constexpr std::size_t size = sizeof(typename Reduction::element);
-      if (ends.move.packet_sources == 0) {
-        team.reduce_copy(Reduction(), ends, ends.bytes / size, false);
+      if (pointers.move.packet_sources == 0) {
+        team.reduce_copy(Reduction(), pointers, pointers.bytes / size, false);
         return nobody;
       }
-      const std::size_t units = ends.words() / unit_shape::of(size).packets;
-      for (; cursor + team.thread() < units; cursor += team.threads()) {
-        const int missing = fold_packet_unit<Reduction, Team>(ends, cursor + team.thread());
+      const std::size_t packs = pointers.words() / unit_shape::of(size).packets;
+      for (; cursor + team.thread() < packs; cursor += team.threads()) {
+        const int missing = fold_pack<Reduction, Team>(pointers, cursor + team.thread());
         if (missing != nobody) return missing;
       }
     }

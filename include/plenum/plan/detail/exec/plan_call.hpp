@@ -22,11 +22,12 @@
 
 namespace plenum::detail {
 
-/// A plan that has been fitted to the buffers of a call. It stands in for the call's reduction.
+/// A plan that has been fitted to the buffers of a call. `call::reduction` points to it.
 class plan_call {
  public:
-  /// Refuses a call that the plan cannot serve, and completes its signature. `has_fold` is by
-  /// `plan_fold`, and `always_in_place` says that peers can use any buffer in place.
+  /// Throws if the plan cannot serve the call, and otherwise completes the call's signature.
+  /// `has_fold` is indexed by `plan_fold`. `always_in_place` says that peers can access any buffer
+  /// without staging.
   plan_call(std::shared_ptr<const plan_program> plan, call& request, const rank_state& rank,
             std::shared_ptr<rank_state> host, std::span<const bool> has_fold, bool always_in_place)
       : plan_(std::move(plan)), host_(std::move(host)) {
@@ -48,7 +49,7 @@ class plan_call {
 
   const plan_program& program() const noexcept { return *plan_; }
 
-  /// Gives every rank among `calls` a venue for its call.
+  /// Gives every rank among `calls` a workspace for its call.
   template <class Space>
   static void set_up(std::span<const issued_call> calls) {
     const auto has_workspace = [](const issued_call& next) {
@@ -109,7 +110,8 @@ class plan_call {
   void make_workspace(rank_state& rank, call request) const {
     const signature& subject = request.signature;
     if (!rank.island().peer_table().one_island()) {
-      // Another island that is in another call hears of it only from a call of this kind.
+      // Run an empty call first. Only that lets an island which is in a different collective detect
+      // the mismatch.
       static constexpr own_algorithm idle{
           nullptr, [](const issued_call&, const rank_buffers*, stream_handle) { return stats{}; }};
       request.own_algorithm = &idle;
@@ -121,10 +123,10 @@ class plan_call {
     const workspace_needs room = workspaces.room_for(needs_);
     auto made = std::make_unique<plan_workspace>(space_traits<Space>(), rank, *host_, subject,
                                                  *plan_, room);
-    if (!subject.captured) workspaces.make_way_for(room);
+    if (!subject.captured) workspaces.free_replaced_by(room);
     workspaces.add(std::move(made));
-    host_rendezvous(*host_)
-        .barrier();  // freeing would wait for a peer's kernel that waits for this rank
+    // Freeing waits for the GPU, so no peer may launch a kernel that waits for this rank until now.
+    host_rendezvous(*host_).barrier();
   }
 
   void check_ranks(const peer_table& job) const {

@@ -4,6 +4,7 @@
 #include <plenum/detail/device/entry_points.cuh>
 #include <plenum/detail/device/gpu_context.cuh>
 #include <plenum/detail/device/kernels/collective.cuh>
+#include <plenum/detail/device/kernels/copy.cuh>
 #include <plenum/detail/device/kernels/params.cuh>
 #include <plenum/detail/device/kernels/team.cuh>
 #include <plenum/plan/detail/exec/interpreter.hpp>
@@ -16,16 +17,17 @@
 
 namespace plenum::detail {
 
-/// After a failure, waits until no partner can be using the buffers of this rank's caller. It first
-/// tells them so of theirs, which also keeps out those that have not begun.
+/// After a failure, waits until no partner can still be using this rank's input and output. It
+/// first poisons its entry flags. That tells the partners that this rank no longer uses their
+/// buffers, and keeps out those that have not yet begun.
 template <class Interpreter>
 __device__ void leave_failed_plan(const Interpreter& run, const plan_job& job) {
   const std::size_t bytes =
       job.input.parts * job.input.stride + job.output.parts * job.output.stride;
-  const auto siblings = [&] {
+  const auto other_blocks = [&] {
     return block_team::load<true>(job.finished) % gridDim.x == 0 ? nobody : 0;
   };
-  if (threadIdx.x == 0) block_team::quiesce(siblings, bytes);
+  if (threadIdx.x == 0) block_team::quiesce(other_blocks, bytes);
   block_team::sync();
   for (std::size_t i = threadIdx.x; i < job.partner_count; i += blockDim.x) {
     const int peer = job.partners[i];
@@ -34,13 +36,15 @@ __device__ void leave_failed_plan(const Interpreter& run, const plan_job& job) {
   }
   for (std::size_t i = threadIdx.x; i < job.partner_count; i += blockDim.x) {
     const packet* const theirs = job.memory.mine().words + plan_job::entry_of(job.partners[i]);
-    const auto inside = [&] { return block_team::load<true>(theirs) == run.entry() ? 0 : nobody; };
-    block_team::quiesce(inside, bytes);
+    const auto still_working = [&] {
+      return block_team::load<true>(theirs) == run.entry() ? 0 : nobody;
+    };
+    block_team::quiesce(still_working, bytes);
   }
 }
 
-/// A block's copy of the tables, where they fit. Every acquire empties the multiprocessor's cache,
-/// so each instruction would otherwise begin with three trips to memory.
+/// A block's copy of the tables in shared memory, if they fit. Every acquire invalidates the L1
+/// cache, so each instruction would otherwise begin with three dependent loads from global memory.
 class cached_tables {
  public:
   /// The copy is complete after the block's next barrier.
@@ -49,35 +53,38 @@ class cached_tables {
     __shared__ uint4 peers[2 * kibibyte / sizeof(uint4)];
     __shared__ uint4 program[16 * kibibyte / sizeof(uint4)];
     const window_view& memory = job.memory;
-    const auto* const near_peers = copy(peers, memory.peers, memory.peers + memory.ranks);
+    const auto* const cached_peers = copy(peers, memory.peers, memory.peers + memory.ranks);
     const auto* const code = copy(program, job.code, job.partners + job.partner_count);
     const auto beside_code = [&]<class T>(const T* table) {
       return reinterpret_cast<const T*>(reinterpret_cast<const std::byte*>(code) +
                                         (address_of(table) - address_of(job.code)));
     };
     if (threadIdx.x == warp_threads) {
-      plan_tables near{memory,
-                       code,
-                       beside_code(job.operands),
-                       beside_code(job.block_starts),
-                       beside_code(job.partners),
-                       job.partner_count};
-      near.memory.peers = near_peers;
-      tables.set(0, near);
+      plan_tables cached{memory,
+                         code,
+                         beside_code(job.operands),
+                         beside_code(job.block_starts),
+                         beside_code(job.partners),
+                         job.partner_count};
+      cached.memory.peers = cached_peers;
+      tables.set(0, cached);
     }
     return *reinterpret_cast<const plan_tables*>(tables.bytes());
   }
 
  private:
+  /// Leaves the first warp free to claim the stripe meanwhile.
+  struct last_threads_first {
+    __device__ static unsigned thread() { return blockDim.x - 1 - threadIdx.x; }
+    __device__ static unsigned threads() { return blockDim.x; }
+  };
+
   /// Returns the copy, or `first` if there is no room. Tables are padded to whole vectors.
   template <std::size_t Vectors, class T>
   __device__ static const T* copy(uint4 (&to)[Vectors], const T* first, const void* last) {
     const std::size_t vectors = ceil_div(address_of(last) - address_of(first), sizeof(uint4));
     if (vectors > Vectors) return first;
-    PLENUM_NO_UNROLL
-    for (std::size_t i = blockDim.x - 1 - threadIdx.x; i < vectors; i += blockDim.x) {
-      to[i] = reinterpret_cast<const uint4*>(first)[i];
-    }
+    copy_words<last_threads_first, uint4>(to, first, vectors * sizeof(uint4));
     return reinterpret_cast<const T*>(to);
   }
 };
@@ -105,16 +112,16 @@ __global__ __launch_bounds__(most_stripe_threads,
     const plan_instruction next = tables.code[at.next];
     const logged step(context.log, activity::instruction,
                       at.next - tables.block_starts[blockIdx.x]);
-    const move_pointers ends = run.prepare(next, at.pass);
+    const move_pointers pointers = run.prepare(next, at.pass);
     std::size_t cursor = 0;
-    ok = run.persist([&] { return run.attempt(ends, at.pass, cursor); });
+    ok = run.retry([&] { return run.attempt(pointers, at.pass, cursor); });
     at.advance(next, job.chunk_cells);
   }
   ok = ok && run.close();
   team.release(ok, epoch);
 
   if (!job.runs_in_place) return;
-  if (threadIdx.x == 0) block_team::add(job.finished, 1);
+  if (threadIdx.x == 0) block_team::fetch_add(job.finished, 1);
   if (!ok) leave_failed_plan(run, job);
 }
 
@@ -155,7 +162,7 @@ struct plan_runner<device_space> {
     done.launches =
         1 + (job.runs_in_place ? workspace.fill(buffers, exported, rank.island_size(), stream) : 0);
     const auto blocks = static_cast<unsigned>(fitted.program().of(rank.rank()).blocks());
-    // Between islands it follows a stream's wait, which is no kernel to overlap with.
+    // With several islands the kernel follows a stream wait, so there is no kernel to overlap with.
     const bool starts_early =
         issued.call->may_start_early && rank.island().peer_table().one_island();
     kernel(&plan_kernel<Folder>)

@@ -26,7 +26,7 @@ struct plan_runner {
       "nvcc compiles");
 };
 
-/// The rank's thread takes turns on its blocks, and runs each until it would wait.
+/// The rank's thread runs the plan's blocks round robin, each until it would have to wait.
 template <>
 struct plan_runner<host_space> {
   template <class Folder>
@@ -43,7 +43,8 @@ struct plan_runner<host_space> {
   template <class Folder>
   static stats perform(const issued_call& issued, const rank_buffers* exported,
                        stream_handle /*stream*/) {
-    return interpret(issued, exported, {&Folder::template fold<thread_team>});
+    const folder folds{&Folder::template fold<thread_team>};
+    return interpret(issued, exported, folds);
   }
 
  private:
@@ -68,7 +69,7 @@ struct plan_runner<host_space> {
 
     bool ok = run.open();
     for (bool is_done = false; ok && !is_done;) {
-      const auto round = [&] { return take_turns(run, job, blocks, is_done); };
+      const auto round = [&] { return run_round_robin(run, job, blocks, is_done); };
       until_done<decltype(round)> poll{round};
       ok = waits.wait(
                poll, [&](int name) { return waits.lateness_of(name, "in a plan"); }, true) &&
@@ -87,9 +88,10 @@ struct plan_runner<host_space> {
     std::size_t cursor;
   };
 
-  /// Returns `nobody` if any block has got further, and otherwise if it can a rank but this one.
-  static int take_turns(const interpreter& run, const plan_job& job, std::span<block_state> blocks,
-                        bool& is_done) {
+  /// Runs each block as far as it can go. Returns `nobody` if any block advanced. Otherwise returns
+  /// a rank that is awaited, preferring a peer to this rank.
+  static int run_round_robin(const interpreter& run, const plan_job& job,
+                             std::span<block_state> blocks, bool& is_done) {
     int awaited = nobody;
     bool has_advanced = false;
     for (std::size_t i = 0; i < blocks.size(); ++i) {

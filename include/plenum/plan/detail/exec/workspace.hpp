@@ -21,7 +21,7 @@
 
 namespace plenum::detail {
 
-/// What a call of a plan needs of its memory.
+/// What a call of a plan needs of its workspace.
 struct workspace_needs {
   std::uint64_t plan = 0;
   std::size_t cell_bytes = 0;
@@ -39,7 +39,7 @@ struct workspace_needs {
 /// The memory in which one rank runs one plan, for chunks up to some size.
 class plan_workspace {
  public:
-  /// All ranks make it together.
+  /// All ranks construct it together.
   template <class Space>
   plan_workspace(space_traits<Space> space, rank_state& rank, rank_state& host,
                  const signature& subject, const plan_program& plan, const workspace_needs& room)
@@ -71,14 +71,14 @@ class plan_workspace {
     job_.partner_count = mine.partners.size();
 
     job_.memory = memory_.view();
-    job_.gathered = job_.own_pair(mine.counters.size());
-    job_.finished = job_.gathered + 1;
-    job_.epochs = job_.gathered + 2;
+    job_.arrivals = job_.own_pair(mine.counters.size());
+    job_.finished = job_.arrivals + 1;
+    job_.epochs = job_.arrivals + 2;
   }
 
   const workspace_needs& room() const noexcept { return room_; }
 
-  /// All of a job that is the same in every call.
+  /// The fields of a job that are the same in every call.
   const plan_job& job() const noexcept { return job_; }
 
   bool is_in_graph = false;
@@ -107,13 +107,13 @@ class plan_workspace {
            (wraps ? lesser(range.length, std::size_t{operand.slot} + next.window) : range.length);
   }
 
-  /// Areas begin where any element may.
+  /// The alignment of the areas, which suits any element.
   std::size_t granule() const {
     const std::size_t lowest_bit = room_.cell_bytes & (~room_.cell_bytes + 1);
     return std::max<std::size_t>(lowest_bit, 256);
   }
 
-  exposed_window::terms lay_out(const plan_program& plan, int rank, const signature& subject) {
+  one_sided_window::spec lay_out(const plan_program& plan, int rank, const signature& subject) {
     const std::size_t scratch = bytes_of(plan, plan_area::scratch);
     const std::size_t packets = 2 * bytes_of(plan, plan_area::packets);
     job_.second_scratch = plan.doubles_scratch ? scratch : 0;
@@ -142,11 +142,11 @@ class plan_workspace {
 
   workspace_needs room_;
   plan_job job_;
-  exposed_window memory_;
+  one_sided_window memory_;
   region program_;
 };
 
-/// The venues of one rank. All ranks make the same calls, and so the same venues.
+/// The plan workspaces of one rank. All ranks make the same calls, and so have matching workspaces.
 class plan_workspaces {
  public:
   static plan_workspaces& of(rank_state& rank) {
@@ -160,7 +160,8 @@ class plan_workspaces {
     return found == all_.rend() ? nullptr : found->get();
   }
 
-  /// What to make for `needs`, so that sizes which grow make few.
+  /// The size of a new workspace for `needs`. It at least doubles, so that growing calls rarely
+  /// allocate.
   workspace_needs room_for(workspace_needs needs) const {
     std::size_t outgrown = 0;
     for (const std::unique_ptr<plan_workspace>& next : all_) {
@@ -173,8 +174,8 @@ class plan_workspaces {
     return needs;
   }
 
-  /// Frees those that `room` would replace, unless a graph may use them.
-  void make_way_for(const workspace_needs& room) {
+  /// Frees the workspaces that one of size `room` replaces, unless a captured graph may use them.
+  void free_replaced_by(const workspace_needs& room) {
     std::erase_if(all_, [&](const std::unique_ptr<plan_workspace>& next) {
       return room.covers(next->room()) && !next->is_in_graph;
     });
