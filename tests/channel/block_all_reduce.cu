@@ -1,6 +1,7 @@
 #include "support/rank_tools.hpp"
 
 #include <plenum/channel/channel.cuh>
+#include <plenum/detail/device/kernel_loader.cuh>
 
 #include <cstddef>
 #include <cstdint>

@@ -96,6 +96,16 @@ PLENUM_HOST_DEVICE bool try_load(const packet* from, std::uint32_t flag, Payload
   return has_arrived;
 }
 
+/// Sets the first `Count` of `totals` to the reduction's seed, if it has one.
+PLENUM_EITHER_SIDE
+template <std::size_t Count, class Totals, class Reduction>
+PLENUM_HOST_DEVICE void seed_totals(Totals& totals, const Reduction& reduction) {
+  if constexpr (seeded<Reduction>) {
+    PLENUM_UNROLL
+    for (std::size_t i = 0; i < Count; ++i) totals.set(i, reduction.seed());
+  }
+}
+
 /// Folds the first `valid` elements, at least one, of a pack from each of `sources`, from left to
 /// right, and passes the results to `put(i, element)`. `fetch(first, terms)` fills an array with
 /// the packs from source `first` on. If it returns false, so does the fold.
@@ -105,11 +115,10 @@ PLENUM_HOST_DEVICE bool fold(const Reduction& reduction, int sources, std::size_
                              const Fetch& fetch, const Put& put) {
   constexpr unit_shape shape = unit_shape::of(sizeof(typename Reduction::element));
   constexpr int batch_size = static_cast<int>(ceil_div(Team::batch, shape.packets));
+  const auto is_past = [valid](std::size_t i) { return i != 0 && i >= valid; };
+  const int terms_folded = sources + int{seeded<Reduction>};
   raw_array<typename Reduction::accumulator, shape.elements> totals{};
-  if constexpr (seeded<Reduction>) {
-    PLENUM_UNROLL
-    for (std::size_t i = 0; i < shape.elements; ++i) totals.set(i, reduction.seed());
-  }
+  seed_totals<shape.elements>(totals, reduction);
   PLENUM_NO_UNROLL
   for (int first = 0; first < sources; first += batch_size) {
     pack<typename Reduction::element> terms[std::size_t{batch_size}] = {};
@@ -120,7 +129,7 @@ PLENUM_HOST_DEVICE bool fold(const Reduction& reduction, int sources, std::size_
       const bool is_first = !seeded<Reduction> && j == 0 && first == 0;
       PLENUM_UNROLL
       for (std::size_t i = 0; i < shape.elements; ++i) {
-        if (i != 0 && i >= valid) break;
+        if (is_past(i)) break;
         const auto term = Reduction::lift(terms[j].get(i));
         totals.set(i, is_first ? term : Team::combine(reduction.op, totals.get(i), term));
       }
@@ -128,8 +137,8 @@ PLENUM_HOST_DEVICE bool fold(const Reduction& reduction, int sources, std::size_
   }
   PLENUM_UNROLL
   for (std::size_t i = 0; i < shape.elements; ++i) {
-    if (i != 0 && i >= valid) break;
-    put(i, Reduction::finish(totals.get(i), seeded<Reduction> ? sources + 1 : sources));
+    if (is_past(i)) break;
+    put(i, Reduction::finish(totals.get(i), terms_folded));
   }
   return true;
 }

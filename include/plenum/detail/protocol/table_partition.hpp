@@ -31,7 +31,7 @@ struct table_params : staging {
   int own_destination = nobody;
 
   /// Whether source i is copied to destination i alone, for the length of its `uses.taken`.
-  bool copies_each_source = false;
+  bool is_pairwise = false;
   bool coaligned = true;
 };
 
@@ -54,7 +54,7 @@ struct table_job : table_params, table_extents<Table> {
   PLENUM_HOST_DEVICE rank_buffers own(int /*rank*/) const { return mine; }
   PLENUM_HOST_DEVICE segment given(int peer) const { return uses(peer).given; }
   PLENUM_HOST_DEVICE segment taken(int peer) const {
-    return copies_each_source ? segment{} : uses(peer).taken;
+    return is_pairwise ? segment{} : uses(peer).taken;
   }
 
   /// One round of the job, as the `Pointers` of a reduction and as the `Copies` of a copy.
@@ -72,14 +72,14 @@ struct table_job : table_params, table_extents<Table> {
       return job.pointers[i].input + offset(i == job.own_source);
     }
     PLENUM_HOST_DEVICE std::byte* destination(int i) const {
-      return job.pointers[i].output + offset(job.copies_each_source || i == job.own_destination);
+      return job.pointers[i].output + offset(job.is_pairwise || i == job.own_destination);
     }
 
     /// Each rank starts with another peer, which spreads the load.
-    PLENUM_HOST_DEVICE int first_copy() const { return job.copies_each_source ? rank : 0; }
+    PLENUM_HOST_DEVICE int first_copy() const { return job.is_pairwise ? rank : 0; }
     PLENUM_HOST_DEVICE std::size_t length(int which = 0) const {
-      const peer_extents used = job.uses(job.copies_each_source ? which : rank);
-      const bool by_output = job.copies_each_source || used.given.length == 0;
+      const peer_extents used = job.uses(job.is_pairwise ? which : rank);
+      const bool by_output = job.is_pairwise || used.given.length == 0;
       return (by_output ? used.taken : used.given).window(round.offset, round.most).length;
     }
 
@@ -117,25 +117,26 @@ class partitioner {
     // A pushed block would reach every rank, also those that a scan leaves out.
     if (how == cut::pulled || kind.splits_input || (kind.is_scan && !kind.folds)) return;
     role_ = kind.splits_output ? role::pushes : role::slices;
-    if (role_ == role::slices)
+    if (role_ == role::slices) {
       slice_ = uniform_slice(slice_, extents.ranks(), element_bytes, granule);
+    }
   }
 
   /// Fills `items` with the work of `rank`. If `staged`, the peers' entries of `all` are their
   /// staging buffers.
   table_params plan(int rank, const rank_buffers* all, bool staged, work_item* items) const {
     table_params params{{slice_}, all[rank]};
-    params.copies_each_source = role_ == role::pulls && !extents_.pattern().folds;
+    params.is_pairwise = role_ == role::pulls && !extents_.pattern().folds;
     const auto place = [&](int peer, segment part) {
       return staged && peer != rank ? 0 : part.offset * size_;
     };
     for (int peer = 0; peer < extents_.ranks(); ++peer) {
       items[peer].uses = {read(rank, peer), written(rank, peer)};
-      if (params.copies_each_source || reads(peer, rank)) {
+      if (params.is_pairwise || reads(peer, rank)) {
         if (peer == rank) params.own_source = params.sources;
         items[params.sources++].ends.input = all[peer].input + place(peer, read(peer, rank));
       }
-      if (params.copies_each_source) {
+      if (params.is_pairwise) {
         items[peer].uses.taken = extents_.received(rank, peer);
         items[peer].ends.output = params.mine.output + items[peer].uses.taken.offset * size_;
       } else if (writes(peer, rank)) {
@@ -146,7 +147,7 @@ class partitioner {
             all[owner].output + place(owner, written(owner, rank));
       }
     }
-    if (params.copies_each_source) params.destinations = 1;
+    if (params.is_pairwise) params.destinations = 1;
     params.coaligned = is_coaligned(params, items);
     return params;
   }

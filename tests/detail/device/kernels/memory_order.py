@@ -69,7 +69,8 @@ for architecture in (75, 90):
         text = ptx.read_text()
     assert ".func" not in text, "code outside the kernels would escape this check"
     kernels = re.findall(r"\.entry \w*?\d([a-z_]+)_kernel(.*?)\n}\n", text, re.DOTALL)
-    kernels = [each for each in kernels if each[0] not in ("fill_table", "copy_list")]  # local
+    local = ("fill_table", "copy_list", "clock")  # these touch no peer's memory
+    kernels = [each for each in kernels if each[0] not in local]
     assert len(kernels) == 16
     for kind, body in kernels:
         check(kind, instructions(body), architecture)

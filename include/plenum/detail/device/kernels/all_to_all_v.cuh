@@ -93,8 +93,9 @@ __device__ bool exchange_counts(stripe<block_team>& my_stripe, const Counts& cou
 
   my_stripe.advance();
   for_each_rank(ranks, [&](int peer) {
-    if (peer != rank)
+    if (peer != rank) {
       ll::store<block_team>(my_stripe.data_to(peer), my_stripe.step(), header_for(peer));
+    }
   });
   my_stripe.signal<false>();
   bool ok = my_stripe.await<false>();

@@ -220,8 +220,9 @@ __device__ void add_batch(const Reduction& reduction, Totals& totals,
   for (std::size_t i = 0; i < Access::count; ++i) {
     operand column[Batch];
     PLENUM_UNROLL
-    for (int j = 0; j < Batch; ++j)
+    for (int j = 0; j < Batch; ++j) {
       column[j] = static_cast<operand>(Reduction::lift(terms[j].get(i)));
+    }
     const auto total =
         static_cast<accumulator>(cub::ThreadReduce(column, typename cccl_functor<op>::type()));
     totals.set(i, is_first ? total : device_combine(reduction.op, totals.get(i), total));
@@ -253,6 +254,7 @@ __device__ typename Access::values apply_hook(typename Access::values values,
 /// Folds what `Access` finds `offset` bytes into every source, and stores it in every destination.
 /// `Batch` sources are loaded before the first is used, so that their latencies overlap.
 template <class Access, int Batch, class Reduction, class Pointers>
+// NOLINTNEXTLINE(*-cognitive-complexity): split up, it takes up to 20 more registers.
 __device__ void fold_at(const Reduction& reduction, const Pointers& pointers, std::size_t offset) {
   // Without this initializer, conditional writes would keep the registers live in the whole kernel.
   raw_array<typename Reduction::accumulator, Access::count> totals{};
@@ -269,8 +271,9 @@ __device__ void fold_at(const Reduction& reduction, const Pointers& pointers, st
     typename Access::loaded loaded[Batch] = {};
     PLENUM_UNROLL
     for (int j = 0; j < Batch; ++j) {
-      if (first + j < pointers.sources())
+      if (first + j < pointers.sources()) {
         loaded[j] = Access::load(pointers.source(first + j) + offset);
+      }
     }
     if constexpr (reorderable<Reduction> && Batch > 2) {
       if (first + Batch <= pointers.sources()) {

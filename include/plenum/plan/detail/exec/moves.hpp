@@ -80,8 +80,9 @@ struct word_place {
   PLENUM_HOST_DEVICE void skip(std::size_t words, const move_pointers& pointers) {
     word += words;
     PLENUM_NO_UNROLL
-    for (; word >= pointers.words() && source < pointers.sources(); ++source)
+    for (; word >= pointers.words() && source < pointers.sources(); ++source) {
       word -= pointers.words();
+    }
   }
 };
 
@@ -96,8 +97,9 @@ PLENUM_HOST_DEVICE int copy_packets(const Team& team, const move_pointers& point
   for (next.skip(cursor + team.thread(), pointers); next.source < pointers.sources();) {
     word_place places[batch_size];
     PLENUM_UNROLL
-    for (std::size_t j = 0; j < batch_size; ++j, next.skip(team.threads(), pointers))
+    for (std::size_t j = 0; j < batch_size; ++j, next.skip(team.threads(), pointers)) {
       places[j] = next;
+    }
     ll::payload<std::uint32_t> found[batch_size];
     const auto read = [&](int j, std::size_t /*i*/) {
       return pointers.read<Team>(places[j].source, places[j].word);
@@ -135,8 +137,9 @@ PLENUM_HOST_DEVICE int fold_pack(const move_pointers& pointers, std::size_t inde
     return missing;
   }
   PLENUM_UNROLL
-  for (std::size_t i = 0; i < packets; ++i)
+  for (std::size_t i = 0; i < packets; ++i) {
     pointers.write<Team>(0, index * packets + i, results.words[i]);
+  }
   return nobody;
 }
 
