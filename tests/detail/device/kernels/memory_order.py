@@ -33,7 +33,7 @@ def check(kind, code, architecture):
     for each in filter(ordered, code):
         assert re.fullmatch(r"fence\.acq_rel\.sys|(ld|st)\.\w+\.sys\.global\.u64", each), each
 
-    # Only a rank's own lane states and tickets are read, modified and written, within its own GPU.
+    # Atomics touch only a rank's own stripe states and work counter, within its own GPU.
     atomics = {each.replace(".global", "") for each in code if each.startswith(("atom", "red"))}
     assert atomics <= {"atom.exch.b64", "atom.inc.u32"}, atomics
 
@@ -69,7 +69,8 @@ for architecture in (75, 90):
         text = ptx.read_text()
     assert ".func" not in text, "code outside the kernels would escape this check"
     kernels = re.findall(r"\.entry \w*?\d([a-z_]+)_kernel(.*?)\n}\n", text, re.DOTALL)
-    kernels = [each for each in kernels if each[0] not in ("fill_table", "copy_list")]  # local
+    local = ("fill_table", "copy_list", "clock")  # these touch no peer's memory
+    kernels = [each for each in kernels if each[0] not in local]
     assert len(kernels) == 16
     for kind, body in kernels:
         check(kind, instructions(body), architecture)
