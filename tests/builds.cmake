@@ -44,6 +44,8 @@ plenum_compile_alone(header_only_alone plenum_strict plenum/channel/channel.hpp 
                      plenum/plan/verify.hpp plenum/interop/any_communicator.hpp)
 
 plenum_add_script_test(layers layers.py)
+plenum_add_script_test(docs/links docs/links.py)
+plenum_add_script_test(docs/reference docs/reference.py)
 plenum_add_script_test(compile_fail/host compile_fail/check.py
                        ${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/host.cpp ${host_compile})
 if(PLENUM_WITH_CUDA)

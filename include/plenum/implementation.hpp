@@ -19,6 +19,7 @@
 #include <plenum/detail/enqueue/submit.ipp>
 #include <plenum/detail/enqueue/validate.ipp>
 #include <plenum/detail/fault/error_state.ipp>
+#include <plenum/detail/host/team.ipp>
 #include <plenum/detail/init/in_process.ipp>
 #include <plenum/detail/init/multi_process.ipp>
 #include <plenum/detail/net/algorithms/select.ipp>

@@ -34,14 +34,14 @@ void diagnose_frames(frame_connection conn) {
       all[rank] = {latest.history, static_cast<rank_snapshot::state>(latest.poll_request % 4)};
     } else if (next->type == frame::kind::diagnosis_request) {
       const plenum::error local_error = next->as<diagnosis_request>().local_error.read();
-      require(stillness_of(chain_of(local_error, rank, all), all) >= 0, "a time");
-      static_cast<void>(disagreement(rank, all).lacks_voices());
+      require(idle_seconds_of(chain_of(local_error, rank, all), all) >= 0, "a time");
+      static_cast<void>(disagreement(rank, all).awaits_more_calls());
       require(
           frame::of(with_record(diagnose(local_error, rank, all), all)).failure().code().value() >
               0,
           "a failure");
     } else if (next->type == frame::kind::shrink_decision) {
-      require(!name_address(with_default_host(next->as<shrink_decision>().place.address, "::1"))
+      require(!name_address(with_default_host(next->as<shrink_decision>().server.address, "::1"))
                    .empty(),
               "a name");
     }

@@ -119,8 +119,8 @@ std::vector<outcome> run_processes(const std::vector<int>& processes,
 std::chrono::duration<double> longest_delay() { return slowest; }
 
 void expect_nothing_left() {
-  expect(plenum::detail::nap_until(plenum::detail::after(std::chrono::seconds(10)),
-                                   [] { return belongings() == first_belongings; }),
+  expect(plenum::detail::poll_until(plenum::detail::after(std::chrono::seconds(10)),
+                                    [] { return belongings() == first_belongings; }),
          "no thread, descriptor or shared memory is left");
 }
 
@@ -129,8 +129,8 @@ void expect(bool holds, std::string_view what) {
 }
 
 void await(const std::atomic<int>& counter, int value) {
-  expect(plenum::detail::nap_until(plenum::detail::after(std::chrono::seconds(60)),
-                                   [&] { return counter >= value; }),
+  expect(plenum::detail::poll_until(plenum::detail::after(std::chrono::seconds(60)),
+                                    [&] { return counter >= value; }),
          "the other ranks get on");
 }
 

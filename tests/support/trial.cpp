@@ -69,7 +69,7 @@ void trial::check(team& ranks) const {
   }
   check(ranks, 0, aligned, plenum::algorithm::automatic);
   check(ranks, 7, skewed, plenum::algorithm::direct);
-  if (!plenum::detail::unit_shape::of(element_bytes).fits()) return;
+  if (!plenum::detail::pack_shape::of(element_bytes).fits()) return;
   check(ranks, 1, aligned, plenum::algorithm::packets);
   check(ranks, 73, skewed, plenum::algorithm::packets);
   check(ranks, long_count, in_place, plenum::algorithm::packets);

@@ -85,7 +85,7 @@ class block_all_reduce {
   __device__ bool exchange(std::byte* items, const Reduction& reduction) const {
     using namespace detail;
     constexpr std::size_t components = Bytes / sizeof(typename Reduction::element);
-    constexpr unit_shape shape = unit_shape::of(sizeof(typename Reduction::element));
+    constexpr pack_shape shape = pack_shape::of(sizeof(typename Reduction::element));
     constexpr auto packs = static_cast<unsigned>(ceil_div(components, shape.elements));
 
     const unsigned block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
@@ -149,7 +149,7 @@ class all_reduce_channel {
                              " of these items, not ", items);
     }
     // In the worst case, each item takes a pack of its own.
-    const std::size_t packets = items * unit_shape::of(sizeof(T)).packets;
+    const std::size_t packets = items * pack_shape::of(sizeof(T)).packets;
     const ll_shape shape{static_cast<unsigned>(blocks),
                          static_cast<unsigned>(round_up(packets, ll_shape::flag_packets))};
     const std::size_t words = shape.bytes(comm.size()) / sizeof(packet);

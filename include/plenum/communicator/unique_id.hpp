@@ -58,6 +58,6 @@ struct bootstrap<unique_id> {
 }  // namespace detail
 }  // namespace plenum
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/communicator/unique_id.ipp>
 #endif

@@ -49,11 +49,15 @@
 #define PLENUM_TRACE_KERNELS 0
 #endif
 
-// Marks a function that an .ipp file defines. By default every header includes its .ipp files. With
-// PLENUM_SEPARATE_COMPILATION, only <plenum/implementation.hpp> or <plenum/implementation.cuh>
-// does.
-#if defined(PLENUM_SEPARATE_COMPILATION)
+// PLENUM_DECL marks a host function that an .ipp file defines. By default its header includes that
+// file. With PLENUM_SEPARATE_COMPILATION, only <plenum/implementation.hpp> or .cuh does.
+//
+// nvcc reads a file once more for each GPU architecture, and then needs only the .ipp files that
+// name kernels. Leaving the others out of those passes spares them Boost.Asio, among much else.
+#if defined(PLENUM_SEPARATE_COMPILATION) || defined(__CUDA_ARCH__)
 #define PLENUM_DECL
+#define PLENUM_INCLUDE_HOST_IPP 0
 #else
 #define PLENUM_DECL inline
+#define PLENUM_INCLUDE_HOST_IPP 1
 #endif

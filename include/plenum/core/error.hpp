@@ -133,6 +133,6 @@ template <class... Parts>
 template <>
 struct std::is_error_code_enum<plenum::errc> : std::true_type {};
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/core/error.ipp>
 #endif

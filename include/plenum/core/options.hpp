@@ -74,6 +74,6 @@ PLENUM_DECL void validate(const options& settings, int ranks);
 }  // namespace detail
 }  // namespace plenum
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/core/options.ipp>
 #endif

@@ -19,7 +19,7 @@ namespace plenum::detail {
 
 /// Runs `work(stream)` on a temporary stream, independent of the user's work, and waits for it.
 template <class Work>
-void run_aside(const Work& work) {
+void run_on_temporary_stream(const Work& work) {
   const relaxed_capture_scope relaxed;
   const unique_stream stream = make_stream();
   work(stream.get());
@@ -41,7 +41,7 @@ inline region allocate_device(int device, std::size_t size,
     ignore(cudaFree(memory));
   };
   region whole = adopt(start, size, release, device);
-  run_aside(
+  run_on_temporary_stream(
       [&](cudaStream_t stream) { check(cudaMemsetAsync(start, 0, size, stream), "clear memory"); });
   return whole;
 }
@@ -49,7 +49,7 @@ inline region allocate_device(int device, std::size_t size,
 inline region copy_to_device(int device, std::span<const std::byte> image) {
   region copy = allocate_device(device, image.size());
   const device_scope scope(device);
-  run_aside([&](cudaStream_t stream) {
+  run_on_temporary_stream([&](cudaStream_t stream) {
     check(cudaMemcpyAsync(copy.memory.get(), image.data(), copy.size, cudaMemcpyDefault, stream),
           "copy a table");
   });

@@ -220,6 +220,8 @@ class plan_builder {
 
   plan_builder(const plan_builder&) = delete;
   plan_builder& operator=(const plan_builder&) = delete;
+
+  /// Ends the builder. Its blocks must not be used afterwards.
   PLENUM_DECL ~plan_builder();
 
   /// Adds a thread block to `rank`.
@@ -240,6 +242,6 @@ class plan_builder {
 
 }  // namespace plenum
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/plan/builder.ipp>
 #endif

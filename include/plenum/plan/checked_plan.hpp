@@ -73,6 +73,6 @@ inline const std::shared_ptr<const plan_program>& program_of(const plan& loaded)
 }  // namespace detail
 }  // namespace plenum
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/plan/checked_plan.ipp>
 #endif

@@ -26,6 +26,6 @@ PLENUM_DECL plan_report verify_within(const plan_program& plan, std::uint64_t bu
 
 }  // namespace plenum
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/plan/verify.ipp>
 #endif

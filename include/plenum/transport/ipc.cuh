@@ -36,6 +36,6 @@ class device_ipc : public transport::ipc {
 
 }  // namespace plenum::detail
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/transport/device_ipc.ipp>
 #endif

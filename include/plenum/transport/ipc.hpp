@@ -85,6 +85,6 @@ struct implementation<transport::ipc, device_space> {
 }  // namespace detail
 }  // namespace plenum
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/transport/ipc.ipp>
 #endif

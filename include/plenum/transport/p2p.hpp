@@ -41,6 +41,6 @@ struct p2p {
 
 }  // namespace plenum::transport
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/transport/p2p.ipp>
 #endif

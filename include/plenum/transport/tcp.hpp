@@ -58,6 +58,6 @@ class tcp {
 
 }  // namespace plenum::transport
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/transport/tcp.ipp>
 #endif

@@ -240,7 +240,7 @@ TEST_CASE("64 processes run within the default descriptor limit", "[.huge]") {
     check_sum(comm, 3);
     // Once the rendezvous has closed, rank 0 has a connection to each rank, and the rest a few.
     const auto are_few = [&] { return descriptors().size() < (rank == 0 ? 100U : 32U); };
-    expect(plenum::detail::nap_until(plenum::detail::after(std::chrono::seconds(10)), are_few),
+    expect(plenum::detail::poll_until(plenum::detail::after(std::chrono::seconds(10)), are_few),
            "connections only where the schedule goes");
     check_sum(comm, 100'000);
   })));

@@ -26,7 +26,7 @@ using namespace std::chrono_literals;
 using plenum::errc;
 using plenum::detail::after;
 using plenum::detail::concat;
-using plenum::detail::nap_until;
+using plenum::detail::poll_until;
 using rig::expect;
 using rig::failure;
 using communicator = plenum::host_communicator;
@@ -70,7 +70,7 @@ TEST_CASE(
       places, with_timeout(1h), [&](communicator& comm, rig::common& shared) {
         plenum::barrier(comm);
         if (comm.rank() == 0) return;
-        expect(nap_until(after(20s), [&] { return has(comm.flight_record(), "rank 0 (gone)"); }),
+        expect(poll_until(after(20s), [&] { return has(comm.flight_record(), "rank 0 (gone)"); }),
                "the record shows that rank 0 has left");
         expect(!comm.status(), "a departure fails nobody");
         ++shared.counters[0];
@@ -81,7 +81,7 @@ TEST_CASE(
         }
         if (comm.rank() == victim) raise(SIGKILL);
         const bool has_heard =
-            nap_until(after(20s), [&] { return static_cast<bool>(comm.status()); });
+            poll_until(after(20s), [&] { return static_cast<bool>(comm.status()); });
         ++shared.counters[1];
         expect(has_heard, "a failure");
         plenum::barrier(comm);
@@ -100,7 +100,7 @@ TEST_CASE("a rank that calls exit has left, and is not dead") {
         plenum::barrier(comm);
         if (comm.rank() == 1) std::exit(0);  // NOLINT(concurrency-mt-unsafe)
         std::this_thread::sleep_for(600ms);
-        expect(nap_until(after(20s), [&] { return has(comm.flight_record(), "rank 1 (gone)"); }) &&
+        expect(poll_until(after(20s), [&] { return has(comm.flight_record(), "rank 1 (gone)"); }) &&
                    !comm.status(),
                "it is gone, and nothing has failed");
       })));

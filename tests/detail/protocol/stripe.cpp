@@ -241,11 +241,10 @@ class mock_gpus {
         return next.scans ? run_two_shot(my_stripe, table_driven, scan, false)
                           : run_two_shot(my_stripe, direct, reduction{}, false);
       }
-      return next.scans
-                 ? run_one_shot(my_stripe, by_packets, table_driven, scan)
-                 : one_shot_all_reduce(my_stripe, flag_entry_barrier<mock_team>{my_stripe},
-                                       by_packets, reduction{},
-                                       first_packet_unit<reduction>(my_stripe.team(), by_packets));
+      return next.scans ? run_one_shot(my_stripe, by_packets, table_driven, scan)
+                        : one_shot_all_reduce(my_stripe, flag_entry_barrier<mock_team>{my_stripe},
+                                              by_packets, reduction{},
+                                              first_pack<reduction>(my_stripe.team(), by_packets));
     };
 
     block blocks[stripe_count];

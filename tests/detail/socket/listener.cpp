@@ -40,7 +40,7 @@ struct server {
     std::size_t received = 0;
     bool is_accepted = false;
     const auto end = rig::outcome::of([&] {
-      nap_until(after(5s), [&] {
+      poll_until(after(5s), [&] {
         is_accepted = acceptor.try_accept().has_value();
         std::byte word{};
         received += conn.receive({&word, 1});
@@ -69,7 +69,7 @@ TEST_CASE("a hello is valid for one key and one rank") {
   server here(GENERATE(true, false), {});
   auth_hello hello = auth_hello::of(here.key, 1, 2);
   const connection accepted = here.connect_and_send(hello);
-  CHECK(nap_until(after(5s), [&] { return here.acceptor.try_accept().has_value(); }));
+  CHECK(poll_until(after(5s), [&] { return here.acceptor.try_accept().has_value(); }));
 
   hello.rank = 0;
   connection forger = here.connect_and_send(hello);
@@ -84,7 +84,7 @@ TEST_CASE("a replayed hello does not pass a challenge") {
   const auth_hello hello = auth_hello::of(here.key, 1, 2);
   const auto nonce_for = [&](connection& conn) {
     challenge reply;
-    REQUIRE(nap_until(after(5s), [&] {
+    REQUIRE(poll_until(after(5s), [&] {
       return here.acceptor.try_accept() || conn.receive_all(&reply, sizeof(reply), {});
     }));
     CHECK(reply.auth_response == hello.auth_response(here.key));
@@ -93,7 +93,7 @@ TEST_CASE("a replayed hello does not pass a challenge") {
   connection accepted = here.connect_and_send(hello);
   const std::uint64_t answer = hello.answer(here.key, nonce_for(accepted));
   accepted.send_all(&answer, sizeof(answer), after(5s));
-  CHECK(nap_until(after(5s), [&] { return here.acceptor.try_accept().has_value(); }));
+  CHECK(poll_until(after(5s), [&] { return here.acceptor.try_accept().has_value(); }));
 
   connection replay = here.connect_and_send(hello);
   nonce_for(replay);
@@ -135,8 +135,8 @@ TEST_CASE("replayed hellos that use up the descriptors are dropped for a new cli
   };
   while (replays.size() < 2 * listener::reserved_unauthenticated) {
     replays.push_back(here.connect_and_send(hello));
-    REQUIRE(nap_until(after(5s),
-                      [&] { return here.acceptor.try_accept() || held() == replays.size(); }));
+    REQUIRE(poll_until(after(5s),
+                       [&] { return here.acceptor.try_accept() || held() == replays.size(); }));
   }
   connection accepted = here.connect_and_send(hello);
 
@@ -149,7 +149,7 @@ TEST_CASE("replayed hellos that use up the descriptors are dropped for a new cli
   challenge reply;
   bool is_asked = false;
   const rig::outcome end = rig::outcome::of([&] {
-    is_asked = nap_until(after(5s), [&] {
+    is_asked = poll_until(after(5s), [&] {
       return !here.acceptor.try_accept() && accepted.receive_all(&reply, sizeof(reply), {});
     });
   });

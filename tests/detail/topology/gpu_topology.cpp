@@ -26,7 +26,7 @@ TEST_CASE("the blocks of all ranks on a GPU can be resident at once") {
   const topology machine{gpus, GENERATE(16U, 40U, 132U)};
   const layout chosen = layout::of(machine);
   CHECK(chosen.shape.stripes >= 1);
-  CHECK(chosen.shape.stripes * machine.crowd() <= machine.resident_stripes);
+  CHECK(chosen.shape.stripes * machine.most_ranks_per_gpu() <= machine.resident_stripes);
 }
 
 TEST_CASE(
@@ -44,7 +44,7 @@ TEST_CASE(
 
   CHECK(machine({0, 1, 2}, {0, 1, 2}).slowdown_reason().empty());
   CHECK(machine({0, 1, 0}, {0, 1, 2}).slowdown_reason().ends_with("each step costs a time slice"));
-  CHECK(machine({0, 0, 0}, {0, 1, 0}).ranks_beside(2) == std::vector{0, 2});
+  CHECK(machine({0, 0, 0}, {0, 1, 0}).colocated_ranks(2) == std::vector{0, 2});
   CHECK(layout::of(machine({0, 0}, {0, 1})).scratch == memory_kind::device);
 }
 

@@ -101,7 +101,7 @@ class window_proxy {
       if (moved != 0 || is_closing != was_closing_) progressed = after({});
       was_closing_ = is_closing;
       if (is_closing && (has_passed(progressed + close_timeout) || is_closed())) break;
-      if (moved == 0) rest_since(progressed);
+      if (moved == 0) back_off(progressed);
     }
     transports_ = table<std::unique_ptr<open_transport>>();
   }
@@ -153,7 +153,7 @@ class window_proxy {
     try {
       return send(peer, to) + receive(peer, to);
     } catch (const std::exception& cause) {
-      if (!to.sent_close && !to.received_close) blame_link(*island_, peer, cause);
+      if (!to.sent_close && !to.received_close) report_broken_link(*island_, peer, cause);
       to.out = {};
       to.sent_close = to.received_close = true;
       return 0;

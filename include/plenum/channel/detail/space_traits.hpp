@@ -49,7 +49,7 @@ struct space_traits<host_space> {
   template <class Poll>
   static bool wait(context waits, Poll& poll) {
     return waits->wait(poll,
-                       [waits](int name) { return waits->lateness_of(name, "on a channel"); });
+                       [waits](int name) { return waits->timeout_error(name, "on a channel"); });
   }
 
   /// Allocates `bytes` zeroed bytes on every rank of the island, and maps them all.

@@ -13,8 +13,7 @@ namespace plenum::detail {
 /// Lets some ranks of a multi-process communicator meet again, for `split` and `shrink`. One of
 /// them serves the rendezvous, at the IP address by which the others already reach it. This object
 /// is sent over the network, so it holds no key: each rank derives one from the parent's key.
-template <>
-struct child_rendezvous<true> {
+struct child_rendezvous {
   secret nonce{};
   socket_address address;
 
@@ -24,12 +23,12 @@ struct child_rendezvous<true> {
                                            const std::shared_ptr<const void>& keep_alive = nullptr);
 
   /// Connects to the server and runs `join`.
-  PLENUM_DECL void attend(const secret& parent_key, const rendezvous::addresses& hosts, int rank,
-                          int size, const options& settings, const join_function& join) const;
+  PLENUM_DECL void run(const secret& parent_key, const rendezvous::addresses& hosts, int rank,
+                       int size, const options& settings, const join_function& join) const;
 };
 
 }  // namespace plenum::detail
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/detail/bootstrap/child_rendezvous.ipp>
 #endif

@@ -8,17 +8,16 @@
 
 namespace plenum::detail {
 
-child_rendezvous<true> child_rendezvous<true>::open(const secret& parent_key,
-                                                    const rendezvous::addresses& hosts,
-                                                    const std::shared_ptr<const void>& keep_alive) {
+child_rendezvous child_rendezvous::open(const secret& parent_key,
+                                        const rendezvous::addresses& hosts,
+                                        const std::shared_ptr<const void>& keep_alive) {
   const secret nonce = random_secret();
   return {nonce, root_server::start(listener::any_port_of(hosts.local), derive(parent_key, nonce),
                                     keep_alive)};
 }
 
-void child_rendezvous<true>::attend(const secret& parent_key, const rendezvous::addresses& hosts,
-                                    int rank, int size, const options& settings,
-                                    const join_function& join) const {
+void child_rendezvous::run(const secret& parent_key, const rendezvous::addresses& hosts, int rank,
+                           int size, const options& settings, const join_function& join) const {
   const root server{.addresses = {with_default_host(address, hosts.root)},
                     .key = derive(parent_key, nonce),
                     .listens_everywhere = to_ip(address).address().is_unspecified()};

@@ -21,6 +21,6 @@ struct launched_job {
 
 }  // namespace plenum::detail
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/detail/bootstrap/launched_job.ipp>
 #endif

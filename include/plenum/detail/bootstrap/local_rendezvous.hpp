@@ -30,24 +30,24 @@ class local_rendezvous final : public rendezvous {
     shared_state shared;
     shared.has_new_threads = true;
     run_on_threads(
-        size, [&](int rank) { attend(shared, rank, size, join); },
-        [&](int /*rank*/) { give_up(shared); });
+        size, [&](int rank) { run_rank(shared, rank, size, join); },
+        [&](int /*rank*/) { abort(shared); });
   }
 
   /// Runs `join` for one rank on the calling thread. Its peers do the same on their threads.
-  static void attend(shared_state& shared, int rank, int size, const join_function& join) {
+  static void run_rank(shared_state& shared, int rank, int size, const join_function& join) {
     local_rendezvous mine(shared, rank, size);
     join(mine);
   }
 
   /// Runs `join` for a communicator of one rank.
-  static void attend_alone(const join_function& join) {
+  static void run_alone(const join_function& join) {
     shared_state own;
-    attend(own, 0, 1, join);
+    run_rank(own, 0, 1, join);
   }
 
   /// Makes all waiting ranks throw. Call it when one rank has failed.
-  static void give_up(shared_state& shared) {
+  static void abort(shared_state& shared) {
     const std::scoped_lock lock(shared.mutex);
     shared.broken = true;
     shared.changed.notify_all();

@@ -30,6 +30,6 @@ struct bootstrap<Text> : address_bootstrap {};
 
 }  // namespace plenum::detail
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/detail/bootstrap/named_job.ipp>
 #endif

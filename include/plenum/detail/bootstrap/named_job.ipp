@@ -31,7 +31,7 @@ inline root root_of(const launched_job& job, const std::optional<host_and_port>&
 
 inline void join_job(const launched_job& job, const std::optional<host_and_port>& address,
                      const options& settings, const join_function& join) {
-  if (job.size == 1) return local_rendezvous::attend_alone(join);
+  if (job.size == 1) return local_rendezvous::run_alone(join);
   const root server = root_of(job, address);
   if (job.rank == 0) {
     const socket_address& first = server.addresses.front();

@@ -70,10 +70,6 @@ class rendezvous {
 /// What a rank does at the rendezvous: it builds its part of the communicator.
 using join_function = std::function<void(rendezvous&)>;
 
-/// How some ranks of a communicator meet again to create a smaller one.
-template <bool MultiProcess>
-struct child_rendezvous;
-
 /// How ranks meet at a `Root`. Each specialization has `run(root, rank, size, options, join)`.
 template <class Root>
 struct bootstrap {

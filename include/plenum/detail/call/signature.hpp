@@ -72,6 +72,6 @@ PLENUM_DECL std::string to_string(const signature& call);
 
 }  // namespace plenum::detail
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/detail/call/signature.ipp>
 #endif

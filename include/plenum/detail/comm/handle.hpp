@@ -72,6 +72,6 @@ class rank_handle {
 
 }  // namespace plenum::detail
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/detail/comm/handle.ipp>
 #endif

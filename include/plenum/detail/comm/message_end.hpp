@@ -15,7 +15,7 @@
 namespace plenum::detail {
 
 /// The part of a signature that the two ends of a message must agree on.
-inline signature label_of(signature message) {
+inline signature message_signature(signature message) {
   message.max_blocks = 0;
   return message;
 }
@@ -40,8 +40,8 @@ void pair_own_messages(call_batch all, const Copy& copy) {
                                " has a message to or from itself with no other end; put the "
                                "send and the recv in one group, or call send_recv");
       }
-      const signature sent = label_of(send->call->signature);
-      const signature expected = label_of(receive->call->signature);
+      const signature sent = message_signature(send->call->signature);
+      const signature expected = message_signature(receive->call->signature);
       if (sent != expected) {
         throw_invalid_argument(
             describe_misdelivery(rank.rank(), sent, rank.rank(), expected).what());
@@ -97,7 +97,7 @@ class message_end {
     if (!theirs_->has_posted(number_)) return false;
     const signature& own = call_->signature;
     const signature& other = theirs_->of(number_).call;
-    if (label_of(own) != label_of(other)) [[unlikely]] {
+    if (message_signature(own) != message_signature(other)) [[unlikely]] {
       throw call_->sends ? describe_misdelivery(rank_->rank(), own, call_->peer, other)
                          : describe_misdelivery(call_->peer, other, rank_->rank(), own);
     }
@@ -120,8 +120,8 @@ class message_end {
   /// the caller may free it. Another process has its own mapping and may be dead, so it gets only
   /// 250 ms.
   void await_peer_release() const noexcept {
-    nap_until(is_same_process() ? deadline::max() : after(std::chrono::milliseconds(250)),
-              [this] { return !theirs_->has_posted(number_) || peer_has_finished(); });
+    poll_until(is_same_process() ? deadline::max() : after(std::chrono::milliseconds(250)),
+               [this] { return !theirs_->has_posted(number_) || peer_has_finished(); });
   }
 
   error timeout_error() const {
@@ -146,11 +146,12 @@ class message_end {
 /// Polls `advance()`, which returns whether it made progress, until every end has finished. On a
 /// failure it waits for the peers to stop using the buffers, and then throws.
 template <class End, class Advance>
-void attend(rank_state& first_rank, std::span<End> ends, const Advance& advance) {
+void progress_messages(rank_state& first_rank, std::span<End> ends, const Advance& advance) {
   error_state& state = first_rank.error_state();
   try {
     for (auto pending = ends.begin();;) {
-      pending = std::find_if(pending, ends.end(), [](const End& next) { return next.is_open(); });
+      pending =
+          std::find_if(pending, ends.end(), [](const End& next) { return next.is_pending(); });
       if (pending == ends.end()) return state.throw_if_failed();
       bool progressed = false;
       auto poll = [&] {

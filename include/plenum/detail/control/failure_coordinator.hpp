@@ -112,14 +112,14 @@ class failure_coordinator {
     if (errors_.failed()) return true;
     if (next.local_error.code() == errc::timeout) {
       const std::vector<int> chain = chain_of(next.local_error, next.rank, all);
-      answer.still_seconds = stillness_of(chain, all);
-      if (answer.still_seconds < next.timeout_seconds) {
+      answer.idle_seconds = idle_seconds_of(chain, all);
+      if (answer.idle_seconds < next.timeout_seconds) {
         send(next.rank, frame::of(frame::kind::diagnosis_reply, answer));
         return true;
       }
       if (!has_passed(next.grace_ends) && may_end_in_kernel(chain, next.rank, all)) return false;
     } else if (next.local_error.code() == errc::mismatch && !has_passed(next.grace_ends) &&
-               disagreement(next.rank, all).lacks_voices()) {
+               disagreement(next.rank, all).awaits_more_calls()) {
       return false;
     }
     errors_.fail(with_record(diagnose(next.local_error, next.rank, all), all));

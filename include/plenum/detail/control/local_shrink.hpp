@@ -31,9 +31,9 @@ class local_shrink {
   static void run(error_state& state, const membership& survivors, const join_function& join) {
     const std::unique_ptr<invitation> mine = local_shrink(state, survivors).await_invitation();
     try {
-      local_rendezvous::attend(*mine->shared, mine->rank, mine->size, join);
+      local_rendezvous::run_rank(*mine->shared, mine->rank, mine->size, join);
     } catch (...) {
-      local_rendezvous::give_up(*mine->shared);
+      local_rendezvous::abort(*mine->shared);
       throw;
     }
   }
@@ -56,19 +56,19 @@ class local_shrink {
     if (!advance(mine, absent, asking)) throw_left_out(state_.peer_table().rank());
     const deadline began = after({});
     std::atomic<bool>& is_deciding = status_block_.status_of(0).is_deciding;
-    nap_until(deadline::max(), [&] {
+    poll_until(deadline::max(), [&] {
       if (is_deciding.exchange(true)) return false;
-      if (mine.standing == asking) decide(has_passed(began + state_.timeout()));
+      if (mine.shrink_state == asking) decide(has_passed(began + state_.timeout()));
       is_deciding = false;
-      return mine.standing == invited;
+      return mine.shrink_state == invited;
     });
     std::unique_ptr<invitation> given(static_cast<invitation*>(mine.invitation));
-    mine.standing = absent;
+    mine.shrink_state = absent;
     return given;
   }
 
   static bool advance(rank_status& rank, int from, int to) {
-    return rank.standing.compare_exchange_strong(from, to);
+    return rank.shrink_state.compare_exchange_strong(from, to);
   }
 
   void decide(bool is_overdue) const noexcept {
@@ -76,15 +76,15 @@ class local_shrink {
     std::vector<rank_status*> awaited;
     for (int island_rank = 0; island_rank < state_.peer_table().size(); ++island_rank) {
       rank_status& next = status_block_.status_of(island_rank);
-      if (next.standing == asking && next.membership_id == survivors_.membership_id()) {
+      if (next.shrink_state == asking && next.membership_id == survivors_.membership_id()) {
         members.push_back(&next);
-      } else if (survivors_.has(island_rank) && next.standing != left_out && !next.left) {
+      } else if (survivors_.has(island_rank) && next.shrink_state != left_out && !next.left) {
         awaited.push_back(&next);
       }
     }
     if (!awaited.empty() && !is_overdue) return;
     for (rank_status* const next : awaited) {
-      if (!advance(*next, absent, left_out) && next->standing == asking &&
+      if (!advance(*next, absent, left_out) && next->shrink_state == asking &&
           next->membership_id == survivors_.membership_id()) {
         members.insert(std::upper_bound(members.begin(), members.end(), next), next);
       }
@@ -98,7 +98,7 @@ class local_shrink {
       next->invitation =
           std::make_unique<invitation>(invitation{shared, rank++, static_cast<int>(members.size())})
               .release();
-      next->standing = invited;
+      next->shrink_state = invited;
     }
   }
 

@@ -53,7 +53,7 @@ class monitor final : public job_monitor {
 
   /// Returns once all ranks are linked to the coordinator, which would then notice any death.
   void await_links(rendezvous& world) {
-    const bool in_time = nap_until(after(errors_.timeout()), [this] {
+    const bool in_time = poll_until(after(errors_.timeout()), [this] {
       const std::scoped_lock lock(mutex_);
       return network_.rank() == 0 || network_.is_linked(0) || network_.is_gone(0) ||
              !own_error_.empty();
@@ -70,12 +70,12 @@ class monitor final : public job_monitor {
                                                " cannot link up for heartbeats: ", reason));
   }
 
-  std::chrono::duration<double> hear(const error& local_error) override {
+  std::chrono::duration<double> request_diagnosis(const error& local_error) override {
     diagnosis_request request{0, errors_.timeout().count()};
     request.local_error.write(local_error);
     const std::optional<diagnosis_reply> answer = submit(request, true);
     if (!answer) errors_.fail(local_error);
-    return std::chrono::duration<double>(answer ? answer->still_seconds : 0);
+    return std::chrono::duration<double>(answer ? answer->idle_seconds : 0);
   }
 
   std::string flight_record() override {
@@ -95,14 +95,14 @@ class monitor final : public job_monitor {
     // The coordinator waits at most the timeout, but each silent lower rank can delay the choice of
     // a new coordinator.
     const deadline earliest = after(coordinator_timeout() * (1 + network_.rank()));
-    nap_until(deadline::max(), [&] {
+    poll_until(deadline::max(), [&] {
       const std::scoped_lock guard(mutex_);
       return !vote_.waits() || leaving_ || has_passed(earliest + 2 * errors_.timeout());
     });
     lock.lock();
     if (vote_.waits()) vote_.reached = shrink_vote::stage::evicted;
     if (!own_error_.empty() && vote_.is_out()) throw error(errc::system, own_error_);
-    return vote_.is_out() ? shrink_decision{shrink_decision::order::stay_out} : decision_;
+    return vote_.is_out() ? shrink_decision{shrink_decision::order::exclude} : decision_;
   }
 
  private:
@@ -136,7 +136,7 @@ class monitor final : public job_monitor {
     mine.request.request_id = request_id;
     lock.unlock();
     wake();
-    nap_until(after(coordinator_timeout() + reply_timeout), [&] {
+    poll_until(after(coordinator_timeout() + reply_timeout), [&] {
       const std::scoped_lock guard(mutex_);
       return mine.answer || (ends_with_failure && errors_.failed()) || leaving_;
     });
@@ -214,7 +214,7 @@ class monitor final : public job_monitor {
     }
     own_ = {0, 0, vote_, errors_.history_of(island_.island_rank())};
     if (own_.history.awaited == nobody) own_.history.awaited = errors_.awaited_by_proxies();
-    own_.history.still_seconds = (after({}) - progressed_).count();
+    own_.history.idle_seconds = (after({}) - progressed_).count();
     failures_.update(network_.rank(), own_);
     shrinks_.update(network_.rank(), vote_);
   }
@@ -228,7 +228,7 @@ class monitor final : public job_monitor {
   void send(int rank, const frame& message) {
     // An excluded rank may be stopped, and so may not have authenticated this coordinator's link.
     const bool is_secret = message.type != frame::kind::shrink_decision ||
-                           message.as<shrink_decision>().says != shrink_decision::order::stay_out;
+                           message.as<shrink_decision>().action != shrink_decision::order::exclude;
     if (rank != network_.rank()) return network_.send(rank, message, is_secret);
     receive(rank, message);
     wake();
@@ -271,16 +271,16 @@ class monitor final : public job_monitor {
   void receive(diagnosis_reply answer) {
     answer.record[sizeof(answer.record) - 1] = '\0';
     const auto found = requests_.find(answer.request_id);
-    if (found != requests_.end() && answer.still_seconds >= 0) found->second.answer = answer;
+    if (found != requests_.end() && answer.idle_seconds >= 0) found->second.answer = answer;
   }
 
   void receive(int rank, const shrink_decision& decision) {
-    if (decision.says == shrink_decision::order::stay_out) {
+    if (decision.action == shrink_decision::order::exclude) {
       vote_.reached =
           rank == network_.rank() ? shrink_vote::stage::left_out : shrink_vote::stage::evicted;
     } else if (decision.turn == vote_.turn && vote_.waits()) {
-      vote_.reached = decision.says == shrink_decision::order::keep ? shrink_vote::stage::kept
-                                                                    : shrink_vote::stage::none;
+      vote_.reached = decision.action == shrink_decision::order::keep ? shrink_vote::stage::kept
+                                                                      : shrink_vote::stage::none;
       decision_ = decision;
     }
     next_heartbeat_ = {};

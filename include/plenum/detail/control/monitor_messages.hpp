@@ -51,20 +51,20 @@ struct diagnosis_request {
 /// The coordinator's reply. If it finds a real failure, it sends a `failure` frame instead.
 struct diagnosis_reply {
   std::uint64_t request_id = 0;
-  double still_seconds = 0;
+  double idle_seconds = 0;
   char record[sizeof(serialized_error::record)] = {};
 };
 
 /// The coordinator's reply to a `shrink_vote`.
 struct shrink_decision {
-  enum class order : std::uint32_t { attend, keep, stay_out };
+  enum class order : std::uint32_t { join, keep, exclude };
 
-  order says = order::attend;
+  order action = order::join;
   std::uint32_t turn = 0;
   std::int32_t rank = 0;
   std::int32_t size = 0;
   std::uint64_t invitation = 0;
-  child_rendezvous<true> place = {};
+  child_rendezvous server = {};
 };
 
 }  // namespace plenum::detail

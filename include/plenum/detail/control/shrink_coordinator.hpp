@@ -83,7 +83,7 @@ class shrink_coordinator {
 
   static frame exclusion() {
     return frame::of(frame::kind::shrink_decision,
-                     shrink_decision{shrink_decision::order::stay_out});
+                     shrink_decision{shrink_decision::order::exclude});
   }
 
   entry entry_of(int rank) const {
@@ -152,12 +152,11 @@ class shrink_coordinator {
       return {shrink_decision::order::keep};
     }
     keep_alive_ = std::make_shared<bool>();
-    const auto place = members.size() == 1
-                           ? child_rendezvous<true>()
-                           : child_rendezvous<true>::open(key_, hosts_, keep_alive_);
+    const auto server = members.size() == 1 ? child_rendezvous()
+                                            : child_rendezvous::open(key_, hosts_, keep_alive_);
     invited_ = members;
     invitation_ = random_secret()[0];
-    return {.size = static_cast<int>(members.size()), .invitation = invitation_, .place = place};
+    return {.size = static_cast<int>(members.size()), .invitation = invitation_, .server = server};
   }
 
   void send_decision(const std::vector<int>& members, shrink_decision answer, const sender& send) {

@@ -74,7 +74,7 @@ class device_engine final : public local_engine {
     } catch (const error& cause) {
       errors.fail(cause);
       for (const issued_call& next : calls) next.rank->step_barrier().release();
-      for (const issued_call& next : calls) next.rank->step_barrier().take_back();
+      for (const issued_call& next : calls) next.rank->step_barrier().quiesce();
       each([](collective_launcher& own, const call& /*request*/) { own.order().finish(); });
     }
     errors.throw_if_failed();
@@ -134,7 +134,7 @@ class device_engine final : public local_engine {
 
  private:
   void locate_buffers(call& request) const {
-    const driver_turn turn;
+    const driver_spin_lock turn;
     const auto [input, output] = request.buffers;
     const bool in_place = input == output;
     bool plain = true;
@@ -152,7 +152,7 @@ class device_engine final : public local_engine {
   /// Maps `mine` into the island's other processes, and enters it in the window table.
   region share(region mine, std::chrono::milliseconds patience) {
     if (!gpu_.workspace().chosen_layout().in_place) return mine;
-    const auto await_last_call = [end = order_.own_end()] {
+    const auto await_last_call = [end = order_.end_event()] {
       const relaxed_capture_scope relaxed;
       ignore(cudaEventSynchronize(end.get()));
     };

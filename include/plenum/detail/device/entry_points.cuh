@@ -86,7 +86,7 @@ struct kernel_table {
   /// Elements that are too large for packets still need a one-shot kernel, for empty calls.
   template <class Reduction>
   using fitting_packets =
-      std::conditional_t<unit_shape::of(sizeof(typename Reduction::element)).fits(), Reduction,
+      std::conditional_t<pack_shape::of(sizeof(typename Reduction::element)).fits(), Reduction,
                          idle_reduction>;
 
   template <class Reduction>

@@ -142,9 +142,9 @@ inline topology probe_topology(rendezvous& ranks, const island& members) {
   machine.mps = ranks.all_agree(attribute_of(device, cudaDevAttrMpsEnabled) != 0);
   machine.peer_access = ranks.all_agree(access);
   machine.peer_atomics = ranks.all_agree(atomics);
-  machine.obstacle = ranks.all_agree(members.settings().peer_access)
-                         ? "the GPUs have no peer access"
-                         : "options.peer_access is off";
+  machine.no_access_reason = ranks.all_agree(members.settings().peer_access)
+                                 ? "the GPUs have no peer access"
+                                 : "options.peer_access is off";
   return machine;
 }
 
@@ -175,7 +175,7 @@ inline bool peer_access_works(rendezvous& ranks, const island& members) {
   unsigned* const to_send = row(rank, size + size);
 
   for (int i = 0; i < words; ++i) rows[i] = pattern(rank, i);
-  run_aside([&](cudaStream_t stream) {
+  run_on_temporary_stream([&](cudaStream_t stream) {
     check(
         cudaMemcpyAsync(to_send, rows.begin(), words * sizeof(unsigned), cudaMemcpyDefault, stream),
         "test peer access");
@@ -187,7 +187,7 @@ inline bool peer_access_works(rendezvous& ranks, const island& members) {
     }
   });
   ranks.barrier();
-  run_aside([&](cudaStream_t stream) {
+  run_on_temporary_stream([&](cudaStream_t stream) {
     check(cudaMemcpyAsync(rows.begin(), row(rank, 0), bytes, cudaMemcpyDefault, stream),
           "test peer access");
   });
@@ -201,15 +201,15 @@ inline bool peer_access_works(rendezvous& ranks, const island& members) {
 }
 
 /// Returns `machine`, with peer access turned off if a test shows that it does not work.
-inline topology verified(topology machine, rendezvous& ranks, const island& members) {
+inline topology verify_peer_access(topology machine, rendezvous& ranks, const island& members) {
   if (!machine.peer_access || (machine.one_gpu() && machine.one_process())) return machine;
   try {
     machine.peer_access = peer_access_works(ranks, members);
-    machine.obstacle = "a test pattern did not arrive over peer access";
+    machine.no_access_reason = "a test pattern did not arrive over peer access";
   } catch (const error& cause) {
     if (cause.code() != errc::unreachable) throw;
     machine.peer_access = false;
-    machine.obstacle = cause.what();
+    machine.no_access_reason = cause.what();
   }
   return machine;
 }

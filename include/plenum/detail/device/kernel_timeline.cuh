@@ -60,7 +60,7 @@ class kernel_timeline {
   };
 
   static void transfer(void* to, const void* from, std::size_t bytes) {
-    run_aside([&](cudaStream_t stream) {
+    run_on_temporary_stream([&](cudaStream_t stream) {
       check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "copy a trace");
     });
   }
@@ -70,7 +70,7 @@ class kernel_timeline {
     auto* const now = start_of<std::uint64_t>(reading_);
     std::int64_t shortest = std::numeric_limits<std::int64_t>::max();
     instant best{};
-    run_aside([&](cudaStream_t stream) {
+    run_on_temporary_stream([&](cudaStream_t stream) {
       for (int round = 0; round < 16; ++round) {
         const std::int64_t before = timeline::now();
         clock_kernel<<<1, 1, 0, stream>>>(now);

@@ -86,14 +86,14 @@ inline launch_plan plan_one_shot(const launch_inputs& in, work_item* work) {
                                ? one_shot_job{}
                                : one_shot_job::plan(in.own.input, in.own.output, longest,
                                                     in.part_bytes, stripes, in.chosen.shape);
-  const std::size_t each = in.is_table_driven() ? fan * unit_shape::of(in.part_bytes).packets : 1;
+  const std::size_t each = in.is_table_driven() ? fan * pack_shape::of(in.part_bytes).packets : 1;
   stats cost{algorithm::packets, {}, job.steps()};
   for (int peer = 0; peer < in.extents.ranks(); ++peer) {
     work[peer].uses = {in.extents.sent(in.island_rank, peer),
                        in.extents.received(in.island_rank, peer)};
     if (peer != in.island_rank) cost.bytes += work[peer].uses.given.length * in.part_bytes;
   }
-  return {job, stripes, one_shot_threads(job.stripe_units * each), false, cost};
+  return {job, stripes, one_shot_threads(job.stripe_packs * each), false, cost};
 }
 
 inline launch_plan plan_two_shot(const launch_inputs& in, work_item* work) {

@@ -53,8 +53,8 @@ class collective_launcher {
         barrier_(rank.step_barrier()),
         workspace_(workspace),
         order_(order),
-        has_colocated_peers_(machine.ranks_beside(rank.island_rank()).size() > 1),
-        has_room_for_all_(machine.crowd() <=
+        has_colocated_peers_(machine.colocated_ranks(rank.island_rank()).size() > 1),
+        has_room_for_all_(machine.most_ranks_per_gpu() <=
                           std::min(machine.resident_stripes, most_concurrent_kernels)),
         buffers_(rank.island_size()),
         work_(rank.island_size()) {}
@@ -186,7 +186,7 @@ class collective_launcher {
 
   void launch_planned() const {
     kernel_context context = workspace_.context_of_call(barrier_.number());
-    if (plan_.uses_tile_scheduler) context.tickets = workspace_.tickets();
+    if (plan_.uses_tile_scheduler) context.work_counter = workspace_.work_counter();
     const staging* const device_counts = std::get_if<staging>(&plan_.job);
     const launch_config config{plan_.stripes, plan_.threads, order_.stream(),
                                shared_tables::bytes(buffers_.size(), device_counts != nullptr),

@@ -36,7 +36,7 @@ struct device_message : message_end {
 
   using message_end::message_end;
 
-  bool is_open() const noexcept { return *this && state != phase::done; }
+  bool is_pending() const noexcept { return *this && state != phase::done; }
 
   phase state = phase::queued;
 };
@@ -238,11 +238,11 @@ class message_batch {
                                 lesser(chosen.tuned.packet_lane_bytes,
                                        chosen.pair_shape.data_packets * sizeof(std::uint32_t)),
                                 most);
-      job.stripe_units = ceil_div(words, job.stripes);
+      job.stripe_packs = ceil_div(words, job.stripes);
       record_stats(
           algorithm::packets,
-          std::max<std::size_t>(ceil_div(job.stripe_units, chosen.pair_shape.data_packets), 1),
-          one_shot_threads(2 * job.stripe_units));
+          std::max<std::size_t>(ceil_div(job.stripe_packs, chosen.pair_shape.data_packets), 1),
+          one_shot_threads(2 * job.stripe_packs));
       return job;
     }
 
@@ -318,7 +318,7 @@ inline stats send_recv_on_device(call_batch messages) {
   const auto finish = [&] { each([&](message_batch& next) { done = next.finish(); }); };
   each([](message_batch& next) { next.open(); });
   try {
-    attend(first, std::span<device_message>(ends), [&] {
+    progress_messages(first, std::span<device_message>(ends), [&] {
       bool progressed = false;
       each([&](message_batch& next) { progressed = next.advance() || progressed; });
       return progressed;

@@ -15,12 +15,12 @@
 namespace plenum::detail {
 
 inline void record(cudaEvent_t event, cudaStream_t stream) {
-  const driver_turn turn;
+  const driver_spin_lock turn;
   check(cudaEventRecord(event, stream), "record an event");
 }
 
 inline void wait_for(cudaStream_t stream, cudaEvent_t event) {
-  const driver_turn turn;
+  const driver_spin_lock turn;
   check(cudaStreamWaitEvent(stream, event), "order a stream behind an event");
 }
 
@@ -93,7 +93,7 @@ class stream_order {
   cudaEvent_t copied() const noexcept { return copied_.get(); }
 
   /// Makes `worker` wait for the work that precedes this rank's call.
-  void lead_into(cudaStream_t worker) const { order(stream_, worker); }
+  void order_before(cudaStream_t worker) const { order(stream_, worker); }
 
   /// Makes `worker` wait for this rank's previous call, if that was on another stream. Calls in
   /// different captures, or in a capture and outside it, cannot be ordered here.
@@ -169,14 +169,14 @@ class stream_order {
 
   /// Whether the last call outside a capture ends within a few seconds.
   bool ends_soon() const noexcept {
-    return nap_until(after(std::chrono::seconds(3)), [this] { return has_ended(); });
+    return poll_until(after(std::chrono::seconds(3)), [this] { return has_ended(); });
   }
 
   /// Whether all calls have ended, and none was ever captured.
   bool is_idle() const noexcept { return !last_calls_[1].end && has_ended(); }
 
   /// The event that `close` records for each call outside a capture.
-  const std::shared_ptr<CUevent_st>& own_end() const noexcept { return last_calls_[0].own; }
+  const std::shared_ptr<CUevent_st>& end_event() const noexcept { return last_calls_[0].own; }
 
  private:
   enum class phase { idle, launched, ended_elsewhere };

@@ -48,7 +48,7 @@ class device_workspace {
 
     table<packet*> ll_buffers(size);
     for (int peer = 0; peer < size; ++peer) ll_buffers[peer] = start_of<packet>(ll_buffers_[peer]);
-    run_aside([&](cudaStream_t stream) {
+    run_on_temporary_stream([&](cudaStream_t stream) {
       check(cudaMemcpyAsync(static_cast<void*>(ll_buffer_table),
                             static_cast<const void*>(ll_buffers.begin()), address_bytes,
                             cudaMemcpyDefault, stream),
@@ -86,7 +86,7 @@ class device_workspace {
     return numbered;
   }
 
-  unsigned* tickets() const noexcept { return work_counter_; }
+  unsigned* work_counter() const noexcept { return work_counter_; }
   const layout& chosen_layout() const noexcept { return layout_; }
 
   /// The GPU memory that this rank has allocated. `island_rank` must be its own.

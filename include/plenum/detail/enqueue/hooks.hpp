@@ -102,6 +102,6 @@ struct hooked_call {
 
 }  // namespace plenum::detail
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/detail/enqueue/hooks.ipp>
 #endif

@@ -72,6 +72,6 @@ result_of_call<Async> submit(const rank_handle& rank, std::span<call> calls,
 }  // namespace detail
 }  // namespace plenum
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/detail/enqueue/submit.ipp>
 #endif

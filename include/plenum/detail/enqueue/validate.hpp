@@ -61,6 +61,6 @@ PLENUM_DECL bool conflict(const call& a, const call& b);
 
 }  // namespace plenum::detail
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/detail/enqueue/validate.ipp>
 #endif

@@ -55,7 +55,7 @@ inline void check_algorithm(const call& call) {
   const signature& what = call.signature;
   const pattern& kind = what.pattern();
   const std::string_view asked = plenum::to_string(what.algorithm);
-  if (what.algorithm == algorithm::packets && !unit_shape::of(call.part_bytes()).fits()) {
+  if (what.algorithm == algorithm::packets && !pack_shape::of(call.part_bytes()).fits()) {
     throw_invalid_argument("algorithm::packets cannot carry elements of ", what.element_bytes,
                            " bytes; leave the choice to plenum");
   }

@@ -29,16 +29,16 @@ inline std::vector<int> chain_of(const error& local_error, int reporter, const j
   while (next >= 0 && next < all.size() && !seen[next]) {
     seen[next] = true;
     chain.push_back(next);
-    next = all[next].waits() ? all[next].said.awaited : nobody;
+    next = all[next].waits() ? all[next].history.awaited : nobody;
   }
   return chain;
 }
 
 /// The seconds since any rank of the chain made progress.
-inline double stillness_of(const std::vector<int>& chain, const job_snapshot& all) {
+inline double idle_seconds_of(const std::vector<int>& chain, const job_snapshot& all) {
   double least = std::numeric_limits<double>::infinity();
   for (const int rank : chain) {
-    least = std::min(least, all[rank].said.still_seconds + all[rank].age_seconds);
+    least = std::min(least, all[rank].history.idle_seconds + all[rank].age_seconds);
   }
   return least;
 }
@@ -47,11 +47,11 @@ inline double stillness_of(const std::vector<int>& chain, const job_snapshot& al
 /// kernel may be waiting for another of its island, which shows only when the kernel times out too.
 inline bool may_end_in_kernel(const std::vector<int>& chain, int reporter,
                               const job_snapshot& all) {
-  const call_history& mine = all[reporter].said;
+  const call_history& mine = all[reporter].history;
   if (chain.empty() || mine.count == 0 || mine.calls[0].on_device == 0) return false;
   const rank_snapshot& last = all[chain.back()];
   return last.status == rank_snapshot::state::present && !last.waits() &&
-         last.said.collectives[1] >= mine.collectives[1];
+         last.history.collectives[1] >= mine.collectives[1];
 }
 
 inline std::string name_delay(const std::vector<int>& blamed, bool is_silent, bool is_absent) {
@@ -63,10 +63,12 @@ inline std::string name_delay(const std::vector<int>& blamed, bool is_silent, bo
 /// Blames the end of the chain, and the ranks that hold up the same call.
 inline error diagnose_timeout(const error& local_error, int reporter, const job_snapshot& all) {
   const std::vector<int> chain = chain_of(local_error, reporter, all);
-  const call_history& mine = all[reporter].said;
+  const call_history& mine = all[reporter].history;
   const call_history::entry& awaited = mine.calls[0];
   const bool is_collective = mine.count != 0 && awaited.part == call_history::role::collective;
-  const auto calls_of = [&](int rank) { return all[rank].said.collectives[awaited.on_device % 2]; };
+  const auto calls_of = [&](int rank) {
+    return all[rank].history.collectives[awaited.on_device % 2];
+  };
 
   std::vector<int> blamed = local_error.ranks();
   std::string finding;
@@ -74,7 +76,7 @@ inline error diagnose_timeout(const error& local_error, int reporter, const job_
     finding = "the ranks wait for each other";
   } else if (!chain.empty()) {
     const int last = chain.back();
-    if (all[last].status == rank_snapshot::state::gone) return departure_of(last);
+    if (all[last].status == rank_snapshot::state::gone) return departure_error(last);
     const bool is_silent = all[last].status != rank_snapshot::state::present;
     const bool is_absent = is_collective && calls_of(last) < awaited.number;
     blamed.clear();
@@ -96,11 +98,11 @@ inline error diagnose_timeout(const error& local_error, int reporter, const job_
 class disagreement {
  public:
   disagreement(int reporter, const job_snapshot& all) : all_(all) {
-    const call_history& mine = all[reporter].said;
+    const call_history& mine = all[reporter].history;
     for (std::uint32_t i = 0; i < mine.count; ++i) {
       for (int rank = 0; rank < all.size(); ++rank) {
         const std::uint32_t theirs = find(rank, mine.calls[i]);
-        if (theirs != none && all[rank].said.calls[theirs].call != mine.calls[i].call) {
+        if (theirs != none && all[rank].history.calls[theirs].call != mine.calls[i].call) {
           disputed_ = &mine.calls[i];
         }
       }
@@ -108,11 +110,11 @@ class disagreement {
   }
 
   /// Whether some rank has yet to make that call, and so could still change the majority.
-  bool lacks_voices() const {
+  bool awaits_more_calls() const {
     return disputed_ != nullptr &&
            std::any_of(all_.begin(), all_.end(), [&](const rank_snapshot& next) {
              return next.status == rank_snapshot::state::present &&
-                    next.said.collectives[disputed_->on_device] < disputed_->number;
+                    next.history.collectives[disputed_->on_device] < disputed_->number;
            });
   }
 
@@ -127,8 +129,8 @@ class disagreement {
       const std::uint32_t index = find(rank, *disputed_);
       if (index == none) continue;
       ranks.push_back(rank);
-      calls[count] = all_[rank].said.calls[index].call;
-      sites[count++] = name_site(all_[rank].said, index);
+      calls[count] = all_[rank].history.calls[index].call;
+      sites[count++] = name_site(all_[rank].history, index);
     }
     return describe_mismatch(disputed_->number, ranks, calls, sites);
   }
@@ -137,7 +139,7 @@ class disagreement {
   static constexpr std::uint32_t none = call_history::most_calls;
 
   std::uint32_t find(int rank, const call_history::entry& like) const {
-    const call_history& history = all_[rank].said;
+    const call_history& history = all_[rank].history;
     for (std::uint32_t i = 0; i < history.count && like.part == call_history::role::collective;
          ++i) {
       const call_history::entry& next = history.calls[i];

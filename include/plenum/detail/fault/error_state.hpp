@@ -28,8 +28,8 @@ class job_monitor {
   job_monitor& operator=(const job_monitor&) = delete;
   virtual ~job_monitor() = default;
 
-  // These implement `error_state::suspect` and `error_state::flight_record`.
-  virtual std::chrono::duration<double> hear(const error& local_error) = 0;
+  // These implement `error_state::diagnose_and_fail` and `error_state::flight_record`.
+  virtual std::chrono::duration<double> request_diagnosis(const error& local_error) = 0;
   virtual std::string flight_record() = 0;
 };
 
@@ -83,7 +83,7 @@ class error_state {
   /// communicator with the root cause that the state of all ranks shows. A timeout is dismissed if
   /// a rank that is awaited, directly or through others, has made progress within it. The result is
   /// then the time since that progress.
-  [[gnu::cold]] PLENUM_DECL seconds suspect(const error& local_error);
+  [[gnu::cold]] PLENUM_DECL seconds diagnose_and_fail(const error& local_error);
 
   /// Stops calling `on_error`, for a destroyed communicator whose last call is still running.
   PLENUM_DECL void retire() noexcept;
@@ -139,6 +139,6 @@ class error_state {
 
 }  // namespace plenum::detail
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/detail/fault/error_state.ipp>
 #endif

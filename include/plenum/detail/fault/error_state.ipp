@@ -152,9 +152,9 @@ void error_state::publish(const error& cause) noexcept {
   for (rank_status& peer : status_block_.statuses()) peer.event_count.notify_all();
 }
 
-error_state::seconds error_state::suspect(const error& local_error) {
+error_state::seconds error_state::diagnose_and_fail(const error& local_error) {
   if (failed()) return {};
-  if (monitor_ != nullptr) return monitor_->hear(local_error);
+  if (monitor_ != nullptr) return monitor_->request_diagnosis(local_error);
   fail(diagnose(local_error, peer_table_.rank(), island_snapshot(*this)));
   return {};
 }
@@ -223,7 +223,7 @@ call_history error_state::history_of(int island_rank) const noexcept {
   call_history history =
       theirs.recorder.read(peer_table_.in_my_process(peer_table_.member(island_rank)));
   history.awaited = theirs.awaited();
-  history.still_seconds = std::numeric_limits<double>::infinity();
+  history.idle_seconds = std::numeric_limits<double>::infinity();
   return history;
 }
 

@@ -31,7 +31,7 @@ struct call_history {
   std::uint64_t collectives[2];  ///< The number of host and of device collectives so far.
   std::uint32_t count;
   std::int32_t awaited;  ///< The rank that it has been waiting for, or `nobody`.
-  double still_seconds;  ///< The time since it last made progress.
+  double idle_seconds;   ///< The time since it last made progress.
 
   /// Validates a history that was received over a network.
   bool is_sound() const noexcept {
@@ -41,7 +41,7 @@ struct call_history {
         return false;
       }
     }
-    return count <= most_calls && still_seconds >= 0;
+    return count <= most_calls && idle_seconds >= 0;
   }
 };
 

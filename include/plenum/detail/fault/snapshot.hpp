@@ -16,11 +16,11 @@ namespace plenum::detail {
 struct rank_snapshot {
   enum class state : std::uint8_t { unknown, present, silent, gone };
 
-  call_history said{};
+  call_history history{};
   state status = state::unknown;
   double age_seconds = 0;  ///< The time since the history was received.
 
-  bool waits() const noexcept { return status == state::present && said.awaited != nobody; }
+  bool waits() const noexcept { return status == state::present && history.awaited != nobody; }
 };
 
 /// One snapshot for each rank of the job.
@@ -52,10 +52,10 @@ inline const char* name_state(const rank_snapshot& rank) {
 inline std::string describe_history(const rank_snapshot& rank, std::uint32_t depth,
                                     const char* before_call) {
   std::string text = name_state(rank);
-  for (std::uint32_t i = 0; i < rank.said.count && i < depth; ++i) {
-    text += concat(before_call, name_call(rank.said, i));
+  for (std::uint32_t i = 0; i < rank.history.count && i < depth; ++i) {
+    text += concat(before_call, name_call(rank.history, i));
   }
-  return rank.said.count == 0 ? concat(text, before_call, "no call") : text;
+  return rank.history.count == 0 ? concat(text, before_call, "no call") : text;
 }
 
 /// Lists the last `depth` calls of every known rank. Ranks with the same history share an entry,

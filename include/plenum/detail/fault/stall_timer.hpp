@@ -18,7 +18,7 @@ class stall_timer {
   template <class Describe>
   bool diagnose_if_late(error_state& errors, const Describe& describe) {
     if (elapsed() <= errors.timeout()) return false;
-    progressed_ = after(-errors.suspect(describe()));
+    progressed_ = after(-errors.diagnose_and_fail(describe()));
     return true;
   }
 

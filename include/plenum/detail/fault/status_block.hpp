@@ -27,7 +27,7 @@ struct alignas(cache_line) rank_status {
 
   // The state of a `local_shrink`.
   detail::membership_id membership_id;  ///< Valid while the rank asks to shrink.
-  std::atomic<int> standing;
+  std::atomic<int> shrink_state;
   std::atomic<bool> is_deciding;  ///< A lock. Only that of island rank 0 is used.
   void* invitation;
 
@@ -38,7 +38,7 @@ struct alignas(cache_line) rank_status {
 };
 
 /// The error for a wait on a rank that has `left`.
-inline error departure_of(int rank) {
+inline error departure_error(int rank) {
   return {errc::peer_lost,
           concat("rank ", rank,
                  " destroyed its communicator or ended while others waited for it in a call"),

@@ -98,7 +98,7 @@ class cma_reader {
   /// The peer has most likely died or failed, so wait briefly for that more useful error.
   [[gnu::cold]] void fail_communicator(int island_rank, int error_number) const {
     error_state& state = island_.error_state();
-    nap_until(after(std::chrono::seconds(2)), [&] { return state.failed(); });
+    poll_until(after(std::chrono::seconds(2)), [&] { return state.failed(); });
     const int peer = island_.peer_table().member(island_rank);
     state.fail({errc::system,
                 concat("rank ", island_.peer_table().rank(), " cannot read the memory of rank ",

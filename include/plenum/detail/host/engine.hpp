@@ -99,7 +99,7 @@ class host_engine final : public local_engine {
 
   void leave_failed_call() {
     barrier_.release();
-    barrier_.take_back();
+    barrier_.quiesce();
   }
 
   // The members below return false if the communicator has failed.

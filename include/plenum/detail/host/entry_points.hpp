@@ -52,11 +52,11 @@ struct host_program {
   static constexpr host_program of() {
     host_program program;
     if constexpr (Work == island_work::uniform) {
-      if constexpr (unit_shape::of(sizeof(typename Reduction::element)).fits()) {
+      if constexpr (pack_shape::of(sizeof(typename Reduction::element)).fits()) {
         program.one_shot = [](host_stripe& mine, const host_entry_barrier& entry,
                               const one_shot_job& job, const void* reduction) {
           return one_shot_all_reduce(mine, entry, job, *static_cast<const Reduction*>(reduction),
-                                     first_packet_unit<Reduction>(mine.team(), job));
+                                     first_pack<Reduction>(mine.team(), job));
         };
       }
       program.two_shot = [](host_stripe& mine, const uniform_job& job, const void* reduction) {

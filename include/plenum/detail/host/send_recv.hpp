@@ -21,7 +21,7 @@ class host_message : public message_end {
  public:
   using message_end::message_end;
 
-  bool is_open() const noexcept { return *this && phase_ != phase::done; }
+  bool is_pending() const noexcept { return *this && phase_ != phase::done; }
 
   /// Takes one step without blocking, and returns whether it made progress.
   bool advance() {
@@ -147,9 +147,10 @@ inline stats send_recv_on_host(call_batch messages) {
     }
     ++i;
   }
-  attend(first, ends, [&] {
+  progress_messages(first, ends, [&] {
     bool progressed = false;
-    for (host_message& next : ends) progressed = (next.is_open() && next.advance()) || progressed;
+    for (host_message& next : ends)
+      progressed = (next.is_pending() && next.advance()) || progressed;
     return progressed;
   });
   return done;

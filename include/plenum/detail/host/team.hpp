@@ -147,6 +147,6 @@ static_assert(one_sided_team<thread_team>);
 
 }  // namespace plenum::detail
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/detail/host/team.ipp>
 #endif

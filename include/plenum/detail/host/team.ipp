@@ -10,7 +10,7 @@ namespace plenum::detail {
 
 void thread_team::report_departure(int name) const {
   error_state& errors = backoff_.error_state();
-  errors.fail(departure_of(errors.peer_table().rank_named(name)));
+  errors.fail(departure_error(errors.peer_table().rank_named(name)));
 }
 
 void thread_team::report_misuse(misuse fault) const {
@@ -22,7 +22,7 @@ void thread_team::report_misuse(misuse fault) const {
 void thread_team::report_mismatch(int name) const {
   error_state& errors = backoff_.error_state();
   const int peer = errors.peer_table().rank_named(name);
-  errors.suspect({errc::mismatch, concat("rank ", peer, " is in another call"), {peer}});
+  errors.diagnose_and_fail({errc::mismatch, concat("rank ", peer, " is in another call"), {peer}});
 }
 
 }  // namespace plenum::detail

@@ -57,6 +57,6 @@ PLENUM_DECL void run_rank_threads(int ranks, const std::function<rank_handle(int
 
 }  // namespace plenum::detail
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/detail/init/in_process.ipp>
 #endif

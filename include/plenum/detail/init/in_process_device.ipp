@@ -16,7 +16,7 @@ joined_rank initializer<device_space, false>::join(rendezvous& world, const opti
     topology machine = probe_topology(world, *members);
     if (revise) revise(machine);
     return joined_rank{
-        rank_handle(make_device_rank(members, world, verified(machine, world, *members))),
+        rank_handle(make_device_rank(members, world, verify_peer_access(machine, world, *members))),
         rank_handle(make_host_rank(members, world))};
   });
 }

@@ -28,6 +28,6 @@ struct initializer<host_space, true> {
 
 }  // namespace plenum::detail
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/detail/init/multi_process.ipp>
 #endif

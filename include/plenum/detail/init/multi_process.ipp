@@ -45,11 +45,11 @@ void initializer<host_space, true>::split(rank_state& parent, int color, int key
     const secret& job_key = parent.peers().key();
     const rendezvous::addresses& hosts = parent.island().hosts();
     const bool spans_processes = !part.is_in_this_process();
-    const auto servers = part.parent_ranks().all_gather(
-        spans_processes && part.rank() == 0 ? child_rendezvous<true>::open(job_key, hosts)
-                                            : child_rendezvous<true>());
+    const auto servers = part.parent_ranks().all_gather(spans_processes && part.rank() == 0
+                                                            ? child_rendezvous::open(job_key, hosts)
+                                                            : child_rendezvous());
     if (spans_processes)
-      servers[part.leader()].attend(job_key, hosts, part.rank(), part.size(), settings, join);
+      servers[part.leader()].run(job_key, hosts, part.rank(), part.size(), settings, join);
   });
 }
 
@@ -64,13 +64,13 @@ void initializer<host_space, true>::shrink(rank_state& parent, const std::vector
   shrink_decision decision = control->cast_vote(shrink_vote::stage::asking, 0, survivors);
   // An attempt normally fails only because one more rank has died, which bounds their number.
   for (int attempts_left = parent.peers().size() + 2;
-       decision.says == shrink_decision::order::attend;) {
+       decision.action == shrink_decision::order::join;) {
     shrink_vote::stage reached = shrink_vote::stage::built;
     try {
       // A rank that is left alone may have lost its network, so it does not use one.
-      decision.size == 1 ? local_rendezvous::attend_alone(join)
-                         : decision.place.attend(parent.peers().key(), parent.island().hosts(),
-                                                 decision.rank, decision.size, settings, join);
+      decision.size == 1 ? local_rendezvous::run_alone(join)
+                         : decision.server.run(parent.peers().key(), parent.island().hosts(),
+                                               decision.rank, decision.size, settings, join);
     } catch (const error& cause) {
       const bool may_pass = cause.code() == errc::peer_lost || cause.code() == errc::timeout ||
                             cause.code() == errc::unreachable;
@@ -80,7 +80,7 @@ void initializer<host_space, true>::shrink(rank_state& parent, const std::vector
     }
     decision = control->cast_vote(reached, decision.invitation, survivors);
   }
-  if (decision.says != shrink_decision::order::keep) throw_left_out(parent.peers().rank());
+  if (decision.action != shrink_decision::order::keep) throw_left_out(parent.peers().rank());
 }
 
 }  // namespace plenum::detail

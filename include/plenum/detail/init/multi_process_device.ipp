@@ -16,7 +16,8 @@ joined_rank initializer<device_space, true>::join(rendezvous& world, const optio
   return complete_join(*members, world, [&] {
     host_side::start_monitor(*members, world);
     rendezvous& local_peers = members->among(world);
-    const topology machine = verified(probe_topology(local_peers, *members), local_peers, *members);
+    const topology machine =
+        verify_peer_access(probe_topology(local_peers, *members), local_peers, *members);
     const std::shared_ptr<rank_state> rank = make_device_rank(members, world, machine);
     if (time_sliced_launcher::applies(machine, settings)) {
       collective_launcher& launcher = rank->gpu().launcher();

@@ -59,10 +59,10 @@ class split_part {
     try {
       share_state(state);
       join_other_processes();
-      if (state) local_rendezvous::attend(*state, rank(), size(), join);
+      if (state) local_rendezvous::run_rank(*state, rank(), size(), join);
     } catch (...) {
       // The others may be past the parent's last call, and so not see its failure.
-      if (state) local_rendezvous::give_up(*state);
+      if (state) local_rendezvous::abort(*state);
       throw;
     }
   }

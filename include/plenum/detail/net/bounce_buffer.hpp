@@ -20,7 +20,7 @@ class bounce_buffer {
   enum class step { none, put, expect, exchange, take };
 
   /// A piece that is put comes from `outbound`, and one that is taken goes to `inbound`.
-  void serve(step next, const exchange_job::piece& part, const message_labels& signatures,
+  void serve(step next, const exchange_job::piece& part, const message_signatures& signatures,
              framing_layer& network, const std::byte* outbound, std::byte* inbound) {
     if (next == step::put || next == step::expect) {
       if (!signatures.continues) add(part, signatures);
@@ -32,13 +32,13 @@ class bounce_buffer {
   }
 
  private:
-  void add(const exchange_job::piece& part, const message_labels& signatures) {
+  void add(const exchange_job::piece& part, const message_signatures& signatures) {
     const std::size_t bytes = signatures.sent.bytes();
     std::byte* const room =
         contents_.emplace_back(std::make_unique_for_overwrite<std::byte[]>(bytes)).get();
     jobs_.push_back({part.to, room, part.to == nobody ? 0 : bytes, part.from, room,
                      part.from == nobody ? 0 : bytes});
-    jobs_.back().message_labels = signatures;
+    jobs_.back().message_signatures = signatures;
     if (part.to != nobody) taken_ = jobs_.size();
   }
 

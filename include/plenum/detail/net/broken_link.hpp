@@ -8,7 +8,7 @@
 namespace plenum::detail {
 
 /// Fails the communicator because the message transport to `peer` has thrown `cause`.
-inline void blame_link(island& members, int peer, const std::exception& cause) {
+inline void report_broken_link(island& members, int peer, const std::exception& cause) {
   const peer_table& job = members.peer_table();
   const auto* const ours = dynamic_cast<const error*>(&cause);
   if (ours != nullptr && (ours->code() == errc::system || ours->code() == errc::invalid_usage)) {
@@ -22,7 +22,7 @@ inline void blame_link(island& members, int peer, const std::exception& cause) {
       concat("rank ", job.rank(), " lost rank ", peer, " over ",
              job.transport(job.message_transport_index(peer)).name, ": ", cause.what()),
       {peer});
-  members.error_state().suspect(local_error);
+  members.error_state().diagnose_and_fail(local_error);
   members.error_state().fail(local_error);
 }
 

@@ -123,7 +123,7 @@ class device_net_engine final : public net_engine {
   stats enqueue_messages(executor& space, call_batch messages) {
     struct enqueued_end : message_end {
       using message_end::message_end;
-      bool is_open() const { return !peer_has_finished(); }
+      bool is_pending() const { return !peer_has_finished(); }
     };
     const stats done = exchange_messages(space, messages);
     const peer_table& job = rank_.peers();
@@ -133,8 +133,8 @@ class device_net_engine final : public net_engine {
       if (peer == job.rank() || !job.in_my_island(peer) || !job.in_my_process(peer)) continue;
       ends.emplace_back(rank_, *next.call, job.places().island_rank_of(peer)).finish();
     }
-    attend(rank_, std::span(ends), [&] {
-      return std::none_of(ends.begin(), ends.end(), std::mem_fn(&enqueued_end::is_open));
+    progress_messages(rank_, std::span(ends), [&] {
+      return std::none_of(ends.begin(), ends.end(), std::mem_fn(&enqueued_end::is_pending));
     });
     return done;
   }

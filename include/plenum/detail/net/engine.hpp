@@ -42,12 +42,12 @@ class host_net_engine final : public net_engine, private executor {
       return done;
     } catch (const error& cause) {
       rank_.error_state().fail(cause);
-      framing_.hang_up();
+      framing_.disconnect();
       rank_.error_state().throw_failure();
     } catch (...) {
       rank_.error_state().fail(
           {errc::aborted, concat("the functor threw on rank ", rank_.rank()), {rank_.rank()}});
-      framing_.hang_up();
+      framing_.disconnect();
       throw;
     }
   }
@@ -83,7 +83,7 @@ class host_net_engine final : public net_engine, private executor {
     }
   }
 
-  void meet_island() override {
+  void island_barrier() override {
     rank_.step_barrier().compare({.collective = id_of<step_barrier_collective>});
   }
 
@@ -92,7 +92,7 @@ class host_net_engine final : public net_engine, private executor {
   void exchange(const exchange_job& job) override {
     if (job.operand == nullptr || job.from == nobody) {
       return framing_.exchange(job.to, {job.data, job.send_bytes}, job.from,
-                               {job.into, job.receive_bytes}, job.message_labels);
+                               {job.into, job.receive_bytes}, job.message_signatures);
     }
     const std::size_t room = std::max(piece_bytes, job.unit);
     if (arrivals_.size < room) arrivals_ = allocate_host(room, sharing_scope::process);

@@ -37,7 +37,7 @@ namespace plenum::detail {
 /// The first message of a call to each peer has a header with the call's number and signature.
 /// Ranks that disagree might never send to each other, so the first ranks of the islands also pass
 /// the header round a ring. An exchange that concerns only two ranks has a header of its own (see
-/// `message_labels`), whose number is 0.
+/// `message_signatures`), whose number is 0.
 class framing_layer {
  public:
   /// `activity_counter`, if given, rises for as long as an exchange runs, even while it only waits.
@@ -66,7 +66,7 @@ class framing_layer {
   /// Sends and receives concurrently. An empty message is delivered too. Throws the communicator's
   /// error, after which no transport touches the buffers.
   void exchange(int to, std::span<const std::byte> out, int from, std::span<std::byte> in,
-                const message_labels& signatures) {
+                const message_signatures& signatures) {
     close_on_error([&] {
       open_exchange(to, out, from, in, signatures);
       complete(out_, in_);
@@ -85,16 +85,16 @@ class framing_layer {
       for (const exchange_job& job : jobs) {
         job.from == nobody
             ? open(*next_out++, job.to, or_dummy(std::span(job.data, job.send_bytes)),
-                   job.message_labels)
+                   job.message_signatures)
             : open(*next_in++, job.from, or_dummy(std::span(job.into, job.receive_bytes)),
-                   job.message_labels);
+                   job.message_signatures);
       }
       complete(out, in);
     });
   }
 
   /// Closes the transports, which a failed communicator needs no more.
-  void hang_up() noexcept { transports_ = table<std::unique_ptr<open_transport>>(); }
+  void disconnect() noexcept { transports_ = table<std::unique_ptr<open_transport>>(); }
 
  private:
   struct header {
@@ -144,7 +144,7 @@ class framing_layer {
       throw_if_failed();
       work();
     } catch (...) {
-      hang_up();
+      disconnect();
       throw;
     }
   }
@@ -157,7 +157,7 @@ class framing_layer {
   }
 
   void open_exchange(int to, std::span<const std::byte> out, int from, std::span<std::byte> in,
-                     const message_labels& signatures) {
+                     const message_signatures& signatures) {
     const island_map& places = job_.places();
     const auto ring_peer = [&](int step) {
       return places.rank_at((places.island + step) % places.count(), 0);
@@ -173,7 +173,7 @@ class framing_layer {
   }
 
   void open(outflow& message, int peer, std::span<const std::byte> payload,
-            const message_labels& signatures) {
+            const message_signatures& signatures) {
     message.open(peer, needs_header(signatures, peers_[peer].last_sent), payload);
     message.own = signatures.apply ? header{0, signatures.sent} : mine_;
     store_as(message.prefix, message.own);
@@ -181,12 +181,12 @@ class framing_layer {
   }
 
   void open(inflow& message, int peer, std::span<std::byte> payload,
-            const message_labels& signatures) {
+            const message_signatures& signatures) {
     message.open(peer, needs_header(signatures, peers_[peer].last_received), payload);
     message.own = signatures.apply ? header{0, signatures.expected} : mine_;
   }
 
-  bool needs_header(const message_labels& signatures, std::uint64_t& last) const noexcept {
+  bool needs_header(const message_signatures& signatures, std::uint64_t& last) const noexcept {
     return signatures.apply ? !signatures.continues
                             : std::exchange(last, mine_.number) != mine_.number;
   }
@@ -289,14 +289,14 @@ class framing_layer {
                                        concat("rank ", job_.rank(), " is in call ", mine_.number,
                                               ", but rank ", peer, " in call ", theirs.number),
                                        pair);
-    errors_.suspect(mismatch);
+    errors_.diagnose_and_fail(mismatch);
     fail(mismatch);
   }
 
   void give_up_if_late(int peer, const header& subject, stall_timer& stall) const {
     // What a rank sent before it left may still be on its way.
     if (island_.is_gone(peer) && stall.elapsed() > std::chrono::seconds(2)) {
-      fail(departure_of(peer));
+      fail(departure_error(peer));
     }
     const auto describe = [&] {
       return error(errc::timeout,
@@ -320,7 +320,7 @@ class framing_layer {
     try {
       return use(*transports_[transport_index]);
     } catch (const std::exception& cause) {
-      blame_link(island_, peer, cause);
+      report_broken_link(island_, peer, cause);
       throw errors_.cause();
     }
   }

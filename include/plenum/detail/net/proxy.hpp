@@ -34,7 +34,7 @@ class proxy {
   struct order {
     exchange_job::piece piece;
     signature call;
-    detail::message_labels message_labels;
+    detail::message_signatures message_signatures;
     bounce_buffer::step bounce_step;
     bool opens_call;
     bool ends_exchange;  ///< If so, the next request is in slot 0.
@@ -44,7 +44,7 @@ class proxy {
   struct alignas(2 * cache_line) fifo_slot {  // NOLINT(clang-analyzer-optin.performance.Padding)
     std::atomic<std::uint32_t> doorbell;
     alignas(cache_line) std::atomic<std::uint32_t> done;
-    alignas(cache_line) order placed;
+    alignas(cache_line) order pending;
   };
 
   /// The pinned memory that it needs, of which `room` is for data.
@@ -76,18 +76,18 @@ class proxy {
  private:
   void execute(const order& request, std::size_t slot) {
     if (request.bounce_step != bounce_buffer::step::none) {
-      return bounce_.serve(request.bounce_step, request.piece, request.message_labels, framing_,
+      return bounce_.serve(request.bounce_step, request.piece, request.message_signatures, framing_,
                            outbound(slot), inbound(slot));
     }
     if (request.opens_call) framing_.begin(request.call);
     framing_.exchange(request.piece.to, {outbound(slot), request.piece.send_bytes},
                       request.piece.from, {inbound(slot), request.piece.receive_bytes},
-                      request.message_labels);
+                      request.message_signatures);
   }
 
   void serve() noexcept {
     for (std::size_t slot = 0; await_doorbell(slot_of(slot));) {
-      const order request = slot_of(slot).placed;
+      const order request = slot_of(slot).pending;
       slot_of(slot).doorbell = 0;
       try {
         if (!island_->error_state().failed()) execute(request, slot);
@@ -98,14 +98,14 @@ class proxy {
                                      "no host memory is left for the messages of a group",
                                      {island_->peer_table().rank()}});
       }
-      if (island_->error_state().failed()) framing_.hang_up();
+      if (island_->error_state().failed()) framing_.disconnect();
       slot_of(slot).done = 1;
       slot = request.ends_exchange ? 0 : (slot + 1) % slots;
     }
   }
 
   bool await_doorbell(const fifo_slot& next) const {
-    for (const deadline began = after({}); next.doorbell.load() == 0; rest_since(began)) {
+    for (const deadline began = after({}); next.doorbell.load() == 0; back_off(began)) {
       if (closing_) return false;
     }
     return true;

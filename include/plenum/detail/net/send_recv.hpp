@@ -30,11 +30,11 @@ inline stats exchange_messages(executor& transfers, std::span<const issued_call>
   std::vector<exchange_job> jobs;
   for (const issued_call* next : sorted) {
     const call* const message = next->call;
-    const signature header = label_of(message->signature);
+    const signature header = message_signature(message->signature);
     jobs.push_back({message->sends ? message->peer : nobody, message->buffers.input,
                     message->input_bytes, message->sends ? nobody : message->peer,
                     message->buffers.output, message->output_bytes});
-    jobs.back().message_labels = {header, header, true};
+    jobs.back().message_signatures = {header, header, true};
     done.steps = 1;
     done.bytes += header.bytes();
   }

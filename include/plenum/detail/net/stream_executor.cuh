@@ -47,11 +47,11 @@ class stream_executor final : public executor {
 
   void fold(const fold_job& job) override {
     if (job.count == 0) return;
-    call_.kernels->fold.launch(next_launch(ceil_div(job.count, guarded_threads)), abort_flags_, job,
+    call_.kernels->fold.launch(next_launch(ceil_div(job.count, net_threads)), abort_flags_, job,
                                {call_.reduction});
   }
 
-  void meet_island() override {
+  void island_barrier() override {
     const issued_call step{&rank_, &barrier_};
     launches_ += rank_.local().run({&step, 1}).launches;
   }
@@ -89,10 +89,10 @@ class stream_executor final : public executor {
     const std::size_t slot = index % proxy::slots;
     const exchange_job::piece part = job.piece_at(index, proxy_.slot_bytes());
     proxy::fifo_slot& fifo_slot = proxy_.slot_of(slot);
-    message_labels labels = job.message_labels;
+    message_signatures labels = job.message_signatures;
     labels.continues = index != 0;
     copy(proxy_.outbound(slot), job.data + lesser(part.offset, job.send_bytes), part.send_bytes,
-         &fifo_slot.placed,
+         &fifo_slot.pending,
          {part, call_.signature, labels, bounce_step, std::exchange(is_first_, false), is_last});
     stream_memops(stream_).write(fifo_slot.doorbell, 1).enqueue();
   }
@@ -116,7 +116,7 @@ class stream_executor final : public executor {
 
   launch_config next_launch(std::size_t wanted_blocks) {
     ++launches_;
-    return {pass_blocks(call_, lesser(wanted_blocks, most_blocks)), guarded_threads, stream_};
+    return {pass_blocks(call_, lesser(wanted_blocks, most_blocks)), net_threads, stream_};
   }
 
   rank_state& rank_;

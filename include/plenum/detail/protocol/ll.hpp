@@ -15,11 +15,11 @@
 namespace plenum::detail {
 
 /// A pack is the fewest elements that fill whole packets.
-struct unit_shape {
+struct pack_shape {
   std::size_t elements;
   std::size_t packets;
 
-  PLENUM_HOST_DEVICE static constexpr unit_shape of(std::size_t element_bytes) {
+  PLENUM_HOST_DEVICE static constexpr pack_shape of(std::size_t element_bytes) {
     const std::size_t elements = elements_to_fill(sizeof(std::uint32_t), element_bytes);
     return {elements, elements * element_bytes / sizeof(std::uint32_t)};
   }
@@ -38,7 +38,7 @@ template <class Payload>
 inline constexpr std::size_t packets_in = sizeof(Payload) / sizeof(std::uint32_t);
 
 template <class T>
-using pack = payload<T, unit_shape::of(sizeof(T)).elements>;
+using pack = payload<T, pack_shape::of(sizeof(T)).elements>;
 
 /// Sends `data` under `flag`, in packets that lie `stride` apart.
 PLENUM_EITHER_SIDE
@@ -113,7 +113,7 @@ PLENUM_EITHER_SIDE
 template <team Team, class Reduction, class Fetch, class Put>
 PLENUM_HOST_DEVICE bool fold(const Reduction& reduction, int sources, std::size_t valid,
                              const Fetch& fetch, const Put& put) {
-  constexpr unit_shape shape = unit_shape::of(sizeof(typename Reduction::element));
+  constexpr pack_shape shape = pack_shape::of(sizeof(typename Reduction::element));
   constexpr int batch_size = static_cast<int>(ceil_div(Team::batch, shape.packets));
   const auto is_past = [valid](std::size_t i) { return i != 0 && i >= valid; };
   const int terms_folded = sources + int{seeded<Reduction>};

@@ -16,19 +16,19 @@ struct one_shot_job {
   const std::byte* input = nullptr;
   std::byte* output = nullptr;
   std::size_t count = 0;
-  std::size_t stripe_units = 0;  ///< How many consecutive packs each stripe takes.
+  std::size_t stripe_packs = 0;  ///< How many consecutive packs each stripe takes.
   std::size_t round_packs = 0;   ///< How many packs fit a slot, and so one step.
 
   static constexpr one_shot_job plan(const std::byte* input, std::byte* output, std::size_t count,
                                      std::size_t element_bytes, unsigned stripes,
                                      ll_shape ll_buffer) {
-    const unit_shape pack = unit_shape::of(element_bytes);
+    const pack_shape pack = pack_shape::of(element_bytes);
     return {input, output, count, ceil_div(ceil_div(count, pack.elements), stripes),
             ll_buffer.data_packets / pack.packets};
   }
 
   constexpr std::size_t steps() const {
-    return stripe_units <= round_packs ? 1 : ceil_div(stripe_units, round_packs);
+    return stripe_packs <= round_packs ? 1 : ceil_div(stripe_packs, round_packs);
   }
 };
 
@@ -57,7 +57,7 @@ struct flag_entry_barrier {
 template <team Team, class Reduction>
 class thread_pack {
   using element = typename Reduction::element;
-  static constexpr std::size_t elements = unit_shape::of(sizeof(element)).elements;
+  static constexpr std::size_t elements = pack_shape::of(sizeof(element)).elements;
 
  public:
   /// Reads pack number `index` of the input. The last pack may be partial.
@@ -118,10 +118,10 @@ class thread_pack {
 /// that the two memory latencies overlap.
 PLENUM_EITHER_SIDE
 template <class Reduction, team Team>
-PLENUM_HOST_DEVICE thread_pack<Team, Reduction> first_packet_unit(const Team& team,
-                                                                  const one_shot_job& job) {
-  const bool has_one = team.thread() < job.stripe_units;
-  return {job, has_one ? team.stripe() * job.stripe_units + team.thread() : job.count};
+PLENUM_HOST_DEVICE thread_pack<Team, Reduction> first_pack(const Team& team,
+                                                           const one_shot_job& job) {
+  const bool has_one = team.thread() < job.stripe_packs;
+  return {job, has_one ? team.stripe() * job.stripe_packs + team.thread() : job.count};
 }
 
 /// Runs this stripe's part of the all-reduce. With no elements it is a barrier.
@@ -133,9 +133,9 @@ PLENUM_HOST_DEVICE bool one_shot_all_reduce(stripe<Team>& my_stripe, const Entry
   using pack = thread_pack<Team, Reduction>;
   Team& team = my_stripe.team();
   const std::size_t packs =
-      ceil_div(job.count, unit_shape::of(sizeof(typename Reduction::element)).elements);
-  const std::size_t begin = lesser(team.stripe() * job.stripe_units, packs);
-  const std::size_t end = lesser(begin + job.stripe_units, packs);
+      ceil_div(job.count, pack_shape::of(sizeof(typename Reduction::element)).elements);
+  const std::size_t begin = lesser(team.stripe() * job.stripe_packs, packs);
+  const std::size_t end = lesser(begin + job.stripe_packs, packs);
   const std::size_t ahead = begin + team.thread();
 
   std::size_t next = begin;

@@ -44,7 +44,7 @@ class packet_round {
   using word_payload = ll::payload<std::uint32_t>;
   static constexpr std::size_t size = sizeof(typename Reduction::element);
   static constexpr std::size_t word_bytes = sizeof(std::uint32_t);
-  static constexpr auto packets = static_cast<unsigned>(unit_shape::of(size).packets);
+  static constexpr auto packets = static_cast<unsigned>(pack_shape::of(size).packets);
 
  public:
   PLENUM_HOST_DEVICE packet_round(const stripe<Team>& my_stripe, const one_shot_job& job,
@@ -87,7 +87,7 @@ class packet_round {
   }
 
   PLENUM_HOST_DEVICE bool has_pack(segment block, unsigned pack) const {
-    return (first_ + pack) * unit_shape::of(size).elements < block.length;
+    return (first_ + pack) * pack_shape::of(size).elements < block.length;
   }
 
   PLENUM_HOST_DEVICE segment bytes_of(segment block, unsigned word) const {
@@ -152,9 +152,9 @@ PLENUM_HOST_DEVICE bool run_one_shot(stripe<Team>& my_stripe, const one_shot_job
   Team& team = my_stripe.team();
   std::size_t done = 0;
   do {
-    const auto packs = static_cast<unsigned>(lesser(job.round_packs, job.stripe_units - done));
+    const auto packs = static_cast<unsigned>(lesser(job.round_packs, job.stripe_packs - done));
     const packet_round<Team, Extents, Reduction> round(
-        my_stripe, job, extents, team.stripe() * job.stripe_units + done, packs);
+        my_stripe, job, extents, team.stripe() * job.stripe_packs + done, packs);
     my_stripe.advance();
     round.send();
     // Not every pair exchanges data, so only flags keep the ranks within a step of each other.
@@ -168,7 +168,7 @@ PLENUM_HOST_DEVICE bool run_one_shot(stripe<Team>& my_stripe, const one_shot_job
     }
     team.all_present();
     done += packs;
-  } while (done < job.stripe_units);
+  } while (done < job.stripe_packs);
   return true;
 }
 

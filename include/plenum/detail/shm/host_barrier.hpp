@@ -152,11 +152,11 @@ class host_barrier : public rendezvous {
   /// Call this after a failure and `release`. It waits until no peer can still be using this rank's
   /// buffers, so that the caller may free them. A peer that posts later sees the failure before it
   /// starts. Another process has its own mapping and may be dead, so the wait for it is short.
-  void take_back() const noexcept {
+  void quiesce() const noexcept {
     const deadline soon = after(std::chrono::milliseconds(250));
     for (int peer = 0; peer < size(); ++peer) {
-      nap_until(is_same_process(peer) ? deadline::max() : soon,
-                [&] { return !has_posted(peer) || has_released(peer); });
+      poll_until(is_same_process(peer) ? deadline::max() : soon,
+                 [&] { return !has_posted(peer) || has_released(peer); });
     }
   }
 
@@ -190,7 +190,8 @@ class host_barrier : public rendezvous {
   void report_mismatch() const {
     table<signature> calls(size());
     for (int peer = 0; peer < size(); ++peer) calls[peer] = of(peer).call;
-    backoff_.error_state().suspect(describe_mismatch(number_, peer_table_.members(), calls));
+    backoff_.error_state().diagnose_and_fail(
+        describe_mismatch(number_, peer_table_.members(), calls));
   }
 
   error describe_absence(int first_missing) const {

@@ -74,7 +74,7 @@ class ipc_lifetime {
     policy_.settle();
     all_ = table<region>();
     mine_.flags()[island_rank_] = true;
-    nap_until(after(policy_.patience), [this] { return mine_.is_closed_by_all(); });
+    poll_until(after(policy_.patience), [this] { return mine_.is_closed_by_all(); });
     defer(std::move(mine_));
   }
 

@@ -56,11 +56,11 @@ class backoff_wait {
 
   template <class Poll>
   bool wait(Poll& poll) const {
-    return wait(poll, [this](int name) { return lateness_of(name, "within a call"); });
+    return wait(poll, [this](int name) { return timeout_error(name, "within a call"); });
   }
 
   /// The error "rank 0 waited 30 s `where` for rank 1".
-  PLENUM_DECL error lateness_of(int name, std::string_view where) const;
+  PLENUM_DECL error timeout_error(int name, std::string_view where) const;
 
   // The members of `peer_table` with these names, for files that do not include it.
   PLENUM_DECL int rank() const noexcept;
@@ -86,6 +86,6 @@ class backoff_wait {
 
 }  // namespace plenum::detail
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/detail/shm/wait.ipp>
 #endif

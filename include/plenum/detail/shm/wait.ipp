@@ -20,7 +20,7 @@ int backoff_wait::rank_named(int name) const noexcept {
   return errors_.peer_table().rank_named(name);
 }
 
-error backoff_wait::lateness_of(int name, std::string_view where) const {
+error backoff_wait::timeout_error(int name, std::string_view where) const {
   return {errc::timeout,
           concat("rank ", rank(), " waited ", name_duration(errors_.timeout()), " ", where,
                  " for rank ", rank_named(name)),
@@ -61,7 +61,7 @@ bool backoff_wait::yield_then_sleep(const callbacks& caller, bool serves_others,
 
     const auto describe = [&] { return caller.call_late(caller.late, missing); };
     if (gone) {
-      errors_.fail(departure_of(step.peer));
+      errors_.fail(departure_error(step.peer));
     } else if (!stall.diagnose_if_late(errors_, describe) && !errors_.failed()) {
       peer.event_count.wait(key, longest_sleep);
     }

@@ -23,7 +23,7 @@ struct topology {
   std::vector<int> processes = {};  ///< Like `gpus`, for processes. Empty if there is one.
   bool mps = false;                 ///< Whether the kernels of several processes run side by side.
   bool whole_job = true;            ///< If false, the island's kernels are only barriers.
-  std::string obstacle = {};        ///< Why there is no peer access.
+  std::string no_access_reason = {};  ///< Why there is no peer access.
 
   bool one_process() const { return processes.empty(); }
 
@@ -39,7 +39,7 @@ struct topology {
   }
 
   /// The ranks that share both the GPU and the process of `rank`, including `rank`.
-  std::vector<int> ranks_beside(int rank) const {
+  std::vector<int> colocated_ranks(int rank) const {
     std::vector<int> colocated;
     const auto mine = static_cast<std::size_t>(rank);
     for (std::size_t other = 0; other < gpus.size(); ++other) {
@@ -54,7 +54,7 @@ struct topology {
   std::string slowdown_reason() const {
     std::string text;
     if (!peer_access) {
-      text = ", through pinned host memory: " + obstacle;
+      text = ", through pinned host memory: " + no_access_reason;
     } else if (!peer_atomics) {
       text =
           ", with flags in pinned host memory: the GPUs lack peer atomics, or are hidden from each "
@@ -69,7 +69,7 @@ struct topology {
   }
 
   /// The most ranks on any one GPU.
-  unsigned crowd() const {
+  unsigned most_ranks_per_gpu() const {
     table<unsigned> ranks_on(static_cast<int>(gpus.size()));
     unsigned most = 0;
     for (const int gpu : gpus) most = std::max(most, ++ranks_on[gpu]);
@@ -99,7 +99,8 @@ struct layout {
   static layout of(const topology& machine, const tuning_file& file = {}) {
     const int ranks = static_cast<int>(machine.gpus.size());
     const bool local = machine.one_gpu() && machine.peer_access;
-    const unsigned fair_share = std::max(1U, machine.resident_stripes / machine.crowd());
+    const unsigned fair_share =
+        std::max(1U, machine.resident_stripes / machine.most_ranks_per_gpu());
 
     layout chosen;
     // Without peer atomics, only host memory keeps LL packets atomic and flags ordered.

@@ -75,7 +75,7 @@ constexpr algorithm choose_algorithm(const signature& call, const tuning& tuned,
   const auto blocks = static_cast<std::size_t>(call.max_blocks);
   const bool small =
       bytes <= tuned.packet_limit && (blocks == 0 || bytes <= blocks * block_packet_limit);
-  return small && unit_shape::of(part_bytes).fits() ? algorithm::packets : algorithm::direct;
+  return small && pack_shape::of(part_bytes).fits() ? algorithm::packets : algorithm::direct;
 }
 
 }  // namespace plenum::detail

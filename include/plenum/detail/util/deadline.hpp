@@ -16,7 +16,7 @@ inline bool has_passed(deadline limit) { return std::chrono::steady_clock::now()
 
 /// Backoff for a polling thread that has been idle since `began`: it yields at first, then sleeps
 /// for longer and longer.
-inline void rest_since(deadline began) {
+inline void back_off(deadline began) {
   using namespace std::chrono_literals;
   const std::chrono::duration<double> idle = after({}) - began;
   if (idle < 1ms) return std::this_thread::yield();
@@ -26,7 +26,7 @@ inline void rest_since(deadline began) {
 /// Polls `happened()` with short sleeps, and returns false if `limit` passes first. Not for the
 /// fast path.
 template <class Condition>
-bool nap_until(deadline limit, const Condition& happened) {
+bool poll_until(deadline limit, const Condition& happened) {
   while (!happened()) {
     if (has_passed(limit)) return false;
     std::this_thread::sleep_for(std::chrono::microseconds(50));

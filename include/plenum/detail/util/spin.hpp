@@ -16,9 +16,9 @@ inline void relax_cpu() noexcept {
 /// the same moment, and would otherwise sleep on the driver's own lock for much longer.
 ///
 /// It protects no data, so a thread that has spun for a while proceeds without it.
-class driver_turn {
+class driver_spin_lock {
  public:
-  driver_turn() noexcept {
+  driver_spin_lock() noexcept {
     constexpr int most_spins = 500;
     for (int spin = 0; spin < most_spins && !mine_; ++spin) {
       mine_ = !taken.load(std::memory_order_relaxed) &&
@@ -26,9 +26,9 @@ class driver_turn {
       if (!mine_) relax_cpu();
     }
   }
-  driver_turn(const driver_turn&) = delete;
-  driver_turn& operator=(const driver_turn&) = delete;
-  ~driver_turn() {
+  driver_spin_lock(const driver_spin_lock&) = delete;
+  driver_spin_lock& operator=(const driver_spin_lock&) = delete;
+  ~driver_spin_lock() {
     if (mine_) taken.store(false, std::memory_order_relaxed);
   }
 

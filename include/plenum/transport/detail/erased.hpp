@@ -153,6 +153,6 @@ inline constexpr any_transport transports_of[] = {
 
 }  // namespace plenum::detail
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/transport/detail/erased.ipp>
 #endif

@@ -96,7 +96,7 @@ class mpi_channel {
       check_mpi(MPI_Test(&arrival, &is_done, MPI_STATUS_IGNORE), "end a barrier");
       return is_done != 0;
     };
-    if (nap_until(after(timeout), all_are_here)) return;
+    if (poll_until(after(timeout), all_are_here)) return;
     throw error(errc::timeout,
                 concat("not all ranks of the MPI communicator called from_mpi within ",
                        name_duration(timeout)));

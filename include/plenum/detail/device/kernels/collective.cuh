@@ -47,7 +47,7 @@ __global__ __launch_bounds__(most_stripe_threads,
                                                      const Reduction reduction) {
   wait_for_prior_kernel();
 
-  const auto read_ahead = first_packet_unit<Reduction>(block_team(context), job);
+  const auto read_ahead = first_pack<Reduction>(block_team(context), job);
   run_stripe(context, [&](stripe<block_team>& my_stripe) {
     return one_shot_all_reduce(my_stripe, flag_entry_barrier<block_team>{my_stripe, job.count == 0},
                                job, reduction, read_ahead);

@@ -33,7 +33,7 @@ struct abort_flag_view {
   }
 };
 
-inline constexpr unsigned guarded_threads = 256;
+inline constexpr unsigned net_threads = 256;
 
 template <class T>
 __device__ T read_at(const std::byte* vector, std::size_t index) {
@@ -42,9 +42,9 @@ __device__ T read_at(const std::byte* vector, std::size_t index) {
 
 /// Folds one element a thread at a time, which keeps up with any network.
 template <class Reduction>
-__global__ __launch_bounds__(guarded_threads) void fold_kernel(const abort_flag_view abort_flags,
-                                                               const fold_job job,
-                                                               const Reduction reduction) {
+__global__ __launch_bounds__(net_threads) void fold_kernel(const abort_flag_view abort_flags,
+                                                           const fold_job job,
+                                                           const Reduction reduction) {
   using element = typename Reduction::element;
   using accumulator = typename Reduction::accumulator;
   if (abort_flags.raised()) return;
@@ -75,10 +75,10 @@ __global__ __launch_bounds__(guarded_threads) void fold_kernel(const abort_flag_
 /// Copies bytes, and writes `note` to `place` unless that is null. `cudaMemcpyAsync` would not do:
 /// a copy engine serves all streams in one order, so one rank's copy could wait behind another's.
 template <class Note>
-__global__ __launch_bounds__(guarded_threads) void copy_kernel(const abort_flag_view abort_flags,
-                                                               std::byte* to, const std::byte* from,
-                                                               std::size_t bytes, Note* place,
-                                                               const Note note) {
+__global__ __launch_bounds__(net_threads) void copy_kernel(const abort_flag_view abort_flags,
+                                                           std::byte* to, const std::byte* from,
+                                                           std::size_t bytes, Note* place,
+                                                           const Note note) {
   if (place != nullptr && blockIdx.x + threadIdx.x == 0) *place = note;
   if (abort_flags.raised()) return;
   device_move(single_copy{to, from, bytes}, blockIdx.x, gridDim.x);
@@ -87,8 +87,8 @@ __global__ __launch_bounds__(guarded_threads) void copy_kernel(const abort_flag_
 /// Sets `*skip_flag` if the communicator has failed, or if some rank's `Slot::arrived` does not
 /// hold this call's number. Otherwise clears it.
 template <class Slot>
-__global__ void admit_kernel(const __grid_constant__ kernel_context context, const Slot* slots,
-                             unsigned* skip_flag) {
+__global__ void check_arrivals_kernel(const __grid_constant__ kernel_context context,
+                                      const Slot* slots, unsigned* skip_flag) {
   allow_next_kernel();
   const int ranks = context.island.ranks;
   int absent_rank = nobody;

@@ -21,7 +21,7 @@ struct message_job : staging {
   /// staging buffer.
   rank_buffers buffers;
   std::size_t bytes = 0;
-  std::size_t stripe_units = 0;  ///< The packs of each stripe, if `by_packets`.
+  std::size_t stripe_packs = 0;  ///< The packs of each stripe, if `by_packets`.
   packet* ll_buffers[2] = {};
   stripe_state* states = nullptr;
   std::uint32_t number = 0;
@@ -80,7 +80,7 @@ __global__ __launch_bounds__(most_stripe_threads,
              [&](stripe<block_team>& my_stripe) {
                if (!job.by_packets) return run_two_shot(my_stripe, job, Copy{}, false);
                const one_shot_job words{job.buffers.input, job.buffers.output, job.bytes,
-                                        job.stripe_units, launch.shape.data_packets};
+                                        job.stripe_packs, launch.shape.data_packets};
                return run_one_shot(my_stripe, words, job, Copy{});
              });
 }

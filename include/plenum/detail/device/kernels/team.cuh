@@ -29,7 +29,7 @@ struct kernel_context {
   const abort_word* departures = nullptr;  ///< Set for ranks whose last kernel has ended.
   const abort_word* timeout_ns = nullptr;  ///< The host may change it during a wait.
   /// The work counter of a `tile_scheduler`, or null for a static schedule.
-  unsigned* tickets = nullptr;
+  unsigned* work_counter = nullptr;
   kernel_log* log = nullptr;
 };
 
@@ -211,7 +211,7 @@ class block_team {
     const logged step(context_.log, activity::reduce, count * sizeof(typename Reduction::element));
     device_reduce_copy<true>(
         reduction, pointers, count,
-        shared ? tile_scheduler{stripe(), stripes(), context_.tickets} : tile_scheduler{});
+        shared ? tile_scheduler{stripe(), stripes(), context_.work_counter} : tile_scheduler{});
     return true;
   }
 

@@ -19,12 +19,12 @@ class colocated_launcher final : public shared_gpu_launcher {
  public:
   /// A rank that is alone in its island gains too, since the single launch has no flags.
   static bool applies(const topology& machine, int island_rank) {
-    return machine.gpus.size() == 1 || machine.ranks_beside(island_rank).size() > 1;
+    return machine.gpus.size() == 1 || machine.colocated_ranks(island_rank).size() > 1;
   }
 
   colocated_launcher(collective_launcher& own, const topology& machine)
       : own_(own),
-        island_ranks_(machine.ranks_beside(own.rank().island_rank())),
+        island_ranks_(machine.colocated_ranks(own.rank().island_rank())),
         may_launch_for_all_(machine.one_gpu() && machine.one_process() && machine.peer_access &&
                             own.rank().island().settings().launch == launch::automatic),
         members_(static_cast<int>(island_ranks_.size())),
@@ -124,7 +124,7 @@ class colocated_launcher final : public shared_gpu_launcher {
 
     cudaStream_t stream = own_.order().stream();
     for (const collective_launcher* member : members_) {
-      if (!repeats_stream(member)) member->order().lead_into(stream);
+      if (!repeats_stream(member)) member->order().order_before(stream);
       member->order().follow_previous(stream);
     }
     std::size_t launches = 0;

@@ -27,7 +27,7 @@ struct alignas(2 * cache_line) stream_barrier_slot {
   /// The call's number, from when the rank's stream reaches the call until the kernel ends.
   std::atomic<std::uint32_t> arrived;
   std::atomic<std::uint32_t> done;
-  std::atomic<std::uint32_t> pulse;  ///< Set at every arrival; the rank's watchdog resets it.
+  std::atomic<std::uint32_t> new_arrival;  ///< Set at every arrival; the rank's watchdog resets it.
 };
 
 /// One rank's view of those flags. A stream's wait has no timeout, so a watchdog thread ends it
@@ -56,8 +56,8 @@ class stream_barrier {
   void check_progress() {
     const peer_table& job = island_->peer_table();
     stream_barrier_slot& mine = (*this)[island_->island_rank()];
-    if (mine.pulse.load() != 0 || mine.arrived.load() == 0) {
-      mine.pulse.store(0);
+    if (mine.new_arrival.load() != 0 || mine.arrived.load() == 0) {
+      mine.new_arrival.store(0);
       stall_.restart();
       last_gone_ = nobody;
       return;
@@ -70,7 +70,7 @@ class stream_barrier {
       if ((missing || peer == 0) && errors_.status_block().status_of(peer).left) gone = peer;
     }
     // The flags change while they are read, so a departure must be seen twice in a row.
-    if (gone != nobody && gone == last_gone_) errors_.fail(departure_of(job.member(gone)));
+    if (gone != nobody && gone == last_gone_) errors_.fail(departure_error(job.member(gone)));
     last_gone_ = gone;
 
     // The flags show who is late, so there is no need to ask for a diagnosis.
@@ -88,7 +88,7 @@ class stream_barrier {
     const int me = island_->island_rank();
     if (!std::exchange(failed_, true) && me != 0) {
       // Until the stream of rank 0 has left the call, its kernel may be using this rank's buffers.
-      nap_until(after(std::chrono::seconds(2)), [this] { return (*this)[0].arrived.load() == 0; });
+      poll_until(after(std::chrono::seconds(2)), [this] { return (*this)[0].arrived.load() == 0; });
     }
     constexpr int quiet_turns = 20;
     for (int quiet = 0; quiet < quiet_turns; ++quiet) {

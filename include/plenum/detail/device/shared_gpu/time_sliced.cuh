@@ -52,7 +52,7 @@ class time_sliced_launcher final : public shared_gpu_launcher {
   /// slice, and a staged call needs a slice of every rank.
   void yield_to_peers() override {
     if (!std::exchange(was_staged_, false)) return;
-    nap_until(after(std::chrono::milliseconds(25)), [this] { return own_.order().has_ended(); });
+    poll_until(after(std::chrono::milliseconds(25)), [this] { return own_.order().has_ended(); });
   }
 
   bool launch(bool /*shares_thread*/) override {
@@ -125,7 +125,7 @@ class time_sliced_launcher final : public shared_gpu_launcher {
     const auto number =
         static_cast<std::uint32_t>((own_.barrier().number() - 1) % island_view::call_mask + 1);
     stream_memops words(request.stream);
-    words.write(barrier_[me_].pulse, 1).write(barrier_[me_].arrived, number);
+    words.write(barrier_[me_].new_arrival, 1).write(barrier_[me_].arrived, number);
     if (me_ != 0) {
       words.await(barrier_[me_].done).write(barrier_[me_].done, 0).enqueue();
       return single_launch::stats_of(own_.rank(), request, extents, 0);
@@ -146,7 +146,7 @@ class time_sliced_launcher final : public shared_gpu_launcher {
   int me_ = own_.rank().island_rank();
   int ranks_ = own_.rank().island_size();
   kernel<kernel_context, const stream_barrier_slot*, unsigned*> check_arrivals_ =
-      &admit_kernel<stream_barrier_slot>;
+      &check_arrivals_kernel<stream_barrier_slot>;
   bool was_staged_ = false;
   single_launch single_;
   stream_barrier barrier_;

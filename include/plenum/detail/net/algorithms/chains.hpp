@@ -84,9 +84,9 @@ class chain_broadcast {
     if (call_.island_size() == 1) return;
     std::byte* const shared = call_.scratch.of(leader_);
     if (is_leader()) call_.executor.copy(shared, data(), part_.length);
-    call_.meet_island();
+    call_.island_barrier();
     if (!is_leader()) call_.fetch(call_.output(part_), leader_, shared, part_.length);
-    call_.meet_island();
+    call_.island_barrier();
   }
 
   net_context& call_;

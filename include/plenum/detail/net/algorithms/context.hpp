@@ -86,9 +86,9 @@ struct net_context {
     done.bytes += next.send_bytes + next.receive_bytes;
   }
 
-  void meet_island() {
+  void island_barrier() {
     if (island_size() == 1) return;
-    executor.meet_island();
+    executor.island_barrier();
     done.steps += 1;
   }
 

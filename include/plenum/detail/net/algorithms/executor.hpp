@@ -15,7 +15,7 @@ namespace plenum::detail {
 
 /// The signatures in the header of a single exchange. They are for what only its two ranks must
 /// agree on: a message, or a block of a `_v` call.
-struct message_labels {
+struct message_signatures {
   signature sent;
   signature expected;
   bool apply = false;      ///< If false, the header has the call's signature instead.
@@ -36,7 +36,7 @@ struct exchange_job {
   const std::byte* operand = nullptr;
   bool arrival_precedes = false;
   std::size_t unit = 1;  ///< Pieces are a multiple of this many bytes.
-  detail::message_labels message_labels = {};
+  detail::message_signatures message_signatures = {};
 
   struct piece {
     std::size_t offset;
@@ -93,16 +93,16 @@ class executor {
   virtual void fold(const fold_job& job) = 0;
 
   /// Every rank must call this in every collective, even with no peer, so that all ranks count the
-  /// same calls. The first exchange of a collective must not set `message_labels::apply`.
+  /// same calls. The first exchange of a collective must not set `message_signatures::apply`.
   virtual void exchange(const exchange_job& job) = 0;
 
   /// Runs several messages concurrently. Each job either sends or receives, and sets
-  /// `message_labels::apply`. Sends come first, and jobs with the same peer and direction are
+  /// `message_signatures::apply`. Sends come first, and jobs with the same peer and direction are
   /// adjacent.
   virtual void exchange_all(std::span<const exchange_job> jobs) = 0;
 
   /// A barrier for the island, after which its ranks see each other's earlier writes.
-  virtual void meet_island() = 0;
+  virtual void island_barrier() = 0;
 };
 
 }  // namespace plenum::detail

@@ -82,7 +82,7 @@ class hierarchical_reduce {
     };
 
     call_.executor.copy(call_.own(staging), call_.input(part), part.length * size);
-    call_.meet_island();
+    call_.island_barrier();
     if (islands_.island_rank < rails_) {
       const segment mine = slice_of(islands_.island_rank);
       std::byte* const totals = shape_.is_plain ? call_.own(result) : call_.own(work);
@@ -97,7 +97,7 @@ class hierarchical_reduce {
     } else {
       call_.exchange({});
     }
-    call_.meet_island();
+    call_.island_barrier();
     for (int rail = 0; rail < rails_ && gets_result(); ++rail) {
       call_.fetch(call_.output(part) + slice_of(rail).offset * size, rail,
                   call_.scratch.of(rail, result), slice_of(rail).length * size);

@@ -27,7 +27,7 @@ inline void swap_within_island(net_context& call) {
         call.executor.copy(slot(call.island_rank(), peer), call.input(block), block.length);
       }
     }
-    call.meet_island();
+    call.island_barrier();
     for (int peer = 0; peer < call.island_size(); ++peer) {
       const segment block =
           call.extents.received(me, islands.rank_at(islands.island, peer)).window(first, room);
@@ -35,7 +35,7 @@ inline void swap_within_island(net_context& call) {
         call.fetch(call.output(block), peer, slot(peer, call.island_rank()), block.length);
       }
     }
-    call.meet_island();
+    call.island_barrier();
   }
 }
 
@@ -57,8 +57,8 @@ inline void deliver_pairwise(net_context& call) {
     const segment in = receives ? call.extents.received(me, from) : segment{};
     exchange_job next{sends ? to : nobody,      call.input(out), out.length,
                       receives ? from : nobody, call.output(in), in.length};
-    next.message_labels = {call.signature.block_of(out.length), call.signature.block_of(in.length),
-                           compares_blocks};
+    next.message_signatures = {call.signature.block_of(out.length),
+                               call.signature.block_of(in.length), compares_blocks};
     call.exchange(next);
   }
   call.exchange({});

@@ -65,13 +65,13 @@ inline void all_gather_on_rails(net_context& call) {
       call.exchange({rail_peer, call.input(mine), mine.length, served, into, block.length});
     });
     call.keep_own_block(first, room);
-    call.meet_island();
+    call.island_barrier();
     for (int rank = 0; rank < islands.ranks && !alone; ++rank) {
       if (rank == me) continue;
       call.fetch(call.output(block_of(rank)), islands.island_rank_of(rank) % call.island_size(),
                  slot_of(rank), block_of(rank).length);
     }
-    call.meet_island();
+    call.island_barrier();
     first += room;
   } while (first < call.extents.longest());
 }
@@ -113,7 +113,7 @@ inline void reduce_scatter_on_rails(net_context& call) {
                            call.input(block_of(rank)),
                            block_of(rank).length * call.element_bytes());
       }
-      call.meet_island();
+      call.island_barrier();
       island_total(me, own_total);
     }
     pairing.for_each_step([&](int rail_peer, int island, int served) {
@@ -128,7 +128,7 @@ inline void reduce_scatter_on_rails(net_context& call) {
         {operands::row(slot(island_scratch::waiting, 0, unit), room * unit, pairing.islands()),
          holds, call.output(call.extents.received(me, me).window(first, room)), holding::elements,
          block_of(me).length, call.islands.ranks});
-    if (!pairing.flat) call.meet_island();
+    if (!pairing.flat) call.island_barrier();
     first += room;
   } while (first < call.extents.longest());
 }

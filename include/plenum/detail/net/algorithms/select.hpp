@@ -25,6 +25,6 @@ PLENUM_DECL void pairwise_between_islands(net_context& call);
 
 }  // namespace plenum::detail
 
-#if !defined(PLENUM_SEPARATE_COMPILATION)
+#if PLENUM_INCLUDE_HOST_IPP
 #include <plenum/detail/net/algorithms/select.ipp>
 #endif

@@ -132,7 +132,7 @@ PLENUM_HOST_DEVICE int fold_pack(const move_pointers& pointers, std::size_t inde
   };
   ll::pack<element> results{};
   const auto put = [&](std::size_t i, const element& total) { results.set(i, total); };
-  if (!ll::fold<Team>(Reduction(), pointers.sources(), unit_shape::of(sizeof(element)).elements,
+  if (!ll::fold<Team>(Reduction(), pointers.sources(), pack_shape::of(sizeof(element)).elements,
                       fetch, put)) {
     return missing;
   }
@@ -170,7 +170,7 @@ struct plan_folder {
         team.reduce_copy(Reduction(), pointers, pointers.bytes / size, false);
         return nobody;
       }
-      const std::size_t packs = pointers.words() / unit_shape::of(size).packets;
+      const std::size_t packs = pointers.words() / pack_shape::of(size).packets;
       for (; cursor + team.thread() < packs; cursor += team.threads()) {
         const int missing = fold_pack<Reduction, Team>(pointers, cursor + team.thread());
         if (missing != nobody) return missing;

@@ -72,7 +72,7 @@ struct plan_runner<host_space> {
       const auto round = [&] { return run_round_robin(run, job, blocks, is_done); };
       until_done<decltype(round)> poll{round};
       ok = waits.wait(
-               poll, [&](int name) { return waits.lateness_of(name, "in a plan"); }, true) &&
+               poll, [&](int name) { return waits.timeout_error(name, "in a plan"); }, true) &&
            !waits.error_state().failed();
       waits.show_progress();
     }
