@@ -20,9 +20,11 @@ inline constexpr plenum::detail::collective prefix_gather_collective{
 inline const plenum::detail::collective_name<prefix_gather_collective> prefix_gather_name;
 
 /// Gives rank r the blocks of ranks 0 to r, and leaves the rest of its `out` alone.
-template <class Comm, class In, class Out, class... Arguments>
+template <class Comm, class In, class Out, class... Arguments,
+          bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto prefix_gather(Comm& comm, In&& in, Out&& out, const Arguments&... arguments) {
-  return plenum::detail::make_call<prefix_gather_collective, false, false>(
+  constexpr bool irregular = false;  // a `_v` call would pass true
+  return plenum::detail::make_call<prefix_gather_collective, irregular, PerThread>(
       comm, std::forward<In>(in), std::forward<Out>(out), {}, plenum::detail::nothing{},
       arguments...);
 }

@@ -31,8 +31,9 @@ inline const collective_name<all_reduce_collective> all_reduce_name;
 /// order.
 ///
 /// A host call blocks until `out` holds the result and returns `stats`; with `async` it returns a
-/// `request` at once. A device call returns `stats` once all ranks have called, and takes effect in
-/// stream order. Inside a `group`, a call returns at once and runs when the group closes.
+/// `request` at once. A device call returns `stats` once the ranks of its island have called, and
+/// takes effect in stream order. Inside a `group`, a call returns at once and runs when the group
+/// closes.
 ///
 /// Throws `error`: `invalid_argument` before anything is sent, or else the communicator's failure.
 template <class Space, class... Transports, class In, detail::sized Out, class... Arguments,

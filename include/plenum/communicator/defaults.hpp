@@ -8,10 +8,10 @@
 
 namespace plenum {
 
-/// A communicator for host memory, over all of plenum's transports.
+/// A communicator for host memory, over `p2p`, `ipc` and `tcp`.
 using host_communicator = communicator<host_space, transport::p2p, transport::ipc, transport::tcp>;
 
-/// A communicator for device memory, over all of plenum's transports.
+/// A communicator for device memory, over `p2p`, `ipc` and `tcp`.
 using device_communicator =
     communicator<device_space, transport::p2p, transport::ipc, transport::tcp>;
 

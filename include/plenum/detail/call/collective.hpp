@@ -59,7 +59,8 @@ struct collective {
   /// Runs one rank's part of a call whose ranks are in several islands.
   void (*between_islands)(net_context&) = nullptr;
 
-  /// What `signature::root` is a digest of, if anything, as in "a plan".
+  /// Some calls keep a digest in `signature::root`. This names its subject in error messages, as in
+  /// "a plan".
   std::string_view digested = {};
 
   constexpr collective_id id() const {

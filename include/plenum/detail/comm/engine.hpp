@@ -28,7 +28,7 @@ class engine {
 /// defaults suit a space whose calls have ended when they return.
 class local_engine : public engine {
  public:
-  /// Checks a call's buffers and completes the call. If it throws, nothing has changed.
+  /// Checks a call's buffers and fills in its remaining fields. If it throws, nothing has changed.
   virtual void prepare(call& request) = 0;
 
   /// Zeroed memory that only this rank uses.

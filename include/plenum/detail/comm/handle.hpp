@@ -57,7 +57,7 @@ class rank_handle {
   /// The memory of a `buffer`.
   PLENUM_DECL region allocate(std::size_t bytes) const;
 
-  /// Checks a call's buffers and completes the call, as `submit` will again.
+  /// Checks a call's buffers and fills in its remaining fields, as `submit` will again.
   PLENUM_DECL void prepare(call& request) const;
 
   /// Fails the communicator, and throws its failure.
@@ -68,6 +68,12 @@ class rank_handle {
   PLENUM_DECL rank_state& joined() const;
 
   std::shared_ptr<rank_state> state_;  // an open group or an `async` call shares it
+};
+
+/// What joining gives one rank of a communicator.
+struct joined_rank {
+  rank_handle rank;
+  rank_handle host_side = {};  ///< The `host()` of a device rank.
 };
 
 }  // namespace plenum::detail

@@ -50,7 +50,7 @@ class rank_state {
     leak(std::move(net_), std::move(local_), std::move(temp_storage_), std::move(input_copies_),
          std::move(captured_temporaries_), std::move(workspaces_));
     if (peers().one_island() && peers().island_is_one_process()) return;
-    // Other processes would take the island's end for this process's, and give up on the kernel.
+    // If the island were destroyed, peers would take this rank for gone, and abort their kernels.
     error_state().retire();
     leak(std::move(island_));
   }

@@ -14,6 +14,7 @@
 #include <plenum/op/operation.hpp>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <concepts>
 #include <cstddef>
@@ -78,8 +79,22 @@ struct kernel_table {
   }
 
   template <class... Kernels>
-  static kernel_table of_others(Kernels*... functions) {
-    return {.others = {reinterpret_cast<const void*>(functions)...}};
+  static kernel_table of_others(const Kernels&... kernels) {
+    return {.others = {kernels.address()...}};
+  }
+
+  /// All kernels but `fold`, for `kernel_loader`. Those that are not set are null.
+  auto addresses() const {
+    return std::array{one_shot.address(),
+                      two_shot.address(),
+                      single_launch.address(),
+                      table_one_shot.address(),
+                      table_two_shot.address(),
+                      table_single_launch.address(),
+                      device_counts.address(),
+                      messages.address(),
+                      others[0],
+                      others[1]};
   }
 
  private:
@@ -153,13 +168,13 @@ struct entry_points<device_space> {
                          stream_handle stream) {
     const unsigned blocks =
         pass_blocks(request, ceil_div(job.count, std::size_t{local_threads} * map_depth));
-    kernel<Map, map_job>(&map_kernel<Map>).launch({blocks, local_threads, stream}, each, job);
+    kernel_of<Map>().launch({blocks, local_threads, stream}, each, job);
     return 1;
   }
 
   template <class Inward, class Outward>
   static const kernel_table* pass_kernels() {
-    static const auto kernels = kernel_table::of_others(&map_kernel<Inward>, &map_kernel<Outward>);
+    static const auto kernels = kernel_table::of_others(kernel_of<Inward>(), kernel_of<Outward>());
     return &kernels;
   }
 
@@ -167,6 +182,13 @@ struct entry_points<device_space> {
   static const kernel_table* fused_kernels() {
     static const auto kernels = kernel_table::with_two_shot<Hooked>();
     return &kernels;
+  }
+
+ private:
+  template <class Map>
+  static const kernel<Map, map_job>& kernel_of() {
+    static const kernel<Map, map_job> mapper(&map_kernel<Map>);
+    return mapper;
   }
 };
 

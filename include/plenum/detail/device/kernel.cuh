@@ -26,6 +26,10 @@ struct erased_argument {
 
 /// A kernel that takes `Parameters`. Binding a `__global__` with other parameters does not compile,
 /// and neither does launching it with other arguments.
+///
+/// Each `.cu` file gets its own copy of a kernel template, and loading one copy does not load
+/// another. So a kernel that is loaded in one function and launched in another is kept in a static
+/// variable.
 template <class... Parameters>
 class kernel {
  public:

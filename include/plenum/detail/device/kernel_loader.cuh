@@ -27,11 +27,7 @@ class kernel_loader {
       load_one(device_workspace::table_filler().address());
     if (needs_fold_ && kernels.fold.address() != nullptr) load_one(kernels.fold.address());
     bool may_start_early = true;
-    for (const void* const next :
-         {kernels.one_shot.address(), kernels.two_shot.address(), kernels.single_launch.address(),
-          kernels.table_one_shot.address(), kernels.table_two_shot.address(),
-          kernels.table_single_launch.address(), kernels.device_counts.address(),
-          kernels.messages.address(), kernels.others[0], kernels.others[1]}) {
+    for (const void* const next : kernels.addresses()) {
       if (next != nullptr && load_one(next) < 90) may_start_early = false;
     }
     latest_[loads_++ % std::size(latest_)] = {&kernels, may_start_early};

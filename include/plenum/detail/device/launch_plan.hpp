@@ -40,7 +40,7 @@ inline unsigned two_shot_threads(std::size_t bytes, std::size_t tile_bytes, unsi
 
 /// How one rank's kernel runs a call. All ranks arrive at the same number of stripes.
 struct launch_plan {
-  /// Which kernel runs, and its parameter. A `staging` alone is for counts on the device.
+  /// Which kernel runs, and its parameter. A `staging` selects `all_to_all_v_kernel`.
   std::variant<one_shot_job, uniform_job, table_params, staging> job;
   unsigned stripes = 0;  ///< The thread blocks.
   unsigned threads = 0;
@@ -78,7 +78,8 @@ struct launch_inputs {
 
 inline launch_plan plan_one_shot(const launch_inputs& in, work_item* work) {
   const std::size_t longest = in.extents.longest();
-  // A table-driven thread takes one word for one peer. Otherwise it takes one unit for all peers.
+  // In a table-driven call, a thread sends one packet to one peer. In an all-reduce it sends one
+  // pack, the fewest elements that fill whole packets, to all peers.
   const auto fan = static_cast<std::size_t>(in.is_table_driven() ? in.extents.ranks() : 1);
   const unsigned stripes = stripes_for(longest * in.part_bytes * fan,
                                        in.chosen.tuned.packet_lane_bytes, in.most_stripes());

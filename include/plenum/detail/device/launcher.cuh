@@ -33,7 +33,7 @@ class shared_gpu_launcher {
   /// Launches this rank's part of the agreed call. False leaves that to the rank's own kernel.
   virtual bool launch(bool shares_thread) = 0;
 
-  /// As the members of `local_engine`. An empty description stands for a kernel a rank.
+  /// See the same members of `local_engine`. An empty description stands for a kernel a rank.
   virtual std::string describe_launch() const = 0;
   virtual bool packs_small_calls() const { return true; }
   virtual void yield_to_peers() {}

@@ -8,6 +8,11 @@
 
 namespace plenum::detail {
 
+inline const kernel<copy_list>& packing_kernel() {
+  static const kernel packer(&copy_list_kernel<copy_list>);
+  return packer;
+}
+
 /// The prologue packs the inputs of several small calls side by side, and the epilogue copies each
 /// call's part of the result to its output.
 inline std::size_t run_fusion_pass(const call& whole, pass when, cudaStream_t stream) {
@@ -32,13 +37,12 @@ inline std::size_t run_fusion_pass(const call& whole, pass when, cudaStream_t st
   constexpr std::size_t block_bytes = std::size_t{local_threads} / warp_threads * move_tile_bytes;
   const dim3 blocks(pass_blocks(whole, ceil_div(longest, block_bytes)),
                     static_cast<unsigned>(whole.fused_from.size()));
-  kernel(&copy_list_kernel<copy_list>)
-      .launch({blocks, local_threads, stream, 0, whole.may_start_early}, list);
+  packing_kernel().launch({blocks, local_threads, stream, 0, whole.may_start_early}, list);
   return 1;
 }
 
 inline const passes& fusion_passes() {
-  static const auto kernels = kernel_table::of_others(&copy_list_kernel<copy_list>);
+  static const auto kernels = kernel_table::of_others(packing_kernel());
   static const passes both{run_fusion_pass, &kernels};
   return both;
 }

@@ -118,8 +118,9 @@ class device_workspace {
                          stream);
   }
 
-  static kernel<std::uint64_t*, table_chunk> table_filler() {
-    return &fill_table_kernel<table_chunk>;
+  static const kernel<std::uint64_t*, table_chunk>& table_filler() {
+    static const kernel filler(&fill_table_kernel<table_chunk>);
+    return filler;
   }
 
  private:

@@ -13,12 +13,6 @@
 
 namespace plenum::detail {
 
-/// What joining gives one rank of a communicator.
-struct joined_rank {
-  rank_handle rank;
-  rank_handle host_side = {};  ///< The `host()` of a device rank.
-};
-
 /// Makes the ranks of a space. There is a specialization for ranks that stay in one process, which
 /// needs no sockets, and one for ranks that may not.
 template <class Space, bool MultiProcess>

@@ -18,8 +18,9 @@ namespace plenum::detail {
 joined_rank initializer<host_space, false>::join(rendezvous& world, const options& settings,
                                                  transport_list transports) {
   const std::shared_ptr<island> members = make_host_island(world, settings, transports);
-  return complete_join(*members, world,
-                       [&] { return joined_rank{rank_handle(make_host_rank(members, world))}; });
+  return complete_join(*members, world, [&](joined_rank& made) {
+    made.rank = rank_handle(make_host_rank(members, world));
+  });
 }
 
 void initializer<host_space, false>::split(rank_state& parent, int color, int key,

@@ -12,12 +12,12 @@ joined_rank initializer<device_space, false>::join(rendezvous& world, const opti
                                                    transport_list transports,
                                                    const std::function<void(topology&)>& revise) {
   const std::shared_ptr<island> members = make_device_island(world, settings, transports);
-  return complete_join(*members, world, [&] {
+  return complete_join(*members, world, [&](joined_rank& made) {
     topology machine = probe_topology(world, *members);
     if (revise) revise(machine);
-    return joined_rank{
-        rank_handle(make_device_rank(members, world, verify_peer_access(machine, world, *members))),
-        rank_handle(make_host_rank(members, world))};
+    made.rank =
+        rank_handle(make_device_rank(members, world, verify_peer_access(machine, world, *members)));
+    made.host_side = rank_handle(make_host_rank(members, world));
   });
 }
 

@@ -3,6 +3,7 @@
 // The steps of joining that all kinds of communicator share.
 
 #include <plenum/detail/bootstrap/rendezvous.hpp>
+#include <plenum/detail/comm/handle.hpp>
 #include <plenum/detail/comm/rank.hpp>
 #include <plenum/detail/host/engine.hpp>
 #include <plenum/detail/topology/peer_table.hpp>
@@ -38,13 +39,13 @@ inline std::shared_ptr<rank_state> make_host_rank(const std::shared_ptr<island>&
   return rank;
 }
 
-/// Returns what `make_ranks()` gives, once all ranks have got that far. If it throws, the peers
-/// that already wait for this rank in shared memory hear why.
+/// Runs `make_ranks(made)`, and returns `made` once all ranks have got that far. If it throws, the
+/// peers that already wait in shared memory hear why before anything that it has made is destroyed.
 template <class MakeRanks>
-auto complete_join(island& members, rendezvous& world, const MakeRanks& make_ranks) {
-  decltype(make_ranks()) made;
+joined_rank complete_join(island& members, rendezvous& world, const MakeRanks& make_ranks) {
+  joined_rank made;
   try {
-    made = make_ranks();
+    make_ranks(made);
   } catch (const error& cause) {
     members.error_state().fail(cause);
     throw;

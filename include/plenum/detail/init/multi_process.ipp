@@ -32,9 +32,9 @@ rank_handle initializer<host_space, true>::make_rank(const std::shared_ptr<islan
 joined_rank initializer<host_space, true>::join(rendezvous& world, const options& settings,
                                                 transport_list transports) {
   const std::shared_ptr<island> members = make_host_island(world, settings, transports);
-  return complete_join(*members, world, [&] {
+  return complete_join(*members, world, [&](joined_rank& made) {
     start_monitor(*members, world);
-    return joined_rank{make_rank(members, world)};
+    made.rank = make_rank(members, world);
   });
 }
 

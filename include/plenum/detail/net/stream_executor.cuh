@@ -23,7 +23,10 @@ namespace plenum::detail {
 /// the proxy thread does the network transfers.
 class stream_executor final : public executor {
  public:
-  static auto copier() { return kernel(&copy_kernel<proxy::order>); }
+  static const auto& copier() {
+    static const kernel copy(&copy_kernel<proxy::order>);
+    return copy;
+  }
 
   stream_executor(rank_state& rank, const call& call, const proxy& network, cudaStream_t stream)
       : rank_(rank),

@@ -15,9 +15,9 @@
 
 namespace plenum::detail {
 
-/// What a stripe leaves for the next kernel: its last step, and above that a mark for busy or
-/// failed. It is in device memory, because a captured graph would freeze a number that the host
-/// passed.
+/// What a stripe leaves for the next kernel: its last step in the low 32 bits, and in the high ones
+/// whether it is busy or has failed. It is in device memory, because a captured graph would freeze
+/// a number that the host passed.
 using stripe_state = unsigned long long;  // NOLINT(google-runtime-int): the type of atomicExch
 
 /// The parameters of every kernel that waits for peers, apart from its data.
@@ -180,8 +180,8 @@ class block_team {
     }
   }
 
-  /// A peer's entry flag may still be in flight when this rank poisons its own, so the first poll
-  /// comes after a pause. Ruling that race out would cost every call a third fence.
+  /// A peer's first flag may still be on its way when this rank marks its own flags as failed, so
+  /// the first poll comes after a pause. Ruling that race out would cost every call a third fence.
   template <class Poll>
   __device__ static void quiesce(Poll& poll, std::size_t bytes) {
     const std::uint64_t limit_ns = least_quiesce_ns + bytes;  // enough at 1 GB/s

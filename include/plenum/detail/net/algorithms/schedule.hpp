@@ -184,25 +184,26 @@ inline ordering order_of(const signature& call) {
                                                                       : ordering::by_rank;
 }
 
-constexpr bool provides(const schedule& plan, ordering needed) {
-  return needed == ordering::left_fold ? plan.folds_left()
-                                       : needed == ordering::none || plan.keeps_order();
+constexpr bool provides(const schedule& candidate, ordering needed) {
+  return needed == ordering::left_fold ? candidate.folds_left()
+                                       : needed == ordering::none || candidate.keeps_order();
 }
 
 /// The fastest schedule in a latency-bandwidth model of the network. It is a pure function, so all
 /// ranks choose the same.
 constexpr schedule cheapest_schedule(int size, std::size_t bytes, ordering needed,
                                      std::size_t round_bytes = usual_round_bytes) {
-  const auto cost = [&](const schedule& plan) {
-    return plan.rounds() * static_cast<double>(round_bytes) +
-           plan.volume() * static_cast<double>(bytes);
+  const auto cost = [&](const schedule& candidate) {
+    return candidate.rounds() * static_cast<double>(round_bytes) +
+           candidate.volume() * static_cast<double>(bytes);
   };
   // In a tie the earlier kind wins, because it needs fewer connections.
   schedule best(algorithm::pairwise, size);
   for (const algorithm kind : schedule::kinds) {
-    const schedule plan(kind, size);
-    const bool wins = cost(plan) < cost(best) || (best.folds_left() && cost(plan) <= cost(best));
-    if (wins && provides(plan, needed)) best = plan;
+    const schedule candidate(kind, size);
+    const bool wins =
+        cost(candidate) < cost(best) || (best.folds_left() && cost(candidate) <= cost(best));
+    if (wins && provides(candidate, needed)) best = candidate;
   }
   return best;
 }

@@ -130,7 +130,7 @@ template <>
 struct plan_runner<device_space> {
   template <class Folder>
   static void bind(call& request) {
-    static const auto kernels = kernel_table::of_others(&plan_kernel<Folder>);
+    static const auto kernels = kernel_table::of_others(kernel_of<Folder>());
     request.kernels = &kernels;
   }
 
@@ -165,14 +165,19 @@ struct plan_runner<device_space> {
     // With several islands the kernel follows a stream wait, so there is no kernel to overlap with.
     const bool starts_early =
         issued.call->may_start_early && rank.island().peer_table().one_island();
-    kernel(&plan_kernel<Folder>)
-        .launch({blocks, most_stripe_threads, stream, shared_tables::bytes(rank.island_size()),
-                 starts_early},
-                workspace.context_of_call(rank.barrier().number()), job, buffers);
+    kernel_of<Folder>().launch({blocks, most_stripe_threads, stream,
+                                shared_tables::bytes(rank.island_size()), starts_early},
+                               workspace.context_of_call(rank.barrier().number()), job, buffers);
     return done;
   }
 
  private:
+  template <class Folder>
+  static const kernel<kernel_context, plan_job, rank_table>& kernel_of() {
+    static const kernel interpreter(&plan_kernel<Folder>);
+    return interpreter;
+  }
+
   static const layout& layout_of(rank_state& rank) {
     return rank.gpu().workspace().chosen_layout();
   }
