@@ -24,7 +24,7 @@ headers = [path for path in (root / "include/plenum").rglob("*") if path.is_file
 for path in headers:
     header = path.relative_to(root / "include/plenum").as_posix()
     for included in re.findall(r"^#include <plenum/(.+)>", path.read_text(), re.MULTILINE):
-        builds_on_umbrella = header.startswith(("interop/", "plan/", "channel/")) and "/" not in included
+        builds_on_umbrella = header.startswith("interop/") and "/" not in included
         if depth_of(included) < depth_of(header) and not builds_on_umbrella:
             upward.append(f"{header} includes {included}")
 assert not upward, "\n".join(upward)
