@@ -47,12 +47,14 @@ plenum_add_script_test(layers layers.py)
 plenum_add_script_test(docs/links docs/links.py)
 plenum_add_script_test(docs/reference docs/reference.py)
 plenum_add_script_test(compile_fail/host compile_fail/check.py
-                       ${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/host.cpp ${host_compile})
+                       ${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/host.cpp ${host_compile}
+                       -DPLENUM_SEPARATE_COMPILATION)
 if(PLENUM_WITH_CUDA)
   plenum_add_script_test(compile_fail/device compile_fail/check.py
                          ${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/device.cu
-                         ${device_compile} --extended-lambda -ptx -o /dev/null)
-  plenum_add_script_test(detail/device/kernels/memory_order detail/device/kernels/memory_order.py ${device_compile})
+                         ${device_compile} -DPLENUM_SEPARATE_COMPILATION --extended-lambda -ptx -o /dev/null)
+  plenum_add_script_test(detail/device/kernels/memory_order detail/device/kernels/memory_order.py
+                         ${device_compile} -DPLENUM_SEPARATE_COMPILATION)
 endif()
 
 find_program(clang_compiler NAMES clang++-22 clang++)

@@ -83,8 +83,9 @@ std::vector<item> items_of(int rank, std::size_t count) {
   std::minstd_rand random(static_cast<unsigned>(rank) + 1);
   std::vector<item> all(count);
   for (item& next : all) {
-    for (std::uint16_t& component : next.components)
+    for (std::uint16_t& component : next.components) {
       component = static_cast<std::uint16_t>(random());
+}
   }
   return all;
 }

@@ -257,8 +257,9 @@ class actor {
     if (scenario_.what == kind::kill) shared_.note_delay();
     const rig::outcome checked = rig::outcome::of([&] {
       check(end);
-      if (scenario_.shrinks && (scenario_.what != kind::idle || rank_ != scenario_.victim))
+      if (scenario_.shrinks && (scenario_.what != kind::idle || rank_ != scenario_.victim)) {
         shrink_and_continue();
+}
     });
     if (++done() == scenario_.size() - static_cast<int>(culprits_.size()) &&
         scenario_.what == kind::stop) {

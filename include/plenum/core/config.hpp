@@ -56,8 +56,8 @@
 // name kernels. Leaving the others out of those passes spares them Boost.Asio, among much else.
 #if defined(PLENUM_SEPARATE_COMPILATION) || defined(__CUDA_ARCH__)
 #define PLENUM_DECL
-#define PLENUM_INCLUDE_HOST_IPP 0
+#define PLENUM_INCLUDE_HOST_IPP 0  // NOLINT(*-macro-to-enum)
 #else
 #define PLENUM_DECL inline
-#define PLENUM_INCLUDE_HOST_IPP 1
+#define PLENUM_INCLUDE_HOST_IPP 1  // NOLINT(*-macro-to-enum)
 #endif

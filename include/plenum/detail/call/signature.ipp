@@ -27,8 +27,9 @@ std::string name_element(const signature& call) {
   if (call.element != element_code::user) {
     return std::string(names[static_cast<std::size_t>(call.element)]);
   }
-  if (const user_types* const known = digest_table<user_types>::find(call.user_types))
+  if (const user_types* const known = digest_table<user_types>::find(call.user_types)) {
     return known->element;
+}
   return concat("a type of ", call.element_bytes, " bytes with digest ", call.user_types);
 }
 

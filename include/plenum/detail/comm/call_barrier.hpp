@@ -64,8 +64,9 @@ class call_barrier final : public host_barrier {
 
   /// The most bytes of input that any rank of the island uses in the agreed call.
   std::size_t longest_input_bytes(const call& request) const {
-    if (request.signature.irregular)
+    if (request.signature.irregular) {
       return counts_.extremes(number()).offset * request.part_bytes();
+}
     const int blocks = request.signature.pattern().splits_input ? job_size() : 1;
     return static_cast<std::size_t>(blocks) * request.signature.bytes();
   }

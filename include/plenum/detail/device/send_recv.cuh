@@ -149,8 +149,9 @@ class message_batch {
   signature with_stripe_limit(signature message) const {
     const layout& chosen = rank_.gpu().workspace().chosen_layout();
     unsigned stripes = chosen.shape.stripes;
-    if (message.max_blocks != 0)
+    if (message.max_blocks != 0) {
       stripes = std::min(stripes, static_cast<unsigned>(message.max_blocks));
+}
     message.max_blocks = static_cast<int>(
         std::clamp(stripes / std::max(concurrent_, 1U), 1U, chosen.pair_shape.stripes));
     return message;
@@ -199,8 +200,9 @@ class message_batch {
       jobs.push_back(make_job(next));
       // Co-located ranks may share a stream, on which their kernels would block each other.
       const bool may_share = !next.call().signature.captured || shares_capture(next);
-      if (rank_.gpu().launcher().has_colocated_peers() && may_share)
+      if (rank_.gpu().launcher().has_colocated_peers() && may_share) {
         order_.use_side_stream(order_.posted());
+}
     }
     if (!jobs.empty()) launch(jobs);
     for (device_message& next : ends_) {
@@ -278,7 +280,7 @@ class message_batch {
     // With more blocks than the rank's share of the GPU, make them small so that all are resident.
     const bool oversubscribed = blocks > memory.chosen_layout().shape.stripes;
     const call& call = order_.current_call();
-    message_launch params{memory.chosen_layout().pair_shape, static_cast<int>(jobs.size())};
+    const message_launch params{memory.chosen_layout().pair_shape, static_cast<int>(jobs.size())};
     message_table entries;
     done_.launches += 1 + memory.fill(entries, jobs.data(), params.messages, order_.stream());
     call.kernels->messages.launch({blocks, oversubscribed ? 2 * warp_threads : threads_,

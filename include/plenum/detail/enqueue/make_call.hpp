@@ -103,7 +103,7 @@ auto make_call(communicator<Space, Transports...>& comm, In&& in, Out&& out, cal
   } else {
     using value = buffer_element_t<Out>;
     const rank_handle& rank = access::handle(comm);
-    [[maybe_unused]] rank_state& state = *rank.state();
+    rank.state();  // throws for an empty communicator, before its size is used
     using carried = typename parsed::template carried<value>;
     const typename parsed::operation_type& given_op = parsed::operation(given...);
     auto reduction = reduction_for<Collective, carried>(canonical<value>(given_op), initial);
@@ -127,7 +127,7 @@ auto make_call(communicator<Space, Transports...>& comm, In&& in, Out&& out, cal
     shape.output = output.size();
     shape.alignment = alignof(value);
     if constexpr (Irregular) {
-      validate_v(*made, shape, state);
+      validate_v(*made, shape, *rank.state());
     } else {
       validate_regular(*made, shape, rank.rank(), rank.size());
     }
@@ -138,10 +138,10 @@ auto make_call(communicator<Space, Transports...>& comm, In&& in, Out&& out, cal
       using hooked = hooked_call<Space, decltype(reduction), value, carried, decltype(own.before),
                                  decltype(own.after)>;
       rank.prepare(*made);  // checks the caller's buffers, before they are redirected
-      if constexpr (hooked::narrows) narrow_call(*made, element_code_of<carried>(), state);
+      if constexpr (hooked::narrows) narrow_call(*made, element_code_of<carried>(), *rank.state());
       made->shape = reduction_shape::of<decltype(reduction)>();
       made->passes = hooked::template passes_for<Collective.work == island_work::uniform>();
-      redirect(*made, state, hooked::effects);
+      redirect(*made, *rank.state(), hooked::effects);
       return submit<parsed::is_async>(rank, made, hooked{reduction, own, rank.size()},
                                       owned.owner());
     }

@@ -36,8 +36,9 @@ class host_engine final : public local_engine {
         tuning_(rank.peers().tuned().for_island(fabric::host, rank.island_size())) {
     if (!rank.peers().one_island()) return;  // the network engine then runs the whole call
     worker_ = std::make_unique<host_worker>(rank, world);
-    if (!rank.peers().island_is_one_process())
+    if (!rank.peers().island_is_one_process()) {
       ipc_ = std::make_unique<host_ipc>(rank.island(), world);
+}
   }
 
   void prepare(call& request) override {
@@ -122,8 +123,9 @@ class host_engine final : public local_engine {
         algorithm::packets) {
       return worker_->one_shot(request, done);
     }
-    if (ipc_ && suits_eager(request, request.input_bytes))
+    if (ipc_ && suits_eager(request, request.input_bytes)) {
       return run_small_all_reduce(request, done);
+}
     agree(request, rank_.export_buffers(request));
     return run_large(request, done);
   }

@@ -149,8 +149,9 @@ inline stats send_recv_on_host(call_batch messages) {
   }
   progress_messages(first, ends, [&] {
     bool progressed = false;
-    for (host_message& next : ends)
+    for (host_message& next : ends) {
       progressed = (next.is_pending() && next.advance()) || progressed;
+}
     return progressed;
   });
   return done;

@@ -48,16 +48,18 @@ void initializer<host_space, true>::split(rank_state& parent, int color, int key
     const auto servers = part.parent_ranks().all_gather(spans_processes && part.rank() == 0
                                                             ? child_rendezvous::open(job_key, hosts)
                                                             : child_rendezvous());
-    if (spans_processes)
+    if (spans_processes) {
       servers[part.leader()].run(job_key, hosts, part.rank(), part.size(), settings, join);
+}
   });
 }
 
 void initializer<host_space, true>::shrink(rank_state& parent, const std::vector<int>& without,
                                            const options& settings, const join_function& join) {
   monitor* const control = parent.island().monitor();
-  if (control == nullptr)
+  if (control == nullptr) {
     return initializer<host_space, false>::shrink(parent, without, settings, join);
+}
   require_no_group("shrink", "give each rank a thread for it");
   const membership survivors(without, parent.rank(), parent.size());
 

@@ -24,8 +24,9 @@ joined_rank initializer<device_space, true>::join(rendezvous& world, const optio
       collective_launcher& launcher = rank->gpu().launcher();
       launcher.shared_gpu() = std::make_unique<time_sliced_launcher>(launcher, local_peers);
     }
-    if (!machine.whole_job)
+    if (!machine.whole_job) {
       rank->attach(std::make_unique<device_net_engine>(*rank, world, machine.peer_access));
+}
     made.host_side = host_side::make_rank(members, world);
   });
 }

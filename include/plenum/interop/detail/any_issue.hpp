@@ -94,8 +94,9 @@ class any_issue {
     element_.sign(made.signature);
     if constexpr (std::same_as<Space, device_space>) {
       const int blocks = args_.options.max_blocks;
-      if (blocks < 0)
+      if (blocks < 0) {
         throw_invalid_argument("max_blocks is ", blocks, "; pass a positive limit, or 0 for none");
+}
       made.stream = args_.stream.handle;
       made.signature.max_blocks = limit_blocks(blocks, rank_.max_blocks());
     }

@@ -130,8 +130,9 @@ class comm_state {
     is_aborted_ = true;
     const auto [creation, latest] = tasks();
     if (!has_ended(creation) || !comm_) return;
-    if (active_calls_ != 0 || !has_ended(latest) || !access::state(comm_)->local().is_idle())
+    if (active_calls_ != 0 || !has_ended(latest) || !access::state(comm_)->local().is_idle()) {
       comm_.abort();
+}
   }
 
   const configuration config;
@@ -140,8 +141,9 @@ class comm_state {
 
  private:
   static std::shared_ptr<comm_state> known(std::optional<std::shared_ptr<comm_state>> found) {
-    if (!found)
+    if (!found) {
       throw_invalid_argument("the communicator is null, destroyed, or not from this library");
+}
     return std::move(*found);
   }
 

@@ -125,8 +125,9 @@ inline ncclResult_t split(ncclComm_t comm, int color, int key, ncclComm_t* new_h
     return submit_task(parent, parent->config.blocks,
                        [](communicator& all) { all.split(no_color); });
   }
-  if (color < 0)
+  if (color < 0) {
     throw_invalid_argument("the colour is ", color, "; pass NCCL_SPLIT_NOCOLOR, or one from 0 on");
+}
   return create_comm(*new_handle, chosen, parent, [=] { return parent->made().split(color, key); });
 }
 
@@ -135,8 +136,9 @@ inline ncclResult_t shrink(ncclComm_t comm, const int* excluded, int count, nccl
   required(new_handle, "the new communicator") = nullptr;
   const std::shared_ptr<comm_state> parent = comm_state::of(comm);
   const communicator& all = parent->made();
-  if (count < 1)
+  if (count < 1) {
     throw_invalid_argument("the shrink excludes ", count, " ranks; exclude at least one");
+}
   if (flags != NCCL_SHRINK_DEFAULT && flags != NCCL_SHRINK_ABORT) {
     throw_invalid_argument("the flags of the shrink are ", flags,
                            "; pass NCCL_SHRINK_DEFAULT or NCCL_SHRINK_ABORT");

@@ -88,8 +88,9 @@ Config read_config(const Config& given, Config known, const char* type, const ch
 /// A config's `maxCTAs`, or 0 for no limit.
 inline int block_limit(int max_ctas) {
   if (max_ctas == NCCL_CONFIG_UNDEF_INT) return 0;
-  if (max_ctas < 1)
+  if (max_ctas < 1) {
     throw_invalid_argument("the config's maxCTAs is ", max_ctas, "; set it to at least 1");
+}
   return max_ctas;
 }
 

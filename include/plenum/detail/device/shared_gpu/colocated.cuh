@@ -112,8 +112,9 @@ class colocated_launcher final : public shared_gpu_launcher {
 
   /// With fused hooks, the kernel works on the buffers that the users passed.
   void use_callers_buffers(collective_launcher& member) const {
-    for (int peer = 0; peer < members_.size(); ++peer)
+    for (int peer = 0; peer < members_.size(); ++peer) {
       member.buffers()[peer] = members_[peer]->request().callers;
+}
   }
 
   void launch_for_all() {
@@ -130,8 +131,9 @@ class colocated_launcher final : public shared_gpu_launcher {
     std::size_t launches = 0;
     const auto run_passes = [&](pass which) {
       if (fused != nullptr) return;
-      for (const collective_launcher* member : members_)
+      for (const collective_launcher* member : members_) {
         launches += member->request().run_pass(which, stream);
+}
     };
     const call_extents extents = own_.barrier().extents_of(request);
     run_passes(pass::prologue);

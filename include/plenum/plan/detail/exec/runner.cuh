@@ -155,7 +155,7 @@ struct plan_runner<device_space> {
     const plan_call& fitted = plan_call::of(*issued.call);
     rank_state& rank = *issued.rank;
     const device_workspace& workspace = rank.gpu().workspace();
-    plan_job job = fitted.job_for(issued, exported != nullptr);
+    const plan_job job = fitted.job_for(issued, exported != nullptr);
 
     stats done = fitted.stats_of(rank.rank());
     rank_table buffers;
