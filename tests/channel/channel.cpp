@@ -85,7 +85,7 @@ std::vector<item> items_of(int rank, std::size_t count) {
   for (item& next : all) {
     for (std::uint16_t& component : next.components) {
       component = static_cast<std::uint16_t>(random());
-}
+    }
   }
   return all;
 }

@@ -259,7 +259,7 @@ class actor {
       check(end);
       if (scenario_.shrinks && (scenario_.what != kind::idle || rank_ != scenario_.victim)) {
         shrink_and_continue();
-}
+      }
     });
     if (++done() == scenario_.size() - static_cast<int>(culprits_.size()) &&
         scenario_.what == kind::stop) {

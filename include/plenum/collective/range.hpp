@@ -19,7 +19,6 @@
 #include <cstdint>
 #include <iterator>
 #include <type_traits>
-#include <utility>
 
 // Reductions and scans over a range that is spread across the ranks, for host memory.
 

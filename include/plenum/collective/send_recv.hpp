@@ -12,7 +12,6 @@
 #include <plenum/detail/host/entry_points.hpp>
 #include <plenum/op/reduction.hpp>
 
-#include <cstddef>
 #include <type_traits>
 #include <utility>
 

@@ -17,7 +17,6 @@
 #include <chrono>
 #include <concepts>
 #include <iterator>
-#include <memory>
 #include <string>
 #include <system_error>
 #include <type_traits>

@@ -4,7 +4,6 @@
 
 #include <cerrno>
 #include <concepts>
-#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <memory>

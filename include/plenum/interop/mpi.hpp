@@ -54,7 +54,7 @@ inline unique_id share_id(const mpi_channel& channel, const options& settings) {
 inline mpi_device_support detect_mpi_device_support() {
   if (!detail::mpi_is_running()) {
     detail::throw_invalid_argument("MPI is not running; call MPI_Init first");
-}
+  }
   char library[MPI_MAX_LIBRARY_VERSION_STRING] = {};
   int length = 0;
   MPI_Get_library_version(library, &length);

@@ -10,10 +10,8 @@
 
 #include <cstddef>
 #include <cstring>
-#include <memory>
 #include <span>
 #include <string_view>
-#include <utility>
 
 namespace plenum::detail {
 

@@ -29,7 +29,7 @@ std::string name_element(const signature& call) {
   }
   if (const user_types* const known = digest_table<user_types>::find(call.user_types)) {
     return known->element;
-}
+  }
   return concat("a type of ", call.element_bytes, " bytes with digest ", call.user_types);
 }
 

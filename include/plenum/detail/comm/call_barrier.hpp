@@ -66,7 +66,7 @@ class call_barrier final : public host_barrier {
   std::size_t longest_input_bytes(const call& request) const {
     if (request.signature.irregular) {
       return counts_.extremes(number()).offset * request.part_bytes();
-}
+    }
     const int blocks = request.signature.pattern().splits_input ? job_size() : 1;
     return static_cast<std::size_t>(blocks) * request.signature.bytes();
   }

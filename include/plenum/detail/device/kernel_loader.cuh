@@ -25,7 +25,7 @@ class kernel_loader {
     }
     if (island_size_ > message_table::inline_entries / 2) {
       load_one(device_workspace::table_filler().address());
-}
+    }
     if (needs_fold_ && kernels.fold.address() != nullptr) load_one(kernels.fold.address());
     bool may_start_early = true;
     for (const void* const next : kernels.addresses()) {

@@ -151,7 +151,7 @@ class message_batch {
     unsigned stripes = chosen.shape.stripes;
     if (message.max_blocks != 0) {
       stripes = std::min(stripes, static_cast<unsigned>(message.max_blocks));
-}
+    }
     message.max_blocks = static_cast<int>(
         std::clamp(stripes / std::max(concurrent_, 1U), 1U, chosen.pair_shape.stripes));
     return message;
@@ -202,7 +202,7 @@ class message_batch {
       const bool may_share = !next.call().signature.captured || shares_capture(next);
       if (rank_.gpu().launcher().has_colocated_peers() && may_share) {
         order_.use_side_stream(order_.posted());
-}
+      }
     }
     if (!jobs.empty()) launch(jobs);
     for (device_message& next : ends_) {

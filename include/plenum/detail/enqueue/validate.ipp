@@ -22,7 +22,7 @@ void check_address(std::string_view role, const void* data, std::size_t count, s
   if (count == 0) return;
   if (data == nullptr) {
     throw_invalid_argument("the ", role, " has ", count, " elements at a null address");
-}
+  }
   if ((address_of(data) & (alignment - 1)) != 0) {
     throw_invalid_argument("the ", role, " is not aligned to the ", alignment,
                            " bytes that its elements need");
@@ -195,7 +195,7 @@ block_starts block_starts::of(const signature& what, const offsets* given, int r
   if (!what.pattern().splits_input || !what.pattern().splits_output) {
     if (given->are_two_) {
       throw_invalid_argument(name_collective(what), " takes one list of offsets");
-}
+    }
     return {first, first};
   }
   if (given->are_two_) return {first, given->second_};

@@ -65,7 +65,7 @@ class cma_reader {
       const traced step(island_.error_state().timeline(), activity::copy, length);
       if (const int error_number = read(island_rank, to + at, from + at, length)) {
         fail_communicator(island_rank, error_number);
-}
+      }
       // A peer that has failed may have put its memory to another use.
       island_.error_state().throw_if_failed();
       island_.backoff_wait().show_progress();

@@ -38,7 +38,7 @@ class host_engine final : public local_engine {
     worker_ = std::make_unique<host_worker>(rank, world);
     if (!rank.peers().island_is_one_process()) {
       ipc_ = std::make_unique<host_ipc>(rank.island(), world);
-}
+    }
   }
 
   void prepare(call& request) override {
@@ -125,7 +125,7 @@ class host_engine final : public local_engine {
     }
     if (ipc_ && suits_eager(request, request.input_bytes)) {
       return run_small_all_reduce(request, done);
-}
+    }
     agree(request, rank_.export_buffers(request));
     return run_large(request, done);
   }

@@ -151,7 +151,7 @@ inline stats send_recv_on_host(call_batch messages) {
     bool progressed = false;
     for (host_message& next : ends) {
       progressed = (next.is_pending() && next.advance()) || progressed;
-}
+    }
     return progressed;
   });
   return done;

@@ -4,7 +4,6 @@
 #include <plenum/detail/util/host_copy.hpp>
 
 #include <cstddef>
-#include <cstdint>
 
 // An ordinary store first reads its cache line. For an output too large for the caches, that costs
 // a third of the memory bandwidth. Streaming (non-temporal) stores skip the read, but a release

@@ -50,7 +50,7 @@ void initializer<host_space, true>::split(rank_state& parent, int color, int key
                                                             : child_rendezvous());
     if (spans_processes) {
       servers[part.leader()].run(job_key, hosts, part.rank(), part.size(), settings, join);
-}
+    }
   });
 }
 
@@ -59,7 +59,7 @@ void initializer<host_space, true>::shrink(rank_state& parent, const std::vector
   monitor* const control = parent.island().monitor();
   if (control == nullptr) {
     return initializer<host_space, false>::shrink(parent, without, settings, join);
-}
+  }
   require_no_group("shrink", "give each rank a thread for it");
   const membership survivors(without, parent.rank(), parent.size());
 

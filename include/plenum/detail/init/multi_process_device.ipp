@@ -26,7 +26,7 @@ joined_rank initializer<device_space, true>::join(rendezvous& world, const optio
     }
     if (!machine.whole_job) {
       rank->attach(std::make_unique<device_net_engine>(*rank, world, machine.peer_access));
-}
+    }
     made.host_side = host_side::make_rank(members, world);
   });
 }

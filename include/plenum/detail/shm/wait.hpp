@@ -8,7 +8,6 @@
 #include <plenum/detail/trace/timeline.hpp>
 #include <plenum/detail/util/spin.hpp>
 
-#include <atomic>
 #include <cstdint>
 #include <string_view>
 

@@ -8,7 +8,6 @@
 #endif
 
 // clang-format off
-#include <utility>
 
 #include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/io_context.hpp>

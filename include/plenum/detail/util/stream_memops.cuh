@@ -7,7 +7,6 @@
 #include <cuda_runtime.h>
 
 #include <atomic>
-#include <cstddef>
 #include <cstdint>
 
 namespace plenum::detail {

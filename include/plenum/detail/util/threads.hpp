@@ -3,7 +3,6 @@
 #include <plenum/core/error.hpp>
 #include <plenum/detail/util/table.hpp>
 
-#include <cstddef>
 #include <exception>
 #include <functional>
 #include <mutex>

@@ -96,7 +96,7 @@ class any_issue {
       const int blocks = args_.options.max_blocks;
       if (blocks < 0) {
         throw_invalid_argument("max_blocks is ", blocks, "; pass a positive limit, or 0 for none");
-}
+      }
       made.stream = args_.stream.handle;
       made.signature.max_blocks = limit_blocks(blocks, rank_.max_blocks());
     }

@@ -114,12 +114,12 @@ class any_reduction {
     const pattern& kind = args.collective.pattern;
     if (!kind.folds) {
       return bind_reduction<broadcast_collective, byte_copy, Space, Transports...>(made);
-}
+    }
     if (kind.has_init) return bind_like.template operator()<exclusive_scan_collective>();
     if (kind.is_scan) return bind_like.template operator()<inclusive_scan_collective>();
     if (args.collective.work == island_work::table) {
       return bind_like.template operator()<reduce_collective>();
-}
+    }
     bind_like.template operator()<all_reduce_collective>();
   }
 
@@ -138,7 +138,7 @@ class any_reduction {
       constexpr bool needs_init = Like.pattern.has_init;
       if (needs_init && initial == nullptr) {
         throw_invalid_argument("exclusive_scan needs an initial value");
-}
+      }
       if constexpr (needs_init) {
         require_readable(initial, 1, "initial value", "pass a pointer to a host variable");
         made.signature.root = sign_init(load_as<T>(initial));

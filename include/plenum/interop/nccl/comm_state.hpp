@@ -132,7 +132,7 @@ class comm_state {
     if (!has_ended(creation) || !comm_) return;
     if (active_calls_ != 0 || !has_ended(latest) || !access::state(comm_)->local().is_idle()) {
       comm_.abort();
-}
+    }
   }
 
   const configuration config;
@@ -143,7 +143,7 @@ class comm_state {
   static std::shared_ptr<comm_state> known(std::optional<std::shared_ptr<comm_state>> found) {
     if (!found) {
       throw_invalid_argument("the communicator is null, destroyed, or not from this library");
-}
+    }
     return std::move(*found);
   }
 

@@ -127,7 +127,7 @@ inline ncclResult_t split(ncclComm_t comm, int color, int key, ncclComm_t* new_h
   }
   if (color < 0) {
     throw_invalid_argument("the colour is ", color, "; pass NCCL_SPLIT_NOCOLOR, or one from 0 on");
-}
+  }
   return create_comm(*new_handle, chosen, parent, [=] { return parent->made().split(color, key); });
 }
 
@@ -138,7 +138,7 @@ inline ncclResult_t shrink(ncclComm_t comm, const int* excluded, int count, nccl
   const communicator& all = parent->made();
   if (count < 1) {
     throw_invalid_argument("the shrink excludes ", count, " ranks; exclude at least one");
-}
+  }
   if (flags != NCCL_SHRINK_DEFAULT && flags != NCCL_SHRINK_ABORT) {
     throw_invalid_argument("the flags of the shrink are ", flags,
                            "; pass NCCL_SHRINK_DEFAULT or NCCL_SHRINK_ABORT");

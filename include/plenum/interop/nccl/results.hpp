@@ -5,7 +5,6 @@
 #include <plenum/interop/nccl/log.hpp>
 
 #include <exception>
-#include <string>
 #include <type_traits>
 
 namespace plenum::detail::nccl {

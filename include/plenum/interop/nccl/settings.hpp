@@ -90,7 +90,7 @@ inline int block_limit(int max_ctas) {
   if (max_ctas == NCCL_CONFIG_UNDEF_INT) return 0;
   if (max_ctas < 1) {
     throw_invalid_argument("the config's maxCTAs is ", max_ctas, "; set it to at least 1");
-}
+  }
   return max_ctas;
 }
 

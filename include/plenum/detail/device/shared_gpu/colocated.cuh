@@ -114,7 +114,7 @@ class colocated_launcher final : public shared_gpu_launcher {
   void use_callers_buffers(collective_launcher& member) const {
     for (int peer = 0; peer < members_.size(); ++peer) {
       member.buffers()[peer] = members_[peer]->request().callers;
-}
+    }
   }
 
   void launch_for_all() {
@@ -133,7 +133,7 @@ class colocated_launcher final : public shared_gpu_launcher {
       if (fused != nullptr) return;
       for (const collective_launcher* member : members_) {
         launches += member->request().run_pass(which, stream);
-}
+      }
     };
     const call_extents extents = own_.barrier().extents_of(request);
     run_passes(pass::prologue);

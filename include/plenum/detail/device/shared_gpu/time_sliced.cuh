@@ -60,7 +60,7 @@ class time_sliced_launcher final : public shared_gpu_launcher {
     if (request.needs_own_kernel()) return false;
     for (int peer = 1; me_ == 0 && peer < ranks_; ++peer) {
       own_.barrier().check_counts(request, peer);
-}
+    }
     const call_extents extents = own_.barrier().extents_of(request);
     own_.order().follow_previous(request.stream);
     const std::size_t launches = request.run_pass(pass::prologue, request.stream);

@@ -8,7 +8,6 @@
 #include <plenum/plan/detail/verify/shadow_memory.hpp>
 #include <plenum/plan/report.hpp>
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
