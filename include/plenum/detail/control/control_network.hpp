@@ -168,7 +168,7 @@ class control_network {
   };
 
   seconds longest_pause() const { return std::max(seconds(1), 4 * heartbeat_interval()); }
-  secret key_of(int rank) const { return derive(key_, concat("mesh ", rank)); }
+  secret key_of(int rank) const { return derive(key_, concat("control ", rank)); }
 
   /// Time in which this process did not run must not count as silence of its peers.
   void discount_pause(seconds pause) {

@@ -24,11 +24,11 @@ struct auth_hello {
 
   static auth_hello of(const secret& key, int rank, int number) {
     auth_hello made{rank, number, random_secret()[0]};
-    made.proof = made.signed_as("guest", key);
+    made.proof = made.signed_as("connect", key);
     return made;
   }
 
-  bool proves(const secret& key) const { return proof == signed_as("guest", key); }
+  bool proves(const secret& key) const { return proof == signed_as("connect", key); }
 
   /// The listener's proof that it knows the key too.
   std::uint64_t auth_response(const secret& key) const { return signed_as("host", key); }
