@@ -44,6 +44,7 @@ plenum_compile_alone(header_only_alone plenum_strict plenum/channel/channel.hpp 
                      plenum/plan/verify.hpp plenum/interop/any_communicator.hpp)
 
 plenum_add_script_test(layers layers.py)
+plenum_add_script_test(implementation implementation.py ${host_compile})
 plenum_add_script_test(docs/links docs/links.py)
 plenum_add_script_test(docs/reference docs/reference.py)
 plenum_add_script_test(compile_fail/host compile_fail/check.py

@@ -1,6 +1,8 @@
 #include "collective/sum_trial.hpp"
 #include "support/gpu.cuh"
 
+#include <plenum/detail/topology/gpu_topology.hpp>
+
 #include <chrono>
 #include <cstddef>
 #include <thread>

@@ -1,6 +1,8 @@
 #include "support/catch.hpp"
 #include "support/job.hpp"
 
+#include <plenum/detail/trace/logger.hpp>
+
 #include <sys/mman.h>
 #include <unistd.h>
 
