@@ -94,7 +94,6 @@ stats all_to_all_v(communicator<device_space, Transports...>& comm, In&& in,
     using counts_type = device_counts<std::remove_const_t<buffer_element_t<SendCounts>>,
                                       buffer_element_t<ReceiveCounts>>;
     const rank_handle& rank = access::handle(comm);
-    rank.state();  // throws for an empty communicator, before its size is used
     check_device_counts("list of send counts", send_counts, rank);
     check_device_counts("list of receive counts", recv_counts, rank);
     if (rank.island_size() > most_device_count_ranks) {

@@ -30,7 +30,6 @@ call make_message(communicator<Space, Transports...>& comm, temporaries& owned, 
   if constexpr (check_buffer_types<Space, Buffer, Buffer, !Sends>()) {
     using value = std::remove_const_t<buffer_element_t<Buffer>>;
     const rank_handle& rank = access::handle(comm);
-    rank.state();  // throws for an empty communicator, before its size is used
     const auto elements = owned.elements_of(std::forward<Buffer>(buffer));
     sign_types<value>(made.signature);
     made.signature.count = elements.size();

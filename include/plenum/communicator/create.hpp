@@ -43,7 +43,10 @@ void spawn(int ranks, Body&& body, const options& settings = {}) {
   std::vector<Comm> comms = make_local<Comm>(ranks, settings);
   const auto comm_of = [&](int rank) -> Comm& { return comms[static_cast<std::size_t>(rank)]; };
   detail::run_rank_threads(
-      ranks, [&](int rank) { return detail::access::handle(comm_of(rank)); },
+      ranks,
+      [&](int rank) {
+        return comm_of(rank) ? detail::access::handle(comm_of(rank)) : detail::rank_handle();
+      },
       [&](int rank) {
         std::invoke(body, comm_of(rank));
         comm_of(rank) = Comm();  // peers that still wait for this rank then fail at once

@@ -31,8 +31,10 @@ struct access {
     return Handle(std::move(held));
   }
 
+  /// Throws as `rank_handle::state` does, so that no call goes on with an unusable communicator.
   template <class Comm>
-  static const rank_handle& handle(const Comm& comm) noexcept {
+  static const rank_handle& handle(const Comm& comm) {
+    comm.rank_.state();
     return comm.rank_;
   }
 

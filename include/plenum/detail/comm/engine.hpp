@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/core/error.hpp>
 #include <plenum/core/stats.hpp>
 #include <plenum/core/stream.hpp>
 #include <plenum/detail/call/call.hpp>
@@ -10,6 +11,11 @@
 #include <string>
 
 namespace plenum::detail {
+
+/// What the peers hear when a user's functor throws on the host.
+inline error functor_error(int rank) {
+  return {errc::aborted, concat("the functor threw on rank ", rank), {rank}};
+}
 
 /// Runs calls. A rank has a `local_engine`, and in a job of several islands a `net_engine` too.
 class engine {

@@ -102,7 +102,6 @@ auto make_call(communicator<Space, Transports...>& comm, In&& in, Out&& out, cal
   } else {
     using value = buffer_element_t<Out>;
     const rank_handle& rank = access::handle(comm);
-    rank.state();  // throws for an empty communicator, before its size is used
     using carried = typename parsed::template carried<value>;
     const typename parsed::operation_type& given_op = parsed::operation(given...);
     auto reduction = reduction_for<Collective, carried>(canonical<value>(given_op), initial);

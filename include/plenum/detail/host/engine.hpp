@@ -85,8 +85,7 @@ class host_engine final : public local_engine {
       errors.fail(cause);
       ok = false;
     } catch (...) {
-      errors.fail(
-          {errc::aborted, concat("the functor threw on rank ", rank_.rank()), {rank_.rank()}});
+      errors.fail(functor_error(rank_.rank()));
       leave_failed_call();
       throw;
     }

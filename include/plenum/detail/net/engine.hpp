@@ -45,8 +45,7 @@ class host_net_engine final : public net_engine, private executor {
       framing_.disconnect();
       rank_.error_state().throw_failure();
     } catch (...) {
-      rank_.error_state().fail(
-          {errc::aborted, concat("the functor threw on rank ", rank_.rank()), {rank_.rank()}});
+      rank_.error_state().fail(functor_error(rank_.rank()));
       framing_.disconnect();
       throw;
     }
