@@ -34,6 +34,13 @@ function(plenum_test_program test target source)
   set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endfunction()
 
+# plenum_test_under_mps(<test> <target> <argument>...): <test>_mps, a device test whose processes run
+# their kernels side by side, as they would on a GPU each.
+function(plenum_test_under_mps test target)
+  list(PREPEND launch ${CMAKE_CURRENT_SOURCE_DIR}/support/with_mps)
+  plenum_test_program(${test}_mps ${target} .cu ${ARGN})
+endfunction()
+
 function(plenum_skip_test test reason)
   add_test(NAME ${test} COMMAND sh -c "echo 'skipped: ${reason}' && exit 77")
   set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77)
@@ -78,6 +85,10 @@ if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
   set(none_ran UnmatchedTestSpec)
 endif()
 
+# On the device, these sources also run under MPS.
+set(mps_sources detail/device/enqueue.cu detail/device/registrations.cu interop/nccl/enqueue.cu
+                transport/conformance.cpp communicator/faults.cpp)
+
 # plenum_add_tests(<space> <family>/<program> <source>...): a test for each source, and one more for
 # its cases that are too huge for a sanitizer, or that a system may forbid. They share a program,
 # `added_program`, which compiles the headers once, or with PLENUM_FEW_TEST_PROGRAMS their family does.
@@ -102,6 +113,9 @@ function(plenum_add_tests space program)
     set(select ${target} ${file} --filenames-as-tags --warn ${none_ran})
     plenum_test_program(${space}/${name} ${select} "[#${tag}]~[.]")
     set_property(TEST ${space}/${name} APPEND PROPERTY LABELS ${family})
+    if(space STREQUAL device AND source IN_LIST mps_sources)
+      plenum_test_under_mps(${space}/${name} ${target} --filenames-as-tags --warn ${none_ran} "[#${tag}]~[.]")
+    endif()
     file(STRINGS ${source} huge_cases REGEX "\\[\\.huge")
     if(huge_cases)
       plenum_test_program(${space}/${name}_huge ${select} "[#${tag}][.huge]")
@@ -125,15 +139,17 @@ function(plenum_add_tests space program)
   endforeach()
 endfunction()
 
-plenum_add_tests(host ranks/algorithm detail/protocol/stripe.cpp detail/net/algorithms/schedule.cpp detail/topology/tuning.cpp
+plenum_add_tests(host ranks/algorithm detail/protocol/stripe.cpp detail/protocol/fifo.cpp
+                 detail/net/algorithms/schedule.cpp detail/topology/tuning.cpp
                  detail/device/launch_plan.cpp detail/topology/gpu_choice.cpp detail/topology/gpu_topology.cpp)
 plenum_add_tests(host ranks/basics detail/bootstrap/local_rendezvous.cpp detail/host/engine.cpp core/error.cpp
                  communicator/request.cpp interop/mpi_device_support.cpp memory/buffer_traits.cpp
-                 detail/util/host_copy.cpp op/operation.cpp detail/enqueue/sign.cpp transport/concepts.cpp)
+                 detail/util/call_site.cpp detail/util/host_copy.cpp op/operation.cpp detail/enqueue/sign.cpp
+                 transport/concepts.cpp)
 plenum_add_tests(host ranks/sockets detail/net/algorithms/between_islands.cpp detail/socket/address.cpp detail/bootstrap/named_job.cpp
                  detail/bootstrap/socket_rendezvous.cpp detail/util/fork.cpp transport/p2p.cpp transport/tcp.cpp)
 plenum_add_tests(host ranks/watch detail/topology/tuning_file.cpp detail/socket/listener.cpp detail/control/monitor.cpp
-                 detail/host/cma.cpp detail/trace/logger.cpp detail/trace/timeline.cpp transport/failing.cpp)
+                 detail/host/cma.cpp detail/shm/registrar.cpp detail/trace/logger.cpp detail/trace/timeline.cpp transport/failing.cpp)
 
 plenum_add_tests(host types/plan_files plan/detail/parse/reader.cpp plan/verify.cpp)
 
@@ -175,6 +191,8 @@ if(PLENUM_WITH_CUDA)
   plenum_add_tests(device ranks/moves collective/all_to_all_v.cu detail/enqueue/fusion.cu
                    detail/device/message_batches.cu)
   plenum_add_tests(device ranks/channels channel/block_all_reduce.cu)
+  plenum_add_tests(device enqueue/enqueue detail/device/enqueue.cu)
+  plenum_add_tests(device ranks/registrations detail/device/registrations.cu)
   # Its kernels differ from those of the rigs.
   plenum_add_program(device_traced device_traced HEADER_ONLY detail/device/kernel_timeline.cu)
   target_link_libraries(device_traced PRIVATE test_main)
@@ -191,8 +209,11 @@ set(nccl_definer ${added_program})
 if(PLENUM_BUILD_NCCL AND PLENUM_WITH_CUDA)
   plenum_add_tests(device ranks/nccl ${nccl_tests} interop/nccl/sweep.cu)
   target_link_libraries(${added_program} PRIVATE plenum::nccl)
+  plenum_add_tests(device ranks/nccl_enqueue interop/nccl/enqueue.cu)
+  target_link_libraries(${added_program} PRIVATE plenum::nccl)
   set(launch ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/interop/nccl/pytorch.py)
   plenum_test_program(device/interop/nccl/pytorch plenum_nccl .cu)
+  plenum_test_under_mps(device/interop/nccl/pytorch plenum_nccl)
   unset(launch)
   if(NOT PLENUM_PTX_ONLY)
     set(nccl_definer plenum_nccl)
@@ -259,6 +280,19 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
                     --mca btl self,vader)
   endforeach()
   plenum_test_mpi(host mpich mpich)
+endif()
+
+# Without a launcher this example has a single stage, which sends nothing.
+if(PLENUM_BUILD_EXAMPLES AND PLENUM_WITH_CUDA)
+  if(openmpi_launcher)
+    set(launch ${openmpi_launcher} --oversubscribe --allow-run-as-root --mca plm isolated -n 4)
+    plenum_test_program(examples/pipeline_stages example_pipeline .cu)
+    plenum_test_under_mps(examples/pipeline_stages example_pipeline)
+    set_property(TEST examples/pipeline_stages examples/pipeline_stages_mps APPEND PROPERTY RESOURCE_LOCK openmpi)
+    unset(launch)
+  else()
+    plenum_skip_test(examples/pipeline_stages "there is no openmpi")
+  endif()
 endif()
 
 if(PLENUM_BUILD_BENCHMARKS)

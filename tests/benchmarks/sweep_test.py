@@ -66,7 +66,7 @@ class Sweep(unittest.TestCase):
             done = sweep("-c", "all", "--sizes", "20", "9K", "-n", "1", "-g", "3", "--json", path)
             self.assertEqual(done.returncode, 0, done.stderr)
             rows = json.loads(path.read_text())["results"]
-        self.assertEqual(len([row for row in rows if row["name"] == "plenum"]), 2 * 19)
+        self.assertEqual(len([row for row in rows if row["name"] == "plenum"]), 2 * 20)
         self.assertEqual([row for row in rows if row["wrong"]], [])
 
     def test_writes_a_tuning_that_loads_and_keeps_the_rest_of_the_file(self):
@@ -135,12 +135,61 @@ class Sweep(unittest.TestCase):
             (["-i", "1", "-e", "1G"], "larger steps"),
             (["-g", "0"], "above 0"),
             (["--space", "host", "--mode", "beside-compute"], "needs a GPU"),
+            (["--mode", "late-peer"], "needs a GPU"),
+            (["-c", "after"], "need a GPU"),
             (["--only", "nobody"], "names no contender"),
         ]:
             with self.subTest(flags):
                 done = sweep(*flags)
                 self.assertEqual(done.returncode, 2)
                 self.assertIn(message, done.stderr)
+
+
+class OnGpu(unittest.TestCase):
+    """Scripts stand in for the GPU's tools and for the workers, and log how they are called."""
+
+    def sweep(self, *flags: str, gpus: int = 1, mps_status: int = 0) -> tuple[str, list[str]]:
+        results = ["all_reduce eager 8", "all_reduce late-peer 16384", "after eager 8"]
+        worker = 'echo "${0##*/} $1 $8${CUDA_MPS_PIPE_DIRECTORY:+ mps}" >>"$LOG"\n'
+        ours = "".join(f"echo result {each} 2 0\n" for each in results)
+        theirs = "".join(f"echo result {each} ${{NCCL_MAX_CTAS:-1}} 0\n" for each in results)
+        scripts = {
+            "nvidia-smi": "echo A GPU\n" * gpus,
+            "nvidia-cuda-mps-control": f'echo "mps $*$(cat)" >>"$LOG"; exit {mps_status}',
+            "mpirun": 'shift 4; exec "$@"',
+            "device": worker,
+            "device_processes": f"{worker}{ours}echo result after_kernel eager 8 3 0",
+            "nccl_processes": worker + theirs,
+        }
+        with tempfile.TemporaryDirectory() as folder:
+            for name, text in scripts.items():
+                Path(folder, name).write_text(f"#!/bin/sh\n{text}\n")
+                Path(folder, name).chmod(0o700)
+            log = Path(folder, "log")
+            settings = {"PATH": f"{folder}:{os.environ['PATH']}", "LOG": str(log)}
+            settings |= {"CUDA_VISIBLE_DEVICES": "0,1", "CUDA_MPS_PIPE_DIRECTORY": ""}
+            done = sweep("--space", "device", *flags, workers=folder, **settings)
+            return done.stdout + done.stderr, log.read_text().splitlines()
+
+    def test_runs_processes_under_a_daemon_that_it_quits(self) -> None:
+        report, log = self.sweep()
+        workers = ["device_processes plain", "device_processes buffer"]
+        workers += ["nccl_processes plain"] * 2
+        runs = [["mps -d", f"{each} processes mps", "mps quit -t 5"] for each in workers]
+        self.assertEqual(log, [line for run in runs for line in run])
+        self.assertIn("ranks are processes, under MPS", report)
+        self.assertRegex(report, r"100 ms late\n.*\n +2 +16384 +2.00 +0 +32.00 +16.00\n")
+        self.assertIn("over after_kernel, in 1 cells: geometric mean 1.50", report)
+
+    def test_starts_no_daemon_unless_processes_share_a_gpu(self) -> None:
+        plain = ["--only", "plain"]
+        self.assertEqual(self.sweep(*plain, "--no-mps")[1], ["device_processes plain processes"])
+        self.assertEqual(self.sweep(*plain, gpus=2)[1], ["device_processes plain processes"])
+        graphs = self.sweep("--only", "automatic", "--mode", "graph")
+        self.assertEqual(graphs[1], ["device automatic threads"])
+
+    def test_names_the_way_out_if_the_daemon_does_not_start(self) -> None:
+        self.assertIn("--no-mps runs without it", self.sweep(mps_status=1)[0])
 
 
 unittest.main()

@@ -66,6 +66,8 @@ void call(communicator<plenum::host_space>& comm, std::vector<float>& x) {
   plenum::all_reduce(comm, x, x[0]);
 #elif MISTAKE == 26  // an integer would drop the elements' fractions
   plenum::reduce_range(comm, x.begin(), x.end(), 0);
+#elif MISTAKE == 27  // a call on a range takes only an operation and a stream
+  plenum::reduce_range(comm, x.begin(), x.end(), 0.0F, plenum::reproducible);
 #else
   plenum::all_reduce(comm, x, plenum::reproducible, plenum::maximum);
 #endif

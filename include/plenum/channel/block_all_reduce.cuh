@@ -90,26 +90,27 @@ class block_all_reduce {
 
     const unsigned block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
     const unsigned stride = packs * blockDim.x;
-    block_team team(context_, {block, island_.shape.stripes, states_ + block, island_.call});
+    block_team team(context_, {block, island_.shape.stripes, states_ + block});
     if (block >= island_.shape.stripes || stride * shape.packets > island_.shape.data_packets ||
         blockDim.y * blockDim.z != 1) {
       team.report_misuse(misuse::no_room);
       return false;
     }
 
-    std::uint32_t step = 0;
-    bool ok = team.claim(step);
-    stripe my_stripe(team, island_, step);
+    const block_team::claimed last = team.claim();
+    bool ok = last.ok;
+    stripe my_stripe(team, island_, last.step);
     my_stripe.advance();
     const one_shot_job job{items, items, components};
     PLENUM_UNROLL
     for (unsigned i = 0; i < packs; ++i) {
-      if (ok) thread_pack<block_team, Reduction>(job, i).send(my_stripe, place(i), stride);
+      if (ok)
+        thread_pack<block_team, Reduction>(job, i, reduction).send(my_stripe, place(i), stride);
     }
     PLENUM_UNROLL
     for (unsigned i = 0; i < packs; ++i) {
-      ok = ok && thread_pack<block_team, Reduction>(job, i).collect(
-                     my_stripe, place(i), stride, island_.ranks, reduction, items);
+      ok = ok && thread_pack<block_team, Reduction>(job, i, reduction)
+                     .collect(my_stripe, place(i), stride, island_.ranks, reduction, items);
     }
     ok = block_team::all(ok);
     team.release(ok, my_stripe.step());
@@ -168,8 +169,7 @@ class all_reduce_channel {
                                  std::as_bytes(std::span(ll_buffers.begin(), ll_buffers.end())));
     rank.barrier().barrier();
     view_.context_ = space_traits<device_space>::context_of(rank);
-    view_.island_ = {comm.rank(), comm.size(), kernel_report::no_call, shape,
-                     start_of<packet*>(ll_buffers_)};
+    view_.island_ = {comm.rank(), comm.size(), 0, shape, start_of<packet*>(ll_buffers_)};
     view_.states_ = reinterpret_cast<stripe_state*>(memory_->view().own);
   }
 

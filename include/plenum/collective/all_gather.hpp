@@ -21,23 +21,12 @@ inline const collective_name<all_gather_collective> all_gather_name;
 /// Concatenates all ranks' `in`, in rank order, into every rank's `out`, which must be
 /// `comm.size()` times as long. `in` may be this rank's own block of `out`. It may block until all
 /// ranks have called. See `all_reduce` for options, result and errors.
-template <class Space, class... Transports, class In, class Out, class... Arguments,
+template <class Space, class... Transports, class In, class Out, PLENUM_OPTION_TYPES,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
-  requires(sizeof...(Arguments) != 0)
-auto all_gather(communicator<Space, Transports...>& comm, In&& in, Out&& out,
-                const Arguments&... arguments) {
+auto all_gather(communicator<Space, Transports...>& comm, In&& in, Out&& out, PLENUM_OPTIONS) {
   return detail::make_call<detail::all_gather_collective, false, PerThread>(
-      comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
-}
-
-/// Concatenates all ranks' `in` into every rank's `out`, as `all_gather` with default options does.
-/// Errors name the caller's file and line.
-template <class Space, class... Transports, class In, class Out,
-          bool PerThread = PLENUM_PER_THREAD_STREAM>
-auto all_gather(communicator<Space, Transports...>& comm, In&& in, Out&& out,
-                detail::call_site site = detail::call_site::here()) {
-  return detail::make_call<detail::all_gather_collective, false, PerThread>(
-      comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
+      comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{},
+      PLENUM_GIVEN_OPTIONS);
 }
 
 /// Gathers `counts[r]` elements from the `in` of each rank r into every rank's `out`. All ranks

@@ -22,23 +22,12 @@ inline const collective_name<all_to_all_collective> all_to_all_name;
 /// Sends block r of `in` to rank r, and receives block r of `out` from rank r. Both buffers have
 /// `comm.size()` blocks of one length, and must not overlap. It may block until all ranks have
 /// called. See `all_reduce` for options, result and errors.
-template <class Space, class... Transports, class In, class Out, class... Arguments,
+template <class Space, class... Transports, class In, class Out, PLENUM_OPTION_TYPES,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
-  requires(sizeof...(Arguments) != 0)
-auto all_to_all(communicator<Space, Transports...>& comm, In&& in, Out&& out,
-                const Arguments&... arguments) {
+auto all_to_all(communicator<Space, Transports...>& comm, In&& in, Out&& out, PLENUM_OPTIONS) {
   return detail::make_call<detail::all_to_all_collective, false, PerThread>(
-      comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
-}
-
-/// Sends block r of `in` to rank r, and receives block r of `out` from rank r, as `all_to_all` with
-/// default options does. Errors name the caller's file and line.
-template <class Space, class... Transports, class In, class Out,
-          bool PerThread = PLENUM_PER_THREAD_STREAM>
-auto all_to_all(communicator<Space, Transports...>& comm, In&& in, Out&& out,
-                detail::call_site site = detail::call_site::here()) {
-  return detail::make_call<detail::all_to_all_collective, false, PerThread>(
-      comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
+      comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{},
+      PLENUM_GIVEN_OPTIONS);
 }
 
 /// Sends `send_counts[r]` elements of `in` to each rank r, and receives `recv_counts[r]` elements

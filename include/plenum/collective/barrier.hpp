@@ -17,10 +17,12 @@ inline constexpr collective barrier_collective{
 inline const collective_name<barrier_collective> barrier_name;
 
 template <bool PerThread, class Space, class... Transports, class... Arguments>
-auto make_barrier(communicator<Space, Transports...>& comm, const Arguments&... given) {
+auto make_barrier(communicator<Space, Transports...>& comm, call_site site,
+                  const Arguments&... given) {
   using parsed = arguments<barrier_collective, false, Space, Arguments...>;
   const rank_handle& rank = access::handle(comm);
   call made[1];
+  made->site = site;
   entry_points<Space>::template bind<island_work::none, idle_reduction>(*made);
   parsed::template apply<PerThread>(*made, rank, given...);
   return submit<parsed::is_async>(rank, made, idle_reduction{});
@@ -32,19 +34,10 @@ auto make_barrier(communicator<Space, Transports...>& comm, const Arguments&... 
 /// is `async`. A device call orders the stream, which may be passed: work enqueued after the
 /// barrier on any rank follows the work enqueued before it on every rank. See `all_reduce` for the
 /// result and errors.
-template <class Space, class... Transports, class... Arguments,
+template <class Space, class... Transports, PLENUM_OPTION_TYPES,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
-  requires(sizeof...(Arguments) != 0)
-auto barrier(communicator<Space, Transports...>& comm, const Arguments&... arguments) {
-  return detail::make_barrier<PerThread>(comm, arguments...);
-}
-
-/// Blocks the calling thread, or on the device the default stream, until all ranks have reached the
-/// barrier. Errors name the caller's file and line.
-template <class Space, class... Transports, bool PerThread = PLENUM_PER_THREAD_STREAM>
-stats barrier(communicator<Space, Transports...>& comm,
-              detail::call_site site = detail::call_site::here()) {
-  return detail::make_barrier<PerThread>(comm, site);
+auto barrier(communicator<Space, Transports...>& comm, PLENUM_OPTIONS) {
+  return detail::make_barrier<PerThread>(comm, site, PLENUM_GIVEN_OPTIONS);
 }
 
 }  // namespace plenum

@@ -160,7 +160,7 @@ class range_call {
 
   static_assert(parsed::template count<argument_kind::operation> +
                         parsed::template count<argument_kind::stream> ==
-                    sizeof...(Arguments),
+                    parsed::given_count,
                 "plenum: a call on a range takes only an operation and a stream");
   static_assert(!std::same_as<op_type, mean_op>,
                 "plenum: a range has no mean; take its sum, and divide");
@@ -176,9 +176,10 @@ class range_call {
 
  public:
   /// `init`, if it exists, precedes the first element of rank 0.
-  range_call(Comm& comm, Iterator first, Iterator last, const part_total<T>& init,
+  range_call(Comm& comm, Iterator first, Iterator last, const part_total<T>& init, call_site site,
              const Arguments&... given)
       : comm_(comm),
+        site_(site),
         read_{first, comm.rank()},
         count_(checked_count(last - first)),
         op_{canonical<T>(static_cast<const given_op&>(parsed::operation(given...)))},
@@ -189,8 +190,8 @@ class range_call {
 
   part_total<T> reduce() {
     part_.template reduce<commutes>(read_, count_, op_, comm_.rank() == 0 ? init_ : total{});
-    with_stream([&](const auto&... stream) {
-      all_reduce(comm_, part_.total(), op_, init_digest{sign_init(init_)}, stream...);
+    with_options([&](const auto&... options) {
+      all_reduce(comm_, part_.total(), op_, init_digest{sign_init(init_)}, options...);
     });
     const total result = part_.read_total();
     return {narrow<T>(result.value), result.exists};
@@ -199,8 +200,8 @@ class range_call {
   template <bool Inclusive, class Out>
   void scan(Out out) {
     part_.template reduce<commutes>(read_, count_, op_, total{});
-    with_stream([&](const auto&... stream) {
-      exclusive_scan(comm_, part_.total(), part_.total(), init_, op_, stream...);
+    with_options([&](const auto&... options) {
+      exclusive_scan(comm_, part_.total(), part_.total(), init_, op_, options...);
     });
     part_.template scan<Inclusive, T>(read_, count_, out, op_);
   }
@@ -212,19 +213,17 @@ class range_call {
     return static_cast<std::size_t>(count);
   }
 
-  /// Keeps errors from naming a line of this file as the caller's.
-  struct unknown_site : call_site {};
-
   template <class Call>
-  void with_stream(const Call& call) const {
+  void with_options(const Call& call) const {
     if constexpr (std::same_as<space, device_space>) {
-      call(stream_);
+      call(site_, stream_);
     } else {
-      call(unknown_site{});
+      call(site_);
     }
   }
 
   Comm& comm_;
+  call_site site_;
   reader<accumulator, op_type, Iterator> read_;
   std::size_t count_;
   total_op<space, accumulator, op_type> op_;
@@ -234,12 +233,13 @@ class range_call {
 };
 
 template <bool Greatest, bool PerThread, class Comm, class Iterator, class... Stream>
-auto find_extreme(Comm& comm, Iterator first, Iterator last, const Stream&... stream) {
+auto find_extreme(Comm& comm, Iterator first, Iterator last, call_site site,
+                  const Stream&... stream) {
   using result = located<typename std::iterator_traits<Iterator>::value_type>;
   const auto op = commutative(keep_extreme<Greatest>{});
   const part_total<result> found =
       range_call<result, PerThread, Comm, Iterator, std::remove_const_t<decltype(op)>, Stream...>(
-          comm, first, last, {}, op, stream...)
+          comm, first, last, {}, site, op, stream...)
           .reduce();
   return found.exists ? found.value : result{{}, -1, 0};
 }
@@ -249,12 +249,13 @@ auto find_extreme(Comm& comm, Iterator first, Iterator last, const Stream&... st
 /// Reduces `init` and all elements of a range that is spread over the ranks in rank order; `[first,
 /// last)` is this rank's part. All ranks pass the same `init`. It takes an operation and a stream,
 /// blocks until the result is known, and returns it on every rank. It cannot be in a `group`.
-template <class Space, class... Transports, class Iterator, element T, class... Arguments,
+template <class Space, class... Transports, class Iterator, element T, PLENUM_OPTION_TYPES,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 T reduce_range(communicator<Space, Transports...>& comm, Iterator first, Iterator last, T init,
-               const Arguments&... arguments) {
+               PLENUM_OPTIONS) {
   return detail::range_call<T, PerThread, communicator<Space, Transports...>, Iterator,
-                            Arguments...>(comm, first, last, {init, true}, arguments...)
+                            PLENUM_GIVEN_TYPES>(comm, first, last, {init, true}, site,
+                                                PLENUM_GIVEN_OPTIONS)
       .reduce()
       .value;
 }
@@ -262,13 +263,13 @@ T reduce_range(communicator<Space, Transports...>& comm, Iterator first, Iterato
 /// Computes the inclusive scan of a range that is spread over the ranks in rank order. `[first,
 /// last)` is this rank's part, and its results go to `out`, which may be `first`. It takes an
 /// operation and a stream, blocks as `all_reduce` does, and cannot be in a `group`.
-template <class Space, class... Transports, class Iterator, class Out, class... Arguments,
+template <class Space, class... Transports, class Iterator, class Out, PLENUM_OPTION_TYPES,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 void inclusive_scan_range(communicator<Space, Transports...>& comm, Iterator first, Iterator last,
-                          Out out, const Arguments&... arguments) {
+                          Out out, PLENUM_OPTIONS) {
   using value = typename std::iterator_traits<Iterator>::value_type;
-  detail::range_call<value, PerThread, communicator<Space, Transports...>, Iterator, Arguments...>(
-      comm, first, last, {}, arguments...)
+  detail::range_call<value, PerThread, communicator<Space, Transports...>, Iterator,
+                     PLENUM_GIVEN_TYPES>(comm, first, last, {}, site, PLENUM_GIVEN_OPTIONS)
       .template scan<true>(out);
 }
 
@@ -276,30 +277,31 @@ void inclusive_scan_range(communicator<Space, Transports...>& comm, Iterator fir
 /// rank order. All ranks pass the same `init`. The other arguments, and blocking, are as for
 /// `inclusive_scan_range`.
 template <class Space, class... Transports, class Iterator, class Out, element T,
-          class... Arguments, bool PerThread = PLENUM_PER_THREAD_STREAM>
+          PLENUM_OPTION_TYPES, bool PerThread = PLENUM_PER_THREAD_STREAM>
 void exclusive_scan_range(communicator<Space, Transports...>& comm, Iterator first, Iterator last,
-                          Out out, T init, const Arguments&... arguments) {
-  detail::range_call<T, PerThread, communicator<Space, Transports...>, Iterator, Arguments...>(
-      comm, first, last, {init, true}, arguments...)
+                          Out out, T init, PLENUM_OPTIONS) {
+  detail::range_call<T, PerThread, communicator<Space, Transports...>, Iterator,
+                     PLENUM_GIVEN_TYPES>(comm, first, last, {init, true}, site,
+                                         PLENUM_GIVEN_OPTIONS)
       .template scan<false>(out);
 }
 
 /// Returns on every rank, as a `located`, the first greatest element of a range that is spread over
 /// the ranks; `[first, last)` is this rank's part. It takes a stream, and blocks for the result.
-template <class Space, class... Transports, class Iterator, class... Stream,
+template <class Space, class... Transports, class Iterator, PLENUM_OPTION_TYPES,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto arg_max(communicator<Space, Transports...>& comm, Iterator first, Iterator last,
-             const Stream&... stream) {
-  return detail::find_extreme<true, PerThread>(comm, first, last, stream...);
+             PLENUM_OPTIONS) {
+  return detail::find_extreme<true, PerThread>(comm, first, last, site, PLENUM_GIVEN_OPTIONS);
 }
 
 /// Returns on every rank, as a `located`, the first least element of a range that is spread over
 /// the ranks; `[first, last)` is this rank's part. It takes a stream, and blocks for the result.
-template <class Space, class... Transports, class Iterator, class... Stream,
+template <class Space, class... Transports, class Iterator, PLENUM_OPTION_TYPES,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
 auto arg_min(communicator<Space, Transports...>& comm, Iterator first, Iterator last,
-             const Stream&... stream) {
-  return detail::find_extreme<false, PerThread>(comm, first, last, stream...);
+             PLENUM_OPTIONS) {
+  return detail::find_extreme<false, PerThread>(comm, first, last, site, PLENUM_GIVEN_OPTIONS);
 }
 
 }  // namespace plenum

@@ -22,23 +22,12 @@ inline const collective_name<reduce_scatter_collective> reduce_scatter_name;
 /// Reduces block r of `in` over all ranks into the `out` of rank r. `in` must be `comm.size()`
 /// times as long as `out`, which may be this rank's own block of `in`. It may block until all ranks
 /// have called. See `all_reduce` for options, result and errors.
-template <class Space, class... Transports, class In, class Out, class... Arguments,
+template <class Space, class... Transports, class In, class Out, PLENUM_OPTION_TYPES,
           bool PerThread = PLENUM_PER_THREAD_STREAM>
-  requires(sizeof...(Arguments) != 0)
-auto reduce_scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out,
-                    const Arguments&... arguments) {
+auto reduce_scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out, PLENUM_OPTIONS) {
   return detail::make_call<detail::reduce_scatter_collective, false, PerThread>(
-      comm, std::forward<In>(in), std::forward<Out>(out), {}, detail::nothing{}, arguments...);
-}
-
-/// Sums block r of `in` over all ranks into the `out` of rank r, as `reduce_scatter` with default
-/// options does. Errors name the caller's file and line.
-template <class Space, class... Transports, class In, class Out,
-          bool PerThread = PLENUM_PER_THREAD_STREAM>
-auto reduce_scatter(communicator<Space, Transports...>& comm, In&& in, Out&& out,
-                    detail::call_site site = detail::call_site::here()) {
-  return detail::make_call<detail::reduce_scatter_collective, false, PerThread>(
-      comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{});
+      comm, std::forward<In>(in), std::forward<Out>(out), {.site = site}, detail::nothing{},
+      PLENUM_GIVEN_OPTIONS);
 }
 
 /// Reduces block r of `in`, which has `counts[r]` elements, over all ranks into the `out` of rank

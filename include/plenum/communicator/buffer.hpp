@@ -31,8 +31,9 @@ class buffer {
   /// An empty buffer.
   buffer() = default;
 
-  /// Allocates `size` zeroed elements. All ranks of `comm` must create their buffers in the same
-  /// order, and may block for each other here. The sizes may differ.
+  /// Allocates `size` zeroed elements. A rank creates a device buffer alone, as with
+  /// `communicator::register_memory`. All ranks of `comm` must create their host buffers in the
+  /// same order, and may block for each other here. The sizes may differ.
   template <class... Transports>
   buffer(communicator<Space, Transports...>& comm, std::size_t size) : size_(size) {
     if (size > static_cast<std::size_t>(std::numeric_limits<std::ptrdiff_t>::max()) / sizeof(T)) {

@@ -142,9 +142,10 @@ class communicator {
   std::string flight_record() const { return rank_.flight_record(); }
 
   /// Lets the other processes of this rank's island use `memory` in place, for as long as the
-  /// result lives. All ranks must register in the same order, and may block for each other here.
-  /// Only device memory from `cudaMalloc` gains; any other memory is still staged through the
-  /// scratch area.
+  /// result lives. A rank registers alone: its peers map the memory in the background, for which it
+  /// waits up to 250 ms. Only device memory from `cudaMalloc`, or from `cuMemCreate` with a file
+  /// descriptor as its handle type, gains; any other memory is still staged through the scratch
+  /// area.
   template <buffer_in<Space> Buffer>
   [[nodiscard]] registration register_memory(Buffer&& memory) {
     return detail::access::make<registration>(

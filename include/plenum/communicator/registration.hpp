@@ -10,6 +10,9 @@ namespace plenum {
 
 /// The result of `communicator::register_memory`. While it lives, the island's other processes can
 /// use the memory in place. It may outlive the communicator, but not the memory.
+///
+/// Ending it waits for the rank's last call, and then up to 2 s for those processes to close their
+/// mappings, which they do in the background. The memory may then be freed.
 class registration {
  public:
   /// Registers nothing.

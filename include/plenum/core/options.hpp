@@ -13,10 +13,14 @@
 
 namespace plenum {
 
-/// How ranks that share a GPU launch their kernels.
-enum class launch {
+/// How ranks that share a GPU or a process launch their kernels.
+enum class launch : int {
   automatic,        ///< One launch for all of them, wherever their streams allow it.
   kernel_per_rank,  ///< A kernel for each, as if every rank had its own GPU.
+  /// Also as if every rank had its own process: a call returns without waiting for the others.
+  /// Ranks on one GPU then need a stream each. And no rank may call `cudaFree`, or launch a kernel
+  /// for the first time, while another's kernel waits for a call that it has yet to make.
+  independent,
 };
 
 /// The settings of a communicator. New fields are only ever added at the end.
@@ -40,7 +44,7 @@ struct options {
   /// local rank in the launcher's job, modulo the number of GPUs.
   std::vector<int> devices = {};
 
-  /// How ranks that share a GPU launch their work.
+  /// How ranks that share a GPU or a process launch their work.
   plenum::launch launch = plenum::launch::automatic;
 
   /// If false, a rank's kernels reach other ranks only through pinned host memory, and no process
@@ -59,6 +63,14 @@ struct options {
 };
 
 namespace detail {
+
+/// `launch::independent` if every rank has a GPU of its own, and else `launch::automatic`.
+inline constexpr auto independent_on_own_gpus = static_cast<launch>(3);
+
+/// Whether ranks on one GPU may be served by one kernel.
+constexpr bool allows_single_launch(launch asked) {
+  return asked == launch::automatic || asked == independent_on_own_gpus;
+}
 
 inline constexpr std::size_t least_scratch_bytes = 64 * kibibyte;
 

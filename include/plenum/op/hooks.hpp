@@ -52,15 +52,23 @@ inline constexpr int most_fused_ranks = 16;
 /// too.
 inline constexpr std::size_t most_fused_calls = 64;
 
-/// A reduction with the hooks of all ranks, which its loop applies as it loads and stores.
+/// A reduction with hooks, which its loop applies as it loads and stores. They are either those of
+/// all ranks, in a call that runs in place, or those of this rank alone.
 template <class Reduction, class Hooks>
 struct hooked_reduction : Reduction {
   static constexpr int most_ranks = most_fused_ranks;
 
   raw_array<Hooks, most_ranks> of_ranks;
+  int only_rank;  ///< If not negative, the first entry is this rank's, and there are no others.
 
+  PLENUM_HOST_DEVICE bool has_hooks_of(int rank) const {
+    return only_rank < 0 || rank == only_rank;
+  }
   PLENUM_HOST_DEVICE const Hooks& hooks_of(int rank) const {
-    return reinterpret_cast<const Hooks*>(of_ranks.words)[rank];
+    return reinterpret_cast<const Hooks*>(of_ranks.words)[only_rank < 0 ? rank : 0];
+  }
+  PLENUM_HOST_DEVICE const Hooks& own_hooks() const {
+    return *reinterpret_cast<const Hooks*>(of_ranks.words);
   }
 };
 

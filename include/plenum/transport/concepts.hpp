@@ -65,9 +65,12 @@ concept named_transport = requires(const transport::endpoint& where) {
   { T::reaches(where, where) } -> std::same_as<bool>;
 } && std::default_initializable<T>;
 
+/// The limit on the size of a handle or an address.
+inline constexpr std::size_t most_handle_bytes = 240;
+
 template <class T>
-concept small_plain_data =
-    std::is_trivially_copyable_v<T> && std::default_initializable<T> && sizeof(T) <= 240;
+concept small_plain_data = std::is_trivially_copyable_v<T> && std::default_initializable<T> &&
+                           sizeof(T) <= most_handle_bytes;
 
 /// The class that implements `Transport` for `Space`. Specialize it where the spaces differ.
 template <class Transport, class Space>
@@ -78,7 +81,9 @@ struct implementation {
 }  // namespace detail
 
 /// A transport that lets a rank load from and store to another rank's memory. An object serves one
-/// exchange of regions, and lives until all peers have mapped its region.
+/// exchange of regions, and lives until all peers have mapped its region. A rank registers device
+/// memory alone, so one object then shares it, and a background thread of each peer maps it with
+/// another. If either throws, that memory is staged.
 ///
 /// - `name` appears in `stats` and `describe()`. The optional `obstacle` tells `describe()` why
 ///   the transport does not connect two ranks.

@@ -26,12 +26,20 @@ class device_ipc : public transport::ipc {
     unsigned long long allocation_id = 0;
     std::size_t offset = 0;
     std::size_t size = 0;
+
+    // For VMM memory, the offset is into this many bytes of allocations, which `pages` serves.
+    std::size_t virtual_bytes = 0;
   };
 
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
   PLENUM_DECL handle share(const region& memory);
 
   PLENUM_DECL region map(const handle& shared, std::chrono::duration<double> timeout) const;
+
+ private:
+  PLENUM_DECL void export_virtual(const region& memory, handle& offer);
+  PLENUM_DECL region import_virtual(const handle& shared,
+                                    std::chrono::duration<double> timeout) const;
 };
 
 }  // namespace plenum::detail

@@ -10,6 +10,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -17,13 +18,14 @@
 namespace plenum {
 namespace detail {
 class device_ipc;  // in ipc.cuh
+struct shared_file;
 }  // namespace detail
 
 namespace transport {
 
 /// Connects the processes of one host. Host memory is an anonymous file whose descriptor is sent
 /// over a Unix socket, so nothing appears in `/dev/shm` or outlasts the job. GPU memory is shared
-/// with CUDA IPC.
+/// with CUDA IPC, or as descriptors too if it comes from `cuMemCreate`.
 class ipc {
  public:
   /// As shown in `stats`.
@@ -63,6 +65,13 @@ class ipc {
 
   /// The region itself, if it is empty or belongs to this process.
   PLENUM_DECL static std::optional<region> find_local(const handle& shared);
+
+  /// Serves `files` to the peers that get `offer`, for as long as this object lives.
+  PLENUM_DECL void serve(handle& offer, std::function<detail::shared_file(int)> files);
+
+  /// Gets one of the files that a peer serves.
+  PLENUM_DECL detail::shared_file fetch(const handle& shared, int index,
+                                        std::chrono::duration<double> timeout) const;
 
   /// Applies `prepare` to the pages if this process has not mapped them yet.
   PLENUM_DECL region map(const handle& shared, std::chrono::duration<double> timeout,

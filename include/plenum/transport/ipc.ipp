@@ -8,6 +8,8 @@
 #include <plenum/transport/detail/ipc_cache.hpp>
 #include <plenum/transport/ipc.hpp>
 
+#include <utility>
+
 namespace plenum::transport {
 
 ipc::handle ipc::share(const region& memory) {
@@ -16,12 +18,24 @@ ipc::handle ipc::share(const region& memory) {
   offer.original_ = within_process_.share(memory);
   offer.size_ = memory.size;
   if (memory.descriptor) {
-    offer.where_ = detail::abstract_address(detail::random_secret()[0]);
-    offer.nonce_ = detail::random_secret();
-    server_ = std::make_shared<detail::descriptor_server>(
-        offer.where_, detail::derive(key_, offer.nonce_), *memory.descriptor);
+    serve(offer, [file = detail::shared_file{memory.descriptor, memory.size}](int /*index*/) {
+      return file;
+    });
   }
   return offer;
+}
+
+void ipc::serve(handle& offer, std::function<detail::shared_file(int)> files) {
+  offer.where_ = detail::abstract_address(detail::random_secret()[0]);
+  offer.nonce_ = detail::random_secret();
+  server_ = std::make_shared<detail::descriptor_server>(
+      offer.where_, detail::derive(key_, offer.nonce_), std::move(files));
+}
+
+detail::shared_file ipc::fetch(const handle& shared, int index,
+                               std::chrono::duration<double> timeout) const {
+  return detail::fetch_descriptor(shared.where_, detail::derive(key_, shared.nonce_), index,
+                                  detail::after(timeout));
 }
 
 region ipc::map(const handle& shared, std::chrono::duration<double> timeout) const {
@@ -37,12 +51,10 @@ std::optional<region> ipc::find_local(const handle& shared) {
 region ipc::map(const handle& shared, std::chrono::duration<double> timeout,
                 region (*prepare)(region)) const {
   if (const std::optional<region> original = find_local(shared)) return *original;
-  const auto fetch = [&] {
-    const auto file = detail::fetch_descriptor(shared.where_, detail::derive(key_, shared.nonce_),
-                                               detail::after(timeout));
-    return prepare(detail::map_pages(*file, shared.size_));
+  const auto open = [&] {
+    return prepare(detail::map_pages(*fetch(shared, 0, timeout).descriptor, shared.size_));
   };
-  return {detail::map_once({shared.process_, shared.nonce_[0], shared.nonce_[1]}, fetch),
+  return {detail::map_once({shared.process_, shared.nonce_[0], shared.nonce_[1]}, open),
           shared.size_};
 }
 

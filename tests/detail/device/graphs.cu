@@ -86,11 +86,11 @@ TEST_CASE("all ranks capture a call, or none") {
   CHECK(outcomes[0] == rig::failure{errc::mismatch, "rank 1 called barrier() in a graph capture"});
 }
 
-TEST_CASE("kernels notice ranks that replay different graphs") {
+TEST_CASE("kernels notice ranks that replay different calls") {
   EACH_WAY();
   rig::team ranks(2, way.options);
   const auto x = rig::numbered(ranks, 5);
-  const auto y = rig::numbered(ranks, GENERATE(as<std::size_t>{}, 5, 500'000));
+  const auto y = rig::numbered(ranks, GENERATE(as<std::size_t>{}, 6, 500'000));
   const std::vector<rig::graph> graphs{capture_sums(ranks, x)[0], capture_sums(ranks, y)[1]};
   for (const rig::outcome& got : ranks.outcomes([&](rig::member& mine) {
          launch(graphs[mine.index()], mine);

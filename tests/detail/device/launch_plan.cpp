@@ -15,13 +15,16 @@ namespace {
 
 using namespace plenum::detail;
 
-/// The plans of all ranks of a machine with a GPU for each, for a call on `count` floats.
+/// The plans of all ranks of a machine with a GPU for each, for a call on `count` floats. With
+/// `scratch_bytes` the ranks are independent, and only rank 1 offers its buffers.
 std::vector<launch_plan> plans_for(collective_id collective, int ranks, std::size_t count,
                                    int max_blocks = 0, std::size_t scratch_bytes = 0) {
   topology machine{.gpus = std::vector<int>(static_cast<std::size_t>(ranks)),
                    .resident_stripes = 132};
   std::iota(machine.gpus.begin(), machine.gpus.end(), 0);
-  const layout chosen = layout::of(machine);
+  const plenum::launch launch =
+      scratch_bytes == 0 ? plenum::launch::automatic : plenum::launch::independent;
+  const layout chosen = layout::of(machine, {.scratch_bytes = scratch_bytes, .launch = launch});
   const signature call{
       .count = count, .element_bytes = 4, .max_blocks = max_blocks, .collective = collective};
   const call_extents extents(call, ranks, count);
@@ -29,21 +32,26 @@ std::vector<launch_plan> plans_for(collective_id collective, int ranks, std::siz
   // Planning only computes addresses, so the ranks can share one buffer that is never touched.
   static std::vector<std::byte> memory(64 * mebibyte);
   const std::vector<rank_buffers> all(machine.gpus.size(), {memory.data(), memory.data()});
+  const std::vector<std::byte*> staging_buffers(machine.gpus.size(), memory.data());
+  const auto route_of = [&](int rank) {
+    if (scratch_bytes == 0) return route::in_place;
+    return rank == 1 ? route::offered : route::staged;
+  };
   std::vector<work_item> work(machine.gpus.size());
   std::vector<launch_plan> plans(machine.gpus.size());
   for (int rank = 0; launch_plan& next : plans) {
-    next = plan_launch({call,
-                        extents,
-                        chosen,
-                        rank++,
-                        4,
-                        2048,
-                        all[0],
-                        all.data(),
-                        {memory.data(), scratch_bytes}},
+    next = plan_launch({call, extents, chosen, rank, 4, 2048, all[0], route_of(rank), all.data(),
+                        staging_buffers.data()},
                        work.data());
+    ++rank;
   }
   return plans;
+}
+
+std::size_t rounds_of(const launch_plan& plan) {
+  if (const auto* const job = std::get_if<one_shot_job>(&plan.job)) return job->steps();
+  if (const auto* const job = std::get_if<uniform_job>(&plan.job)) return job->rounds;
+  return std::get<table_params>(plan.job).rounds;
 }
 
 constexpr collective_id all_reduce = all_reduce_collective.id();
@@ -65,11 +73,13 @@ TEST_CASE("a small call is planned as one shot, and a large one as two") {
   CHECK(std::holds_alternative<table_params>(plans_for(all_gather, 4, mebibyte)[1].job));
 }
 
-TEST_CASE("a staged call takes two steps for each time that it fills the scratch area") {
-  CHECK(plans_for(all_reduce, 4, mebibyte, 0, mebibyte)[0].cost.steps == 8);
+TEST_CASE("a staged call takes a step for each round, and one more if it pushes results") {
+  // A round moves a quarter of the scratch area: the rest is for the other phase and parity.
+  CHECK(plans_for(all_reduce, 4, mebibyte, 0, mebibyte)[0].cost.steps == 17);
+  CHECK(plans_for(all_gather, 4, mebibyte / 4, 0, mebibyte)[0].cost.steps == 16);
 }
 
-TEST_CASE("all ranks plan the same stripes and steps, within the limits of a waiting kernel") {
+TEST_CASE("all ranks plan the same stripes and rounds, within the limits of a waiting kernel") {
   std::mt19937 random(16);
   for (int trial = 0; trial < 500; ++trial) {
     const int ranks = 2 + static_cast<int>(random() % 7);
@@ -82,7 +92,7 @@ TEST_CASE("all ranks plan the same stripes and steps, within the limits of a wai
     for (const launch_plan& next : plans) {
       REQUIRE(next.job.index() == plans[0].job.index());
       REQUIRE(next.stripes == plans[0].stripes);
-      REQUIRE(next.cost.steps == plans[0].cost.steps);
+      REQUIRE(rounds_of(next) == rounds_of(plans[0]));
       REQUIRE(next.stripes >= 1);
       REQUIRE(next.stripes <=
               (max_blocks == 0 ? layout::link_stripes : static_cast<unsigned>(max_blocks)));

@@ -1,321 +1,280 @@
-// The protocols as a GPU runs them, with several stripes of several threads for each rank, but on
-// host threads, where ThreadSanitizer can watch. Only the accesses marked as ordered order
-// anything.
+// The collectives of ranks whose hosts wait for nobody: planned as for a GPU, and run by mock
+// teams.
 
+#include "detail/protocol/concepts.hpp"
 #include "support/catch.hpp"
+#include "support/mock_team.hpp"
 
-#include <plenum/collective/scan.hpp>
-#include <plenum/detail/host/reduce_copy.hpp>
-#include <plenum/detail/protocol/one_shot.hpp>
-#include <plenum/detail/protocol/stripe.hpp>
+#include <plenum/core.hpp>
+#include <plenum/detail/device/launch_plan.hpp>
 #include <plenum/detail/protocol/table_one_shot.hpp>
-#include <plenum/detail/protocol/table_partition.hpp>
-#include <plenum/detail/protocol/team.hpp>
-#include <plenum/detail/protocol/two_shot.hpp>
-#include <plenum/detail/protocol/uniform_partition.hpp>
-#include <plenum/detail/util/threads.hpp>
-#include <plenum/op/functors.hpp>
-#include <plenum/op/reduction.hpp>
 
 #include <algorithm>
 #include <atomic>
-#include <barrier>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <functional>
 #include <random>
-#include <thread>
+#include <variant>
 #include <vector>
 
 namespace stripe_tests {
 
 using namespace plenum::detail;
+using plenum::algorithm;
 
 namespace {
 
 using word = std::uint16_t;
+using words = std::vector<word>;
 using reduction = plain_reduction<word, sum_op>;
 
 constexpr int rank_count = 3;
 constexpr unsigned stripe_count = 2;
-constexpr unsigned thread_count = 2;
+constexpr std::size_t longest = 1500;
 
-struct block {
-  std::barrier<> barrier{thread_count};
-  bool votes[thread_count] = {};
-};
+constexpr const collective* collectives[] = {
+    &all_reduce_collective, &inclusive_scan_collective, &reduce_collective,
+    &broadcast_collective,  &all_gather_collective,     &reduce_scatter_collective,
+    &gather_collective,     &scatter_collective,        &all_to_all_collective};
 
-struct mock_team {
-  static constexpr int batch = 2;
-
-  block& shared;
-  unsigned stripe_index;
-  unsigned my_thread;
-  std::atomic<int>& mismatches;
-
-  unsigned thread() const { return my_thread; }
-  static unsigned threads() { return thread_count; }
-  unsigned stripe() const { return stripe_index; }
-  static unsigned stripes() { return stripe_count; }
-
-  void sync() const { shared.barrier.arrive_and_wait(); }
-  bool all(bool vote) const {
-    shared.votes[my_thread] = vote;
-    sync();
-    const bool result = std::ranges::all_of(shared.votes, std::identity{});
-    sync();
-    return result;
-  }
-
-  static void notify() {}
-  static void all_present() {}
-  static void fence() { asm volatile("" ::: "memory"); }
-
-  template <bool Ordered>
-  static packet load(const packet* slot) {
-    return __atomic_load_n(slot, Ordered ? __ATOMIC_ACQUIRE : __ATOMIC_RELAXED);
-  }
-  template <bool Ordered>
-  static void store(packet* slot, packet value) {  // NOLINT(readability-non-const-parameter)
-    __atomic_store_n(slot, value, Ordered ? __ATOMIC_RELEASE : __ATOMIC_RELAXED);
-  }
-
-  template <class Poll>
-  bool wait(Poll& poll) const {
-    while (poll() != nobody) {
-      if (mismatches.load(std::memory_order_relaxed) != 0) return false;
-      std::this_thread::yield();
-    }
-    return true;
-  }
-  template <class Poll>
-  static void quiesce(Poll& poll, std::size_t /*bytes*/) {
-    while (poll() != nobody) std::this_thread::yield();
-  }
-  void report_mismatch(int /*peer*/) const { mismatches.fetch_add(1, std::memory_order_relaxed); }
-
-  template <class Op, class T>
-  static T combine(const Op& op, const T& a, const T& b) {
-    return op(a, b);
-  }
-
-  template <class Reduction, class Pointers>
-  bool reduce_copy(const Reduction& op, const Pointers& pointers, std::size_t count,
-                   bool with_stripes) const {
-    const std::size_t parts = with_stripes ? stripe_count * thread_count : thread_count;
-    const std::size_t part = with_stripes ? stripe_index * thread_count + my_thread : my_thread;
-    host_reduce_copy(op, pointers, count * part / parts, count * (part + 1) / parts);
-    return true;
-  }
-
-  /// Only declared, because these tests always reduce.
-  template <class Copies>
-  bool move(const Copies& copies, bool with_stripes) const;
-
-  void copy(std::byte* to, const std::byte* from, std::size_t bytes) const {
-    for (std::size_t i = my_thread; i < bytes; i += thread_count) to[i] = from[i];
-  }
-};
-
-// The concepts accept what fits, and reject types that miss by one member.
-
-struct team_without_fence : mock_team {
-  static void fence() = delete;
-};
-struct team_whose_wait_cannot_fail : mock_team {
-  template <class Poll>
-  void wait(Poll& /*poll*/) const {}
-};
-struct team_with_narrow_loads : mock_team {
-  template <bool Ordered>
-  static std::uint32_t load(const packet* /*slot*/) {
-    return 0;
-  }
-};
-struct team_without_batch : mock_team {
-  static constexpr int batch = 0;
-};
-struct team_without_move : mock_team {
-  void move() const = delete;
-};
-
-static_assert(team<mock_team> && !one_sided_team<mock_team>);
-static_assert(loop_team<team_without_fence> && !team<team_without_fence>);
-static_assert(!team<team_whose_wait_cannot_fail> && !team<team_with_narrow_loads>);
-static_assert(!team<team_without_batch> && !team<team_without_move>);
-
-struct job_without_staging : private uniform_job {
-  using uniform_job::given;
-  using uniform_job::own;
-  using uniform_job::taken;
-  using uniform_job::work;
-};
-struct job_without_extents : uniform_job {
-  segment taken(int rank) const = delete;
-};
-struct job_whose_work_cannot_fail : uniform_job {
-  static void work(const auto&... /*arguments*/) {}
-};
-
-template <class T>
-constexpr bool is_job = job<T, mock_team, reduction>;
-
-static_assert(is_job<uniform_job> && is_job<table_job<const work_item*>>);
-static_assert(!is_job<job_without_staging> && !is_job<job_without_extents>);
-static_assert(!is_job<job_whose_work_cannot_fail>);
-static_assert(!job<uniform_job, team_without_move, reduction>);
-
-enum class method { packets, direct, staged };
+enum class method { packets, in_place, offered, staged };
 
 struct launch {
   method how;
   std::size_t count;
-  std::uint32_t call;
-  /// A scan runs the table-driven protocols, and an all-reduce the uniform ones.
-  bool scans = false;
+  const collective* what = &all_reduce_collective;
+  int root = 0;
+  int stager = nobody;  ///< A rank that makes no offer, although the others do.
+  bool is_irregular = false;
+  unsigned blocks = stripe_count;
+
+  /// The elements that one rank sends another.
+  std::size_t length(int from, int to) const {
+    if (!is_irregular) return count;
+    const pattern& kind = what->pattern;
+    return count *
+           static_cast<std::size_t>((kind.splits_output ? from : 0) +
+                                    (kind.splits_input ? 2 * to : 0)) /
+           6;
+  }
 };
+
+/// A rank's input and output. The blocks of a `_v` call lie as far apart as those of any other.
+struct rank_data {
+  words input = words(rank_count * longest);
+  words output = words(rank_count * longest);
+
+  /// What a rank's own kernel might do between calls.
+  void disturb(int rank) {
+    for (std::size_t i = 0; i < input.size(); ++i) {
+      input[i] = static_cast<word>(3 * input[i] + output[i] + rank + 1);
+    }
+  }
+
+  friend bool operator==(const rank_data&, const rank_data&) = default;
+};
+
+/// The reference, which knows nothing of slices.
+void apply(const launch& next, std::vector<rank_data>& all) {
+  const pattern& kind = next.what->pattern;
+  for (int to = 0; to < rank_count; ++to) {
+    for (int from = 0; from < rank_count; ++from) {
+      if ((kind.to_root && to != next.root) || (kind.from_root && from != next.root) ||
+          (kind.is_scan && from > to))
+        continue;
+      const word* const in =
+          &all[static_cast<std::size_t>(from)]
+               .input[kind.splits_input ? static_cast<std::size_t>(to) * next.count : 0];
+      word* const out =
+          &all[static_cast<std::size_t>(to)]
+               .output[kind.splits_output ? static_cast<std::size_t>(from) * next.count : 0];
+      for (std::size_t i = 0; i < next.length(from, to); ++i) {
+        out[i] = kind.folds && from != 0 ? static_cast<word>(out[i] + in[i]) : in[i];
+      }
+    }
+  }
+}
 
 /// Ranks whose calls are like kernels: all threads of one end before the rank's next begins.
 class mock_gpus {
  public:
-  static constexpr std::size_t longest = 700;
-
   explicit mock_gpus(std::uint32_t first_step) {
+    chosen_.waits_for = host_wait::none;
+    chosen_.shape = {stripe_count, 16};
+    chosen_.staging = {stripe_count, 256};
+    chosen_.tuned = {fabric::shared_gpu, rank_count, 0, 32, 32};
     std::mt19937 source(first_step);
-    for (int rank = 0; rank < rank_count; ++rank) {
-      rank_memory& mine = ranks_.emplace_back();
-      std::ranges::generate(mine.data, [&] { return static_cast<word>(source()); });
+    for (rank_memory& mine : ranks_) {
+      std::ranges::generate(mine.data.input, [&] { return static_cast<word>(source()); });
+      std::ranges::fill(mine.data.output, 0xa5a5);
       std::ranges::fill(mine.steps, first_step);
-      std::ranges::fill(mine.ll_buffer, make_packet(first_step, 0));
+      mine.ll_buffer.assign(chosen_.shape.bytes(rank_count) / sizeof(packet),
+                            make_packet(first_step, 0));
       ll_buffers_.push_back(mine.ll_buffer.data());
+      staging_buffers_.push_back(mine.staging_buffer);
     }
   }
 
-  std::vector<word>& data(int rank) { return ranks_[static_cast<std::size_t>(rank)].data; }
+  rank_data& data(int rank) { return ranks_[static_cast<std::size_t>(rank)].data; }
   std::vector<packet>& ll_buffer(int rank) {
     return ranks_[static_cast<std::size_t>(rank)].ll_buffer;
   }
-  int mismatches() const { return mismatches_; }
+  const mock::reports& reported() const { return reported_; }
 
-  /// Sums the start of the rank's data in place. Returns whether all its threads succeeded.
+  /// Returns whether all threads of the rank succeeded.
   bool run(int rank, const launch& next) {
-    rank_memory& mine = ranks_[static_cast<std::size_t>(rank)];
-    const island_view island{rank, rank_count, next.call, shape, ll_buffers_.data()};
-    std::vector<rank_buffers> buffers;
-    for (rank_memory& theirs : ranks_) {
-      const bool is_staged = next.how == method::staged && &theirs != &mine;
-      auto* const start = reinterpret_cast<std::byte*>(is_staged ? theirs.staging_buffer.data()
-                                                                 : theirs.data.data());
-      buffers.push_back({start, start});
-    }
-    std::byte* const own = buffers[static_cast<std::size_t>(rank)].output;
-    const auto by_packets =
-        one_shot_job::plan(own, own, next.count, sizeof(word), stripe_count, shape);
-    uniform_job direct =
-        uniform_job::plan(buffers.data(), rank_count, next.count, sizeof(word), 16);
-    const call_extents extents({.collective = inclusive_scan_collective.id()}, rank_count,
-                               next.count);
-    work_item list[rank_count];
-    rank_buffers pointers[rank_count];
-    table_job<const work_item*> table_driven{
-        partitioner(extents, partitioner::cut::balanced, sizeof(word), 16)
-            .plan(rank, buffers.data(), next.how == method::staged, list),
-        {list},
-        pointers};
-    for (int peer = 0; peer < rank_count; ++peer) {
-      pointers[peer] = list[peer].ends;
-      if (next.how == method::packets) {
-        list[peer].uses = {extents.sent(rank, peer), extents.received(rank, peer)};
-      }
-    }
-    if (next.how == method::staged) {
-      (next.scans ? static_cast<staging&>(table_driven) : direct)
-          .stage(reinterpret_cast<std::byte*>(mine.staging_buffer.data()),
-                 mine.staging_buffer.size() * sizeof(word), rank_count, stripe_count, sizeof(word),
-                 16);
-    }
-    const auto protocol = [&](stripe<mock_team>& my_stripe) {
-      const inclusive_prefix<reduction> scan{};
-      if (next.how != method::packets) {
-        return next.scans ? run_two_shot(my_stripe, table_driven, scan, false)
-                          : run_two_shot(my_stripe, direct, reduction{}, false);
-      }
-      return next.scans ? run_one_shot(my_stripe, by_packets, table_driven, scan)
-                        : one_shot_all_reduce(my_stripe, flag_entry_barrier<mock_team>{my_stripe},
-                                              by_packets, reduction{},
-                                              first_pack<reduction>(my_stripe.team(), by_packets));
-    };
-
-    block blocks[stripe_count];
-    std::atomic<bool> ok = true;
-    const auto thread = [&](int index) {
-      const unsigned number = static_cast<unsigned>(index) / thread_count;
-      mock_team team{blocks[number], number, static_cast<unsigned>(index) % thread_count,
-                     mismatches_};
-      stripe my_stripe(team, island, mine.steps[number]);
-      if (!protocol(my_stripe)) ok = false;
-      if (team.thread() == 0) mine.steps[number] = my_stripe.step();
-    };
-    run_on_threads(stripe_count * thread_count, thread, [](int) {});
-    return ok;
+    const pattern& kind = next.what->pattern;
+    if (!kind.folds) return run(rank, next, byte_copy{});
+    return kind.is_scan ? run(rank, next, inclusive_prefix<reduction>{})
+                        : run(rank, next, reduction{});
   }
 
  private:
-  static constexpr ll_shape shape{stripe_count, 16};
-
   struct rank_memory {
-    std::vector<word> data = std::vector<word>(longest);
-    std::vector<word> staging_buffer = std::vector<word>(100);
-    std::vector<packet> ll_buffer = std::vector<packet>(shape.bytes(rank_count) / sizeof(packet));
+    rank_data data;
+    alignas(16) std::byte staging_buffer[std::size_t{256} * 4 * stripe_count * rank_count] = {};
+    std::vector<packet> ll_buffer;
     std::uint32_t steps[stripe_count] = {};
+    std::uint32_t deferred[stripe_count] = {};
   };
 
-  std::deque<rank_memory> ranks_;
+  rank_buffers buffers_of(int rank) {
+    return {reinterpret_cast<std::byte*>(data(rank).input.data()),
+            reinterpret_cast<std::byte*>(data(rank).output.data())};
+  }
+
+  launch_plan plan(int rank, const launch& next, const signature& call, std::size_t part_bytes,
+                   rank_buffers* all, work_item* work) {
+    const std::size_t parts = sizeof(word) / part_bytes;
+    const call_extents regular(call, rank_count, next.count * parts);
+    peer_extents own[rank_count];
+    std::size_t own_longest = 0;
+    for (int peer = 0; peer < rank_count; ++peer) {
+      all[peer] = buffers_of(next.how == method::in_place ? peer : rank);
+      own[peer] = {{regular.sent(rank, peer).offset,
+                    regular.connects(rank, peer) ? next.length(rank, peer) * parts : 0},
+                   {regular.received(rank, peer).offset,
+                    regular.connects(peer, rank) ? next.length(peer, rank) * parts : 0}};
+      own_longest = std::max({own_longest, own[peer].given.length, own[peer].taken.length});
+    }
+    layout chosen = chosen_;
+    route way = next.how == method::offered && rank != next.stager ? route::offered : route::staged;
+    if (next.how == method::in_place) {
+      chosen.waits_for = host_wait::island;
+      way = route::in_place;
+    }
+    return plan_launch(
+        {call, next.is_irregular ? call_extents(call, rank_count, own_longest, own, 0) : regular,
+         chosen, rank, part_bytes, 16, buffers_of(rank), way, all, staging_buffers_.data()},
+        work);
+  }
+
+  template <class Reduction>
+  bool run(int rank, const launch& next, const Reduction& op) {
+    const signature call{
+        .count = next.is_irregular ? 0 : next.count,
+        .element_bytes = sizeof(word),
+        .root = next.what->pattern.has_root() ? next.root : 0,
+        .collective = next.what->id(),
+        .algorithm = next.how == method::packets ? algorithm::packets : algorithm::direct,
+        .irregular = next.is_irregular};
+    constexpr std::size_t part_bytes = sizeof(typename Reduction::element);
+    rank_buffers all[rank_count];
+    work_item work[rank_count];
+    const launch_plan planned = plan(rank, next, call, part_bytes, all, work);
+
+    const bool is_uniform = next.what->work == island_work::uniform;
+    rank_buffers shared[stripe_count][rank_count];
+    for (auto& pointers : shared) {
+      for (int i = 0; i < rank_count; ++i) pointers[i] = is_uniform ? all[i] : work[i].ends;
+    }
+    const auto protocol = [&](stripe<mock::team>& my_stripe) {
+      rank_buffers* const pointers = shared[my_stripe.team().stripe()];
+      if (const auto* const params = std::get_if<table_params>(&planned.job)) {
+        table_job<const work_item*> job{*params, {work}, pointers};
+        return (!job.has_own_counts || compare_counts(my_stripe, job, part_bytes)) &&
+               run_two_shot(my_stripe, job, op, false);
+      }
+      if constexpr (std::same_as<Reduction, reduction>) {
+        if (const auto* const uniform = std::get_if<uniform_job>(&planned.job)) {
+          uniform_job job = *uniform;
+          job.pointers = pointers;
+          return run_two_shot(my_stripe, job, op, false);
+        }
+        if (const auto& job = std::get<one_shot_job>(planned.job); is_uniform) {
+          return one_shot_all_reduce(my_stripe, flag_entry_barrier<mock::team>{my_stripe}, job, op,
+                                     first_pack(my_stripe.team(), job, op));
+        }
+      }
+      return run_one_shot(my_stripe, std::get<one_shot_job>(planned.job),
+                          table_extents<const work_item*>{work}, op);
+    };
+
+    rank_memory& mine = ranks_[static_cast<std::size_t>(rank)];
+    const island_view island{rank, rank_count, call.digest(), chosen_.shape, ll_buffers_.data()};
+    // The ranks may differ in how many blocks they have for the stripes.
+    const unsigned blocks = std::min(planned.stripes, rank == 1 ? next.blocks : stripe_count);
+    return mock::launch(planned.stripes, blocks, reported_, [&](mock::team& team) {
+      stripe my_stripe(team, island, mine.steps[team.stripe()], mine.deferred[team.stripe()]);
+      team.sync();
+      const bool ok = my_stripe.settle() && protocol(my_stripe);
+      if (team.thread() == 0) {
+        mine.steps[team.stripe()] = my_stripe.step();
+        mine.deferred[team.stripe()] = my_stripe.deferred();
+      }
+      return ok;
+    });
+  }
+
+  layout chosen_;
+  std::deque<rank_memory> ranks_{rank_count};
   std::vector<packet*> ll_buffers_;
-  std::atomic<int> mismatches_ = 0;
+  std::vector<std::byte*> staging_buffers_;
+  mock::reports reported_;
 };
 
 void on_each_rank(const std::function<void(int)>& work) {
   run_on_threads(rank_count, work, [](int) {});
 }
 
-/// What a rank's own kernel might do between calls.
-void disturb(std::vector<word>& data, int rank) {
-  for (word& value : data) value = static_cast<word>(value + rank + 1);
+std::vector<rank_data> data_of(mock_gpus& gpus) {
+  return {gpus.data(0), gpus.data(1), gpus.data(2)};
 }
 
 void check_calls(mock_gpus& gpus, const std::vector<launch>& calls) {
-  std::vector<std::vector<word>> expected{gpus.data(0), gpus.data(1), gpus.data(2)};
+  std::vector<rank_data> expected = data_of(gpus);
   for (const launch& next : calls) {
-    for (std::size_t i = 0; i < next.count; ++i) {
-      expected[1][i] = static_cast<word>(expected[0][i] + expected[1][i]);
-      expected[2][i] = static_cast<word>(expected[1][i] + expected[2][i]);
-      if (!next.scans) expected[0][i] = expected[1][i] = expected[2][i];
-    }
-    for (int rank = 0; auto& data : expected) disturb(data, rank++);
+    apply(next, expected);
+    for (int rank = 0; rank_data& data : expected) data.disturb(rank++);
   }
 
   std::atomic<int> failures = 0;
   on_each_rank([&](int rank) {
     for (const launch& next : calls) {
       if (!gpus.run(rank, next)) ++failures;
-      disturb(gpus.data(rank), rank);
+      gpus.data(rank).disturb(rank);
     }
   });
   CHECK(failures == 0);
-  CHECK(std::vector{gpus.data(0), gpus.data(1), gpus.data(2)} == expected);
+  CHECK((data_of(gpus) == expected));
 }
 
 }  // namespace
 
 TEST_CASE("random calls by every method are right, also as the step's number wraps") {
-  mock_gpus gpus(GENERATE(0U, plenum::detail::wipe_period - 20, 0U - 21));
-  std::mt19937 source(7);
-  std::vector<launch> calls;
-  for (std::uint32_t call = 1; call <= 60; ++call) {
-    calls.push_back({static_cast<method>(source() % 3),
-                     1 + source() % (mock_gpus::longest >> source() % 8), call, source() % 2 == 0});
+  const std::uint32_t first = GENERATE(0U, plenum::detail::wipe_period - 20, 0U - 21);
+  mock_gpus gpus(first);
+  std::mt19937 source(first + 7);
+  std::vector<launch> calls(rig::effort(400U));
+  for (launch& next : calls) {
+    next = {static_cast<method>(source() % 4), 1 + source() % (longest >> source() % 8),
+            collectives[source() % std::size(collectives)], static_cast<int>(source() % rank_count),
+            static_cast<int>(source() % (std::size_t{2} * rank_count))};
+    next.is_irregular =
+        next.what->pattern.has_blocks() && next.how != method::in_place && source() % 3 == 0;
+    next.blocks = 1 + source() % stripe_count;
   }
   check_calls(gpus, calls);
 }
@@ -326,21 +285,64 @@ TEST_CASE("a packet is not taken for new when its step's number comes round agai
   for (int rank = 0; rank < rank_count; ++rank) {
     std::ranges::fill(gpus.ll_buffer(rank), make_packet(3, 0xbad));  // sent 2^32 steps earlier
   }
-  std::vector<launch> calls(8, {method::packets, 1, 1});
-  calls.push_back({method::packets, 60, 2});
+  std::vector<launch> calls(8, {method::packets, 1});
+  calls.push_back({method::packets, 16});
   check_calls(gpus, calls);
 }
 
+TEST_CASE("a rank that only sends ends a small call before its peers begin it") {
+  const launch next{
+      GENERATE(method::packets, method::offered, method::staged), 8,
+      GENERATE(&reduce_collective, &broadcast_collective, &gather_collective, &scatter_collective),
+      1};
+  mock_gpus gpus(0);
+  std::vector<rank_data> expected = data_of(gpus);
+  apply(next, expected);
+  for (const int rank : next.what->pattern.to_root ? std::vector{0, 2, 1} : std::vector{1})
+    CHECK(gpus.run(rank, next));
+  if (next.what->pattern.from_root) {
+    run_on_threads(2, [&](int i) { gpus.run(2 * i, next); }, [](int) {});
+  }
+  CHECK((data_of(gpus) == expected));
+}
+
 TEST_CASE("ranks in different calls all fail, whatever their methods") {
-  const method usual = GENERATE(method::packets, method::direct, method::staged);
-  const method odd = GENERATE(method::packets, method::direct, method::staged);
+  const auto usual = static_cast<method>(GENERATE(range(0, 4)));
+  const auto odd = static_cast<method>(GENERATE(range(0, 4)));
   mock_gpus gpus(0);
   std::atomic<int> successes = 0;
   on_each_rank([&](int rank) {
-    if (gpus.run(rank, rank == 1 ? launch{odd, 50, 2} : launch{usual, 50, 1})) ++successes;
+    if (gpus.run(rank, rank == 1 ? launch{odd, 51} : launch{usual, 50})) ++successes;
   });
   CHECK(successes == 0);
-  CHECK(gpus.mismatches() > 0);
+  CHECK(gpus.reported().mismatches > 0);
+}
+
+TEST_CASE("ranks that each take themselves for the root fail in their next call") {
+  const method how = GENERATE(method::packets, method::staged);
+  mock_gpus gpus(0);
+  std::atomic<int> successes = 0;
+  on_each_rank([&](int rank) {
+    gpus.run(rank, {how, 8, &broadcast_collective, rank});
+    if (gpus.run(rank, {how, 8})) ++successes;
+  });
+  CHECK(successes == 0);
+  CHECK(gpus.reported().mismatches > 0);
+}
+
+TEST_CASE("a block of another length than its receiver expects is reported") {
+  mock_gpus gpus(0);
+  std::atomic<int> successes = 0;
+  on_each_rank([&](int rank) {
+    const launch next{.how = method::staged,
+                      .count = rank == 2 ? 66U : 60U,
+                      .what = &all_gather_collective,
+                      .is_irregular = true};
+    if (gpus.run(rank, next)) ++successes;
+  });
+  CHECK(successes == 0);
+  // Rank 2 sends 22 words and not 20, and is sent 10 and not 11.
+  CHECK((gpus.reported().sent == 22 * sizeof(word) || gpus.reported().sent == 10 * sizeof(word)));
 }
 
 }  // namespace stripe_tests

@@ -55,6 +55,34 @@ TEST_CASE("an LL buffer and the default scratch area stay within 32 MiB") {
   }
 }
 
+TEST_CASE("a host waits for its peers only if it shares a process with them, or a network") {
+  using plenum::launch;
+  topology machine = separate_gpus(3);
+  CHECK(choose_host_wait(machine, launch::automatic) == host_wait::island);
+  CHECK(choose_host_wait(machine, launch::independent) == host_wait::none);
+  CHECK(choose_host_wait(machine, independent_on_own_gpus) == host_wait::none);
+  machine.gpus = {0, 0, 2};
+  CHECK(choose_host_wait(machine, independent_on_own_gpus) == host_wait::island);
+  machine.processes = {0, 0, 2};
+  CHECK(choose_host_wait(machine, launch::automatic) == host_wait::process);
+  machine.processes = {0, 1, 2};
+  CHECK(choose_host_wait(machine, launch::automatic) == host_wait::none);
+  machine.whole_job = false;
+  CHECK(choose_host_wait(machine, launch::independent) == host_wait::island);
+}
+
+TEST_CASE("up to 8 processes hold at most 61 MiB each in their LL buffer, scratch and FIFOs") {
+  const std::size_t ranks = GENERATE(range(2U, 9U));
+  const plenum::options settings{.scratch_bytes = GENERATE(16U, 40U) * mebibyte,
+                                 .launch = plenum::launch::independent};
+  for (const topology& machine : {separate_gpus(ranks), topology{std::vector<int>(ranks), 148}}) {
+    const layout chosen = layout::of(machine, settings);
+    CHECK(chosen.shape.bytes(static_cast<int>(ranks)) + settings.scratch_bytes +
+              (ranks - 1) * chosen.fifo.slots * chosen.fifo.bytes_per_slot() <=
+          61 * mebibyte);
+  }
+}
+
 TEST_CASE("what GPUs cannot do together decides where shared memory lives") {
   topology machine = separate_gpus(8);
   CHECK(layout::of(machine).ll_buffer == memory_kind::device);

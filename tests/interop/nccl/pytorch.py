@@ -1,6 +1,7 @@
 """pytorch.py LIBRARY: runs PyTorch's nccl backend on our library, with 2 and with 4 processes.
 
-Every rank draws all ranks' inputs, and works out the results alone.
+Every rank draws all ranks' inputs, and works out the results alone. If PLENUM_TEST_SCENARIO is
+set, only the parts whose names contain it are run.
 """
 
 import copy
@@ -10,6 +11,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from datetime import timedelta
 
 if importlib.util.find_spec("torch") is None:
     print("skipped: there is no PyTorch")
@@ -179,6 +181,71 @@ def groups():
     check(x, inputs[rank % 2 :: 2].sum(0))
 
 
+def isend_then_irecv() -> None:
+    inputs, x = draw(256), poison(256)
+    partner = rank ^ 1
+    for request in (dist.isend(inputs[rank], partner), dist.irecv(x, partner)):
+        request.wait()
+    check(x, inputs[partner])
+
+
+def pipeline() -> None:
+    """1F1B. Each stage adds 1 to a batch on its way forward, and 100 on its way back."""
+    batches = [draw(16_384)[0] for _ in range(12)]
+    is_first, is_last = rank == 0, rank == size - 1
+    forth = [batch.clone() if is_first else poison(16_384) for batch in batches]
+    back = forth if is_last else [poison(16_384) for _ in batches]
+    poison(16_384).add_(1)  # a kernel's first launch waits for those that are running
+    ahead = size - 1 - rank
+    for step in range(len(batches) + ahead):
+        if step < len(batches):
+            if not is_first:
+                dist.recv(forth[step], rank - 1)
+            forth[step].add_(1)
+            if not is_last:
+                dist.send(forth[step], rank + 1)
+        if step >= ahead:
+            if not is_last:
+                dist.recv(back[step - ahead], rank + 1)
+            back[step - ahead].add_(100)
+            if not is_first:
+                dist.send(back[step - ahead], rank - 1)
+    check(torch.stack(back), torch.stack(batches) + size + 100 * (ahead + 1))
+
+
+def connect(group: dist.ProcessGroup | None = None) -> None:
+    """A group's first call may create its communicator, which waits for all ranks."""
+    dist.all_reduce(poison(1), group=group)
+    torch.cuda.synchronize()
+
+
+def async_before_peers() -> None:
+    """A rank calls only once the call of the rank before it has returned."""
+    connect()
+    for count in (256, 1 << 20):
+        inputs = draw(count)
+        x = inputs[rank].clone()
+        if rank > 0:
+            told.wait([f"{count} {rank - 1}"], timedelta(seconds=20))
+        request = dist.all_reduce(x, async_op=True)
+        told.set(f"{count} {rank}", "returned")
+        request.wait()
+        check(x, inputs.sum(0))
+
+
+def opposite_orders() -> None:
+    both = [dist.new_group(list(range(size))) for _ in range(2)]
+    for group in both:
+        connect(group)
+    for count in (256, 1 << 20):
+        inputs = [draw(count) for _ in both]
+        xs = [each[rank].clone() for each in inputs]
+        order = (0, 1) if rank % 2 == 0 else (1, 0)
+        for request in [dist.all_reduce(xs[i], group=both[i], async_op=True) for i in order]:
+            request.wait()
+        check(torch.stack(xs), torch.stack(inputs).sum(1))
+
+
 def training():
     torch.manual_seed(0)
     layers = [m for _ in range(3) for m in (torch.nn.Linear(64, 64), torch.nn.Tanh())]
@@ -200,12 +267,17 @@ def training():
         torch.testing.assert_close(got, expected, rtol=0, atol=1e-12)
 
 
+parts = [reductions, moves, messages, groups, training]
+parts += [isend_then_irecv, pipeline, async_before_peers, opposite_orders]
+parts = [part for part in parts if os.environ.get("PLENUM_TEST_SCENARIO", "") in part.__name__]
+
 # Given its device, PyTorch joins at once and makes groups by splitting.
 for bound in (None, device):
     dist.init_process_group(
         "nccl", f"file://{store}{bound is None}", world_size=size, rank=rank, device_id=bound
     )
-    for part in (reductions, moves, messages, groups, training):
+    told = dist.FileStore(f"{store}{bound is None}.told", size)
+    for part in parts:
         part()
         if rank == 0:
             print(f"{size} ranks: {part.__name__} passed", flush=True)

@@ -117,7 +117,7 @@ TEST_CASE("a communicator tells its properties, its memory and its windows") {
       return bytes;
     };
     const std::uint64_t at_first = held(ncclStatGpuMemTotal);
-    expect(!rig::on_device || at_first > 64 << 20, "the scratch area");
+    expect(!rig::on_device || (at_first > 40 << 20 && at_first <= 64 << 20), "the scratch area");
     const stripe stream;
     const block x(numbers::poison(4096));
     SUCCEEDS(ncclAlltoAll(x.data(), x.data(), 1024, ncclChar, comm, stream));

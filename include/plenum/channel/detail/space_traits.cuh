@@ -42,15 +42,15 @@ struct space_traits<device_space> {
 
   static context context_of(rank_state& rank) {
     context mine = rank.gpu().workspace().context();
-    mine.island.call = kernel_report::no_call;
+    mine.call.entry.number = kernel_report::no_call;
     return mine;
   }
 
-  __device__ static team team_of(const context& mine) { return team(mine); }
+  __device__ static team team_of(const context& mine) { return {mine, 0U}; }
 
   template <class Poll>
   __device__ static bool wait(const context& mine, Poll& poll) {
-    return team(mine).wait(poll);
+    return team_of(mine).wait(poll);
   }
 
   /// The window is in pinned host memory if a proxy must reach it. Its words are there too if the

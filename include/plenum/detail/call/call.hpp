@@ -56,10 +56,10 @@ struct passes {
   std::size_t (*run)(const call&, pass, stream_handle) = nullptr;
   const kernel_table* kernels = nullptr;
 
-  /// An all-reduce that applies all ranks' hooks itself, or null. Its reduction must first be given
-  /// each rank's hooks by `add_hooks`.
+  /// An all-reduce that applies hooks itself, or null. `add_hooks` must first give its reduction
+  /// the hooks of each rank, or with `is_only` those of one.
   const kernel_table* fused_kernels = nullptr;
-  void (*add_hooks)(std::byte* reduction, int island_rank, const call&) = nullptr;
+  void (*add_hooks)(std::byte* reduction, int island_rank, bool is_only, const call&) = nullptr;
 
   /// The largest such reduction, which must fit a kernel's parameters.
   static constexpr std::size_t most_fused_bytes = 3 * kibibyte;
@@ -95,6 +95,7 @@ struct call {
   const detail::passes* passes = nullptr;
   rank_buffers callers;   ///< The buffers as the user passed them, if `passes` replace them.
   call_batch fused_from;  ///< The small calls that have been packed into this one.
+  bool applies_own_hooks = false;   ///< Whether the `fused_kernels` run, in place of the passes.
   std::uint32_t fusion_digest = 0;  ///< Of the calls that this rank could pack with this one.
 
   int peer = nobody;  ///< The other end of a message.
@@ -104,9 +105,12 @@ struct call {
   bool needs_input_copy = false;  ///< Whether the input would be overwritten while it is read.
 
   stream_handle stream = nullptr;
-  std::uint64_t stream_id = 0;   ///< CUDA's id of the stream, or of the capture if there is one.
-  bool reachable = true;         ///< Whether peers could use the buffers in place.
-  bool may_start_early = false;  ///< Whether the kernels support programmatic dependent launch.
+  std::uint64_t stream_id = 0;      ///< CUDA's id of the stream, or of the capture if there is one.
+  bool reachable = true;            ///< Whether peers could use the buffers in place.
+  bool may_start_early = false;     ///< Whether the kernels support programmatic dependent launch.
+  bool is_noted_by_kernel = false;  ///< Whether it enters the flight record only as it starts.
+  /// If a group has moved the call to a side stream: how many such streams run side by side.
+  unsigned concurrent_streams = 0;
 
   template <const detail::collective& Collective>
   void set_collective() {

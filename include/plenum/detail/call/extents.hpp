@@ -78,6 +78,9 @@ class call_extents {
     return has_input(from) && has_output(to) && (!pattern_.is_scan || from <= to);
   }
 
+  /// Whether `rank` receives nothing from any other.
+  bool only_sends(int rank) const { return pattern_.from_root ? rank == root_ : !has_output(rank); }
+
   /// The part of the input of `from` that goes to `to`.
   segment sent(int from, int to) const {
     if (!connects(from, to)) return {};

@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string>
 
 namespace plenum::detail {
@@ -49,6 +50,24 @@ struct signature {
   /// A built-in operation on a user's type calls that type's operator, which may not commute.
   bool commutes() const {
     return declared_commutative != 0 || (is_built_in() && element != element_code::user);
+  }
+
+  /// What stands for the call in a kernel's flags. It leaves out how the rank issues the call, and
+  /// the block limit of a message, since ranks may differ in those. The lowest bit is clear, and
+  /// the rest is neither all zeros nor all ones.
+  std::uint32_t digest() const noexcept {
+    signature compared = *this;
+    compared.captured = false;
+    if (collective.work == island_work::message) compared.max_blocks = 0;
+    std::uint64_t words[4];
+    std::memcpy(words, &compared, sizeof(words));
+    std::uint64_t hash = 0;
+    for (const std::uint64_t word : words) {
+      hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
+      hash = (hash ^ hash >> 29) * 0xbf58476d1ce4e5b9U;
+      hash ^= hash >> 32;
+    }
+    return 2 * static_cast<std::uint32_t>(1 + hash % 0x7ffffffeU);
   }
 
   /// Whether bytes that have come over a network can be a signature.

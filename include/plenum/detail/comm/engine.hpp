@@ -30,6 +30,27 @@ class engine {
   virtual stats run(call_batch calls) = 0;
 };
 
+/// A rank's streams for the calls of a group: one for its collectives, and one for its messages.
+class side_streams {
+ public:
+  side_streams() = default;
+  side_streams(const side_streams&) = delete;
+  side_streams& operator=(const side_streams&) = delete;
+
+  /// Returns the stream for a call, after making it wait for the call's own stream and for the
+  /// rank's earlier calls.
+  virtual stream_handle fork(const call& grouped) = 0;
+
+  /// Makes `later`, which may be any rank's, wait for what is now on `earlier`, one of these.
+  virtual void order(stream_handle earlier, stream_handle later) = 0;
+
+  /// Makes the call's own stream, and the rank's later calls, wait for the call's side stream.
+  virtual void join(const call& grouped) = 0;
+
+ protected:
+  ~side_streams() = default;
+};
+
 /// Runs calls inside an island, and does all else that depends on the rank's memory space. The
 /// defaults suit a space whose calls have ended when they return.
 class local_engine : public engine {
@@ -65,11 +86,18 @@ class local_engine : public engine {
   /// Whether all calls are known to have ended. That is never known of a captured call.
   virtual bool is_idle() const noexcept { return true; }
 
-  /// Waits a few seconds for the last call outside a graph, and says whether it has ended.
+  /// Waits for the last call that it knows of, for up to the timeout or a few seconds after a
+  /// failure, and says whether it has ended.
   virtual bool ends_soon() const noexcept { return true; }
 
   /// Waits briefly for the last call, if other streams that waited for it would hold up the peers.
   virtual void yield_to_peers() {}
+
+  /// Whether an all-reduce applies this rank's hooks in its own kernel, whatever the peers pass.
+  virtual bool fuses_hooks() const { return false; }
+
+  /// Null unless a group's calls only enqueue, and so can run side by side.
+  virtual side_streams* group_streams() { return nullptr; }
 
   /// The passes that pack small calls into one, or null where packing does not pay.
   virtual const passes* packing_passes() const { return nullptr; }

@@ -44,7 +44,7 @@ class rank_state {
   rank_state(const rank_state&) = delete;
   rank_state& operator=(const rank_state&) = delete;
 
-  /// Leaks what a device call that is still in flight may use, since its peers may never come.
+  /// Waits for the device calls in flight. If they do not end, it leaks what they may use.
   ~rank_state() {
     if (!local_ || local_->ends_soon()) return;
     leak(std::move(net_), std::move(local_), std::move(temp_storage_), std::move(input_copies_),
@@ -201,6 +201,14 @@ class rank_state {
   std::shared_ptr<async_worker> worker_;
   void (*drain_)(async_worker&) = nullptr;
 };
+
+/// A call as the flight record shows it. A collective has no number yet.
+inline call_entry entry_of(const call& made, bool on_device) {
+  const auto end = made.sends ? call_entry::role::sender : call_entry::role::receiver;
+  return {made.signature, made.is_message() ? static_cast<std::uint64_t>(made.peer) : 0,
+          made.site.line(), made.is_message() ? end : call_entry::role::collective,
+          static_cast<std::uint8_t>(on_device)};
+}
 
 /// Runs `work` on the calls of each rank of a batch, all at once, because none of them can finish
 /// alone. Returns the stats if there is only one rank.

@@ -154,6 +154,7 @@ class monitor final : public job_monitor {
       } catch (const std::exception& cause) {
         handle_exception(cause);
       }
+      island_.tick();
       await_sockets(sockets, after(ticker::interval));
       eventfd_t count = 0;
       if (sockets.front().revents != 0) eventfd_read(*wakeup_, &count);

@@ -1,14 +1,15 @@
 #pragma once
 
 #include <plenum/detail/comm/engine.hpp>
+#include <plenum/detail/comm/message_end.hpp>
 #include <plenum/detail/comm/rank.hpp>
 #include <plenum/detail/device/gpu_context.cuh>
 #include <plenum/detail/device/kernel_loader.cuh>
+#include <plenum/detail/device/matched_messages.cuh>
 #include <plenum/detail/device/packing.cuh>
-#include <plenum/detail/device/send_recv.cuh>
-#include <plenum/detail/shm/ipc_lifetime.hpp>
 #include <plenum/detail/topology/gpu_topology.hpp>
 #include <plenum/detail/util/cuda.cuh>
+#include <plenum/detail/util/deadline.hpp>
 #include <plenum/memory/device_memory.cuh>
 
 #include <cuda_runtime.h>
@@ -23,8 +24,9 @@
 namespace plenum::detail {
 
 /// Enqueues device calls inside an island. Ranks of one process use each other's buffers in place.
-/// Processes do so for a `buffer` or registered memory, and stage other memory in scratch areas.
-class device_engine final : public local_engine {
+/// Processes do so for a `buffer` or registered memory, and push other memory through each other's
+/// staging buffers.
+class device_engine final : public local_engine, side_streams {
  public:
   /// All ranks of the island call it together, each with its GPU current.
   static void attach_to(rank_state& rank, rendezvous& local_peers, const topology& machine) {
@@ -36,16 +38,18 @@ class device_engine final : public local_engine {
   device_engine(rank_state& rank, rendezvous& local_peers, const topology& machine)
       : rank_(rank),
         one_gpu_(machine.one_gpu()),
-        shares_memory_(rank.peers().one_island() && !machine.one_process()),
         slowdown_reason_(machine.slowdown_reason()),
-        loader_(rank.island_size(), !rank.peers().one_island()),
+        loader_(!rank.peers().one_island()),
         gpu_(rank, local_peers, machine),
-        shared_gpu_(gpu_.launcher().shared_gpu()) {}
+        shared_gpu_(gpu_.launcher().shared_gpu()) {
+    if (!chosen().host_compares()) kernel_loader::load_all();
+  }
 
   void prepare(call& request) override {
     gpu_.on_device([&] {
       locate_buffers(request);
-      stream_order::identify(request, device());
+      order_.identify(request, device(), rank_.open_group() != nullptr);
+      request.is_noted_by_kernel = request.is_message() ? only_enqueues() : kernels_compare();
       request.may_start_early = loader_.load(*request.kernels);
       if (request.passes == nullptr) return;
       for (const kernel_table* kernels : {request.passes->kernels, request.passes->fused_kernels}) {
@@ -58,7 +62,9 @@ class device_engine final : public local_engine {
   stats run(call_batch calls) override {
     error_state& errors = rank_.error_state();
     errors.throw_if_failed();
-    if (calls.front().call->is_message()) return send_recv_on_device(calls);
+    if (calls.front().call->is_message()) {
+      return only_enqueues() ? enqueue_messages(calls) : enqueue_matched_messages(calls);
+    }
 
     const auto each = [&](const auto& phase) {
       for (const issued_call& next : calls) {
@@ -73,8 +79,8 @@ class device_engine final : public local_engine {
       each([&](collective_launcher& own, const call& /*request*/) { done = own.finish(); });
     } catch (const error& cause) {
       errors.fail(cause);
-      for (const issued_call& next : calls) next.rank->step_barrier().release();
-      for (const issued_call& next : calls) next.rank->step_barrier().quiesce();
+      for (const issued_call& next : calls) next.rank->gpu().launcher().release();
+      for (const issued_call& next : calls) next.rank->gpu().launcher().quiesce();
       each([](collective_launcher& own, const call& /*request*/) { own.order().finish(); });
     }
     errors.throw_if_failed();
@@ -84,18 +90,13 @@ class device_engine final : public local_engine {
   region allocate_private(std::size_t bytes) override { return allocate_device(device(), bytes); }
 
   region allocate_shared(std::size_t bytes) override {
-    if (!shares_memory_) return allocate_private(bytes);
-    return share(allocate_device(device(), bytes, sharing_scope::host),
-                 ipc_lifetime::policy().patience);
+    return gpu_.registrations().allocate(bytes);
   }
 
   std::shared_ptr<std::byte> register_memory(const std::byte* data, std::size_t bytes) override {
-    if (!shares_memory_) return nullptr;
+    if (!rank_.peers().one_island() || rank_.peers().island_is_one_process()) return nullptr;
     if (bytes != 0) gpu_.on_device([&] { require_usable_on(device(), data, "registered memory"); });
-    // The caller may free it as soon as the registration ends, so wait longer for peers to close
-    // it.
-    const region callers{{std::shared_ptr<void>(), const_cast<std::byte*>(data)}, bytes, device()};
-    return share(callers, std::chrono::seconds(2)).memory;
+    return gpu_.registrations().add(data, bytes);
   }
 
   void copy_input(const call& request, std::byte* to) override {
@@ -109,21 +110,26 @@ class device_engine final : public local_engine {
   int device() const noexcept override { return gpu_.device(); }
   void select_device() override { check(cudaSetDevice(device()), "select a GPU"); }
   bool is_idle() const noexcept override { return order_.is_idle(); }
-  bool ends_soon() const noexcept override { return order_.ends_soon(); }
-  std::size_t held_bytes() const override {
-    return gpu_.workspace().gpu_bytes(rank_.island_rank());
-  }
+  std::size_t held_bytes() const override { return gpu_.held_bytes(); }
   void push_range(const char* name) const noexcept override { nvtxRangePushA(name); }
   void pop_range() const noexcept override { nvtxRangePop(); }
+
+  bool ends_soon() const noexcept override {
+    const error_state& errors = rank_.error_state();
+    poll_until(after(errors.timeout()), [&] { return order_.has_ended() || errors.failed(); });
+    return poll_until(after(std::chrono::seconds(3)), [this] { return order_.has_ended(); });
+  }
+
+  bool fuses_hooks() const override { return kernels_compare(); }
+  side_streams* group_streams() override { return only_enqueues() ? this : nullptr; }
 
   void yield_to_peers() override {
     if (shared_gpu_) shared_gpu_->yield_to_peers();
   }
 
+  /// Only a host that waits for its peers can know that they would pack the same calls.
   const passes* packing_passes() const override {
-    const bool packs =
-        rank_.peers().one_island() && (!shared_gpu_ || shared_gpu_->packs_small_calls());
-    return packs ? &fusion_passes() : nullptr;
+    return rank_.peers().one_island() && chosen().host_compares() ? &fusion_passes() : nullptr;
   }
 
   std::string describe_launch() const override {
@@ -133,6 +139,57 @@ class device_engine final : public local_engine {
   }
 
  private:
+  const layout& chosen() const noexcept { return gpu_.workspace().chosen_layout(); }
+  bool only_enqueues() const noexcept { return chosen().waits_for == host_wait::none; }
+
+  /// Whether each collective has a kernel of its own on every rank, which compares the calls.
+  bool kernels_compare() const noexcept {
+    return !chosen().host_compares() && !(shared_gpu_ && shared_gpu_->is_time_sliced());
+  }
+
+  stream_handle fork(const call& grouped) override {
+    stream_handle side = nullptr;
+    gpu_.on_device([&] { side = order_.fork(grouped); });
+    return side;
+  }
+  void order(stream_handle earlier, stream_handle later) override {
+    gpu_.on_device([&] { order_.order(earlier, later); });
+  }
+  void join(const call& grouped) override {
+    gpu_.on_device([&] { order_.join(grouped); });
+  }
+
+  /// Launches one kernel for all messages of each rank.
+  static stats enqueue_messages(call_batch calls) {
+    check_own_messages(calls);
+    const bool shares_thread = calls.front().rank != calls.back().rank;
+    stats done;
+    for_each_rank(calls, [&](call_batch mine) {
+      rank_state& rank = *mine.front().rank;
+      gpu_context& gpu = rank.gpu();
+      try {
+        gpu.on_device([&] {
+          gpu.site().require_concurrency(shares_thread);
+          gpu.order().open(mine);
+          gpu.order().follow_previous(gpu.order().stream());
+          for (const issued_call& next : mine) {
+            if (next.call->peer != rank.rank()) gpu.messages().add(*next.call);
+          }
+          pair_own_messages(mine, [&](rank_state& /*rank*/, const call& send, const call& receive) {
+            gpu.messages().add(send, receive);
+          });
+          done = gpu.messages().launch(gpu.order().stream());
+          gpu.order().mark_launched();
+          gpu.order().finish(mine);
+        });
+      } catch (const error& cause) {
+        rank.error_state().fail(cause);  // the peers may be waiting already
+        rank.error_state().throw_failure();
+      }
+    });
+    return shares_thread ? stats{} : done;
+  }
+
   void locate_buffers(call& request) const {
     const driver_spin_lock turn;
     const auto [input, output] = request.buffers;
@@ -146,30 +203,11 @@ class device_engine final : public local_engine {
     if (request.output_bytes != 0 && (!in_place || request.input_bytes == 0)) {
       locate(output, "output");
     }
-    request.reachable = gpu_.workspace().chosen_layout().in_place && plain;
-  }
-
-  /// Maps `mine` into the island's other processes, and enters it in the window table.
-  region share(region mine, std::chrono::milliseconds patience) {
-    if (!gpu_.workspace().chosen_layout().in_place) return mine;
-    const auto await_last_call = [end = order_.end_event()] {
-      const relaxed_capture_scope relaxed;
-      ignore(cudaEventSynchronize(end.get()));
-    };
-    try {
-      const device_scope scope(device());
-      return rank_.windows().add(
-          ipc_lifetime::share(rank_.barrier(), rank_.island(), mine, {patience, await_last_call}),
-          rank_.island_rank());
-    } catch (const error& cause) {
-      if (cause.code() != errc::unreachable) throw;
-      return mine;  // CUDA cannot share this memory, and all ranks know that
-    }
+    request.reachable = chosen().in_place && plain;
   }
 
   rank_state& rank_;
   bool one_gpu_;
-  bool shares_memory_;  ///< Whether the job is one island of several processes.
   std::string slowdown_reason_;
   kernel_loader loader_;
   gpu_context gpu_;

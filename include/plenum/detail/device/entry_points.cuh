@@ -2,11 +2,13 @@
 
 #include <plenum/detail/call/call.hpp>
 #include <plenum/detail/device/kernel.cuh>
+#include <plenum/detail/device/kernel_list.hpp>
 #include <plenum/detail/device/kernels/all_to_all_v.cuh>
 #include <plenum/detail/device/kernels/collective.cuh>
 #include <plenum/detail/device/kernels/elementwise.cuh>
 #include <plenum/detail/device/kernels/net.cuh>
 #include <plenum/detail/device/kernels/send_recv.cuh>
+#include <plenum/detail/device/kernels/single_launch.cuh>
 #include <plenum/detail/device/kernels/table_driven.cuh>
 #include <plenum/memory/space.hpp>
 #include <plenum/op/cccl_functors.cuh>
@@ -29,15 +31,15 @@ struct kernel_table {
 
   kernel<kernel_context, one_shot_job, reduction> one_shot = {};
   kernel<kernel_context, uniform_job, reduction, rank_table> two_shot = {};
-  kernel<single_launch_context, uniform_job, reduction, rank_table> single_launch = {};
+  kernel<single_launch_context, std::size_t, bool, reduction, rank_table> single_launch = {};
 
   kernel<kernel_context, one_shot_job, reduction, work_table> table_one_shot = {};
   kernel<kernel_context, table_params, reduction, work_table> table_two_shot = {};
   kernel<single_launch_context, table_params, reduction, all_ranks_work_table> table_single_launch =
       {};
 
-  kernel<kernel_context, staging, erased_argument, rank_table> device_counts = {};
-  kernel<kernel_context, message_launch, message_table> messages = {};
+  kernel<kernel_context, table_params, erased_argument, rank_table> device_counts = {};
+  kernel<kernel_context, message_launch> messages = {};
   kernel<abort_flag_view, fold_job, reduction> fold = {};  ///< Used between islands.
 
   /// Kernels that typed code launches itself. They stand here so that they are loaded with the
@@ -52,8 +54,10 @@ struct kernel_table {
     if constexpr (Work == island_work::none) {
       made.one_shot = &one_shot_kernel<Reduction>;  // a barrier is an all-reduce of nothing
     } else if constexpr (Work == island_work::uniform) {
-      made = with_two_shot<Reduction>();
       made.one_shot = &one_shot_kernel<fitting_packets<Reduction>>;
+      made.two_shot = &two_shot_kernel<Reduction>;
+      made.single_launch = &single_launch_kernel<Reduction>;
+      made.tile_bytes = tile_bytes_of<Reduction>();
     } else if constexpr (Work == island_work::table) {
       made.table_one_shot = &table_one_shot_kernel<fitting_packets<Reduction>>;
       made.table_two_shot = &table_two_shot_kernel<Reduction>;
@@ -65,16 +69,6 @@ struct kernel_table {
       made.messages = &message_kernel<Reduction>;
     }
     if constexpr (!std::is_void_v<Fold>) made.fold = &fold_kernel<Fold>;
-    return made;
-  }
-
-  /// An all-reduce without its one-shot kernel.
-  template <class Reduction>
-  static kernel_table with_two_shot() {
-    kernel_table made;
-    made.two_shot = &two_shot_kernel<Reduction>;
-    made.single_launch = &single_launch_kernel<Reduction>;
-    made.tile_bytes = tile_bytes_of<Reduction>();
     return made;
   }
 
@@ -158,8 +152,7 @@ struct entry_points<device_space> {
   /// `Fold` is the reduction for partial folds, if the call may need any.
   template <island_work Work, class Reduction, class Fold = void>
   static void bind(call& request) {
-    static const kernel_table kernels = kernel_table::of<Work, Reduction, Fold>();
-    request.kernels = &kernels;
+    request.kernels = &listed_kernels<&kernel_table::of<Work, Reduction, Fold>>::get();
   }
 
   /// Returns how many kernels it has launched.
@@ -174,17 +167,20 @@ struct entry_points<device_space> {
 
   template <class Inward, class Outward>
   static const kernel_table* pass_kernels() {
-    static const auto kernels = kernel_table::of_others(kernel_of<Inward>(), kernel_of<Outward>());
-    return &kernels;
+    return &listed_kernels<&map_kernels<Inward, Outward>>::get();
   }
 
   template <class Hooked>
   static const kernel_table* fused_kernels() {
-    static const auto kernels = kernel_table::with_two_shot<Hooked>();
-    return &kernels;
+    return &listed_kernels<&kernel_table::of<island_work::uniform, Hooked, void>>::get();
   }
 
  private:
+  template <class Inward, class Outward>
+  static kernel_table map_kernels() {
+    return kernel_table::of_others(kernel_of<Inward>(), kernel_of<Outward>());
+  }
+
   template <class Map>
   static const kernel<Map, map_job>& kernel_of() {
     static const kernel<Map, map_job> mapper(&map_kernel<Map>);

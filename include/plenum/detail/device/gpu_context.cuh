@@ -1,13 +1,17 @@
 #pragma once
 
 #include <plenum/detail/comm/rank.hpp>
+#include <plenum/detail/device/launch_site.cuh>
 #include <plenum/detail/device/launcher.cuh>
+#include <plenum/detail/device/message_launcher.cuh>
+#include <plenum/detail/device/registrations.cuh>
 #include <plenum/detail/device/stream_order.cuh>
 #include <plenum/detail/device/workspace.cuh>
 #include <plenum/detail/topology/gpu_topology.hpp>
 #include <plenum/detail/util/cuda.cuh>
 
 #include <atomic>
+#include <cstddef>
 #include <memory>
 
 namespace plenum::detail {
@@ -20,9 +24,19 @@ class gpu_context {
   gpu_context(rank_state& rank, rendezvous& local_peers, const topology& machine)
       : rank_(rank),
         device_(rank.island().gpu()),
-        workspace_(local_peers, rank.island(), layout::of(machine, rank.peers().tuned())),
+        workspace_(local_peers, rank.island(),
+                   layout::of(machine, rank.island().settings(), rank.peers().tuned())),
+        order_(workspace_.chosen_layout().waits_for == host_wait::none),
         step_order_(rank.peers().one_island() ? nullptr : std::make_unique<stream_order>()),
-        launcher_(rank, workspace_, step_order_ ? *step_order_ : order_, machine) {}
+        registrations_(rank.shared_island(), local_peers,
+                       machine.whole_job && workspace_.chosen_layout().in_place,
+                       [end = order_.end_event()] {
+                         const relaxed_capture_scope relaxed;
+                         ignore(cudaEventSynchronize(end.get()));
+                       }),
+        site_(rank, workspace_, registrations_, machine),
+        launcher_(site_, step_order_ ? *step_order_ : order_, local_peers),
+        messages_(site_) {}
 
   gpu_context(const gpu_context&) = delete;
   gpu_context& operator=(const gpu_context&) = delete;
@@ -36,6 +50,12 @@ class gpu_context {
   int device() const noexcept { return device_; }
   const device_workspace& workspace() const noexcept { return workspace_; }
   stream_order& order() noexcept { return order_; }
+  device_registrations& registrations() noexcept { return registrations_; }
+  launch_site& site() noexcept { return site_; }
+  message_launcher& messages() noexcept { return messages_; }
+  std::size_t held_bytes() const noexcept {
+    return workspace_.gpu_bytes() + messages_.held_bytes();
+  }
 
   /// In a job of several islands it launches only the barriers inside a call.
   collective_launcher& launcher() noexcept { return launcher_; }
@@ -61,7 +81,10 @@ class gpu_context {
   device_workspace workspace_;
   stream_order order_;
   std::unique_ptr<stream_order> step_order_;  ///< Goes with `rank_state::step_barrier`.
+  device_registrations registrations_;
+  launch_site site_;
   collective_launcher launcher_;
+  message_launcher messages_;
 };
 
 }  // namespace plenum::detail

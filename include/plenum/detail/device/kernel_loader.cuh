@@ -15,17 +15,27 @@ namespace plenum::detail {
 /// kernel.
 class kernel_loader {
  public:
-  kernel_loader(int island_size, bool needs_fold)
-      : island_size_(island_size), needs_fold_(needs_fold) {}
+  explicit kernel_loader(bool needs_fold) : needs_fold_(needs_fold) {}
+
+  /// Loads the whole `kernel_list` onto the current GPU. A kernel that is not built for this GPU is
+  /// an error only once it is called.
+  static void load_all() {
+    const relaxed_capture_scope relaxed;
+    load_one(device_workspace::table_filler().address());
+    kernel_list::for_each([](const kernel_table& kernels) {
+      for (const void* const next : kernels.addresses()) {
+        cudaFuncAttributes attributes{};
+        if (next != nullptr) ignore(cudaFuncGetAttributes(&attributes, next));
+      }
+    });
+  }
 
   /// Loads onto the current GPU. Returns whether the kernels support programmatic dependent launch.
   bool load(const kernel_table& kernels) {
     for (const entry& known : latest_) {
       if (known.kernels == &kernels) return known.may_start_early;
     }
-    if (island_size_ > message_table::inline_entries / 2) {
-      load_one(device_workspace::table_filler().address());
-    }
+    if (loads_ == 0) load_one(device_workspace::table_filler().address());
     if (needs_fold_ && kernels.fold.address() != nullptr) load_one(kernels.fold.address());
     bool may_start_early = true;
     for (const void* const next : kernels.addresses()) {
@@ -50,7 +60,6 @@ class kernel_loader {
     bool may_start_early;
   };
 
-  int island_size_;
   bool needs_fold_;
   entry latest_[64] = {};
   unsigned loads_ = 0;

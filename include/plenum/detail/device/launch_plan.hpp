@@ -5,7 +5,7 @@
 #include <plenum/detail/call/signature.hpp>
 #include <plenum/detail/device/kernels/limits.hpp>
 #include <plenum/detail/protocol/one_shot.hpp>
-#include <plenum/detail/protocol/table_partition.hpp>
+#include <plenum/detail/protocol/partitioner.hpp>
 #include <plenum/detail/protocol/uniform_partition.hpp>
 #include <plenum/detail/topology/gpu_topology.hpp>
 #include <plenum/detail/topology/tuning.hpp>
@@ -40,15 +40,15 @@ inline unsigned two_shot_threads(std::size_t bytes, std::size_t tile_bytes, unsi
 
 /// How one rank's kernel runs a call. All ranks arrive at the same number of stripes.
 struct launch_plan {
-  /// Which kernel runs, and its parameter. A `staging` selects `all_to_all_v_kernel`.
-  std::variant<one_shot_job, uniform_job, table_params, staging> job;
-  unsigned stripes = 0;  ///< The thread blocks.
+  std::variant<one_shot_job, uniform_job, table_params> job;  ///< Which kernel runs, and on what.
+  unsigned stripes = 0;
   unsigned threads = 0;
   bool uses_tile_scheduler = false;
   stats cost = {};  ///< Its algorithm, steps and bytes.
 };
 
 /// Everything that a `launch_plan` depends on. Planning reads nothing else and makes no CUDA call.
+/// Unless the host has compared the call, none of it comes from a peer.
 struct launch_inputs {
   const signature& call;
   const call_extents& extents;
@@ -57,22 +57,32 @@ struct launch_inputs {
   std::size_t part_bytes = 0;
   std::size_t tile_bytes = 0;
   rank_buffers own = {};
-  /// The buffers of all ranks. In a staged call, the peers' entries are their scratch areas.
+  detail::route route = route::staged;
+  /// In place: the buffers of all ranks. With an offer: this rank's, as each peer has mapped them.
   const rank_buffers* all = nullptr;
-  std::span<std::byte> scratch = {};  ///< This rank's in a staged call, and otherwise empty.
+  std::byte* const* staging_buffers = nullptr;  ///< A table in device memory.
 
   bool is_table_driven() const { return call.collective.work == island_work::table; }
+
+  /// Whether `extents` has only this rank's counts of a `_v` call.
+  bool has_own_counts() const { return call.irregular && !chosen.host_compares(); }
 
   unsigned most_stripes() const {
     const auto limit = static_cast<unsigned>(call.max_blocks);
     return limit == 0 ? chosen.shape.stripes : std::min(limit, chosen.shape.stripes);
   }
 
-  /// Sends `job` through scratch if the call is staged. Returns how many of `stripes` have room.
-  unsigned stage(staging& job, unsigned stripes, std::size_t element_bytes) const {
-    if (scratch.empty()) return stripes;
-    return job.stage(scratch.data(), scratch.size(), extents.ranks(), stripes, element_bytes,
-                     slice_granule);
+  /// The same for two shots. A call that may yet be staged keeps to the stripes that have slots.
+  unsigned most_two_shot_stripes() const {
+    return route == route::in_place ? most_stripes()
+                                    : std::min(most_stripes(), chosen.staging.stripes);
+  }
+
+  void set_route(staging& job, unsigned stripes, std::size_t element_bytes) const {
+    job.route = route;
+    if (route == route::in_place) return;
+    job.stage(staging_buffers, chosen.staging, extents.ranks(), stripes, element_bytes,
+              slice_granule);
   }
 };
 
@@ -83,10 +93,10 @@ inline launch_plan plan_one_shot(const launch_inputs& in, work_item* work) {
   const auto fan = static_cast<std::size_t>(in.is_table_driven() ? in.extents.ranks() : 1);
   const unsigned stripes = stripes_for(longest * in.part_bytes * fan,
                                        in.chosen.tuned.packet_lane_bytes, in.most_stripes());
-  const one_shot_job job = longest == 0
-                               ? one_shot_job{}
-                               : one_shot_job::plan(in.own.input, in.own.output, longest,
-                                                    in.part_bytes, stripes, in.chosen.shape);
+  one_shot_job job = longest == 0 ? one_shot_job{}
+                                  : one_shot_job::plan(in.own.input, in.own.output, longest,
+                                                       in.part_bytes, stripes, in.chosen.shape);
+  job.only_sends = !in.chosen.host_compares() && in.extents.only_sends(in.island_rank);
   const std::size_t each = in.is_table_driven() ? fan * pack_shape::of(in.part_bytes).packets : 1;
   stats cost{algorithm::packets, {}, job.steps()};
   for (int peer = 0; peer < in.extents.ranks(); ++peer) {
@@ -97,44 +107,82 @@ inline launch_plan plan_one_shot(const launch_inputs& in, work_item* work) {
   return {job, stripes, one_shot_threads(job.stripe_packs * each), false, cost};
 }
 
+/// A rooted call that fits one round is always staged, and is cut so that each rank pushes straight
+/// to those that need its data. A rank that only sends then leaves without waiting for its peers.
+inline bool is_buffered(const launch_inputs& in) {
+  const std::size_t room = in.most_two_shot_stripes() * in.chosen.staging.slot_bytes;
+  return !in.chosen.host_compares() && !in.call.irregular && in.extents.pattern().has_root() &&
+         in.extents.longest() * in.part_bytes <= room;
+}
+
 inline launch_plan plan_two_shot(const launch_inputs& in, work_item* work) {
-  const partitioner slices(in.extents, partitioner::cut::balanced, in.part_bytes, slice_granule);
+  const bool buffered = is_buffered(in);
+  const bool pulls = in.has_own_counts() || (buffered && !in.extents.pattern().has_blocks());
+  const partitioner slices(in.extents,
+                           pulls ? partitioner::cut::pulled : partitioner::cut::balanced,
+                           in.part_bytes, slice_granule);
   const std::size_t bytes = slices.heaviest() * in.part_bytes;
+  std::size_t stripe_bytes = in.chosen.tuned.direct_lane_bytes;
+  if (buffered) stripe_bytes = lesser(stripe_bytes, in.chosen.staging.slot_bytes);
+  const unsigned stripes = in.has_own_counts()
+                               ? in.most_two_shot_stripes()
+                               : stripes_for(bytes, stripe_bytes, in.most_two_shot_stripes());
+
   const auto complete = [&](auto job) -> launch_plan {
-    const unsigned stripes =
-        in.stage(job, stripes_for(bytes, in.chosen.tuned.direct_lane_bytes, in.most_stripes()),
-                 in.part_bytes);
+    in.set_route(job, stripes, in.part_bytes);
+    if (buffered) job.route = route::staged;
+    // A rank that has left could not start again if the others had made offers.
+    job.only_sends = job.only_sends && !in.chosen.host_compares() && (buffered || job.rounds > 1) &&
+                     !in.call.irregular;
+    // With staging, a block also copies a piece for each peer.
+    const std::size_t moved =
+        job.route == route::in_place ? bytes : bytes * static_cast<std::size_t>(in.extents.ranks());
     // The tile scheduler pays where memory bandwidth is the limit, which takes a full GPU.
-    return {job,
-            stripes,
-            two_shot_threads(bytes, in.tile_bytes, stripes),
-            stripes == in.chosen.resident_blocks,
-            {algorithm::direct,
-             {},
-             2 * job.rounds(stripes),
-             slices.remote_elements(in.island_rank) * in.part_bytes}};
+    return {
+        job,
+        stripes,
+        in.has_own_counts() ? most_stripe_threads : two_shot_threads(moved, in.tile_bytes, stripes),
+        stripes == in.chosen.resident_blocks,
+        {algorithm::direct,
+         {},
+         job.steps(),
+         slices.remote_elements(in.island_rank) * in.part_bytes}};
   };
-  if (in.is_table_driven()) {
-    return complete(slices.plan(in.island_rank, in.all, !in.scratch.empty(), work));
+  if (!in.is_table_driven()) {
+    uniform_job job = uniform_job::plan(in.own, in.extents.ranks(), in.extents.longest(),
+                                        in.part_bytes, slice_granule);
+    if (in.route == route::in_place) {
+      job.coaligned = are_coaligned(in.all, in.extents.ranks(), in.extents.ranks());
+    }
+    return complete(job);
   }
-  return complete(uniform_job::plan(in.all, in.extents.ranks(), in.extents.longest(), in.part_bytes,
-                                    slice_granule));
+  if (in.route == route::in_place)
+    return complete(slices.plan_in_place(in.island_rank, in.all, work));
+  table_params params = slices.plan(in.island_rank, in.own, work);
+  params.has_own_counts = in.has_own_counts();
+  if (in.route == route::offered) slices.offer(in.all, work);
+  return complete(params);
 }
 
 /// Only the kernel will know how much there is to move, so it gets all the room there is.
 inline launch_plan plan_device_counts(const launch_inputs& in) {
-  staging job{in.scratch.size()};
-  const unsigned stripes = in.stage(job, in.most_stripes(), 1);
-  return {job, stripes, most_stripe_threads, false, {algorithm::direct, {}, 3}};
+  table_params params{{.pushes_results = false}, in.own, in.extents.ranks(), 1};
+  params.own_source = in.island_rank;
+  params.is_pairwise = true;
+  in.set_route(params, in.most_two_shot_stripes(), 1);
+  return {
+      params, in.most_two_shot_stripes(), most_stripe_threads, false, {algorithm::direct, {}, 3}};
 }
 
 /// Chooses the protocol and the grid. For a table-driven call it fills `work`, an entry for each
 /// rank.
 inline launch_plan plan_launch(const launch_inputs& in, work_item* work) {
   if (in.call.collective.work == island_work::device_counts) return plan_device_counts(in);
-  const algorithm chosen =
-      choose_algorithm(in.call, in.chosen.tuned, in.extents.longest(), in.part_bytes);
-  return chosen == algorithm::packets ? plan_one_shot(in, work) : plan_two_shot(in, work);
+  // The protocol must not depend on counts that the peers do not know.
+  const bool is_small =
+      !in.has_own_counts() && choose_algorithm(in.call, in.chosen.tuned, in.extents.longest(),
+                                               in.part_bytes) == algorithm::packets;
+  return is_small ? plan_one_shot(in, work) : plan_two_shot(in, work);
 }
 
 }  // namespace plenum::detail

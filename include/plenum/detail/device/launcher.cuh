@@ -3,19 +3,20 @@
 #include <plenum/detail/comm/rank.hpp>
 #include <plenum/detail/device/entry_points.cuh>
 #include <plenum/detail/device/launch_plan.hpp>
+#include <plenum/detail/device/launch_site.cuh>
 #include <plenum/detail/device/stream_order.cuh>
 #include <plenum/detail/device/workspace.cuh>
 #include <plenum/detail/topology/gpu_topology.hpp>
-#include <plenum/detail/util/text.hpp>
 
 #include <cuda_runtime.h>
 
 #include <algorithm>
 #include <cstddef>
 #include <memory>
-#include <span>
+#include <optional>
 #include <string>
 #include <utility>
+#include <variant>
 
 namespace plenum::detail {
 
@@ -30,34 +31,33 @@ class shared_gpu_launcher {
   /// Runs just before the rank announces its call.
   virtual void before_announce() {}
 
-  /// Launches this rank's part of the agreed call. False leaves that to the rank's own kernel.
+  /// Launches this rank's part of the call. False leaves that to the rank's own kernel.
   virtual bool launch(bool shares_thread) = 0;
 
   /// See the same members of `local_engine`. An empty description stands for a kernel a rank.
   virtual std::string describe_launch() const = 0;
-  virtual bool packs_small_calls() const { return true; }
   virtual void yield_to_peers() {}
+
+  /// Whether streams wait for each other, in place of kernels.
+  virtual bool is_time_sliced() const { return false; }
 };
 
 /// Gets one rank's collectives onto its GPU, which must be current. A call has three phases:
 /// `announce`, `launch` and `finish`. A thread that drives several ranks takes all of them through
 /// one phase before the next.
 ///
-/// No rank finishes before all ranks of its process have launched. So nothing that a caller does
-/// next, such as a `cudaFree` that waits for the GPU, can come between a kernel and its peers.
+/// With `host_wait::none` no phase waits. Otherwise the ranks meet at a host barrier, and none
+/// finishes before all ranks of its process have launched. So nothing that a caller does next, such
+/// as a `cudaFree` that waits for the GPU, can come between a kernel and its peers.
 class collective_launcher {
  public:
-  collective_launcher(rank_state& rank, const device_workspace& workspace, stream_order& order,
-                      const topology& machine)
-      : rank_(rank),
-        barrier_(rank.step_barrier()),
-        workspace_(workspace),
-        order_(order),
-        has_colocated_peers_(machine.colocated_ranks(rank.island_rank()).size() > 1),
-        has_room_for_all_(machine.most_ranks_per_gpu() <=
-                          std::min(machine.resident_stripes, most_concurrent_kernels)),
-        buffers_(rank.island_size()),
-        work_(rank.island_size()) {}
+  /// All ranks of the island construct it together.
+  collective_launcher(launch_site& site, stream_order& order, rendezvous& local_peers)
+      : site_(site), order_(order), buffers_(rank_.island_size()), work_(rank_.island_size()) {
+    if (site.chosen().waits_for == host_wait::process) {
+      process_barrier_.emplace(rank_.island(), local_peers);
+    }
+  }
 
   /// Null unless this rank needs one.
   std::unique_ptr<shared_gpu_launcher>& shared_gpu() noexcept { return shared_gpu_; }
@@ -67,27 +67,39 @@ class collective_launcher {
     order_.open(request);
     if (shared_gpu_) shared_gpu_->before_announce();
     announced_stream_ = order_.stream();
-    barrier_.announce(request, rank_.export_buffers(request), this);
+    // A plan's kernel needs the buffers of all ranks from its start.
+    is_compared_ = site_.chosen().host_compares() || request.own_algorithm != nullptr;
+    barrier_ = is_compared_ ? &rank_.step_barrier() : nullptr;
+    if (is_compared_) return barrier_->announce(request, export_buffers(), this);
+    if (!process_barrier_) return;
+    barrier_ = &*process_barrier_;
+    barrier_->post({request.signature, {}, this});
+    rank_.island().backoff_wait().notify();
   }
 
   void launch(bool shares_thread) {
-    barrier_.await_agreement(*request_);
+    if (is_compared_) {
+      barrier_->await_agreement(*request_);
+    } else if (barrier_ != nullptr && !barrier_->await_posts(true)) {
+      rank_.error_state().throw_failure();
+    }
     // If all ranks can pack this call with the next ones, the group runs them all afterwards.
-    if (!barrier_.all_fuse(request_->fusion_digest) &&
+    if (!(is_compared_ && barrier_->all_fuse(request_->fusion_digest)) &&
         !(shared_gpu_ && shared_gpu_->launch(shares_thread))) {
-      require_concurrency(shares_thread);
+      site_.require_concurrency(shares_thread);
       prepare_kernel();
       launch_kernel();
     }
-    barrier_.release();
-    rank_.island().backoff_wait().notify();
+    release();
   }
 
   /// Enqueues what follows the kernel. That must wait until all kernels of the process are
   /// launched: streams may share a hardware queue, where waiting for one kernel would hold back the
   /// others.
   stats finish() {
-    if (!barrier_.await_same_process_peers()) rank_.error_state().throw_failure();
+    if (barrier_ != nullptr && !barrier_->await_same_process_peers()) {
+      rank_.error_state().throw_failure();
+    }
     if (std::exchange(owes_epilogue_, false)) {
       done_.launches += request_->run_pass(pass::epilogue, order_.stream());
     }
@@ -95,29 +107,25 @@ class collective_launcher {
     return done_;
   }
 
-  /// Whether other ranks of this process are on this GPU.
-  bool has_colocated_peers() const noexcept { return has_colocated_peers_; }
+  /// Says that this rank launches no more work for its peers in this call.
+  void release() const noexcept {
+    if (barrier_ == nullptr) return;
+    barrier_->release();
+    rank_.island().backoff_wait().notify();
+  }
 
-  /// Throws unless this rank's kernel can run at the same time as those of its peers.
-  void require_concurrency(bool shares_thread) const {
-    if (!has_room_for_all_) {
-      throw error(errc::invalid_usage,
-                  "too many ranks share a GPU to run a kernel each; use launch::automatic, and "
-                  "capture all ranks in one graph");
-    }
-    if (launches_block_ && (shares_thread || has_colocated_peers_)) {
-      throw error(errc::invalid_usage,
-                  "CUDA_LAUNCH_BLOCKING is set, so the kernels of ranks that share a GPU or a "
-                  "thread cannot run side by side; unset it");
-    }
+  /// After a failure and `release`, waits until no peer still launches work for this rank.
+  void quiesce() const noexcept {
+    if (barrier_ != nullptr) barrier_->quiesce();
   }
 
   // The rest is for a `shared_gpu_launcher`. One of another rank in this process may use it too,
   // while this rank waits between `launch` and `finish`.
 
+  launch_site& site() const noexcept { return site_; }
   rank_state& rank() const noexcept { return rank_; }
-  call_barrier& barrier() const noexcept { return barrier_; }
-  const device_workspace& workspace() const noexcept { return workspace_; }
+  call_barrier& barrier() const noexcept { return *barrier_; }
+  const device_workspace& workspace() const noexcept { return site_.workspace(); }
   stream_order& order() const noexcept { return order_; }
   const call& request() const noexcept { return *request_; }
   cudaStream_t announced_stream() const noexcept { return announced_stream_; }
@@ -126,26 +134,45 @@ class collective_launcher {
   /// The buffers of all ranks of the island, as the next kernel is to use them.
   table<rank_buffers>& buffers() noexcept { return buffers_; }
 
-  /// Fills `buffers()`. False if some rank's cannot be used in place.
-  bool resolve_buffers() { return rank_.resolve(barrier_, buffers_); }
+  /// Fills `buffers()` for a call that the host has compared. False if some rank's cannot be used
+  /// in place.
+  bool resolve_buffers() {
+    if (rank_.peers().island_is_one_process()) return rank_.resolve(*barrier_, buffers_);
+    for (int peer = 0; peer < buffers_.size(); ++peer) {
+      const auto [input, output] = barrier_->of(peer).exported;
+      if (input == 0 || output == 0) return false;
+      buffers_[peer] = {site_.registrations().address_of(peer, input, rank_.island_rank()),
+                        site_.registrations().address_of(peer, output, rank_.island_rank())};
+    }
+    return true;
+  }
 
   /// Plans this rank's kernel, and enqueues what must precede it. A `substitute` runs in place of
   /// the announced call, on `buffers()` as they are.
   void prepare_kernel(const call* substitute = nullptr) {
-    barrier_.check_counts(*request_, rank_.island_rank());  // another thread may be here first
+    // Another thread may be here first.
+    if (is_compared_) barrier_->check_counts(*request_, rank_.island_rank());
     order_.follow_previous(order_.stream());
     if (request_->own_algorithm != nullptr) return;
 
     launched_ = substitute != nullptr ? substitute : request_;
-    const bool in_place = substitute != nullptr || resolve_buffers();
-    const std::size_t launches = launched_->run_pass(pass::prologue, order_.stream());
-    owes_epilogue_ = launched_->passes != nullptr;
-    const std::span<std::byte> scratch = in_place ? std::span<std::byte>() : use_scratch();
-    plan_ =
-        plan_launch({launched_->signature, barrier_.extents_of(*request_),
-                     workspace_.chosen_layout(), rank_.island_rank(), launched_->part_bytes(),
-                     launched_->kernels->tile_bytes, launched_->buffers, buffers_.begin(), scratch},
-                    work_.begin());
+    kernels_ = launched_->kernels;
+    reduction_ = launched_->reduction;
+    std::size_t launches = 0;
+    if (launched_->applies_own_hooks) {
+      launched_->passes->add_hooks(own_hooks_, rank_.island_rank(), true, *launched_);
+      kernels_ = launched_->passes->fused_kernels;
+      reduction_ = own_hooks_;
+    } else {
+      launches = launched_->run_pass(pass::prologue, order_.stream());
+      owes_epilogue_ = launched_->passes != nullptr;
+    }
+    const route chosen = substitute != nullptr ? route::in_place : choose_route();
+    plan_ = plan_launch({launched_->signature, extents(), site_.chosen(), rank_.island_rank(),
+                         launched_->part_bytes(), kernels_->tile_bytes,
+                         substitute != nullptr ? buffers_[rank_.island_rank()] : launched_->buffers,
+                         chosen, buffers_.begin(), workspace().staging_table()},
+                        work_.begin());
     done_ = plan_.cost;
     done_.transport = rank_.island().transport_name();
     done_.launches = launches + fill_tables() + 1;
@@ -162,63 +189,81 @@ class collective_launcher {
   }
 
  private:
-  static constexpr unsigned most_concurrent_kernels = 128;
+  buffer_handles export_buffers() const {
+    if (rank_.peers().island_is_one_process()) return rank_.export_buffers(*request_);
+    const auto [input, output] = request_->buffers;
+    return {site_.registrations().handle_of(input, request_->input_bytes),
+            site_.registrations().handle_of(output, request_->output_bytes)};
+  }
 
-  /// Points the peers' entries of `buffers_` at their scratch areas, and returns this rank's.
-  std::span<std::byte> use_scratch() {
+  /// Fills `buffers_` as `launch_inputs::all` needs it.
+  route choose_route() {
+    if (is_compared_) return resolve_buffers() ? route::in_place : route::staged;
+    // In place, a peer would do this rank's work without its hooks.
+    const auto shared = request_->applies_own_hooks ? std::nullopt : site_.share(*request_);
+    if (!shared) return route::staged;
     for (int peer = 0; peer < buffers_.size(); ++peer) {
-      std::byte* const scratch = workspace_.scratch(peer).memory.get();
-      buffers_[peer] = {scratch, scratch};
+      buffers_[peer] = {site_.address_at(peer, shared->front()),
+                        site_.address_at(peer, shared->back())};
     }
-    buffers_[rank_.island_rank()] = launched_->buffers;
-    const region& mine = workspace_.scratch(rank_.island_rank());
-    return {mine.memory.get(), mine.size};
+    return route::offered;
+  }
+
+  call_extents extents() const {
+    if (is_compared_) return barrier_->extents_of(*request_);
+    std::size_t longest = request_->parts();
+    for (int peer = 0; request_->extents != nullptr && peer < buffers_.size(); ++peer) {
+      const auto [given, taken] = request_->extents[peer];
+      longest = std::max({longest, given.length, taken.length});
+    }
+    return {request_->signature, buffers_.size(), longest, request_->extents, 0};
   }
 
   /// Returns how many kernels that has taken, which is none unless the island is large.
   std::size_t fill_tables() {
     if (launched_->is_table_driven()) {
-      return workspace_.fill(work_table_, work_.begin(), work_.size(), order_.stream());
+      return workspace().fill(work_table_, work_.begin(), work_.size(), order_.stream());
     }
     if (std::holds_alternative<one_shot_job>(plan_.job)) return 0;
-    return workspace_.fill(rank_table_, buffers_.begin(), buffers_.size(), order_.stream());
+    return workspace().fill(rank_table_, buffers_.begin(), buffers_.size(), order_.stream());
   }
 
   void launch_planned() const {
-    kernel_context context = workspace_.context_of_call(barrier_.number());
-    if (plan_.uses_tile_scheduler) context.work_counter = workspace_.work_counter();
-    const staging* const device_counts = std::get_if<staging>(&plan_.job);
-    const launch_config config{plan_.stripes, plan_.threads, order_.stream(),
-                               shared_tables::bytes(buffers_.size(), device_counts != nullptr),
-                               launched_->may_start_early};
-    const kernel_table& kernels = *launched_->kernels;
-    const erased_argument reduction{launched_->reduction};
+    kernel_context context = site_.context_of(*launched_);
+    context.stripes = plan_.stripes;
+    if (plan_.uses_tile_scheduler) context.work_counter = workspace().work_counter();
+    const bool has_device_counts = launched_->work() == island_work::device_counts;
+    const launch_config config{
+        std::min(plan_.stripes, site_.most_blocks(*launched_)), plan_.threads, order_.stream(),
+        shared_tables::bytes(buffers_.size(), has_device_counts), launched_->may_start_early};
+    const erased_argument reduction{reduction_};
 
-    if (device_counts != nullptr) {
-      kernels.device_counts.launch(config, context, *device_counts, reduction, rank_table_);
-    } else if (const auto* const uniform = std::get_if<uniform_job>(&plan_.job)) {
-      kernels.two_shot.launch(config, context, *uniform, reduction, rank_table_);
+    if (const auto* const uniform = std::get_if<uniform_job>(&plan_.job)) {
+      kernels_->two_shot.launch(config, context, *uniform, reduction, rank_table_);
     } else if (const auto* const params = std::get_if<table_params>(&plan_.job)) {
-      kernels.table_two_shot.launch(config, context, *params, reduction, work_table_);
+      has_device_counts
+          ? kernels_->device_counts.launch(config, context, *params, reduction, rank_table_)
+          : kernels_->table_two_shot.launch(config, context, *params, reduction, work_table_);
     } else if (launched_->is_table_driven()) {
-      kernels.table_one_shot.launch(config, context, std::get<one_shot_job>(plan_.job), reduction,
-                                    work_table_);
+      kernels_->table_one_shot.launch(config, context, std::get<one_shot_job>(plan_.job), reduction,
+                                      work_table_);
     } else {
-      kernels.one_shot.launch(config, context, std::get<one_shot_job>(plan_.job), reduction);
+      kernels_->one_shot.launch(config, context, std::get<one_shot_job>(plan_.job), reduction);
     }
   }
 
-  rank_state& rank_;
-  call_barrier& barrier_;
-  const device_workspace& workspace_;
+  launch_site& site_;
+  rank_state& rank_ = site_.rank();
   stream_order& order_;
-  bool has_colocated_peers_;
-  bool has_room_for_all_;
-  bool launches_block_ = setting("CUDA_LAUNCH_BLOCKING") == "1";
+  std::optional<call_barrier> process_barrier_;  ///< For `host_wait::process`.
 
   // The call between `announce` and `finish`.
   const call* request_ = nullptr;
   const call* launched_ = nullptr;  ///< The same, or its substitute.
+  const kernel_table* kernels_ = nullptr;
+  const void* reduction_ = nullptr;
+  bool is_compared_ = false;         ///< Whether all ranks meet at `barrier_`.
+  call_barrier* barrier_ = nullptr;  ///< Null if this rank waits for nobody.
   cudaStream_t announced_stream_ = nullptr;
   table<rank_buffers> buffers_;
   table<work_item> work_;
@@ -227,6 +272,7 @@ class collective_launcher {
   work_table work_table_;
   bool owes_epilogue_ = false;
   stats done_;
+  alignas(cache_line) std::byte own_hooks_[passes::most_fused_bytes] = {};
 
   std::unique_ptr<shared_gpu_launcher> shared_gpu_;
 };

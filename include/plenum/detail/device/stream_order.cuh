@@ -1,15 +1,15 @@
 #pragma once
 
 #include <plenum/detail/comm/rank.hpp>
+#include <plenum/detail/device/graph_order.cuh>
 #include <plenum/detail/util/cuda.cuh>
-#include <plenum/detail/util/deadline.hpp>
 #include <plenum/detail/util/spin.hpp>
 
 #include <cuda_runtime.h>
 
-#include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 
 namespace plenum::detail {
@@ -28,23 +28,21 @@ inline void wait_for(cudaStream_t stream, cudaEvent_t event) {
 /// `open`, enqueues its work on `stream()`, and ends with `finish`.
 class stream_order {
  public:
+  /// With `orders_graphs`, a graph's launch counts as a call.
+  explicit stream_order(bool orders_graphs = false) {
+    if (orders_graphs) graphs_.emplace();
+  }
+
   /// Notes whether the call's stream is being captured, and the id of the stream or capture. The
   /// handle cannot serve as an id, because a new stream may reuse the handle of a destroyed one.
-  static void identify(call& call, int device) {
-    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-    unsigned long long id = 0;
-    check(cudaStreamGetCaptureInfo(call.stream, &status, &id), "look at the call's stream");
-    call.signature.captured = status != cudaStreamCaptureStatusNone;
-    int home = device;
-    if (!call.signature.captured) {
-      check(cudaStreamGetId(call.stream, &id), "look at the call's stream");
-      check(cudaStreamGetDevice(call.stream, &home), "look at the call's stream");
+  ///
+  /// The calls of a group are launched together, so a stream is looked at once for them all.
+  void identify(call& call, int device, bool continues_group) {
+    if (!continues_group || call.stream != identified_.stream) {
+      identified_ = look_at(call.stream, device);
     }
-    if (home != device) {
-      throw_invalid_argument("the stream belongs to GPU ", home, ", but this rank runs on GPU ",
-                             device, "; call cudaSetDevice(comm.device()) before creating it");
-    }
-    call.stream_id = id;
+    call.signature.captured = identified_.is_captured;
+    call.stream_id = identified_.id;
   }
 
   void open(const call& call) noexcept {
@@ -95,13 +93,20 @@ class stream_order {
   /// Makes `worker` wait for the work that precedes this rank's call.
   void order_before(cudaStream_t worker) const { order(stream_, worker); }
 
-  /// Makes `worker` wait for this rank's previous call, if that was on another stream. Calls in
-  /// different captures, or in a capture and outside it, cannot be ordered here.
-  void follow_previous(cudaStream_t worker) const {
+  /// Makes `worker` wait for this rank's previous call, if that was on another stream. Without
+  /// `orders_graphs`, calls in different captures, or in a capture and outside it, stay unordered.
+  void follow_previous(cudaStream_t worker) {
+    if (is_forked()) return;
     const last_call& last = current_last_call();
     const bool same_id = last.id == call_->stream_id;
-    const bool changed_stream = captured() ? same_id && last.stream != call_->stream : !same_id;
-    if (last.end && changed_stream) wait_for(worker, last.end.get());
+    bool must_wait = !same_id;
+    if (captured()) {
+      must_wait = same_id && last.stream != call_->stream;
+      if (graphs_) graphs_->before_call(worker, call_->stream_id, end_event().get());
+    } else if (graphs_ && last_calls_[1].end) {
+      must_wait = true;  // a graph may have been launched since, on any stream
+    }
+    if (last.end && must_wait) wait_for(worker, last.end.get());
   }
 
   /// Notes that the call's last work is on `stream()`.
@@ -109,7 +114,15 @@ class stream_order {
 
   /// Records the end of the call on `stream()`.
   void close() {
+    if (is_forked()) {
+      phase_ = phase::idle;
+      return;
+    }
     record(current_last_call().own.get(), stream_);
+    if (graphs_ && captured()) {
+      graphs_->after_call(stream_, end_event().get());
+      last_calls_[0].end = end_event();
+    }
     close_with(*this);
   }
 
@@ -149,6 +162,23 @@ class stream_order {
     close();
   }
 
+  /// See `side_streams`.
+  cudaStream_t fork(const call& grouped) {
+    unique_stream& side = group_streams_[grouped.is_message() ? 1 : 0];
+    if (!side) side = make_stream();
+    open(grouped);
+    follow_previous(stream_);
+    order(stream_, side.get());
+    return side.get();
+  }
+
+  void join(const call& grouped) {
+    open(grouped);
+    follow_previous(stream_);
+    order(group_streams_[grouped.is_message() ? 1 : 0].get(), stream_);
+    close();
+  }
+
   /// Waits for `stream` and, if `last_call_too`, for the last call outside a capture.
   void synchronize(cudaStream_t stream, bool last_call_too) const {
     const relaxed_capture_scope relaxed;
@@ -167,11 +197,6 @@ class stream_order {
     return state != cudaErrorNotReady;
   }
 
-  /// Whether the last call outside a capture ends within a few seconds.
-  bool ends_soon() const noexcept {
-    return poll_until(after(std::chrono::seconds(3)), [this] { return has_ended(); });
-  }
-
   /// Whether all calls have ended, and none was ever captured.
   bool is_idle() const noexcept { return !last_calls_[1].end && has_ended(); }
 
@@ -188,6 +213,32 @@ class stream_order {
     cudaStream_t stream = nullptr;
   };
 
+  struct stream_identity {
+    cudaStream_t stream;
+    std::uint64_t id;
+    bool is_captured;
+  };
+
+  stream_identity look_at(cudaStream_t stream, int device) {
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    unsigned long long id = 0;
+    check(cudaStreamGetCaptureInfo(stream, &status, &id), "look at the call's stream");
+    const bool is_captured = status != cudaStreamCaptureStatusNone;
+    int home = device;
+    if (!is_captured) {
+      check(cudaStreamGetId(stream, &id), "look at the call's stream");
+      if (id != checked_stream_) {
+        check(cudaStreamGetDevice(stream, &home), "look at the call's stream");
+      }
+      if (home == device) checked_stream_ = id;
+    }
+    if (home != device) {
+      throw_invalid_argument("the stream belongs to GPU ", home, ", but this rank runs on GPU ",
+                             device, "; call cudaSetDevice(comm.device()) before creating it");
+    }
+    return {stream, id, is_captured};
+  }
+
   template <class Visit>
   void for_other_streams(call_batch messages, const Visit& visit) const {
     for (cudaStream_t last = call_->stream; const issued_call& next : messages) {
@@ -196,6 +247,7 @@ class stream_order {
   }
 
   bool on_side_stream() const noexcept { return stream_ != call_->stream; }
+  bool is_forked() const noexcept { return call_->concurrent_streams != 0; }
   bool captured() const noexcept { return call_->signature.captured; }
   last_call& current_last_call() noexcept { return last_calls_[captured() ? 1 : 0]; }
   const last_call& current_last_call() const noexcept { return last_calls_[captured() ? 1 : 0]; }
@@ -207,7 +259,11 @@ class stream_order {
   unique_event posted_ = make_event();
   unique_event copied_ = make_event();
   unique_stream side_stream_;
-  last_call last_calls_[2];  ///< Outside a capture, and inside one.
+  unique_stream group_streams_[2];  ///< For collectives, and for messages.
+  std::optional<graph_order> graphs_;
+  stream_identity identified_{};
+  std::optional<std::uint64_t> checked_stream_;  ///< The id of one that is on the rank's GPU.
+  last_call last_calls_[2];                      ///< Outside a capture, and inside one.
 };
 
 }  // namespace plenum::detail

@@ -3,9 +3,9 @@
 #include <plenum/detail/bootstrap/rendezvous.hpp>
 #include <plenum/detail/device/kernel.cuh>
 #include <plenum/detail/device/kernel_timeline.cuh>
+#include <plenum/detail/device/kernels/context.cuh>
 #include <plenum/detail/device/kernels/params.cuh>
-#include <plenum/detail/device/kernels/send_recv.cuh>
-#include <plenum/detail/device/kernels/team.cuh>
+#include <plenum/detail/protocol/fifo.hpp>
 #include <plenum/detail/shm/ipc_lifetime.hpp>
 #include <plenum/detail/shm/island.hpp>
 #include <plenum/detail/topology/gpu_topology.hpp>
@@ -20,46 +20,54 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <span>
+#include <utility>
 
 namespace plenum::detail {
 
-/// The memory that one rank's kernels use: private state, and the island's LL and staging buffers.
+/// The memory that one rank's kernels use: private state, and what the island shares. That is each
+/// rank's LL buffer and staging buffer, which are followed by the packets and bytes of its FIFOs.
 class device_workspace {
  public:
-  device_workspace(rendezvous& ranks, island& members, const layout& chosen) : layout_(chosen) {
-    const int size = ranks.size();
-    const std::size_t pairs = 2 * static_cast<std::size_t>(size);
+  device_workspace(rendezvous& ranks, island& members, const layout& chosen)
+      : layout_(chosen),
+        me_(ranks.rank()),
+        ranks_(ranks.size()),
+        scratch_bytes_(round_up(members.settings().scratch_bytes, 256)) {
+    const auto size = static_cast<std::size_t>(ranks_);
+    const std::size_t slots = (size - 1) * layout_.fifo.slots;
+    ll_buffers_ = share(
+        ranks, members, layout_.ll_buffer,
+        layout_.shape.bytes(ranks_) + slots * (layout_.fifo.slot_packets() + 1) * sizeof(packet));
+    staging_ =
+        share(ranks, members, layout_.scratch, scratch_bytes_ + slots * layout_.fifo.slot_bytes);
+    const status_block& status = members.error_state().status_block();
+    status_block_ = status.memory();
 
-    // The private memory holds the stripe states, the tile scheduler's work counter, the addresses
-    // of the LL buffers, and the table entries that do not fit a kernel's parameters.
-    const std::size_t states = layout_.shape.stripes + 1 + pairs * layout_.pair_shape.stripes + 1;
-    const std::size_t address_bytes = static_cast<std::size_t>(size) * sizeof(packet*);
-    private_ = allocate_device(
-        members.gpu(), states * sizeof(stripe_state) + address_bytes + pairs * sizeof(message_job));
-    auto* const ll_buffer_table =
-        reinterpret_cast<packet**>(start_of<stripe_state>(private_) + states);
-    work_counter_ = reinterpret_cast<unsigned*>(start_of<stripe_state>(private_) + states - 1);
-    overflow_entries_ = reinterpret_cast<std::byte*>(ll_buffer_table + size);
+    // The private memory is all words of 64 bits.
+    std::size_t words = 0;
+    const auto take = [&](std::size_t count) { return std::exchange(words, words + count); };
+    const std::size_t addresses = take(2 * size);
+    const std::size_t states = take(layout_.shape.stripes + 1);
+    const std::size_t counters = take(2);
+    const std::size_t fifo_states = take(2 * size * fifo_state_words());
+    const std::size_t overflow = take(size * sizeof(work_item) / sizeof(packet));
+    private_ = allocate_device(members.gpu(), words * sizeof(packet));
+    packet* const start = start_of<packet>(private_);
+    work_counter_ = reinterpret_cast<unsigned*>(start + counters);
+    note_counter_ = start + counters + 1;
+    fifo_states_ = start + fifo_states;
+    overflow_entries_ = reinterpret_cast<std::byte*>(start + overflow);
+    staging_table_ = reinterpret_cast<std::byte**>(start + addresses + size);
+    upload_addresses(start + addresses);
 
-    ll_buffers_ = share(ranks, members, layout_.ll_buffer,
-                        layout_.shape.bytes(size) + pairs * layout_.pair_shape.bytes(2));
-    staging_ = share(ranks, members, layout_.scratch, members.settings().scratch_bytes);
-    status_block_ = members.error_state().status_block().memory();
-
-    table<packet*> ll_buffers(size);
-    for (int peer = 0; peer < size; ++peer) ll_buffers[peer] = start_of<packet>(ll_buffers_[peer]);
-    run_on_temporary_stream([&](cudaStream_t stream) {
-      check(cudaMemcpyAsync(static_cast<void*>(ll_buffer_table),
-                            static_cast<const void*>(ll_buffers.begin()), address_bytes,
-                            cudaMemcpyDefault, stream),
-            "copy a table");
-    });
-
-    context_ = {{ranks.rank(), size, 0, layout_.shape, ll_buffer_table},
-                start_of<stripe_state>(private_),
-                members.error_state().status_block().abort_flags(),
-                members.error_state().status_block().departures(),
-                members.error_state().status_block().timeouts_ns() + members.island_rank()};
+    context_.island = {me_, ranks_, 0, layout_.shape,
+                       reinterpret_cast<packet**>(start + addresses)};
+    context_.stripe_states = reinterpret_cast<stripe_state*>(start + states);
+    context_.abort_flags = status.abort_flags();
+    context_.departures = status.departures();
+    context_.timeout_ns = status.timeouts_ns() + me_;
+    context_.status = &status.status_of(me_).kernels;
 #if PLENUM_TRACE_KERNELS
     log_ = kernel_timeline::start(members);
     context_.log = log_.get();
@@ -77,45 +85,60 @@ class device_workspace {
                                allocate_device(members.gpu(), bytes, members.users()), {});
   }
 
-  const region& scratch(int island_rank) const noexcept { return staging_[island_rank]; }
-  const kernel_context& context() const noexcept { return context_; }
-  /// The context for the kernel of the call with this number at the host barrier.
-  kernel_context context_of_call(std::uint64_t number) const noexcept {
-    kernel_context numbered = context_;
-    numbered.island.call = static_cast<std::uint32_t>(number) & island_view::call_mask;
-    return numbered;
+  std::span<std::byte> scratch(int island_rank) const noexcept {
+    return {staging_[island_rank].memory.get(), scratch_bytes_};
   }
+  /// The starts of all ranks' `scratch`, as a table in device memory.
+  std::byte* const* staging_table() const noexcept { return staging_table_; }
+
+  /// What is the same in every kernel's context.
+  const kernel_context& context() const noexcept { return context_; }
 
   unsigned* work_counter() const noexcept { return work_counter_; }
+  packet* note_counter() const noexcept { return note_counter_; }
   const layout& chosen_layout() const noexcept { return layout_; }
 
-  /// The GPU memory that this rank has allocated. `island_rank` must be its own.
-  std::size_t gpu_bytes(int island_rank) const noexcept {
+  /// The GPU memory that this rank has allocated.
+  std::size_t gpu_bytes() const noexcept {
     const auto on_gpu = [](const region& part) { return part.device < 0 ? 0 : part.size; };
-    return private_.size + on_gpu(ll_buffers_[island_rank]) + on_gpu(staging_[island_rank]);
+    return private_.size + on_gpu(ll_buffers_[me_]) + on_gpu(staging_[me_]);
   }
 
-  /// The LL buffer of `island_rank` for its sends to `peer`, or its receives from `peer`.
-  packet* pair_ll_buffer(int island_rank, int peer, bool sends) const noexcept {
-    return reinterpret_cast<packet*>(ll_buffers_[island_rank].memory.get() +
-                                     layout_.shape.bytes(ll_buffers_.size()) +
-                                     pair_index(peer, sends) * layout_.pair_shape.bytes(2));
-  }
-  stripe_state* pair_states(int peer, bool sends) const noexcept {
-    return context_.stripe_states + layout_.shape.stripes + 1 +
-           pair_index(peer, sends) * layout_.pair_shape.stripes;
+  /// This rank's end of the FIFO to `peer` if it `sends`, and otherwise of that from `peer`.
+  fifo_end fifo_with(int peer, bool sends) const noexcept {
+    const fifo_shape& shape = layout_.fifo;
+    const int from = sends ? me_ : peer;
+    const int to = sends ? peer : me_;
+    const auto first_slot = [&](int owner, int other) {
+      return static_cast<std::size_t>(other < owner ? other : other - 1) * shape.slots;
+    };
+    const auto packets_of = [&](int owner) {
+      return start_of<packet>(ll_buffers_[owner]) + layout_.shape.bytes(ranks_) / sizeof(packet);
+    };
+    const std::size_t all_slots = static_cast<std::size_t>(ranks_ - 1) * shape.slots;
+    return {
+        packets_of(to) + first_slot(to, from) * shape.slot_packets(),
+        shape.slot_bytes == 0
+            ? nullptr
+            : scratch(to).data() + scratch_bytes_ + first_slot(to, from) * shape.slot_bytes,
+        packets_of(from) + all_slots * shape.slot_packets() + first_slot(from, to),
+        fifo_states_ + static_cast<std::size_t>(2 * peer + (sends ? 1 : 0)) * fifo_state_words(),
+        peer,
+        sends};
   }
 
   /// Fills a table for the stream's next kernel. Entries that do not fit inline are written to GPU
-  /// memory by extra launches, whose number is returned.
+  /// memory by extra launches, whose number is returned. They go to `room`, or if that is null to
+  /// memory that has a `work_item` for each rank.
   template <class T, int Inline>
-  std::size_t fill(param_table<T, Inline>& to, const T* entries, int count,
-                   cudaStream_t stream) const {
+  std::size_t fill(param_table<T, Inline>& to, const T* entries, int count, cudaStream_t stream,
+                   std::byte* room = nullptr) const {
     std::copy_n(entries, std::min(count, Inline), to.inlined);
-    to.overflow = reinterpret_cast<const T*>(overflow_entries_);
     if (count <= Inline) return 0;
-    return send_overflow(entries + Inline, static_cast<std::size_t>(count - Inline) * sizeof(T),
-                         stream);
+    if (room == nullptr) room = overflow_entries_;
+    to.overflow = reinterpret_cast<const T*>(room);
+    return upload(room, entries + Inline, static_cast<std::size_t>(count - Inline) * sizeof(T),
+                  stream);
   }
 
   static const kernel<std::uint64_t*, table_chunk>& table_filler() {
@@ -124,29 +147,48 @@ class device_workspace {
   }
 
  private:
-  static std::size_t pair_index(int peer, bool sends) {
-    return 2 * static_cast<std::size_t>(peer) + (sends ? 1 : 0);
+  std::size_t fifo_state_words() const noexcept { return fifo_end::readers + layout_.fifo.slots; }
+
+  /// Writes the addresses of all LL buffers, and then of all staging buffers.
+  void upload_addresses(void* to) const {
+    table<std::byte*> addresses(2 * ranks_);
+    for (int peer = 0; peer < ranks_; ++peer) {
+      addresses[peer] = ll_buffers_[peer].memory.get();
+      addresses[ranks_ + peer] = staging_[peer].memory.get();
+    }
+    const auto bytes = raw_bytes(addresses.begin(), static_cast<std::size_t>(addresses.size()));
+    run_on_temporary_stream([&](cudaStream_t stream) {
+      check(cudaMemcpyAsync(to, bytes.data(), bytes.size(), cudaMemcpyDefault, stream),
+            "copy a table");
+    });
   }
 
-  std::size_t send_overflow(const void* entries, std::size_t bytes, cudaStream_t stream) const {
+  static std::size_t upload(std::byte* to, const void* entries, std::size_t bytes,
+                            cudaStream_t stream) {
     for (std::size_t done = 0; done < bytes; done += sizeof(table_chunk)) {
       const std::size_t length = lesser(sizeof(table_chunk), bytes - done);
       table_chunk part{};
       std::memcpy(&part, static_cast<const std::byte*>(entries) + done, length);
       table_filler().launch({1, static_cast<unsigned>(length / sizeof(std::uint64_t)), stream},
-                            reinterpret_cast<std::uint64_t*>(overflow_entries_ + done), part);
+                            reinterpret_cast<std::uint64_t*>(to + done), part);
     }
     return ceil_div(bytes, sizeof(table_chunk));
   }
 
   layout layout_;
+  int me_;
+  int ranks_;
+  std::size_t scratch_bytes_;
   region status_block_;
   table<region> ll_buffers_;
   table<region> staging_;
   std::shared_ptr<kernel_log> log_;
   region private_;  // freed first: cudaFree waits for kernels that may use the rest
   unsigned* work_counter_ = nullptr;
+  packet* note_counter_ = nullptr;
+  packet* fifo_states_ = nullptr;
   std::byte* overflow_entries_ = nullptr;
+  std::byte** staging_table_ = nullptr;
   kernel_context context_;
 };
 

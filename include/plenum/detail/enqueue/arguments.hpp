@@ -65,7 +65,8 @@ enum class argument_kind {
   after,
   wire,
   site,
-  init_digest
+  init_digest,
+  absent
 };
 
 template <class Argument, template <class> class Template>
@@ -77,6 +78,7 @@ inline constexpr bool is_instance_of<Template<T>, Template> = true;
 /// An argument of no known type is taken for the operation, and is later checked as one.
 template <class Argument>
 consteval argument_kind kind_of() {
+  if (std::same_as<Argument, no_option>) return argument_kind::absent;
   if (stream_like<Argument>) return argument_kind::stream;
   if (std::same_as<Argument, reproducible_tag>) return argument_kind::reproducible;
   if (std::same_as<Argument, algorithm>) return argument_kind::algorithm;
@@ -109,6 +111,8 @@ struct arguments {
   template <argument_kind Kind>
   static constexpr int count = (0 + ... + (kind_of<Arguments>() == Kind ? 1 : 0));
 
+  static constexpr int given_count = int{sizeof...(Arguments)} - count<argument_kind::absent>;
+
   static_assert(!(std::is_arithmetic_v<Arguments> || ...),
                 "plenum: a bare number is no option. For the default stream pass nothing, or "
                 "cudaStream_t{}; a tag is tag{n}; a single value as a buffer is "
@@ -132,7 +136,7 @@ struct arguments {
   static_assert(Collective.work != island_work::none || count<argument_kind::stream> +
                                                                 count<argument_kind::async> +
                                                                 count<argument_kind::site> ==
-                                                            sizeof...(Arguments),
+                                                            given_count,
                 "plenum: barrier takes no argument but a stream, async or a source_location");
   static_assert(Collective.pattern.folds ||
                     count<argument_kind::operation> + count<argument_kind::reproducible> == 0,
@@ -162,6 +166,8 @@ struct arguments {
                                     const Rest&... rest) {
     if constexpr (kind_of<First>() == Kind) {
       return first;  // NOLINT(bugprone-return-const-ref-from-parameter)
+    } else if constexpr (kind_of<First>() == argument_kind::absent) {
+      return find<Kind>(fallback);  // the rest are absent too, and would cost compile time
     } else {
       return find<Kind>(fallback, rest...);
     }

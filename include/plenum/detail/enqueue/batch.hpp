@@ -19,14 +19,11 @@
 
 namespace plenum::detail {
 
-/// Adds a call to the rank's flight recorder.
+/// Adds a call to the rank's flight recorder, unless its kernel will note it.
 inline void record_call(const rank_state& rank, const call& call) noexcept {
-  using role = call_history::role;
-  const role end = call.sends ? role::sender : role::receiver;
-  rank.error_state().mine().recorder.note(
-      {call.signature, static_cast<std::uint64_t>(call.peer), call.site.line(),
-       call.is_message() ? end : role::collective, static_cast<std::uint16_t>(rank.device() >= 0)},
-      call.site.file_name());
+  if (call.is_noted_by_kernel) return;
+  rank.error_state().mine().recorder.note(entry_of(call, rank.device() >= 0),
+                                          call.site.file_name());
 }
 
 inline std::string_view reason_for(algorithm used, const call& call) {

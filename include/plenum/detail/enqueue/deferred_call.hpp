@@ -30,6 +30,10 @@ class deferred_call {
   const detail::call& call() const noexcept { return call_; }
   void propose_fusion(std::uint32_t digest) noexcept { call_.fusion_digest = digest; }
   void copy_input_first() noexcept { call_.needs_input_copy = true; }
+  void move_to(stream_handle side, unsigned concurrent_streams) noexcept {
+    call_.stream = side;
+    call_.concurrent_streams = concurrent_streams;
+  }
   issued_call issued() const noexcept { return {rank_.get(), &call_}; }
 
  private:

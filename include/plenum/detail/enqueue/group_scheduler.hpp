@@ -4,6 +4,7 @@
 #include <plenum/detail/comm/rank.hpp>
 #include <plenum/detail/enqueue/async_worker.hpp>
 #include <plenum/detail/enqueue/batch.hpp>
+#include <plenum/detail/enqueue/concurrent_group.hpp>
 #include <plenum/detail/enqueue/deferred_call.hpp>
 #include <plenum/detail/enqueue/fusion.hpp>
 #include <plenum/detail/enqueue/group_queue.hpp>
@@ -14,6 +15,7 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <numeric>
 #include <span>
 #include <utility>
 #include <vector>
@@ -22,9 +24,12 @@ namespace plenum::detail {
 
 /// Sorts the calls of a group into batches, and runs the batches in an order that respects their
 /// buffers. The n-th collectives of all ranks of one communicator form a batch, and so do all their
-/// messages between two collectives.
+/// messages between two collectives. In a `concurrent_group`, messages also move ahead of
+/// collectives whose buffers they do not use.
 class group_scheduler final : public group_queue {
  public:
+  group_scheduler() { calls_.reserve(usual_calls); }
+
   std::size_t size() const noexcept override { return calls_.size(); }
 
   void push(const std::shared_ptr<rank_state>& rank, std::span<const call> calls,
@@ -51,6 +56,13 @@ class group_scheduler final : public group_queue {
   void run() override {
     set_open_group(nullptr);
     for (const deferred& each : calls_) each.rank().owner().require_current("group");
+    if (is_one_batch()) {
+      pending_batch all{std::vector<std::size_t>(calls_.size())};
+      std::iota(all.calls.begin(), all.calls.end(), std::size_t{0});
+      return run(all);
+    }
+    concurrent_group<deferred> streams(calls_);
+    is_concurrent_ = streams.applies();
     const bool one_communicator = form_batches() == 1;
     for (std::size_t next = 0; next < batches_.size(); ++next) schedule(next, one_communicator);
 
@@ -62,26 +74,35 @@ class group_scheduler final : public group_queue {
     }
 
     std::exception_ptr first_failure;
-    std::erase_if(order_, [this](std::size_t which) { return batches_[which].calls.empty(); });
-    for (std::size_t next = 0; next < order_.size();) {
+    const auto attempt = [&](const auto& step) {
       try {
-        next += run_from(next);
+        step();
       } catch (...) {
         if (!first_failure) first_failure = std::current_exception();
-        ++next;
       }
+    };
+    std::erase_if(order_, [this](std::size_t which) { return batches_[which].calls.empty(); });
+    if (is_concurrent_) attempt([&] { streams.fork(); });
+    for (std::size_t next = 0; next < order_.size();) {
+      std::size_t count = 1;
+      attempt([&] {
+        for (const std::size_t index : batches_[order_[next]].calls) {
+          if (is_concurrent_) streams.order(index);
+        }
+        count = run_from(next);
+      });
+      next += count;
     }
+    streams.join(attempt);
     if (first_failure) std::rethrow_exception(first_failure);
   }
 
  private:
+  static constexpr std::size_t usual_calls = 16;
+
   struct deferred : deferred_call {
     std::weak_ptr<request_state> awaited;  ///< Set if the call is `async`.
     std::size_t batch_index = 0;
-
-    bool must_precede(const deferred& later) const {
-      return &rank() == &later.rank() || conflict(call(), later.call());
-    }
   };
 
   struct pending_batch {
@@ -89,6 +110,19 @@ class group_scheduler final : public group_queue {
     bool visited = false;
     bool scheduled = false;
   };
+
+  /// Whether the group holds only messages of one rank, as most do. It then needs no sorting.
+  bool is_one_batch() const {
+    return !calls_.empty() && std::all_of(calls_.begin(), calls_.end(), [&](const deferred& each) {
+      return each.call().is_message() && &each.rank() == &calls_.front().rank();
+    });
+  }
+
+  bool must_precede(const deferred& earlier, const deferred& later) const {
+    const bool share_stream =
+        !is_concurrent_ || earlier.call().is_message() == later.call().is_message();
+    return (&earlier.rank() == &later.rank() && share_stream) || depends_on(later, earlier);
+  }
 
   void set_open_group(const group_queue* holder) const noexcept {
     for (const deferred& each : calls_) each.rank().open_group() = holder;
@@ -139,11 +173,22 @@ class group_scheduler final : public group_queue {
     }
   }
 
+  bool may_move_ahead(std::size_t index) const {
+    return is_concurrent_ &&
+           std::none_of(
+               calls_.begin(), calls_.begin() + static_cast<std::ptrdiff_t>(index),
+               [&](const deferred& earlier) { return depends_on(calls_[index], earlier); });
+  }
+
   /// Assigns each call to a batch, and returns the number of communicators in the group.
   std::size_t form_batches() {
+    struct rank_position {
+      std::size_t collectives = 0;
+      std::size_t messages = 0;  ///< The number of collectives that its latest messages follow.
+    };
     struct communicator_batches {
       std::uint64_t id;
-      std::vector<std::size_t> collectives_of_rank;
+      std::vector<rank_position> of_rank;
       std::vector<std::size_t> batches = {};  ///< Messages and collectives alternate.
     };
     std::vector<communicator_batches> comms;
@@ -153,12 +198,13 @@ class group_scheduler final : public group_queue {
       while (which < comms.size() && comms[which].id != rank.communicator_id()) ++which;
       if (which == comms.size()) {
         comms.push_back({rank.communicator_id(),
-                         std::vector<std::size_t>(static_cast<std::size_t>(rank.size()))});
+                         std::vector<rank_position>(static_cast<std::size_t>(rank.size()))});
       }
       communicator_batches& known = comms[which];
-      std::size_t& collectives = known.collectives_of_rank[static_cast<std::size_t>(rank.rank())];
-      const std::size_t slot =
-          calls_[index].call().is_message() ? 2 * collectives : 2 * collectives++ + 1;
+      auto& [collectives, messages] = known.of_rank[static_cast<std::size_t>(rank.rank())];
+      const bool is_message = calls_[index].call().is_message();
+      if (is_message && messages != collectives && !may_move_ahead(index)) messages = collectives;
+      const std::size_t slot = is_message ? 2 * messages : 2 * collectives++ + 1;
       while (slot >= known.batches.size()) {
         known.batches.push_back(batches_.size());
         batches_.emplace_back();
@@ -182,7 +228,7 @@ class group_scheduler final : public group_queue {
     for (const std::size_t mine : next.calls) {
       for (std::size_t earlier = first_unscheduled_; !is_sorted && earlier < mine; ++earlier) {
         const deferred& other = calls_[earlier];
-        if (other.batch_index != which && other.must_precede(calls_[mine])) {
+        if (other.batch_index != which && must_precede(other, calls_[mine])) {
           schedule(other.batch_index, false);
         }
       }
@@ -200,6 +246,11 @@ class group_scheduler final : public group_queue {
   /// call. If they all agree, the rest then run as one fused call.
   std::size_t run_from(std::size_t start) {
     const pending_batch& first = batches_[order_[start]];
+    if (start + 2 >= order_.size() ||
+        calls_[first.calls.front()].rank().local().packing_passes() == nullptr) {
+      run(first);
+      return 1;
+    }
     std::vector<fused_calls> fusions;
     fusions.reserve(first.calls.size());
     for (const std::size_t index : first.calls) fusions.emplace_back(calls_[index].issued());
@@ -282,6 +333,7 @@ class group_scheduler final : public group_queue {
   std::vector<pending_batch> batches_;
   std::vector<std::size_t> order_;
   std::size_t first_unscheduled_ = 0;
+  bool is_concurrent_ = false;
 };
 
 }  // namespace plenum::detail

@@ -26,7 +26,8 @@ struct pass_effects {
 PLENUM_DECL void narrow_call(call& call, element_code carried, rank_state& rank);
 
 /// Points a call at the memory that its prologue fills and its epilogue reads. That is the call's
-/// output buffer where possible, and otherwise the rank's temporary storage.
+/// output buffer where possible, and otherwise the rank's temporary storage. A call whose kernel
+/// applies the hooks itself keeps its buffers.
 PLENUM_DECL void redirect(call& call, rank_state& rank, pass_effects effects);
 
 /// A reduction with its call's `before` and `after` hooks. A `T` is sent as a `Carried`.
@@ -55,9 +56,11 @@ struct hooked_call {
       if constexpr (MayFuse && !narrows && sizeof(typename Reduction::element) == sizeof(T) &&
                     sizeof(fused) <= passes::most_fused_bytes) {
         made.fused_kernels = entry_points<Space>::template fused_kernels<fused>();
-        made.add_hooks = [](std::byte* to, int rank, const call& call) {
+        made.add_hooks = [](std::byte* to, int rank, bool is_only, const call& call) {
           store_as(to, of(call).reduction);
-          reinterpret_cast<fused*>(to)->of_ranks.set(static_cast<std::size_t>(rank), of(call).own);
+          fused& whole = *reinterpret_cast<fused*>(to);
+          whole.of_ranks.set(is_only ? 0 : static_cast<std::size_t>(rank), of(call).own);
+          whole.only_rank = is_only ? rank : nobody;
         };
       }
       return made;

@@ -24,6 +24,10 @@ void narrow_call(call& call, element_code carried, rank_state& rank) {
 }
 
 void redirect(call& call, rank_state& rank, pass_effects effects) {
+  call.callers = call.buffers;
+  call.applies_own_hooks = call.passes->fused_kernels != nullptr && rank.local().fuses_hooks();
+  if (call.applies_own_hooks) return;
+
   const signature& what = call.signature;
   const bool has_output = call_extents(what, rank.size(), 0).has_output(rank.rank());
   const bool has_blocks = what.pattern().has_blocks();
@@ -37,7 +41,6 @@ void redirect(call& call, rank_state& rank, pass_effects effects) {
   const bool moves_input =
       effects.maps_input && (moves_output || overlaps || has_blocks || !has_output);
 
-  call.callers = call.buffers;
   if (!has_output) call.output_bytes = 0;
   if (effects.maps_input && !moves_input) {
     call.buffers.input = call.buffers.output;

@@ -44,6 +44,10 @@ PLENUM_DECL void finish_request(const request_state& awaited, bool is_unwinding)
 template <class Reduction>
 std::shared_ptr<const void> hold(const Reduction& reduction,
                                  const std::shared_ptr<const void>& temporaries) {
+  if constexpr (std::is_same_v<Reduction, byte_copy>) {
+    static constexpr byte_copy stateless;
+    return {temporaries, &stateless};  // no allocation for each message of a group
+  }
   struct both {
     Reduction reduction;
     std::shared_ptr<const void> temporaries;

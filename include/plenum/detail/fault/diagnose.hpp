@@ -109,6 +109,8 @@ class disagreement {
     }
   }
 
+  bool exists() const { return disputed_ != nullptr; }
+
   /// Whether some rank has yet to make that call, and so could still change the majority.
   bool awaits_more_calls() const {
     return disputed_ != nullptr &&
@@ -119,7 +121,7 @@ class disagreement {
   }
 
   /// An error that lists each rank's call. It is `local_error` if the call is not on record,
-  /// because it was replayed from a graph or made too long ago.
+  /// as when threads have replayed it from a graph.
   error error_or(const error& local_error) const {
     if (disputed_ == nullptr) return local_error;
     std::vector<int> ranks;

@@ -101,7 +101,7 @@ class error_state {
 
   /// Disables `stream_timeout()` while any proxy thread of the island is active. The proxy knows
   /// which remote rank is late, so it reports the timeout. The monitor thread calls this every 10
-  /// ms.
+  /// ms, which also shows the island that this rank's process is running.
   PLENUM_DECL void defer_timeout_to_proxies() noexcept;
 
   /// A counter that changes when this rank makes progress. The progress of a stream cannot be seen,

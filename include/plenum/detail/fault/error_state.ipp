@@ -2,6 +2,8 @@
 
 #include <plenum/detail/fault/diagnose.hpp>
 #include <plenum/detail/fault/error_state.hpp>
+#include <plenum/detail/fault/history.hpp>
+#include <plenum/detail/fault/kernel_error.hpp>
 #include <plenum/detail/topology/peer_table.hpp>
 #include <plenum/detail/trace/logger.hpp>
 #include <plenum/detail/trace/timeline.hpp>
@@ -15,59 +17,6 @@
 #include <utility>
 
 namespace plenum::detail {
-
-/// Turns what the kernel of `island_rank` wrote to its abort flag into an error.
-inline error kernel_error(const kernel_report& report, const peer_table& job, int island_rank,
-                          std::chrono::duration<double> timeout) {
-  const int rank = job.member(island_rank);
-
-  const std::string subject = report.call == kernel_report::no_call
-                                  ? concat("on a channel, the kernel of rank ", rank)
-                                  : concat("call ", report.call, ": the kernel of rank ", rank);
-  if (report.code == errc::invalid_argument) {
-    return {errc::invalid_usage,
-            concat(subject, " ", describe(static_cast<misuse>(report.peer))),
-            {rank}};
-  }
-  const int peer = job.rank_named(report.peer);
-  if (report.code == errc::mismatch) {
-    return {errc::mismatch,
-            concat(subject, " met rank ", peer,
-                   " in another call; ranks must replay their graphs in one order"),
-            {std::min(rank, peer), std::max(rank, peer)}};
-  }
-  if (report.code == errc::peer_lost) {
-    return {errc::peer_lost,
-            concat(subject, " waited for rank ", peer,
-                   ", which has destroyed its communicator or ended"),
-            {peer}};
-  }
-  if (report.code == errc::timeout) {
-    return {
-        errc::timeout,
-        concat(subject, " waited ", name_duration(timeout), " for that of rank ", peer,
-               ", whose stream is held up or whose graph was not launched. On a shared GPU it may "
-               "also lack room (lower max_blocks) or a queue (raise CUDA_DEVICE_MAX_CONNECTIONS)"),
-        {peer}};
-  }
-  return {report.code,
-          concat(subject,
-                 " ran at the same time as another of its communicator; order graph launches "
-                 "against the communicator's other calls"),
-          {rank}};
-}
-
-/// A snapshot of the job in which only the ranks of this island are known.
-inline job_snapshot island_snapshot(const error_state& errors) {
-  using enum rank_snapshot::state;
-  const peer_table& job = errors.peer_table();
-  job_snapshot all(job.size());
-  for (int peer = 0; peer < job.island_size(); ++peer) {
-    all[job.member(peer)] = {errors.history_of(peer),
-                             errors.status_block().status_of(peer).left ? gone : present};
-  }
-  return all;
-}
 
 struct error_state::cold_state {
   cold_state(int rank, const options& settings) : log(rank), on_error(settings.on_error) {}
@@ -130,7 +79,7 @@ error error_state::cause() {
   const std::scoped_lock lock(cold_->publish_mutex);
   for (int peer = 0; peer < kernel_ranks_ && status_block_.host_abort_flag().load() == 0; ++peer) {
     if (const abort_word word = status_block_.kernel_abort_flag(peer).load()) {
-      publish(kernel_error(kernel_report::decode(word), peer_table_, peer, timeout()));
+      publish(kernel_error(kernel_report::decode(word), *this, peer));
     }
   }
   return status_block_.error_of(static_cast<int>(status_block_.host_abort_flag().load() - 1))
@@ -190,6 +139,8 @@ bool error_state::has_proxies() const noexcept {
 }
 
 void error_state::defer_timeout_to_proxies() noexcept {
+  mine().last_alive.store(std::chrono::steady_clock::now().time_since_epoch().count(),
+                          std::memory_order_relaxed);
   if (!has_proxies()) return;
   std::uint64_t sum = 0;
   for (const rank_status& peer : status_block_.statuses()) sum += peer.proxy_activity;
@@ -221,8 +172,12 @@ std::string error_state::flight_record() const {
 call_history error_state::history_of(int island_rank) const noexcept {
   const rank_status& theirs = status_block_.status_of(island_rank);
   call_history history =
-      theirs.recorder.read(peer_table_.in_my_process(peer_table_.member(island_rank)));
+      merged_history(theirs, peer_table_.in_my_process(peer_table_.member(island_rank)));
   history.awaited = theirs.awaited();
+  const packet by_kernel = load_live(theirs.kernels.awaited);
+  if (history.awaited == nobody && by_kernel != 0) {
+    history.awaited = peer_table_.rank_named(static_cast<int>(by_kernel - 1));
+  }
   history.idle_seconds = std::numeric_limits<double>::infinity();
   return history;
 }

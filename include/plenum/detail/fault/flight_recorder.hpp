@@ -1,14 +1,14 @@
 #pragma once
 
+#include <plenum/detail/call/extents.hpp>
 #include <plenum/detail/call/signature.hpp>
-#include <plenum/detail/protocol/stripe.hpp>
+#include <plenum/detail/protocol/kernel_status.hpp>
 #include <plenum/detail/util/bytes.hpp>
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <string_view>
 
 namespace plenum::detail {
 
@@ -16,18 +16,11 @@ namespace plenum::detail {
 struct call_history {
   static constexpr std::uint32_t most_calls = 8;
 
-  enum class role : std::uint16_t { collective, sender, receiver };
-
-  struct entry {
-    signature call;
-    std::uint64_t number;  ///< A collective's number in its space, or a message's peer.
-    std::int32_t line;
-    role part;
-    std::uint16_t on_device;
-  };
+  using entry = call_entry;
+  using role = call_entry::role;
 
   entry calls[most_calls];       ///< The newest first.
-  char files[most_calls][32];    ///< The source file of each, without folders.
+  file_name files[most_calls];   ///< The source file of each.
   std::uint64_t collectives[2];  ///< The number of host and of device collectives so far.
   std::uint32_t count;
   std::int32_t awaited;  ///< The rank that it has been waiting for, or `nobody`.
@@ -45,8 +38,8 @@ struct call_history {
   }
 };
 
-/// A ring buffer of a rank's last calls. Each slot is a seqlock, so any thread of the island may
-/// read it at any time. It starts as zero bytes.
+/// A ring buffer of the last calls that a rank's host has recorded. Each slot is a seqlock, so any
+/// thread of the island may read it at any time. It starts as zero bytes.
 class flight_recorder {
  public:
   /// Records a call, and numbers it if it is a collective.
@@ -69,12 +62,16 @@ class flight_recorder {
     next.stamp.store(stamp, std::memory_order_release);
   }
 
-  /// Only the rank's own process can follow the pointers to file names.
-  call_history read(bool in_its_process) const noexcept {
-    call_history history{};
-    history.awaited = nobody;
-    history.collectives[0] = collectives_[0];
-    history.collectives[1] = collectives_[1];
+  /// How many calls have been recorded, and how many of them were collectives in one space.
+  std::uint64_t recorded() const noexcept { return recorded_.load(std::memory_order_relaxed); }
+  std::uint64_t collectives(bool on_device) const noexcept {
+    return collectives_[on_device ? 1 : 0].load(std::memory_order_relaxed);
+  }
+
+  /// Calls `visit(note)` for each call, from the newest. Only the rank's own process can follow the
+  /// pointers to file names.
+  template <class Visit>
+  void for_each(bool in_its_process, const Visit& visit) const noexcept {
     const std::uint64_t newest = recorded_;
     for (std::uint64_t stamp = newest; stamp != 0 && newest - stamp < call_history::most_calls;
          --stamp) {
@@ -84,14 +81,10 @@ class flight_recorder {
       for (std::size_t i = 0; i < entry_words; ++i) words[i] = next.words[i];
       const char* const file = next.file;
       if (next.stamp != stamp) continue;
-      if (in_its_process && file != nullptr) {
-        const std::string_view path = file;
-        path.substr(path.rfind('/') + 1)
-            .copy(history.files[history.count], sizeof(history.files[0]) - 1);
-      }
-      history.calls[history.count++] = load_as<call_history::entry>(words);
+      call_note note{.entry = load_as<call_entry>(words), .stamp = stamp};
+      if (in_its_process && file != nullptr) copy_file_name(note.file, file);
+      visit(note);
     }
-    return history;
   }
 
  private:

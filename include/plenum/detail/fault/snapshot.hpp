@@ -28,7 +28,7 @@ using job_snapshot = table<rank_snapshot>;
 
 /// "train.cpp:88", or nothing.
 inline std::string name_site(const call_history& history, std::uint32_t index) {
-  return history.files[index][0] == '\0'
+  return history.files[index][0] == '\0' || history.calls[index].line == 0
              ? ""
              : concat(history.files[index], ":", history.calls[index].line);
 }
@@ -40,7 +40,8 @@ inline std::string name_call(const call_history& history, std::uint32_t index) {
   const char* kind = made.on_device == 0 && history.collectives[1] != 0 ? "host call " : "call ";
   if (made.part == call_history::role::sender) kind = "to rank ";
   if (made.part == call_history::role::receiver) kind = "from rank ";
-  return concat(kind, made.number, ", ", to_string(made.call), site.empty() ? "" : " at ", site);
+  return concat(kind, made.number, ", ", to_string(made.call),
+                made.is_replay != 0 ? ", replayed" : "", site.empty() ? "" : " at ", site);
 }
 
 inline const char* name_state(const rank_snapshot& rank) {

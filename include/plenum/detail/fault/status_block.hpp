@@ -5,11 +5,13 @@
 #include <plenum/detail/fault/flight_recorder.hpp>
 #include <plenum/detail/fault/membership.hpp>
 #include <plenum/detail/protocol/abort_flag.hpp>
+#include <plenum/detail/protocol/kernel_status.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/serialized_error.hpp>
 #include <plenum/memory/region.hpp>
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -18,7 +20,7 @@
 namespace plenum::detail {
 
 /// What a rank shows to the peers that wait for it.
-struct alignas(cache_line) rank_status {
+struct rank_status {
   detail::event_count event_count;
   std::atomic<bool> left;  ///< Set once the rank will make no more calls.
   std::atomic<std::uint64_t> progress;
@@ -31,7 +33,11 @@ struct alignas(cache_line) rank_status {
   std::atomic<bool> is_deciding;  ///< A lock. Only that of island rank 0 is used.
   void* invitation;
 
+  /// The steady clock's count when the rank's monitor thread last ran, or 0 if it has none.
+  std::atomic<std::chrono::steady_clock::rep> last_alive;
+
   flight_recorder recorder;
+  kernel_status kernels;
 
   /// The rank of the job that it waits for, or `nobody`.
   int awaited() const noexcept { return awaited_plus_one.load(std::memory_order_relaxed) - 1; }
@@ -105,7 +111,8 @@ class status_block {
 
  private:
   static std::size_t abort_flag_bytes(int ranks) {
-    return round_up((1 + 3 * static_cast<std::size_t>(ranks)) * sizeof(abort_word), cache_line);
+    return round_up((1 + 3 * static_cast<std::size_t>(ranks)) * sizeof(abort_word),
+                    alignof(rank_status));
   }
 
   region memory_;

@@ -7,9 +7,6 @@
 
 namespace plenum::detail {
 
-/// What a rank stages or reads for each peer in one round, so that all of it stays in the caches.
-inline constexpr std::size_t host_piece_bytes = 128 * kibibyte;
-
 /// An agreed call between processes in which each rank reads what it needs straight from its peers'
 /// inputs, by cross-memory attach. Nobody writes to a peer, so a rank that has failed may free its
 /// buffers at once.

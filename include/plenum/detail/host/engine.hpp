@@ -172,15 +172,7 @@ class host_engine final : public local_engine {
     if (request.is_table_driven()) {
       if (cma_collective reads(rank_, *worker_, request); reads.applies()) return reads.run(done);
     }
-    const staging_buffers& scratch = ipc_->scratch;
-    for (int peer = 0; peer < ranks(); ++peer) {
-      worker_->buffers()[peer] = {scratch.of(peer), scratch.of(peer)};
-    }
-    worker_->buffers()[rank_.island_rank()] = request.buffers;
-    const std::size_t wanted = static_cast<std::size_t>(ranks()) *
-                               std::max(host_piece_bytes, cache_line * request.part_bytes());
-    return worker_->two_shot(request, done,
-                             {scratch.of(rank_.island_rank()), lesser(wanted, scratch.bytes())});
+    return worker_->two_shot(request, done, &ipc_->scratch);
   }
 
   /// Where peers may read this rank's input by cross-memory attach, or null.

@@ -5,7 +5,7 @@
 #include <plenum/detail/host/team.hpp>
 #include <plenum/detail/protocol/one_shot.hpp>
 #include <plenum/detail/protocol/stripe.hpp>
-#include <plenum/detail/protocol/table_partition.hpp>
+#include <plenum/detail/protocol/table_job.hpp>
 #include <plenum/detail/protocol/two_shot.hpp>
 #include <plenum/detail/protocol/uniform_partition.hpp>
 #include <plenum/memory/space.hpp>
@@ -55,8 +55,8 @@ struct host_program {
       if constexpr (pack_shape::of(sizeof(typename Reduction::element)).fits()) {
         program.one_shot = [](host_stripe& mine, const host_entry_barrier& entry,
                               const one_shot_job& job, const void* reduction) {
-          return one_shot_all_reduce(mine, entry, job, *static_cast<const Reduction*>(reduction),
-                                     first_pack<Reduction>(mine.team(), job));
+          const auto& typed = *static_cast<const Reduction*>(reduction);
+          return one_shot_all_reduce(mine, entry, job, typed, first_pack(mine.team(), job, typed));
         };
       }
       program.two_shot = [](host_stripe& mine, const uniform_job& job, const void* reduction) {
@@ -67,7 +67,7 @@ struct host_program {
                                 bool without_flags) {
         const auto& reduction = *static_cast<const Reduction*>(erased);
         if (!without_flags) return run_two_shot(mine, job, reduction, true);
-        return job.work(mine.team(), reduction, {0, job.slice, 0, 1}, mine.island().rank, 0);
+        return job.work(mine.team(), reduction, {0, job.slice}, mine.island().rank, 0);
       };
     }
     if constexpr (!std::is_void_v<Fold>) program.fold = host_fold<Fold>;

@@ -99,8 +99,9 @@ class thread_team {
   bool move(const Copies& copies, bool /*shared*/) const {
     for (int turn = 1; turn <= copies.sources(); ++turn) {
       const int which = (copies.first_copy() + turn) % copies.sources();
-      const std::byte* const from = copies.source(which);
       const std::size_t bytes = copies.length(which);
+      if (bytes == 0) continue;
+      const std::byte* const from = copies.source(which);
       const traced step(backoff_.error_state().timeline(), activity::copy, bytes);
       const streaming_stores streams(
           bytes * static_cast<std::size_t>(copies.sources() * copies.destinations()) >=

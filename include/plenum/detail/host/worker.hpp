@@ -4,15 +4,19 @@
 #include <plenum/detail/host/cma.hpp>
 #include <plenum/detail/host/entry_points.hpp>
 #include <plenum/detail/host/team.hpp>
+#include <plenum/detail/protocol/partitioner.hpp>
 #include <plenum/detail/shm/staging_buffers.hpp>
 #include <plenum/detail/util/table.hpp>
 #include <plenum/memory/host_memory.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 namespace plenum::detail {
+
+/// What a rank stages or reads for each peer in one round, so that all of it stays in the caches.
+inline constexpr std::size_t host_piece_bytes = 128 * kibibyte;
 
 /// How the host ranks of several processes reach memory that is not a `buffer`.
 struct host_ipc {
@@ -44,7 +48,7 @@ class host_worker {
       : rank_(rank),
         view_{rank.island_rank(),
               rank.island_size(),
-              0,
+              any_digest,
               ll_shape::fitting(256 * kibibyte, 1, rank.island_size(), 1024),
               {}},
         shared_(rank.island().share(ranks,
@@ -54,6 +58,7 @@ class host_worker {
         buffers_(view_.ranks),
         work_(view_.ranks),
         pointers_(view_.ranks),
+        scratch_(view_.ranks),
         team_(rank.island().backoff_wait()),
         stripe_(team_, view_, 0) {
     for (int peer = 0; peer < view_.ranks; ++peer) {
@@ -62,9 +67,7 @@ class host_worker {
     view_.ll_buffers = ll_buffers_.begin();
   }
 
-  void begin_call(std::uint64_t number) noexcept {
-    view_.call = static_cast<std::uint32_t>(number) & island_view::call_mask;
-  }
+  void begin_call(std::uint64_t number) noexcept { call_ = number; }
 
   /// The eager buffer that a rank uses in the current call.
   std::byte* eager_buffer(int island_rank) const {
@@ -99,33 +102,34 @@ class host_worker {
                                      job, request.reduction);
   }
 
-  /// Works on this rank's slice. Given `scratch` to stage in, the peers' entries of `buffers()` are
-  /// their scratch areas.
-  bool two_shot(const call& request, stats& done, std::span<std::byte> scratch = {}) {
-    const auto run_stats = [&](staging& job, std::size_t remote_parts) {
-      if (!scratch.empty()) {
-        job.stage(scratch.data(), scratch.size(), view_.ranks, 1, request.part_bytes(), cache_line);
-      }
-      return stats_of(request, algorithm::direct, 2 * job.rounds(1), remote_parts);
+  /// Works on this rank's slice, in place on `buffers()` or else through `scratch`.
+  bool two_shot(const call& request, stats& done, const staging_buffers* scratch = nullptr) {
+    const auto prepare = [&](staging& job, std::size_t remote_parts) {
+      if (scratch != nullptr) stage(job, *scratch, request.part_bytes());
+      done = stats_of(request, algorithm::direct, job.steps(), remote_parts);
     };
     if (!request.is_table_driven()) {
-      auto job = uniform_job::plan(buffers_.begin(), view_.ranks, request.parts(),
+      auto job = uniform_job::plan(request.buffers, view_.ranks, request.parts(),
                                    request.part_bytes(), cache_line);
-      done = run_stats(
-          job, 2 * static_cast<std::size_t>(view_.ranks - 1) * job.given(view_.rank).length);
+      job.pointers = buffers_.begin();
+      prepare(job, 2 * static_cast<std::size_t>(view_.ranks - 1) * job.given(view_.rank).length);
       return request.program->two_shot(stripe_, job, request.reduction);
     }
     const call_extents extents = rank_.barrier().extents_of(request);
     const partitioner slices(extents, partitioner::cut::balanced, request.part_bytes(), cache_line);
-    auto job = list_work(slices, !scratch.empty());
-    done = run_stats(job, slices.remote_elements(view_.rank));
+    auto job = scratch == nullptr ? list_work(slices, false)
+                                  : host_program::host_table_job{
+                                        slices.plan(view_.rank, request.buffers, work_.begin()),
+                                        {work_.begin()},
+                                        pointers_.begin()};
+    prepare(job, slices.remote_elements(view_.rank));
     return request.program->table_driven(stripe_, job, request.reduction, false);
   }
 
-  /// Makes this rank's own result from the inputs in `buffers()`, with no flags. If `staged`, a
+  /// Makes this rank's own result from the inputs in `buffers()`, with no flags. If `are_blocks`, a
   /// peer's entry holds only what that peer sends to this rank.
-  bool pull(const call& request, const call_extents& extents, bool staged) {
-    const auto job = list_work(pulled(request, extents), staged);
+  bool pull(const call& request, const call_extents& extents, bool are_blocks) {
+    const auto job = list_work(pulled(request, extents), are_blocks);
     return job.destinations == 0 ||
            request.program->table_driven(stripe_, job, request.reduction, true);
   }
@@ -136,6 +140,9 @@ class host_worker {
   }
 
  private:
+  /// The host barrier compares the calls, so the flags need not.
+  static constexpr std::uint32_t any_digest = 2;
+
   class entry_barrier final : public host_entry_barrier {
    public:
     entry_barrier(host_barrier& barrier, const signature& call) : barrier_(barrier), call_(call) {}
@@ -152,21 +159,35 @@ class host_worker {
     return {extents, partitioner::cut::pulled, request.part_bytes(), cache_line};
   }
 
-  std::size_t eager_offset() const { return view_.call % 2 * eager_bytes; }
+  /// The host barrier separates the calls, so each may cut the staging buffers in its own way.
+  void stage(staging& job, const staging_buffers& scratch, std::size_t part_bytes) {
+    staging_shape shape = staging_shape::fitting(scratch.bytes(), view_.ranks, 1);
+    shape.slot_bytes =
+        lesser(shape.slot_bytes, std::max(host_piece_bytes, cache_line * part_bytes));
+    for (int peer = 0; peer < view_.ranks; ++peer) scratch_[peer] = scratch.of(peer);
+    job.route = route::staged;
+    job.only_sends = false;
+    job.stage(scratch_.begin(), shape, view_.ranks, 1, part_bytes, cache_line);
+  }
 
-  host_program::host_table_job list_work(const partitioner& slices, bool staged) {
-    const table_params params = slices.plan(view_.rank, buffers_.begin(), staged, work_.begin());
+  std::size_t eager_offset() const { return call_ % 2 * eager_bytes; }
+
+  host_program::host_table_job list_work(const partitioner& slices, bool are_blocks) {
+    const table_params params =
+        slices.plan_in_place(view_.rank, buffers_.begin(), work_.begin(), are_blocks);
     for (int peer = 0; peer < view_.ranks; ++peer) pointers_[peer] = work_[peer].ends;
     return {params, {work_.begin()}, pointers_.begin()};
   }
 
   rank_state& rank_;
+  std::uint64_t call_ = 0;
   island_view view_;
   staging_buffers shared_;
   table<packet*> ll_buffers_;
   table<rank_buffers> buffers_;
   table<work_item> work_;
   table<rank_buffers> pointers_;
+  table<std::byte*> scratch_;
   thread_team team_;
   host_program::host_stripe stripe_;
 };

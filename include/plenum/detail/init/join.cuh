@@ -29,7 +29,7 @@ inline std::shared_ptr<rank_state> make_device_rank(const std::shared_ptr<island
                                                     rendezvous& world, const topology& machine) {
   std::shared_ptr<rank_state> rank = make_rank(members, world);
   device_engine::attach_to(*rank, members->among(world), machine);
-  if (colocated_launcher::applies(machine, rank->island_rank())) {
+  if (colocated_launcher::applies(machine, rank->gpu().site().chosen(), rank->island_rank())) {
     collective_launcher& launcher = rank->gpu().launcher();
     launcher.shared_gpu() = std::make_unique<colocated_launcher>(launcher, machine);
   }

@@ -36,6 +36,8 @@ class stream_executor final : public executor {
     barrier_.set_collective<step_barrier_collective>();
     barrier_.reduction = &nothing_;
     barrier_.stream = stream;
+    // So that the island's kernels notice graphs that are replayed out of order.
+    barrier_.signature.root = static_cast<std::int32_t>(call.signature.digest());
     entry_points<device_space>::bind<island_work::none, idle_reduction>(barrier_);
     rank.local().prepare(barrier_);
     barrier_.may_start_early = false;  // it may follow a stream wait rather than a kernel

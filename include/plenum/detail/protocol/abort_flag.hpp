@@ -40,6 +40,11 @@ struct kernel_report {
   /// The call number that a user's own kernel reports.
   static constexpr std::uint32_t no_call = ~std::uint32_t{0};
 
+  /// These take the place of a call number. The details are in the rank's `kernel_status`.
+  static constexpr std::uint32_t last_noted = no_call - 1;
+  static constexpr std::uint32_t message = no_call - 2;
+  static constexpr std::uint32_t block_length = no_call - 3;
+
   errc code;
   int peer;  ///< With `invalid_argument`, this holds the `misuse` instead.
   std::uint32_t call;

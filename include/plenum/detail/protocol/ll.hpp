@@ -28,6 +28,27 @@ struct pack_shape {
   PLENUM_HOST_DEVICE constexpr bool fits() const { return packets <= ll_shape::least_data_packets; }
 };
 
+/// Reads up to four bytes from an address of any alignment.
+PLENUM_HOST_DEVICE inline std::uint32_t read_word(const std::byte* from, std::size_t bytes) {
+  if (bytes == sizeof(std::uint32_t) && address_of(from) % sizeof(std::uint32_t) == 0) {
+    return read_element<std::uint32_t>(from);
+  }
+  std::uint32_t word = 0;
+  PLENUM_UNROLL
+  for (unsigned i = 0; i < sizeof(word); ++i) {
+    if (i < bytes) word |= static_cast<std::uint32_t>(from[i]) << 8 * i;
+  }
+  return word;
+}
+
+PLENUM_HOST_DEVICE inline void write_word(std::byte* to, std::size_t bytes, std::uint32_t word) {
+  if (bytes == sizeof(word) && address_of(to) % sizeof(word) == 0) return write_element(to, word);
+  PLENUM_UNROLL
+  for (unsigned i = 0; i < sizeof(word); ++i) {
+    if (i < bytes) to[i] = static_cast<std::byte>(word >> 8 * i);
+  }
+}
+
 namespace ll {
 
 /// `Count` values of `T`, padded to whole `words` of 32 bits.

@@ -25,13 +25,13 @@ PLENUM_HOST_DEVICE constexpr std::uint32_t payload_of(packet word) {
 /// Packets are overwritten after this many steps, so that none survives until its flag is reused.
 inline constexpr std::uint32_t wipe_period = 1U << 30;
 
-/// The packet that a rank sends once it has failed and no longer touches its peers' memory. No call
-/// number or plan digest has all 32 bits set.
+/// The packet that a rank sends once it has failed and no longer touches its peers' memory. No
+/// digest of a call or a plan has all 32 bits set.
 inline constexpr packet poisoned = make_packet(0, ~std::uint32_t{0});
 
 /// The layout of a rank's LL buffer, where it receives packets. There is a slot for each stripe,
 /// step parity and sender, so a slot has one writer. A slot begins with a flag packet, whose
-/// payload is the number of the call, and continues with data packets.
+/// payload is the digest of the call, and continues with data packets.
 struct ll_shape {
   static constexpr unsigned flag_packets = 16;  ///< The flag has a cache line to itself.
   static constexpr unsigned least_data_packets = 16;
@@ -58,11 +58,9 @@ struct ll_shape {
 
 /// One rank's view of its island during one call.
 struct island_view {
-  static constexpr std::uint32_t call_mask = 0x7fffffffU;
-
   int rank = 0;
   int ranks = 0;
-  std::uint32_t call = 0;  ///< The number under which the ranks agreed on this call.
+  std::uint32_t digest = 0;  ///< The `signature::digest` of the call.
   ll_shape shape;
   packet* const* ll_buffers = nullptr;
 };

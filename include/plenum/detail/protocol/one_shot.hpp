@@ -4,6 +4,7 @@
 #include <plenum/detail/protocol/ll.hpp>
 #include <plenum/detail/protocol/stripe.hpp>
 #include <plenum/detail/util/bytes.hpp>
+#include <plenum/op/hooks.hpp>
 
 #include <cstddef>
 
@@ -18,6 +19,7 @@ struct one_shot_job {
   std::size_t count = 0;
   std::size_t stripe_packs = 0;  ///< How many consecutive packs each stripe takes.
   std::size_t round_packs = 0;   ///< How many packs fit a slot, and so one step.
+  bool only_sends = false;       ///< Whether this rank can leave without hearing from its peers.
 
   static constexpr one_shot_job plan(const std::byte* input, std::byte* output, std::size_t count,
                                      std::size_t element_bytes, unsigned stripes,
@@ -32,7 +34,7 @@ struct one_shot_job {
   }
 };
 
-/// An `EntryBarrier` made of flags, which carry the call's number. An entry barrier lets no rank
+/// An `EntryBarrier` made of flags, which carry the call's digest. An entry barrier lets no rank
 /// past `receive` unless all ranks have made the same call.
 template <team Team>
 struct flag_entry_barrier {
@@ -53,6 +55,20 @@ struct flag_entry_barrier {
   }
 };
 
+/// Passes an element through this rank's `before` or `after` hook, if the reduction has hooks.
+PLENUM_EITHER_SIDE
+template <team Team, bool Before, class Reduction, class T>
+PLENUM_HOST_DEVICE T apply_own_hook([[maybe_unused]] const Reduction& reduction, const T& value,
+                                    [[maybe_unused]] std::size_t index) {
+  if constexpr (!hooked<Reduction>) {
+    return value;
+  } else if constexpr (Before) {
+    return Team::apply(reduction.own_hooks().before, value, index);
+  } else {
+    return Team::apply(reduction.own_hooks().after, value, index);
+  }
+}
+
 /// One pack of this rank's input, which a thread sends to all peers and then folds with theirs.
 template <team Team, class Reduction>
 class thread_pack {
@@ -61,13 +77,15 @@ class thread_pack {
 
  public:
   /// Reads pack number `index` of the input. The last pack may be partial.
-  PLENUM_HOST_DEVICE thread_pack(const one_shot_job& job, std::size_t index)
+  PLENUM_HOST_DEVICE thread_pack(const one_shot_job& job, std::size_t index,
+                                 const Reduction& reduction)
       : first_(index * elements),
         valid_(first_ < job.count ? lesser(elements, job.count - first_) : 0) {
     PLENUM_UNROLL
     for (std::size_t i = 0; i < elements; ++i) {
       if (i < valid_) {
-        mine_.set(i, read_element<element>(job.input + (first_ + i) * sizeof(element)));
+        const auto value = read_element<element>(job.input + (first_ + i) * sizeof(element));
+        mine_.set(i, apply_own_hook<Team, true>(reduction, value, first_ + i));
       }
     }
   }
@@ -102,10 +120,11 @@ class thread_pack {
         return ll::try_load(terms, my_stripe.step(), read, [&](int j) { return first + j; });
       });
     };
-    return ll::fold<Team>(reduction, ranks, valid_, fetch,
-                          [&](std::size_t i, const element& total) {
-                            write_element(output + (first_ + i) * sizeof(element), total);
-                          });
+    return ll::fold<Team>(
+        reduction, ranks, valid_, fetch, [&](std::size_t i, const element& total) {
+          write_element(output + (first_ + i) * sizeof(element),
+                        apply_own_hook<Team, false>(reduction, total, first_ + i));
+        });
   }
 
  private:
@@ -119,9 +138,10 @@ class thread_pack {
 PLENUM_EITHER_SIDE
 template <class Reduction, team Team>
 PLENUM_HOST_DEVICE thread_pack<Team, Reduction> first_pack(const Team& team,
-                                                           const one_shot_job& job) {
+                                                           const one_shot_job& job,
+                                                           const Reduction& reduction) {
   const bool has_one = team.thread() < job.stripe_packs;
-  return {job, has_one ? team.stripe() * job.stripe_packs + team.thread() : job.count};
+  return {job, has_one ? team.stripe() * job.stripe_packs + team.thread() : job.count, reduction};
 }
 
 /// Runs this stripe's part of the all-reduce. With no elements it is a barrier.
@@ -144,7 +164,7 @@ PLENUM_HOST_DEVICE bool one_shot_all_reduce(stripe<Team>& my_stripe, const Entry
     my_stripe.advance();
     PLENUM_NO_UNROLL
     for (unsigned i = team.thread(); i < round; i += team.threads()) {
-      (next + i == ahead ? read_ahead : pack(job, next + i)).send(my_stripe, i, round);
+      (next + i == ahead ? read_ahead : pack(job, next + i, reduction)).send(my_stripe, i, round);
     }
     if (next == begin) entry.send();
     team.notify();
@@ -152,7 +172,7 @@ PLENUM_HOST_DEVICE bool one_shot_all_reduce(stripe<Team>& my_stripe, const Entry
     bool ok = next != begin || entry.receive();
     PLENUM_NO_UNROLL
     for (unsigned i = team.thread(); ok && i < round; i += team.threads()) {
-      ok = (next + i == ahead ? read_ahead : pack(job, next + i))
+      ok = (next + i == ahead ? read_ahead : pack(job, next + i, reduction))
                .collect(my_stripe, i, round, my_stripe.island().ranks, reduction, job.output);
       if (ok) team.all_present();
     }

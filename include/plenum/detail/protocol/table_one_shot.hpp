@@ -17,27 +17,6 @@
 
 namespace plenum::detail {
 
-/// Reads up to four bytes from an address of any alignment.
-PLENUM_HOST_DEVICE inline std::uint32_t read_word(const std::byte* from, std::size_t bytes) {
-  if (bytes == sizeof(std::uint32_t) && address_of(from) % sizeof(std::uint32_t) == 0) {
-    return read_element<std::uint32_t>(from);
-  }
-  std::uint32_t word = 0;
-  PLENUM_UNROLL
-  for (unsigned i = 0; i < sizeof(word); ++i) {
-    if (i < bytes) word |= static_cast<std::uint32_t>(from[i]) << 8 * i;
-  }
-  return word;
-}
-
-PLENUM_HOST_DEVICE inline void write_word(std::byte* to, std::size_t bytes, std::uint32_t word) {
-  if (bytes == sizeof(word) && address_of(to) % sizeof(word) == 0) return write_element(to, word);
-  PLENUM_UNROLL
-  for (unsigned i = 0; i < sizeof(word); ++i) {
-    if (i < bytes) to[i] = static_cast<std::byte>(word >> 8 * i);
-  }
-}
-
 /// One step of a stripe, which covers `packs` packs of every block, from pack `first` on.
 template <team Team, class Extents, class Reduction>
 class packet_round {
@@ -127,7 +106,7 @@ class packet_round {
     PLENUM_NO_UNROLL
     for (unsigned i = stripe_.team().thread(); i < packs_ && has_pack(own.taken, i);
          i += stripe_.team().threads()) {
-      if (!thread_pack<Team, Reduction>(block, first_ + i)
+      if (!thread_pack<Team, Reduction>(block, first_ + i, reduction)
                .collect(stripe_, i * packets, 1, terms, reduction,
                         job_.output + own.taken.offset * size)) {
         return false;
@@ -162,12 +141,15 @@ PLENUM_HOST_DEVICE bool run_one_shot(stripe<Team>& my_stripe, const one_shot_job
     if constexpr (!std::same_as<Reduction, byte_copy>) {
       team.sync();  // a fold may overwrite the input
     }
-    if (!team.all(my_stripe.template await<false>() && round.collect(reduction))) [[unlikely]] {
+    done += packs;
+    const bool defers = job.only_sends && done >= job.stripe_packs;
+    if (defers) my_stripe.defer();
+    if (!team.all((defers || my_stripe.template await<false>()) && round.collect(reduction)))
+        [[unlikely]] {
       my_stripe.poison_flags();
       return false;
     }
-    team.all_present();
-    done += packs;
+    if (!defers) team.all_present();
   } while (done < job.stripe_packs);
   return true;
 }

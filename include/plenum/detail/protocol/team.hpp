@@ -28,8 +28,8 @@ concept loop_team = requires(const T& team, single_copy pointers, std::size_t co
 
 /// Threads that run a protocol with the teams of other ranks.
 template <class T>
-concept team = loop_team<T> && requires(const T& team, packet* slot, packet word, std::byte* data,
-                                        std::size_t bytes, poll_archetype poll, int peer) {
+concept team = loop_team<T> && requires(const T& team, packet* slot, packet word, std::size_t bytes,
+                                        poll_archetype poll, int peer) {
   // This thread's index in the team, and the team's index among those of its rank.
   { team.thread() } -> std::same_as<unsigned>;
   { team.threads() } -> std::same_as<unsigned>;
@@ -58,9 +58,8 @@ concept team = loop_team<T> && requires(const T& team, packet* slot, packet word
   // Fails the communicator because `peer` is in another call.
   team.report_mismatch(peer);
 
-  // Calls a functor on this team's side, host or device, and copies bytes with this team alone.
+  // Calls a functor on this team's side, host or device.
   T::combine(reduction_archetype{}, word, word);
-  team.copy(data, data, bytes);
 };
 
 /// A team that can also serve channels and plans. Its atomics acquire and release, and apply only

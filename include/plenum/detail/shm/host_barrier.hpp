@@ -93,16 +93,21 @@ class host_barrier : public rendezvous {
     current.number.store(static_cast<std::uint32_t>(number_));
   }
 
-  /// Waits for all ranks to post. True if they made the same call and nothing has failed.
-  bool gather() const {
+  /// Waits for all ranks to post, or for those of this process. False after a failure.
+  bool await_posts(bool of_process_only) const {
     int next = 0;
     auto poll = [&] {
-      while (next < size() && has_posted(next)) ++next;
+      while (next < size() && (has_posted(next) || (of_process_only && !is_same_process(next))))
+        ++next;
       return next < size() ? next : nobody;
     };
-    if (!backoff_.wait(poll, [this](int missing) { return describe_absence(missing); })) {
-      return false;
-    }
+    return backoff_.wait(poll,
+                         [&](int missing) { return describe_absence(missing, of_process_only); });
+  }
+
+  /// Waits for all ranks to post. True if they made the same call and nothing has failed.
+  bool gather() const {
+    if (!await_posts(false)) return false;
     for (int peer = 0; peer < size(); ++peer) {
       if (of(peer).call != of(rank()).call) [[unlikely]] {
         report_mismatch();
@@ -194,9 +199,10 @@ class host_barrier : public rendezvous {
         describe_mismatch(number_, peer_table_.members(), calls));
   }
 
-  error describe_absence(int first_missing) const {
+  error describe_absence(int first_missing, bool of_process_only) const {
     std::vector<int> absent;
     for (int peer = first_missing; peer < size(); ++peer) {
+      if (of_process_only && !is_same_process(peer)) continue;
       if (peer == first_missing || !has_posted(peer)) absent.push_back(peer_table_.member(peer));
     }
     return {errc::timeout,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/detail/bootstrap/rendezvous.hpp>
+#include <plenum/detail/shm/deferred_free.hpp>
 #include <plenum/detail/shm/island.hpp>
 #include <plenum/detail/util/deadline.hpp>
 #include <plenum/detail/util/table.hpp>
@@ -13,9 +14,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <utility>
-#include <vector>
 
 namespace plenum::detail {
 
@@ -25,8 +24,8 @@ namespace plenum::detail {
 class ipc_lifetime {
  public:
   struct policy {
-    /// How long the destructor waits for the peers. If they take longer, the memory is freed when a
-    /// later `ipc_lifetime` is created or destroyed and finds them done.
+    /// How long the destructor waits for the peers. If they take longer, the memory is left as a
+    /// `deferred_free`.
     std::chrono::milliseconds patience{250};
 
     /// Waits until this rank's kernels are done with the peers' memory.
@@ -39,7 +38,7 @@ class ipc_lifetime {
     if (members.users() == sharing_scope::process) return members.share(ranks, std::move(mine));
     region closed_flags =
         members.share_one(ranks, allocate_host, static_cast<std::size_t>(members.island_size()));
-    const auto holder = std::make_shared<ipc_lifetime>(deferred_free{mine, std::move(closed_flags)},
+    const auto holder = std::make_shared<ipc_lifetime>(mine, std::move(closed_flags),
                                                        members.island_rank(), std::move(settings));
     holder->all_ = members.share(ranks, std::move(mine));
 
@@ -51,20 +50,12 @@ class ipc_lifetime {
     return all;
   }
 
-  struct deferred_free {
-    region memory;
-    region closed_flags;
-
-    std::atomic<bool>* flags() const { return start_of<std::atomic<bool>>(closed_flags); }
-    bool is_closed_by_all() const {
-      return std::all_of(flags(), flags() + closed_flags.size,
-                         [](const std::atomic<bool>& closed) { return closed.load(); });
-    }
-  };
-
-  ipc_lifetime(deferred_free mine, int island_rank, policy settings)
-      : mine_(std::move(mine)), island_rank_(island_rank), policy_(std::move(settings)) {
-    defer({});  // Only collects earlier entries.
+  ipc_lifetime(region mine, region closed_flags, int island_rank, policy settings)
+      : mine_(std::move(mine)),
+        closed_flags_(std::move(closed_flags)),
+        island_rank_(island_rank),
+        policy_(std::move(settings)) {
+    deferred_free::collect();
   }
 
   ipc_lifetime(const ipc_lifetime&) = delete;
@@ -73,26 +64,19 @@ class ipc_lifetime {
   ~ipc_lifetime() {
     policy_.settle();
     all_ = table<region>();
-    mine_.flags()[island_rank_] = true;
-    poll_until(after(policy_.patience), [this] { return mine_.is_closed_by_all(); });
-    defer(std::move(mine_));
+    start_of<std::atomic<bool>>(closed_flags_)[island_rank_] = true;
+    const auto is_closed_by_all = [flags = closed_flags_] {
+      const auto* const first = start_of<std::atomic<bool>>(flags);
+      return std::all_of(first, first + flags.size,
+                         [](const std::atomic<bool>& closed) { return closed.load(); });
+    };
+    poll_until(after(policy_.patience), is_closed_by_all);
+    deferred_free::add({std::move(mine_), is_closed_by_all});
   }
 
  private:
-  /// Adds `next` to the process's list, and frees every entry that all ranks have closed.
-  static void defer(deferred_free next) {
-    struct pending_frees {
-      std::mutex mutex;
-      std::vector<deferred_free> frees;
-    };
-    // Never destroyed, since CUDA may have shut down by then.
-    static pending_frees& pending = *new pending_frees;
-    const std::scoped_lock lock(pending.mutex);
-    pending.frees.push_back(std::move(next));
-    std::erase_if(pending.frees, std::mem_fn(&deferred_free::is_closed_by_all));
-  }
-
-  deferred_free mine_;
+  region mine_;
+  region closed_flags_;
   int island_rank_;
   policy policy_;
   table<region> all_;

@@ -22,7 +22,9 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -133,6 +135,18 @@ class island {
     monitor_ = std::move(started);
   }
 
+  /// Has the monitor thread run `task` at least every 10 ms, in place of any earlier task. It must
+  /// not block, throw, or call CUDA, since the heartbeats would stop.
+  void on_tick(std::function<void()> task) noexcept {
+    const std::scoped_lock lock(tick_mutex_);
+    tick_task_.swap(task);
+  }
+
+  void tick() noexcept {
+    const std::scoped_lock lock(tick_mutex_);
+    if (tick_task_) tick_task_();
+  }
+
  private:
   table<region> share(rendezvous& ranks, region mine, std::chrono::duration<double> timeout) const {
     table<region> all(island_size());
@@ -146,7 +160,7 @@ class island {
           wanted.push_back({ranks.size() == island_size() ? peer : rank, &all[peer]});
         }
       }
-      entry.exchange(ranks, peer_table_.rank(), peer_table_.key(), mine, wanted, timeout);
+      entry.exchange(peer_table_.key())->run(ranks, peer_table_.rank(), mine, wanted, timeout);
     }
     all[island_rank()] = std::move(mine);
     for (region& shared : all) shared.descriptor.reset();
@@ -191,6 +205,8 @@ class island {
   detail::error_state errors_;
   detail::backoff_wait backoff_;
   host_barrier setup_barrier_;
+  std::mutex tick_mutex_;
+  std::function<void()> tick_task_;
   std::shared_ptr<detail::monitor> monitor_;
 };
 

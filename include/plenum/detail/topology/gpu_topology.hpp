@@ -1,6 +1,9 @@
 #pragma once
 
+#include <plenum/core/options.hpp>
+#include <plenum/detail/protocol/fifo_shape.hpp>
 #include <plenum/detail/protocol/ll_buffer.hpp>
+#include <plenum/detail/protocol/staging.hpp>
 #include <plenum/detail/topology/tuning.hpp>
 #include <plenum/detail/topology/tuning_file.hpp>
 #include <plenum/detail/util/bytes.hpp>
@@ -27,12 +30,13 @@ struct topology {
 
   bool one_process() const { return processes.empty(); }
 
-  /// Whether each rank is a process of its own, and all are time-sliced on one GPU.
-  bool time_sliced() const {
-    return one_gpu() && !mps && !one_process() &&
-           std::equal(processes.begin() + 1, processes.end(), processes.begin(),
-                      [](int next, int last) { return next == last + 1; });
+  bool process_per_rank() const {
+    return !one_process() && std::equal(processes.begin() + 1, processes.end(), processes.begin(),
+                                        [](int next, int last) { return next == last + 1; });
   }
+
+  /// Whether each rank is a process of its own, and all are time-sliced on one GPU.
+  bool time_sliced() const { return one_gpu() && !mps && process_per_rank(); }
 
   bool one_gpu() const {
     return std::all_of(gpus.begin(), gpus.end(), [](int gpu) { return gpu == 0; });
@@ -77,35 +81,66 @@ struct topology {
   }
 };
 
+/// Whom a rank's host thread waits for before it launches a call.
+enum class host_wait {
+  island,   ///< All ranks, whose calls it then compares.
+  process,  ///< The ranks of its own process, or a message's peer. Kernels compare collectives.
+  none,     ///< Nobody. The kernels compare the calls.
+};
+
+/// Ranks of one process wait for each other by default. Otherwise one could call `cudaFree`, which
+/// waits for all kernels, while a kernel of another waits for the call that it has yet to make.
+inline host_wait choose_host_wait(const topology& machine, launch asked) {
+  if (!machine.whole_job) return host_wait::island;
+  const bool is_independent = asked == launch::independent || (asked == independent_on_own_gpus &&
+                                                               machine.most_ranks_per_gpu() == 1);
+  if (machine.gpus.size() > 1 && (is_independent || machine.process_per_rank())) {
+    return host_wait::none;
+  }
+  return machine.one_process() ? host_wait::island : host_wait::process;
+}
+
 enum class memory_kind { nowhere, device, pinned_host };
 
 /// Where an island keeps its shared memory, and how many blocks its kernels may use.
 struct layout {
   static constexpr std::size_t ll_budget = 8 * mebibyte;
-  static constexpr std::size_t pair_budget = 4 * mebibyte;
+
+  // For a rank's FIFOs from all its peers: if they buffer sends, and if they need not.
+  static constexpr std::size_t fifo_budget = 24 * mebibyte;
+  static constexpr std::size_t small_fifo_budget = 4 * mebibyte;
+  /// For the FIFOs and the staging buffer together, so that with the rest a rank stays in 64 MiB.
+  static constexpr std::size_t buffer_budget = 56 * mebibyte;
 
   /// Enough to fill the links of a GPU, and few enough to leave it room for other kernels.
   static constexpr unsigned link_stripes = 32;
 
+  host_wait waits_for = host_wait::island;
   memory_kind ll_buffer = memory_kind::device;
   memory_kind scratch = memory_kind::nowhere;
   bool in_place = true;          ///< Whether ranks may ever use each other's buffers.
   bool always_in_place = false;  ///< Whether they may do so without registration.
   unsigned resident_blocks = 0;  ///< Each rank's share of the blocks that can run at once.
   ll_shape shape;
-  ll_shape pair_shape;  ///< Of a rank's two LL buffers for messages with each peer.
+  staging_shape staging;
+  fifo_shape fifo;
   tuning tuned{};
 
-  static layout of(const topology& machine, const tuning_file& file = {}) {
+  /// Whether the host has compared a call, and has found all ranks' buffers, before its launch.
+  bool host_compares() const { return waits_for == host_wait::island; }
+
+  static layout of(const topology& machine, const options& settings = {},
+                   const tuning_file& file = {}) {
     const int ranks = static_cast<int>(machine.gpus.size());
     const bool local = machine.one_gpu() && machine.peer_access;
     const unsigned fair_share =
         std::max(1U, machine.resident_stripes / machine.most_ranks_per_gpu());
 
     layout chosen;
+    chosen.waits_for = choose_host_wait(machine, settings.launch);
     // Without peer atomics, only host memory keeps LL packets atomic and flags ordered.
     if (!machine.peer_access || !machine.peer_atomics) chosen.ll_buffer = memory_kind::pinned_host;
-    chosen.always_in_place = machine.whole_job && local && machine.one_process();
+    chosen.always_in_place = machine.whole_job && local && chosen.host_compares();
     chosen.resident_blocks = fair_share;
     if (machine.whole_job && !chosen.always_in_place) {
       chosen.scratch = machine.peer_access ? memory_kind::device : memory_kind::pinned_host;
@@ -113,12 +148,16 @@ struct layout {
     chosen.in_place = machine.peer_access;
     chosen.shape = ll_shape::fitting(
         ll_budget, local ? fair_share : std::min(fair_share, link_stripes), ranks, 1024);
-    if (machine.whole_job) {
-      const std::size_t each = pair_budget / 2 / machine.gpus.size();
-      const std::size_t stripes = each / ll_shape{1, ll_shape::least_data_packets}.bytes(2);
-      chosen.pair_shape = ll_shape::fitting(
-          each, static_cast<unsigned>(std::clamp<std::size_t>(stripes, 1, chosen.shape.stripes)), 2,
-          1024);
+    const bool has_scratch = chosen.scratch != memory_kind::nowhere;
+    if (has_scratch) {
+      chosen.staging = staging_shape::fitting(settings.scratch_bytes, ranks, chosen.shape.stripes);
+    }
+    if (machine.whole_job && ranks > 1) {
+      const std::size_t peers = machine.gpus.size() - 1;
+      const std::size_t spare = buffer_budget - lesser(buffer_budget, settings.scratch_bytes);
+      chosen.fifo = chosen.waits_for == host_wait::none
+                        ? fifo_shape::buffering(lesser(fifo_budget, spare) / peers)
+                        : fifo_shape::within(small_fifo_budget / peers, has_scratch);
     }
     chosen.tuned = file.for_island(local ? fabric::shared_gpu : fabric::gpu_links, ranks);
     return chosen;

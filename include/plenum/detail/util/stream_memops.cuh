@@ -1,12 +1,14 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
+#include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/cuda.cuh>
 
 #include <cuda.h>
 #include <cuda_runtime.h>
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 
 namespace plenum::detail {
@@ -20,24 +22,42 @@ class stream_memops {
 
   /// Sets `word` once the stream's earlier work is visible.
   stream_memops& write(std::atomic<std::uint32_t>& word, std::uint32_t value) {
-    CUstreamBatchMemOpParams& step = next();
-    step.writeValue.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32;
-    step.writeValue.address = reinterpret_cast<CUdeviceptr>(&word);
-    step.writeValue.value = value;
+    auto& step = next().writeValue;
+    step.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32;
+    step.address = reinterpret_cast<CUdeviceptr>(&word);
+    step.value = value;
+    return *this;
+  }
+
+  /// Copies `value`, a whole number of 64-bit words. Every write has a fence of about a
+  /// microsecond, so if the caller knows the `old` value, only the words that differ are written.
+  template <class T>
+  stream_memops& copy(void* to, const T& value, const T* old = nullptr) {
+    static_assert(sizeof(T) % sizeof(std::uint64_t) == 0);
+    const auto word = [](const T* whole, std::size_t at) {
+      return load_as<std::uint64_t>(reinterpret_cast<const std::byte*>(whole) + at);
+    };
+    for (std::size_t at = 0; at < sizeof(T); at += sizeof(std::uint64_t)) {
+      if (old != nullptr && word(old, at) == word(&value, at)) continue;
+      auto& step = next().writeValue;
+      step.operation = CU_STREAM_MEM_OP_WRITE_VALUE_64;
+      step.address = reinterpret_cast<CUdeviceptr>(to) + at;
+      step.value64 = word(&value, at);
+    }
     return *this;
   }
 
   /// Blocks the stream until `word` is not 0. The word must stay below 2^31.
   stream_memops& await(std::atomic<std::uint32_t>& word) {
-    CUstreamBatchMemOpParams& step = next();
-    step.waitValue.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;
-    step.waitValue.address = reinterpret_cast<CUdeviceptr>(&word);
-    step.waitValue.value = 1;
-    step.waitValue.flags = CU_STREAM_WAIT_VALUE_GEQ;
-    return *this;
+    return wait(word, 1, CU_STREAM_WAIT_VALUE_GEQ);
+  }
+
+  stream_memops& await_zero(std::atomic<std::uint32_t>& word) {
+    return wait(word, 0, CU_STREAM_WAIT_VALUE_EQ);
   }
 
   void enqueue() {
+    if (count_ == 0) return;
     static const auto batch =
         driver_function<CUresult (*)(CUstream, unsigned, CUstreamBatchMemOpParams*, unsigned)>(
             "cuStreamBatchMemOp");
@@ -49,7 +69,16 @@ class stream_memops {
   }
 
  private:
-  static constexpr unsigned most_steps = 32;
+  static constexpr unsigned most_steps = 64;
+
+  stream_memops& wait(std::atomic<std::uint32_t>& word, std::uint32_t value, unsigned flags) {
+    CUstreamBatchMemOpParams& step = next();
+    step.waitValue.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;
+    step.waitValue.address = reinterpret_cast<CUdeviceptr>(&word);
+    step.waitValue.value = value;
+    step.waitValue.flags = flags;
+    return *this;
+  }
 
   CUstreamBatchMemOpParams& next() {
     if (count_ == most_steps) enqueue();

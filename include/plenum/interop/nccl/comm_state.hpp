@@ -64,6 +64,7 @@ class comm_state {
   outcome enqueue(const outcome& task) {
     const std::scoped_lock lock(mutex_);
     if (!creation_.valid()) creation_ = task;
+    is_ready_ = false;
     return std::exchange(latest_, task);
   }
 
@@ -89,8 +90,12 @@ class comm_state {
 
   /// Waits for all tasks and returns the communicator, which has failed if any task has.
   communicator& ready() {
+    if (is_ready_) return comm_;
     wait_unless_aborted(tasks().second);
-    return made();
+    communicator& comm = made();
+    const std::scoped_lock lock(mutex_);
+    is_ready_ = has_ended(latest_);
+    return comm;
   }
 
   /// Whether all tasks have ended. If so, it throws the communicator's failure, if there is one.
@@ -173,6 +178,7 @@ class comm_state {
   outcome latest_;
   std::atomic<int> active_calls_ = 0;
   std::atomic<bool> is_aborted_ = false;
+  std::atomic<bool> is_ready_ = false;  ///< Spares each call the lock and the futures.
 };
 
 }  // namespace plenum::detail::nccl

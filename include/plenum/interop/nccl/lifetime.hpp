@@ -12,6 +12,7 @@
 #include <plenum/interop/nccl/settings.hpp>
 
 #include <bit>
+#include <concepts>
 #include <cstddef>
 #include <functional>
 #include <future>
@@ -21,7 +22,7 @@
 #include <utility>
 #include <vector>
 
-// Creating and destroying communicators and their windows.
+// Creating and destroying communicators and their registrations.
 
 namespace plenum::detail::nccl {
 
@@ -181,25 +182,20 @@ inline void destroy(ncclComm_t comm) {
   comm_state::all().take(comm);
 }
 
+/// Registers memory, or opens a window on it. Either is local, and so is not deferred in a group.
 template <class Handle>
-std::shared_ptr<registered_memory> add_registration(comm_state& owner, void* memory,
-                                                    Handle& new_handle) {
+void add_registration(ncclComm_t comm, void* memory, std::size_t bytes, Handle& new_handle) {
+  const std::shared_ptr<comm_state> owner = comm_state::of(comm);
+  communicator& mine = owner->made();
   auto entry = std::make_shared<registered_memory>(registered_memory{memory});
-  owner.registrations.add(entry.get(), entry);
+  try {
+    entry->hold = mine.register_memory(std::span(static_cast<const std::byte*>(memory), bytes));
+  } catch (const error& cause) {
+    // `ncclCommRegister` is only a hint, so it accepts memory that this rank's GPU cannot use.
+    if (std::same_as<Handle, ncclWindow_t> || cause.code() != errc::invalid_argument) throw;
+  }
+  owner->registrations.add(entry.get(), entry);
   new_handle = reinterpret_cast<Handle>(entry.get());
-  return entry;
-}
-
-inline ncclResult_t open_window(ncclComm_t comm, void* memory, std::size_t bytes,
-                                ncclWindow_t* new_handle) {
-  required(new_handle, "the window") = nullptr;
-  const std::shared_ptr<comm_state> target = comm_state::of(comm);
-  const std::span range(static_cast<const std::byte*>(memory), bytes);
-  check_address("window", memory, bytes, 1, 1);
-  return submit_task(target, true,
-                     [range, entry = add_registration(*target, memory, *new_handle)](auto& mine) {
-                       entry->hold = mine.register_memory(range);
-                     });
 }
 
 inline void end_registration(ncclComm_t comm, const void* handle) {

@@ -64,7 +64,8 @@ inline std::chrono::duration<double> timeout_for(std::string_view text) {
 
 inline options options_from_environment() {
   return {.timeout = timeout_for(setting("PLENUM_NCCL_TIMEOUT")),
-          .scratch_bytes = 64 * mebibyte,  // fits a PyTorch bucket: 25 MiB plus one layer
+          .scratch_bytes = 40 * mebibyte,  // fits a PyTorch bucket: 25 MiB plus one layer
+          .launch = independent_on_own_gpus,
           .network_interface = interface_for(setting("NCCL_SOCKET_IFNAME"))};
 }
 

@@ -71,6 +71,14 @@ PLENUM_DECL void agree_on_problem(rendezvous& ranks, const std::string& problem)
 /// A type-erased mapping transport, for one exchange of regions.
 class region_exchange {
  public:
+  region_exchange(const region_exchange&) = delete;
+  region_exchange& operator=(const region_exchange&) = delete;
+  virtual ~region_exchange() = default;
+
+  /// Writes a handle of `memory`, which peers can map for as long as this object lives.
+  virtual void share(const region& memory, void* handle) = 0;
+  virtual region map(const void* handle, std::chrono::duration<double> timeout) = 0;
+
   /// Collective. Shares `mine` and maps the `wanted` regions. If any rank fails, all throw.
   PLENUM_DECL void run(rendezvous& ranks, int my_rank, const region& mine,
                        const std::vector<wanted_region>& wanted,
@@ -79,28 +87,15 @@ class region_exchange {
  protected:
   region_exchange(std::string_view name, std::size_t handle_bytes)
       : name_(name), handle_bytes_(handle_bytes) {}
-  ~region_exchange() = default;
 
  private:
-  virtual void share(const region& memory, void* handle) = 0;
-  virtual region map(const void* handle, std::chrono::duration<double> timeout) = 0;
-
   std::string_view name_;
   std::size_t handle_bytes_;
 };
 
 template <mapping_transport Transport>
-class region_exchange_of final : region_exchange {
+class region_exchange_of final : public region_exchange {
  public:
-  static void exchange(rendezvous& ranks, int my_rank, const secret& key, const region& mine,
-                       const std::vector<wanted_region>& wanted,
-                       std::chrono::duration<double> timeout) {
-    region_exchange_of(key).run(ranks, my_rank, mine, wanted, timeout);
-  }
-
- private:
-  using handle_type = typename Transport::handle;
-
   explicit region_exchange_of(const secret& key)
       : region_exchange(Transport::name, sizeof(handle_type)) {
     if constexpr (requires { transport_.use_key(key); }) transport_.use_key(key);
@@ -113,16 +108,19 @@ class region_exchange_of final : region_exchange {
     return transport_.map(load_as<handle_type>(handle), timeout);
   }
 
+ private:
+  using handle_type = typename Transport::handle;
+
   Transport transport_;
 };
 
-/// A type-erased transport. A mapping transport has `exchange`, and a message transport `open`.
+/// A type-erased transport. A mapping transport has `exchange`, which makes the object for one
+/// exchange of regions. A message transport has `open`.
 struct any_transport {
   std::string_view name;
   std::string_view obstacle = "does not reach";
   bool (*reaches)(const transport::endpoint&, const transport::endpoint&) = nullptr;
-  void (*exchange)(rendezvous&, int, const secret&, const region&,
-                   const std::vector<wanted_region>&, std::chrono::duration<double>) = nullptr;
+  std::unique_ptr<region_exchange> (*exchange)(const secret&) = nullptr;
   std::unique_ptr<open_transport> (*open)(rendezvous&, const transport::context&) = nullptr;
 
   template <class Transport>
@@ -136,7 +134,9 @@ struct any_transport {
     };
     if constexpr (requires { Transport::obstacle; }) erased.obstacle = Transport::obstacle;
     if constexpr (mapping_transport<Transport>) {
-      erased.exchange = region_exchange_of<Transport>::exchange;
+      erased.exchange = [](const secret& key) -> std::unique_ptr<region_exchange> {
+        return std::make_unique<region_exchange_of<Transport>>(key);
+      };
     } else if constexpr (message_transport<Transport>) {
       erased.open = [](rendezvous& ranks,
                        const transport::context& job) -> std::unique_ptr<open_transport> {

@@ -14,32 +14,42 @@
 #include <sys/socket.h>
 
 #include <cerrno>
+#include <cstddef>
 #include <cstring>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace plenum::detail {
 
-/// A one-byte message that carries a file descriptor over a Unix socket.
+/// A file descriptor, and the size of the memory behind it.
+struct shared_file {
+  std::shared_ptr<const int> descriptor;
+  std::size_t size = 0;
+};
+
+/// A message that carries a `shared_file` over a Unix socket.
 struct descriptor_message {
-  char byte = 0;
-  iovec data{&byte, 1};
+  std::size_t size = 0;
+  iovec data{&size, sizeof(size)};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
   msghdr header{nullptr, 0, &data, 1, control, sizeof(control), 0};
 
-  static void send(connection& conn, int descriptor) {
+  static void send(connection& conn, const shared_file& file) {
     descriptor_message message;
+    message.size = file.size;
     const cmsghdr rights{CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
     std::memcpy(message.control, &rights, sizeof(rights));
-    std::memcpy(message.control + CMSG_LEN(0), &descriptor, sizeof(int));
+    std::memcpy(message.control + CMSG_LEN(0), file.descriptor.get(), sizeof(int));
     // The receiver reports a failure.
     sendmsg(conn.descriptor(), &message.header, MSG_NOSIGNAL);
   }
 
-  static std::shared_ptr<const int> receive(connection& conn, deadline limit) {
+  static shared_file receive(connection& conn, deadline limit) {
     descriptor_message message;
     const auto arrived = [&] {
       return recvmsg(conn.descriptor(), &message.header, MSG_CMSG_CLOEXEC) >= 0 ||
@@ -53,17 +63,21 @@ struct descriptor_message {
     if (load_as<cmsghdr>(message.control).cmsg_type != SCM_RIGHTS) {
       throw error(errc::peer_lost, "it hung up");
     }
-    return own_descriptor(load_as<int>(message.control + CMSG_LEN(0)), "receive a descriptor");
+    return {own_descriptor(load_as<int>(message.control + CMSG_LEN(0)), "receive a descriptor"),
+            message.size};
   }
 };
 
-/// While it lives, its thread sends a descriptor to every client that knows the key.
+/// While it lives, its thread sends every client that knows the key the file that it asks for.
 class descriptor_server {
  public:
-  descriptor_server(const socket_address& where, const secret& key, int descriptor)
+  /// Gives the file with an index. If it throws, the server refuses all clients from then on.
+  using source = std::function<shared_file(int)>;
+
+  descriptor_server(const socket_address& where, const secret& key, source files)
       : listener_(std::make_unique<listener>(io_, where, key)),
         stop_(own_descriptor(eventfd(0, EFD_CLOEXEC), "make an event")),
-        thread_([this, descriptor] { serve(descriptor); }) {}
+        thread_([this, files = std::move(files)] { serve(files); }) {}
 
   descriptor_server(const descriptor_server&) = delete;
   descriptor_server& operator=(const descriptor_server&) = delete;
@@ -74,11 +88,11 @@ class descriptor_server {
   }
 
  private:
-  void serve(int descriptor) noexcept {
+  void serve(const source& files) noexcept {
     try {
       for (std::vector<pollfd> sockets{{}}; sockets.front().revents == 0;) {
         while (std::optional<listener::accepted> next = listener_->try_accept()) {
-          descriptor_message::send(next->conn, descriptor);
+          descriptor_message::send(next->conn, files(next->hello.number));
         }
         sockets = {{*stop_, POLLIN, 0}};
         listener_->watch(sockets);
@@ -95,13 +109,13 @@ class descriptor_server {
   std::thread thread_;
 };
 
-/// Gets the descriptor from the `descriptor_server` at `where`.
-inline std::shared_ptr<const int> fetch_descriptor(const socket_address& where, const secret& key,
-                                                   deadline limit) {
+/// Gets the file with this `index` from the `descriptor_server` at `where`.
+inline shared_file fetch_descriptor(const socket_address& where, const secret& key, int index,
+                                    deadline limit) {
   socket_context io;
   try {
     connection conn = connection::dial(io, where);
-    const auth_hello hello = auth_hello::of(key, 0, 0);
+    const auth_hello hello = auth_hello::of(key, 0, index);
     conn.send_all(&hello, sizeof(hello), limit);
     return descriptor_message::receive(conn, limit);
   } catch (const error& cause) {

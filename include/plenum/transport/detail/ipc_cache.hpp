@@ -17,7 +17,8 @@ namespace plenum::detail {
 inline std::shared_ptr<std::byte> map_once(const std::array<std::uint64_t, 3>& key,
                                            const std::function<region()>& map) {
   static std::mutex mutex;
-  static std::map<std::array<std::uint64_t, 3>, std::weak_ptr<std::byte>> mapped;
+  // Never destroyed, since a background thread may be mapping while the process exits.
+  static auto& mapped = *new std::map<std::array<std::uint64_t, 3>, std::weak_ptr<std::byte>>;
 
   const std::scoped_lock lock(mutex);
   if (const auto known = mapped.find(key); known != mapped.end()) {

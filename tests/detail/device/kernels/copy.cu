@@ -11,7 +11,7 @@ namespace device_copy_tests {
 
 constexpr std::size_t skews = 16;
 
-enum class loop { move, staging, scope };
+enum class loop { move, scope };
 
 /// A number of threads that is no multiple of a warp.
 struct ragged_scope {
@@ -26,8 +26,6 @@ __global__ void copy_at_all_skews(std::byte* to, const std::byte* from, std::siz
   from += blockIdx.x % skews;
   if (chosen == loop::move) {
     plenum::detail::device_move(plenum::detail::single_copy{to, from, bytes}, 0, 1);
-  } else if (chosen == loop::staging) {
-    plenum::detail::staging_copy(to, from, bytes);
   } else if (threadIdx.x < ragged_scope::threads()) {
     plenum::detail::device_copy<ragged_scope>(to, from, bytes);
   }
@@ -35,7 +33,7 @@ __global__ void copy_at_all_skews(std::byte* to, const std::byte* from, std::siz
 
 TEST_CASE("a copy between any two addresses moves its bytes and no others") {
   rig::team ranks(1, rig::ways().front().options);
-  const loop chosen = GENERATE(loop::move, loop::staging, loop::scope);
+  const loop chosen = GENERATE(loop::move, loop::scope);
   std::mt19937 source(5);
   for (const std::size_t bytes : {0U, 15U, 16U, 33U, 511U, 512U, 529U, 2047U, 2048U, 9999U}) {
     CAPTURE(chosen, bytes);

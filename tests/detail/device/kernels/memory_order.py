@@ -27,15 +27,15 @@ def follows(code, first, then):
 
 def check(kind, code, architecture):
     assert not [each for each in code if ".nc" in each], "a non-coherent load"
-    if kind in ("plan", "channel"):
+    if kind in ("plan", "channel", "message"):
         # Their counters have atomics too, all on a rank's own memory.
         code = [each for each in code if not each.startswith("atom.acq_rel.gpu.global")]
     for each in filter(ordered, code):
         assert re.fullmatch(r"fence\.acq_rel\.sys|(ld|st)\.\w+\.sys\.global\.u64", each), each
 
-    # Atomics touch only a rank's own stripe states and work counter, within its own GPU.
+    # Atomics touch only a rank's own stripe states and counters, within its own GPU.
     atomics = {each.replace(".global", "") for each in code if each.startswith(("atom", "red"))}
-    assert atomics <= {"atom.exch.b64", "atom.inc.u32"}, atomics
+    assert atomics <= {"atom.exch.b64", "atom.inc.u32", "atom.add.u64"}, atomics
 
     if architecture >= 90 and kind != "channel":
         memory = [each for each in code if re.match(r"griddep|(ld|st|atom)\.(?!param)", each)]
@@ -52,6 +52,8 @@ def check(kind, code, architecture):
         fences = 3 if kind == "one_shot" else 1
         assert code.count("fence.acq_rel.sys") >= fences, "a wipe and each side of a barrier fence"
     else:
+        # A team of the message kernel is a part of a block, with a barrier of its own.
+        code = [each.replace("barrier.", "bar.") for each in code]
         assert follows(code, "bar.sync", "st.release.sys"), "no barrier before the release"
         assert "ld.acquire.sys.global.u64" in code
         assert code.count("st.release.sys.global.u64") >= 2, "an exchange does not release"

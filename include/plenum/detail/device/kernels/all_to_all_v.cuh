@@ -3,9 +3,8 @@
 #include <plenum/detail/device/kernels/collective.cuh>
 #include <plenum/detail/device/kernels/params.cuh>
 #include <plenum/detail/device/kernels/team.cuh>
-#include <plenum/detail/protocol/ll.hpp>
 #include <plenum/detail/protocol/stripe.hpp>
-#include <plenum/detail/protocol/table_partition.hpp>
+#include <plenum/detail/protocol/table_job.hpp>
 #include <plenum/detail/protocol/two_shot.hpp>
 #include <plenum/detail/util/bytes.hpp>
 
@@ -65,11 +64,11 @@ __device__ inline bool fits_in(stripe<block_team>& my_stripe, work_item* items,
   return block_team::all(ok);
 }
 
-/// Exchanges counts with the peers, and fills this block's `items` and `pointers` from them. Every
-/// stripe does this itself, so that none waits for another.
+/// Exchanges counts with the peers, and completes this block's `job` and its `items` from them.
+/// Every stripe does this itself, so that none waits for another.
 template <class Counts>
 __device__ bool exchange_counts(stripe<block_team>& my_stripe, const Counts& counts,
-                                table_params& params, work_item* items, rank_buffers* pointers) {
+                                table_job<const work_item*>& job, work_item* items) {
   const int rank = my_stripe.island().rank;
   const int ranks = my_stripe.island().ranks;
 
@@ -85,65 +84,56 @@ __device__ bool exchange_counts(stripe<block_team>& my_stripe, const Counts& cou
     return most;
   };
   const std::size_t longest = longest_of([&](int peer) { return items[peer].uses.given.length; });
+  const auto header_for = [&](int peer) { return counts_header{items[peer].uses.given, longest}; };
 
-  const auto header_for = [&](int peer) {
-    const counts_header header{items[peer].uses.given, longest};
-    return load_as<ll::payload<counts_header>>(&header);
-  };
-
-  my_stripe.advance();
-  for_each_rank(ranks, [&](int peer) {
-    if (peer != rank) {
-      ll::store<block_team>(my_stripe.data_to(peer), my_stripe.step(), header_for(peer));
-    }
+  my_stripe.arrive(false, [&] {
+    my_stripe.for_each_peer([&](int peer) { my_stripe.send_header(peer, header_for(peer)); });
   });
-  my_stripe.signal<false>();
-  bool ok = my_stripe.await<false>();
+  if (my_stripe.await_arrivals(false) != stripe<block_team>::offers::alike) return false;
   for_each_rank(ranks, [&](int peer) {
-    auto received = header_for(peer);
-    const auto poll = [&] {
-      return ll::try_load<block_team>(my_stripe.data_from(peer), my_stripe.step(), received)
-                 ? nobody
-                 : peer;
-    };
-    ok = ok && (peer == rank || my_stripe.wait(poll));
-    const counts_header header = received.get(0);
+    const counts_header header =
+        peer == rank ? header_for(peer) : my_stripe.header_from<counts_header>(peer);
     // The offset holds the peer's longest block until `fits_in` sets it.
     items[peer].uses.taken = {header.longest, header.block.length};
-    if (peer == rank || !params.staged()) pointers[peer].input += header.block.offset;
-    if (ok && blockIdx.x == 0) {
+    // The table has the peer's input if the call is in place, and otherwise what this rank offers.
+    items[peer].ends.input = job.pointers[peer].input + items[peer].uses.given.offset;
+    items[peer].ends.output = nullptr;
+    job.pointers[peer].input += header.block.offset;
+    if (my_stripe.team().stripe() == 0) {
       counts.received[peer] = static_cast<std::remove_pointer_t<decltype(counts.received)>>(
           header.block.length / counts.element_bytes);
     }
   });
-  if (!block_team::all(ok)) return false;
-  params.slice = longest_of([&](int peer) { return items[peer].uses.taken.offset; });
+  block_team::sync();
+  job.divide(longest_of([&](int peer) { return items[peer].uses.taken.offset; }),
+             my_stripe.team().stripes());
   block_team::sync();
   if (!fits_in(my_stripe, items, &peer_extents::taken, counts.output_bytes)) return false;
   for_each_rank(ranks, [&](int peer) {
-    pointers[peer].output = params.mine.output + items[peer].uses.taken.offset;
+    job.pointers[peer].output = job.mine.output + items[peer].uses.taken.offset;
   });
+  block_team::sync();
   return true;
 }
 
 /// An all-to-all whose counts only the GPU knows.
 template <class Counts>
 __global__ __launch_bounds__(most_stripe_threads, 1) void all_to_all_v_kernel(
-    const __grid_constant__ kernel_context context, const staging room, const Counts counts,
-    const __grid_constant__ rank_table buffers) {
+    const __grid_constant__ kernel_context context, const __grid_constant__ table_params params,
+    const Counts counts, const __grid_constant__ rank_table buffers) {
   wait_for_prior_kernel();
-  const int rank = context.island.rank;
   const int ranks = context.island.ranks;
-  rank_buffers* const pointers = shared_tables::copy(buffers, ranks);
   work_item* const items = shared_tables::list(ranks);
-  run_stripe(context, [&](stripe<block_team>& my_stripe) {
-    table_params params{room, buffers[rank], ranks, 1, rank, nobody, true};
-    if (!exchange_counts(my_stripe, counts, params, items, pointers)) {
+  for_each_stripe(context, [&](const block_team& team) {
+    table_job<const work_item*> job{params, {items}, shared_tables::copy(buffers, ranks)};
+    shared_tables::copy_staging_buffers(job, ranks);
+    run_stripe(team, context.island, [&](stripe<block_team>& my_stripe) {
+      if (exchange_counts(my_stripe, counts, job, items)) {
+        return run_two_shot(my_stripe, job, byte_copy{}, false);
+      }
       my_stripe.poison_flags();
       return false;
-    }
-    return run_two_shot(my_stripe, table_job<const work_item*>{params, {items}, pointers},
-                        byte_copy{}, false);
+    });
   });
 }
 

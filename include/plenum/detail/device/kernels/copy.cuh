@@ -17,17 +17,33 @@ namespace plenum::detail {
 using move_vectors = warp_vectors<4>;
 inline constexpr unsigned move_tile_bytes = move_vectors::most * vector_bytes;
 
-/// Calls `store(address)` at offset `at` of each destination of source `which`, except for a
-/// destination that is the source itself.
-template <class Copies, class Store>
-__device__ void for_each_destination(const Copies& copies, int which, std::size_t at,
-                                     const Store& store) {
-  PLENUM_NO_UNROLL
-  for (int next = which; next < which + copies.destinations(); ++next) {
-    std::byte* const to = copies.destination(next);
-    if (to != copies.source(which)) store(to + at);
+/// The addresses of one of the `Copies`. The source and the first destination stay in registers.
+template <class Copies>
+struct copy_ends {
+  const Copies& copies;
+  int which;
+  const std::byte* from;
+  std::byte* first;
+
+  /// Calls `store(address)` at offset `at` of each destination that is not the source itself.
+  template <class Store>
+  __device__ void for_each_destination(std::size_t at, const Store& store) const {
+    PLENUM_NO_UNROLL
+    for (int next = 0; next < copies.destinations(); ++next) {
+      std::byte* const to = next == 0 ? first : copies.destination(which + next);
+      if (to != from) store(to + at);
+    }
   }
-}
+
+  /// The bitwise or of the low four bits of all the addresses.
+  __device__ unsigned skews() const {
+    std::uintptr_t bits = address_of(from) | address_of(first);
+    if (copies.destinations() != 1 && !copies.coaligned()) {
+      for_each_destination(0, [&](std::byte* to) { bits |= address_of(to); });
+    }
+    return static_cast<unsigned>(bits % vector_bytes);
+  }
+};
 
 /// A thread's share of a tile as 32-bit words. These need no shifting between addresses that are
 /// aligned to 4 bytes but not to 16.
@@ -58,27 +74,17 @@ struct move_words {
   }
 };
 
-/// The bitwise or of the low four bits of a source's address and of its destinations' addresses.
-template <class Copies>
-__device__ unsigned skews_of(const Copies& copies, int which) {
-  std::uintptr_t bits = address_of(copies.source(which)) | address_of(copies.destination(which));
-  if (copies.destinations() != 1 && !copies.coaligned()) {
-    for_each_destination(copies, which, 0, [&](std::byte* to) { bits |= address_of(to); });
-  }
-  return static_cast<unsigned>(bits % vector_bytes);
-}
-
 /// Moves up to a tile with one warp. All of it is loaded before any is stored.
 template <class Copies>
-__device__ void move_tile(const Copies& copies, int which, std::size_t at, unsigned bytes,
+__device__ void move_tile(const copy_ends<Copies>& ends, std::size_t at, unsigned bytes,
                           unsigned skews) {
   using skewed = skewed_span<move_vectors>;
-  const std::byte* const from = copies.source(which) + at;
+  const std::byte* const from = ends.from + at;
   const unsigned count = bytes / vector_bytes;
   const unsigned tail_index = count * vector_bytes + warp_lane();
   const std::byte tail = tail_index < bytes ? from[tail_index] : std::byte{};
   const auto spread = [&](const auto& store) {
-    for_each_destination(copies, which, at, [&](std::byte* to) {
+    ends.for_each_destination(at, [&](std::byte* to) {
       store(to);
       if (tail_index < bytes) to[tail_index] = tail;
     });
@@ -96,52 +102,33 @@ __device__ void move_tile(const Copies& copies, int which, std::size_t at, unsig
 }
 
 /// Copies `length(which)` bytes of each source to `destinations()` destinations from number `which`
-/// on. The warps of `blocks` thread blocks take tiles in turn, and this is number `block` of them.
+/// on. So many `warps` take tiles in turn, and this is number `warp` of them.
 template <class Copies>
-__device__ void device_move(const Copies& copies, unsigned block, unsigned blocks) {
-  const unsigned block_warps = blockDim.x / warp_threads;
-  const std::size_t stride = std::size_t{blocks} * block_warps * move_tile_bytes;
-  std::size_t at =
-      (std::size_t{block} * block_warps + threadIdx.x / warp_threads) * move_tile_bytes;
+__device__ void move_with_warps(const Copies& copies, std::size_t warp, std::size_t warps) {
+  const std::size_t stride = warps * move_tile_bytes;
+  std::size_t at = warp * move_tile_bytes;
   int which = copies.first_copy();
   PLENUM_NO_UNROLL
   for (int turn = 0; turn < copies.sources(); ++turn) {
     which = which + 1 == copies.sources() ? 0 : which + 1;
-    const bool stays =
-        copies.destinations() == 1 && copies.source(which) == copies.destination(which);
-    const std::size_t bytes = stays ? 0 : copies.length(which);
-    const unsigned skews = at < bytes ? skews_of(copies, which) : 0;
+    const std::size_t bytes = copies.length(which);
+    if (bytes == 0) continue;
+    const copy_ends<Copies> ends{copies, which, copies.source(which), copies.destination(which)};
+    if (copies.destinations() == 1 && ends.from == ends.first) continue;
+    const unsigned skews = at < bytes ? ends.skews() : 0;
     PLENUM_NO_UNROLL
     for (; at < bytes; at += stride) {
-      move_tile(copies, which, at, static_cast<unsigned>(lesser(move_tile_bytes, bytes - at)),
-                skews);
+      move_tile(ends, at, static_cast<unsigned>(lesser(move_tile_bytes, bytes - at)), skews);
     }
     at -= round_up(bytes, move_tile_bytes);
   }
 }
 
-/// Copies bytes with one block of whole warps, at full vector width for any alignment. It needs
-/// fewer registers than `device_move`, which matters in a kernel that also reduces.
-__device__ inline void staging_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-  using skewed_vectors = warp_vectors<2>;
-  using skewed = skewed_span<skewed_vectors>;
-
-  const bool aligned = (address_of(to) | address_of(from)) % vector_bytes == 0;
-  const unsigned each = aligned ? move_vectors::each : skewed_vectors::each;
-  const std::size_t vectors = bytes / vector_bytes;
-  PLENUM_NO_UNROLL
-  for (std::size_t i = std::size_t{threadIdx.x - warp_lane()} * each; i < vectors;
-       i += std::size_t{blockDim.x} * each) {
-    const auto count = static_cast<unsigned>(lesser(std::size_t{warp_threads} * each, vectors - i));
-    const std::size_t at = i * vector_bytes;
-    if (aligned) {
-      move_vectors::load(from + at, count).store(to + at, count);
-    } else {
-      skewed::store(to + at, skewed(from + at, count).vectors(count), count);
-    }
-  }
-  const std::size_t tail_index = vectors * vector_bytes + (blockDim.x - 1 - threadIdx.x);
-  if (tail_index < bytes) to[tail_index] = from[tail_index];
+/// The same with all warps of `blocks` thread blocks, of which this is number `block`.
+template <class Copies>
+__device__ void device_move(const Copies& copies, unsigned block, unsigned blocks) {
+  const std::size_t block_warps = blockDim.x / warp_threads;
+  move_with_warps(copies, block * block_warps + threadIdx.x / warp_threads, blocks * block_warps);
 }
 
 /// Copies the whole `Word`s among `bytes` with the threads of `Scope`, and returns their length.

@@ -8,8 +8,6 @@
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/op/reduction.hpp>
 
-#include <cuda/atomic>
-
 #include <cstddef>
 #include <cstdint>
 
@@ -82,28 +80,6 @@ __global__ __launch_bounds__(net_threads) void copy_kernel(const abort_flag_view
   if (place != nullptr && blockIdx.x + threadIdx.x == 0) *place = note;
   if (abort_flags.raised()) return;
   device_move(single_copy{to, from, bytes}, blockIdx.x, gridDim.x);
-}
-
-/// Sets `*skip_flag` if the communicator has failed, or if some rank's `Slot::arrived` does not
-/// hold this call's number. Otherwise clears it.
-template <class Slot>
-__global__ void check_arrivals_kernel(const __grid_constant__ kernel_context context,
-                                      const Slot* slots, unsigned* skip_flag) {
-  allow_next_kernel();
-  const int ranks = context.island.ranks;
-  int absent_rank = nobody;
-  for (int island_rank = static_cast<int>(threadIdx.x); island_rank < ranks;
-       island_rank += static_cast<int>(blockDim.x)) {
-    auto& arrived = const_cast<Slot*>(slots)[island_rank].arrived;
-    const std::uint32_t call =
-        cuda::atomic_ref<std::uint32_t>(reinterpret_cast<std::uint32_t&>(arrived))
-            .load(cuda::memory_order_acquire);
-    if (call != context.island.call) absent_rank = island_rank;
-  }
-  const bool failed = abort_flag_view{context.abort_flags, 1 + ranks}.raised();
-  if (!failed && absent_rank != nobody) block_team(context).report_mismatch(absent_rank);
-  const bool all_here = block_team::all(absent_rank == nobody);
-  if (threadIdx.x == 0) *skip_flag = failed || !all_here ? 1 : 0;
 }
 
 }  // namespace plenum::detail

@@ -3,7 +3,7 @@
 #include <plenum/core/config.hpp>
 #include <plenum/detail/call/extents.hpp>
 #include <plenum/detail/protocol/ll_buffer.hpp>
-#include <plenum/detail/protocol/table_partition.hpp>
+#include <plenum/detail/protocol/table_job.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -46,14 +46,18 @@ __global__ void fill_table_kernel(std::uint64_t* to, const __grid_constant__ Chu
 /// A block's copy of every rank's pointers, in dynamic shared memory. The loops over ranks then get
 /// each address with one fast load and no branch.
 struct shared_tables {
+  /// What a kernel needs that waits for no peer.
+  static constexpr std::size_t buffer_bytes(int ranks) {
+    return static_cast<std::size_t>(ranks) * sizeof(rank_buffers);
+  }
   static constexpr std::size_t bytes(int ranks, bool with_list = false) {
-    return static_cast<std::size_t>(ranks) *
-           (sizeof(rank_buffers) + sizeof(packet*) + (with_list ? sizeof(work_item) : 0));
+    return buffer_bytes(ranks) + static_cast<std::size_t>(ranks) *
+                                     (2 * sizeof(void*) + (with_list ? sizeof(work_item) : 0));
   }
 
   /// Room for the work items of a kernel that computes them itself.
   __device__ static work_item* list(int ranks) {
-    return reinterpret_cast<work_item*>(reinterpret_cast<packet**>(start() + ranks) + ranks);
+    return reinterpret_cast<work_item*>(reinterpret_cast<packet**>(start() + ranks) + 2 * ranks);
   }
 
   /// The copies are complete after the block's next barrier.
@@ -64,6 +68,12 @@ struct shared_tables {
   __device__ static packet* const* copy(packet* const* ll_buffers, int ranks) {
     return fill(reinterpret_cast<packet**>(start() + ranks), ranks,
                 [&](int rank) { return ll_buffers[rank]; });
+  }
+  /// Points a job that may be staged at a copy of the staging buffers' addresses.
+  __device__ static void copy_staging_buffers(staging& job, int ranks) {
+    if (job.route == route::in_place) return;
+    job.buffers = fill(reinterpret_cast<std::byte**>(start() + ranks) + ranks, ranks,
+                       [all = job.buffers](int rank) { return all[rank]; });
   }
 
  private:

@@ -235,8 +235,8 @@ __device__ typename Access::values apply_hook(typename Access::values values,
                                               const Reduction& reduction, const Pointers& pointers,
                                               int rank, std::size_t offset) {
   if constexpr (hooked<Reduction>) {
-    const std::size_t first =
-        (pointers.offset(rank) + offset) / sizeof(typename Reduction::element);
+    if (!reduction.has_hooks_of(rank)) return values;
+    const std::size_t first = (pointers.own_offset + offset) / sizeof(typename Reduction::element);
     const auto& own = reduction.hooks_of(rank);
     PLENUM_UNROLL
     for (std::size_t i = 0; i < Access::count; ++i) {

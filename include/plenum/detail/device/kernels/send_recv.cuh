@@ -1,88 +1,138 @@
 #pragma once
 
-#include <plenum/detail/device/kernels/collective.cuh>
+#include <plenum/detail/device/kernels/context.cuh>
 #include <plenum/detail/device/kernels/copy.cuh>
+#include <plenum/detail/device/kernels/limits.hpp>
 #include <plenum/detail/device/kernels/params.cuh>
 #include <plenum/detail/device/kernels/team.cuh>
-#include <plenum/detail/protocol/table_one_shot.hpp>
-#include <plenum/detail/protocol/two_shot.hpp>
+#include <plenum/detail/protocol/fifo.hpp>
+
+#include <cuda/std/bit>
 
 #include <cstddef>
-#include <cstdint>
 
 namespace plenum::detail {
 
-/// The sending or receiving end of a message. The two ends form an island of two ranks, whose
-/// stripes run the same protocols as collectives do.
-struct message_job : staging {
-  enum end : int { receiver, sender };
+/// Consecutive warps of a block as a team. A team waits for a fence after every chunk, so a block
+/// has several, which keep its multiprocessor busy in turn.
+class message_team : public block_team {
+ public:
+  /// A team of so many `threads`, which is number `stripe` of the `stripes` that serve a FIFO's
+  /// end.
+  __device__ message_team(const kernel_context& context, unsigned threads, unsigned stripe,
+                          unsigned stripes)
+      : block_team(context, {stripe, stripes, nullptr}),
+        threads_(threads),
+        barrier_(threadIdx.x / threads) {}
 
-  /// Without staging, both ends have both buffers. With it, the receiver's input is the sender's
-  /// staging buffer.
-  rank_buffers buffers;
-  std::size_t bytes = 0;
-  std::size_t stripe_packs = 0;  ///< The packs of each stripe, if `by_packets`.
-  packet* ll_buffers[2] = {};
-  stripe_state* states = nullptr;
-  std::uint32_t number = 0;
-  unsigned first_block = 0;
-  unsigned stripes = 0;
-  int partner = nobody;
-  end me = receiver;
-  bool by_packets = false;
+  // These hide the members of a whole block.
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method, misc-const-correctness)
+  __device__ unsigned thread() const { return threadIdx.x - barrier_ * threads_; }
+  __device__ unsigned threads() const { return threads_; }
 
-  __device__ rank_buffers own(int /*rank*/) const { return buffers; }
-  __device__ segment given(int peer) const { return {0, me == sender && peer != me ? bytes : 0}; }
-  __device__ static segment taken(int /*peer*/) { return {}; }
-  __device__ peer_extents uses(int peer) const {
-    return {given(peer), {0, me == receiver && peer != me ? bytes : 0}};
+  __device__ void sync() const {
+    asm volatile("barrier.sync %0, %1;" ::"r"(barrier_), "r"(threads_) : "memory");
   }
 
-  /// Without staging, each end copies one half. With it, the receiver copies everything.
-  __device__ bool work(const block_team& team, const byte_copy& /*copy*/,
-                       const two_shot_round& round, int rank, int /*ranks*/) const {
-    const segment part =
-        segment{0, bytes}.window(static_cast<std::size_t>(rank) * slice + round.offset, round.most);
-    if (staged() && me == sender) return true;
-    const std::size_t from = staged() ? round.staging_offset(receiver) : part.offset;
-    return team.move(single_copy{buffers.output + part.offset, buffers.input + from, part.length},
-                     !staged());
+  __device__ bool all(bool vote) const {
+    unsigned result = vote ? 1 : 0;
+    asm volatile(
+        "{ .reg .pred vote; setp.ne.u32 vote, %0, 0;\n"
+        "barrier.red.and.pred vote, %1, %2, vote;\n"
+        "selp.u32 %0, 1, 0, vote; }"
+        : "+r"(result)
+        : "r"(barrier_), "r"(threads_)
+        : "memory");
+    return result != 0;
   }
+
+  template <class Copies>
+  __device__ bool move(const Copies& copies, bool shared) const {
+    const logged step(context().log, activity::copy);
+    const std::size_t warps = threads_ / warp_threads;
+    move_with_warps(copies, (shared ? stripe() : 0) * warps + thread() / warp_threads,
+                    (shared ? stripes() : 1) * warps);
+    return true;
+  }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method, misc-const-correctness)
+
+  __device__ void begin_message(const call_entry& entry, bool starts_it) {
+    set_message(entry);
+    if (starts_it && context().notes != nullptr && thread() < warp_threads) {
+      write_note(entry, count_note(false));
+    }
+  }
+
+  __device__ void report_misdelivery(int peer, const signature& sent) const {
+    report(errc::mismatch, peer, &sent);
+  }
+
+ private:
+  unsigned threads_;
+  unsigned barrier_;
 };
 
-using message_table = param_table<message_job, 4>;
+/// The messages of a launch that go through one end of a FIFO, and the teams that serve them. If
+/// the peer is the rank itself, each message is a copy from its `mapped` to its `buffer`.
+struct message_queue {
+  fifo_end end;
+  int first_message = 0;
+  int last_message = 0;  ///< One past the end.
+  unsigned first_team = 0;
+  unsigned teams = 0;
+};
+
+/// A table whose entries a kernel reads where they are.
+template <class T>
+struct message_table : param_table<T, inline_ranks> {
+  __device__ const T& operator[](int index) const {
+    return index < inline_ranks ? this->inlined[index] : this->overflow[index - inline_ranks];
+  }
+};
 
 struct message_launch {
-  ll_shape shape;
-  int messages = 0;
+  fifo_shape shape;
+  int queues = 0;
+  unsigned team_threads = 0;
+  message_table<message_queue> of_ends;
+  message_table<fifo_message> messages;
+
+  /// The queue that a team serves, or `nobody`. A whole warp calls it, so that the loads overlap.
+  __device__ int queue_of(unsigned team) const {
+    PLENUM_NO_UNROLL
+    for (int first = 0; first < queues; first += int{warp_threads}) {
+      const int mine = first + static_cast<int>(warp_lane());
+      const bool serves = mine < queues && team - of_ends[mine].first_team < of_ends[mine].teams;
+      const unsigned lanes = __ballot_sync(whole_warp, static_cast<int>(serves));
+      if (lanes != 0) return first + cuda::std::countr_zero(lanes);
+    }
+    return nobody;
+  }
 };
 
-/// Runs several messages at once, each in blocks of its own.
+/// Runs any number of messages. Those of one queue run in order, and the queues side by side.
 template <class Copy>
-__global__ __launch_bounds__(most_stripe_threads,
+__global__ __launch_bounds__(most_message_threads,
                              1) void message_kernel(const __grid_constant__ kernel_context context,
-                                                    const message_launch launch,
-                                                    const
-                                                    __grid_constant__ message_table messages) {
+                                                    const __grid_constant__ message_launch launch) {
   wait_for_prior_kernel();
-  __shared__ raw_array<message_job, 1> mine;
-  for (int i = static_cast<int>(threadIdx.x); i < launch.messages;
-       i += static_cast<int>(blockDim.x)) {
-    const message_job candidate = messages[i];
-    if (blockIdx.x - candidate.first_block < candidate.stripes) mine.set(0, candidate);
+  // Successive teams are in different blocks, which spreads a queue over the multiprocessors.
+  const unsigned number = threadIdx.x / launch.team_threads * gridDim.x + blockIdx.x;
+  const int which = launch.queue_of(number);
+  if (which == nobody) return;
+
+  const message_queue& queue = launch.of_ends[which];
+  message_team team(context, launch.team_threads, number - queue.first_team, queue.teams);
+  if (queue.end.peer != context.island.rank) {
+    fifo(team, launch.shape, queue.end)
+        .run(launch.messages, queue.first_message, queue.last_message);
+    return;
   }
-  __syncthreads();
-  const auto& job = *reinterpret_cast<const message_job*>(mine.bytes());
-  const unsigned number = blockIdx.x - job.first_block;
-  const block_team team(context,
-                        {number, job.stripes, job.states + number, job.number, job.partner});
-  run_stripe(team, {job.me, 2, job.number, launch.shape, job.ll_buffers},
-             [&](stripe<block_team>& my_stripe) {
-               if (!job.by_packets) return run_two_shot(my_stripe, job, Copy{}, false);
-               const one_shot_job words{job.buffers.input, job.buffers.output, job.bytes,
-                                        job.stripe_packs, launch.shape.data_packets};
-               return run_one_shot(my_stripe, words, job, Copy{});
-             });
+  PLENUM_NO_UNROLL
+  for (int index = queue.first_message; index < queue.last_message; ++index) {
+    const fifo_message& own = launch.messages[index];
+    team.move(single_copy{own.buffer, own.mapped, own.bytes()}, true);
+  }
 }
 
 }  // namespace plenum::detail

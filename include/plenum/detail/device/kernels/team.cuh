@@ -1,7 +1,9 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
+#include <plenum/detail/device/kernels/context.cuh>
 #include <plenum/detail/device/kernels/copy.cuh>
+#include <plenum/detail/device/kernels/hooked_copy.cuh>
 #include <plenum/detail/device/kernels/kernel_log.cuh>
 #include <plenum/detail/device/kernels/reduce_copy.cuh>
 #include <plenum/detail/protocol/abort_flag.hpp>
@@ -10,44 +12,11 @@
 
 #include <cuda/atomic>
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 
 namespace plenum::detail {
-
-/// What a stripe leaves for the next kernel: its last step in the low 32 bits, and in the high ones
-/// whether it is busy or has failed. It is in device memory, because a captured graph would freeze
-/// a number that the host passed.
-using stripe_state = unsigned long long;  // NOLINT(google-runtime-int): the type of atomicExch
-
-/// The parameters of every kernel that waits for peers, apart from its data.
-struct kernel_context {
-  island_view island;
-  /// One for each stripe, and a last one that elects the thread which reports a failure.
-  stripe_state* stripe_states = nullptr;
-  abort_word* abort_flags = nullptr;
-  const abort_word* departures = nullptr;  ///< Set for ranks whose last kernel has ended.
-  const abort_word* timeout_ns = nullptr;  ///< The host may change it during a wait.
-  /// The work counter of a `tile_scheduler`, or null for a static schedule.
-  unsigned* work_counter = nullptr;
-  kernel_log* log = nullptr;
-};
-
-/// Waits until the previous kernel in the stream has finished. With programmatic dependent launch,
-/// a kernel can start before then.
-__device__ inline void wait_for_prior_kernel() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  cudaGridDependencySynchronize();
-#endif
-}
-
-/// Lets the stream's next kernel start early. That kernel occupies multiprocessors, so a kernel
-/// that waits for others on its GPU may allow this only once they are running.
-__device__ inline void allow_next_kernel() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  cudaTriggerProgrammaticLaunchCompletion();
-#endif
-}
 
 /// A thread block as a team.
 class block_team {
@@ -59,17 +28,15 @@ class block_team {
     unsigned stripe;
     unsigned stripes;
     stripe_state* state;
-    std::uint32_t call;
-    int partner = nobody;  ///< If the stripe joins only two ranks, the island rank of the other.
+    const call_entry* message = nullptr;  ///< Set if it is no collective.
   };
 
   __device__ block_team(const kernel_context& context, const assignment& task)
       : context_(context), task_(task) {}
 
-  /// Block i of the grid takes stripe i of the whole island.
-  __device__ explicit block_team(const kernel_context& context)
-      : block_team(context, {blockIdx.x, gridDim.x, context.stripe_states + blockIdx.x,
-                             context.island.call}) {}
+  /// The team of one stripe of the island.
+  __device__ block_team(const kernel_context& context, unsigned stripe)
+      : block_team(context, {stripe, context.stripes, context.stripe_states + stripe}) {}
 
   __device__ static unsigned thread() { return threadIdx.x; }
   __device__ static unsigned threads() { return blockDim.x; }
@@ -82,10 +49,7 @@ class block_team {
     cuda::atomic_thread_fence(cuda::memory_order_acq_rel, cuda::thread_scope_system);
   }
   __device__ static void notify() {}
-  /// A block with a single partner cannot tell whether its kernel's other peers are running.
-  __device__ void all_present() const {
-    if (task_.partner == nobody) allow_next_kernel();
-  }
+  __device__ static void all_present() { allow_next_kernel(); }
 
   // These stay in assembly because `cuda::atomic_ref` always uses generic addresses. Its polls are
   // LD and not LDG, CCCL 2.8 tests each address for local memory first, and its atomics wait for
@@ -137,9 +101,16 @@ class block_team {
 
   // NOLINTEND(bugprone-branch-clone, misc-const-correctness, readability-non-const-parameter)
 
-  /// Claims this block's stripe and reads its last `step`. Fails if an earlier call failed in the
-  /// stripe, or if another call is still running in it.
-  __device__ bool claim(std::uint32_t& step) const {
+  /// What the last kernel has left of a stripe.
+  struct claimed {
+    bool ok;
+    std::uint32_t step;
+    std::uint32_t deferred;
+  };
+
+  /// Claims this block's stripe. Fails if an earlier call failed in the stripe, or if another call
+  /// is still running in it. The first stripe also notes that the call has started.
+  __device__ claimed claim() const {
     __shared__ stripe_state found;
     if (thread() == 0) {
       found = atomicExch(task_.state, busy);
@@ -147,13 +118,18 @@ class block_team {
         report(errc::invalid_usage, context_.island.rank);
       }
     }
+    // Another warp than the first, so that the two atomics overlap.
+    const bool notes =
+        context_.notes != nullptr && stripe() == 0 && is_last_warp(thread(), threads());
+    const packet counts = notes ? count_note(true) : 0;
     sync();
-    step = static_cast<std::uint32_t>(found);
-    return found < busy;
+    const auto high = static_cast<std::uint32_t>(found >> 32);
+    if (notes && high % 2 == 0) write_note(context_.call.entry, counts);
+    return {high % 2 == 0, static_cast<std::uint32_t>(found), high};
   }
 
-  __device__ void release(bool ok, std::uint32_t step) const {
-    if (thread() == 0) *task_.state = ok ? step : failed | step;
+  __device__ void release(bool ok, std::uint32_t step, std::uint32_t deferred = 0) const {
+    if (thread() == 0) *task_.state = (ok ? stripe_state{deferred} << 32 : failed) | step;
   }
 
   template <class Poll>
@@ -162,14 +138,17 @@ class block_team {
     int departed = nobody;
     logged step(context_.log, activity::wait);
     for (unsigned polls = 1;; ++polls) {
-      const int awaited = poll();
-      if (awaited == nobody) return true;
-      step.awaited = island_rank_of(awaited);
+      const int missing = poll();
+      if (missing == nobody) {
+        if (since != 0) show_wait(nobody);
+        return true;
+      }
+      step.awaited = missing;
       if (polls % polls_between_checks != 0) [[likely]] {
         continue;
       }
+      show_wait(missing);
       if (is_aborted()) return false;
-      const int missing = island_rank_of(awaited);
       if (missing == departed || elapsed(since) > load<false>(context_.timeout_ns)) {
         report(missing == departed ? errc::peer_lost : errc::timeout, missing);
         return false;
@@ -191,11 +170,20 @@ class block_team {
     }
   }
 
-  __device__ void report_mismatch(int peer) const { report(errc::mismatch, island_rank_of(peer)); }
+  __device__ void report_mismatch(int peer) const { report(errc::mismatch, peer); }
 
-  __device__ void report_departure(int peer) const {
-    report(errc::peer_lost, island_rank_of(peer));
+  /// `peer` sends this rank a block of `sent` bytes, and not of `expected`.
+  __device__ void report_length(int peer, std::size_t sent, std::size_t expected) const {
+    if (!is_first_to_fail()) return;
+    kernel_status& status = *context_.status;
+    status.failed = context_.call.entry;
+    status.sent = context_.call.entry.call;
+    status.failed.call.count = expected / context_.call.entry.call.element_bytes;
+    status.sent.count = sent / context_.call.entry.call.element_bytes;
+    raise({errc::mismatch, peer, kernel_report::block_length});
   }
+
+  __device__ void report_departure(int peer) const { report(errc::peer_lost, peer); }
   __device__ void report_misuse(misuse fault) const {
     report(errc::invalid_argument, static_cast<int>(fault));
   }
@@ -203,6 +191,11 @@ class block_team {
   template <class Op, class T>
   __device__ static T combine(const Op& op, const T& a, const T& b) {
     return device_combine(op, a, b);
+  }
+
+  template <class Hook, class T>
+  __device__ static T apply(const Hook& hook, const T& value, std::size_t index) {
+    return device_apply(hook, value, index);
   }
 
   template <class Reduction, class Pointers>
@@ -222,14 +215,68 @@ class block_team {
     return true;
   }
 
-  __device__ void copy(std::byte* to, const std::byte* from, std::size_t bytes) const {
-    const logged step(context_.log, activity::copy, bytes);
-    staging_copy(to, from, bytes);
+  /// Makes `staged_copies` of elements of `T`, with `before` on the way in and `after` on the way
+  /// out.
+  template <class T, class Copies, class Before, class After>
+  __device__ void move_with_hooks(const Copies& copies, const hooks<Before, After>& own) const {
+    const logged step(context_.log, activity::copy);
+    if constexpr (!std::same_as<Before, unchanged>) map_copies<T>(copies.only(true), own.before);
+    if constexpr (!std::same_as<After, unchanged>) map_copies<T>(copies.only(false), own.after);
+    if constexpr (std::same_as<Before, unchanged> || std::same_as<After, unchanged>) {
+      device_move(copies.only(std::same_as<Before, unchanged>), 0, 1);
+    }
+  }
+
+ protected:
+  __device__ const kernel_context& context() const { return context_; }
+  __device__ void set_message(const call_entry& entry) { task_.message = &entry; }
+
+  __device__ static bool is_last_warp(unsigned thread, unsigned threads) {
+    return thread + warp_threads >= threads;
+  }
+
+  /// Counts a call that has started, and returns the new `kernel_context::notes`. A whole warp
+  /// calls this, and then `write_note`.
+  __device__ packet count_note(bool is_collective) const {
+    const packet term = make_packet(1, is_collective ? 1 : 0);
+    static_assert(sizeof(stripe_state) == sizeof(packet));
+    auto* const counter = reinterpret_cast<stripe_state*>(context_.notes);
+    return __shfl_sync(whole_warp, warp_lane() == 0 ? atomicAdd(counter, term) + term : 0, 0);
+  }
+
+  /// Each lane sends one word, so that the note crosses the bus in one write. A collective gets its
+  /// number here, since the host does not see replays.
+  __device__ void write_note(const call_entry& entry, packet counts) const {
+    constexpr unsigned entry_words = sizeof(call_entry) / sizeof(std::uint32_t);
+    constexpr unsigned number_word = offsetof(call_entry, number) / sizeof(std::uint32_t);
+    const unsigned word = warp_lane();
+    if (word >= kernel_status::note_packets) return;
+    const void* const source =
+        word < entry_words ? static_cast<const void*>(&entry) : &context_.call;
+    const bool is_number = word == number_word && entry.part == call_entry::role::collective;
+    store<false>(
+        context_.status->notes[flag_of(counts) % kernel_status::most_notes] + word,
+        make_packet(flag_of(counts),
+                    is_number ? payload_of(counts)
+                              : read_element<std::uint32_t>(static_cast<const std::byte*>(source) +
+                                                            word * sizeof(std::uint32_t))));
+  }
+
+  /// Fails the communicator. For a message, `sent` may say what the peer has sent instead.
+  __device__ void report(errc code, int peer, const signature* sent = nullptr) const {
+    if (!is_first_to_fail()) return;
+    if (task_.message == nullptr) {
+      const auto number = static_cast<std::uint32_t>(context_.call.entry.number);
+      return raise({code, peer, context_.notes != nullptr ? kernel_report::last_noted : number});
+    }
+    context_.status->failed = *task_.message;
+    if (sent != nullptr) context_.status->sent = *sent;
+    raise({code, peer, kernel_report::message});
   }
 
  private:
   static constexpr stripe_state busy = stripe_state{1} << 32;
-  static constexpr stripe_state failed = stripe_state{2} << 32;
+  static constexpr stripe_state failed = stripe_state{3} << 32;
 
   // Reading the abort flags crosses PCIe, so a wait does it only about once a millisecond.
   static constexpr unsigned polls_between_checks = 2048;
@@ -243,8 +290,9 @@ class block_team {
     return now - since;
   }
 
-  __device__ int island_rank_of(int peer) const {
-    return task_.partner == nobody ? peer : task_.partner;
+  __device__ void show_wait(int peer) const {
+    if (context_.notes != nullptr)
+      store<false>(&context_.status->awaited, static_cast<packet>(peer + 1));
   }
 
   __device__ bool is_aborted() const {
@@ -254,12 +302,12 @@ class block_team {
     return any != 0;
   }
 
-  __device__ void report(errc code, int peer) const {
-    if (atomicExch(context_.stripe_states + context_.island.shape.stripes, failed) == failed) {
-      return;
-    }
-    store<true>(context_.abort_flags + 1 + context_.island.rank,
-                kernel_report{code, peer, task_.call}.encode());
+  __device__ bool is_first_to_fail() const {
+    return atomicExch(context_.stripe_states + context_.island.shape.stripes, failed) != failed;
+  }
+
+  __device__ void raise(const kernel_report& report) const {
+    store<true>(context_.abort_flags + 1 + context_.island.rank, report.encode());
   }
 
   const kernel_context& context_;

@@ -18,15 +18,16 @@ namespace plenum::detail {
 class colocated_launcher final : public shared_gpu_launcher {
  public:
   /// A rank that is alone in its island gains too, since the single launch has no flags.
-  static bool applies(const topology& machine, int island_rank) {
-    return machine.gpus.size() == 1 || machine.colocated_ranks(island_rank).size() > 1;
+  static bool applies(const topology& machine, const layout& chosen, int island_rank) {
+    return chosen.waits_for != host_wait::none &&
+           (machine.gpus.size() == 1 || machine.colocated_ranks(island_rank).size() > 1);
   }
 
   colocated_launcher(collective_launcher& own, const topology& machine)
       : own_(own),
         island_ranks_(machine.colocated_ranks(own.rank().island_rank())),
         may_launch_for_all_(machine.one_gpu() && machine.one_process() && machine.peer_access &&
-                            own.rank().island().settings().launch == launch::automatic),
+                            allows_single_launch(own.rank().island().settings().launch)),
         members_(static_cast<int>(island_ranks_.size())),
         single_(own) {}
 
@@ -47,7 +48,7 @@ class colocated_launcher final : public shared_gpu_launcher {
       if (leads()) launch_for_all();
       return true;
     }
-    own_.require_concurrency(shares_thread);
+    own_.site().require_concurrency(shares_thread);
     const auto blocks_others = [&](const collective_launcher* member) {
       return repeats_stream(member) ||
              (member->announced_stream() == cudaStreamLegacy && members_.size() > 1);
@@ -100,7 +101,7 @@ class colocated_launcher final : public shared_gpu_launcher {
       return nullptr;
     }
     for (int peer = 0; peer < members_.size(); ++peer) {
-      hooks->add_hooks(fused_reduction_, peer, members_[peer]->request());
+      hooks->add_hooks(fused_reduction_, peer, false, members_[peer]->request());
     }
     fused_ = request;
     fused_.signature.algorithm = algorithm::direct;

@@ -17,14 +17,17 @@ class single_launch {
         ranks_(own.rank().island_size()),
         work_(std::max(ranks_, all_ranks_work_table::inline_entries)) {}
 
-  /// Works on `collective_launcher::buffers()`, and does nothing if it finds `*skip_flag` set.
-  /// Returns how many kernels it has launched.
+  /// Works on `collective_launcher::buffers()`. For `found` and `stride` see
+  /// `single_launch_context`. Returns how many kernels it has launched.
   std::size_t launch(const call& request, const call_extents& extents, cudaStream_t stream,
-                     const unsigned* skip_flag = nullptr) {
+                     const found_buffers* found = nullptr, std::size_t stride = 0) {
     if (extents.longest() == 0) return 0;
-    const single_launch_context context{ranks_, skip_flag, 0, own_.workspace().context().log};
-    const launch_config config{
-        {}, single_launch_threads, stream, shared_tables::bytes(ranks_), request.may_start_early};
+    const single_launch_context context{ranks_, 0, found, stride, own_.workspace().context().log};
+    const launch_config config{{},
+                               single_launch_threads,
+                               stream,
+                               shared_tables::buffer_bytes(ranks_),
+                               request.may_start_early};
     return request.is_table_driven() ? launch_table_driven(request, extents, context, config)
                                      : launch_uniform(request, extents.longest(), context, config);
   }
@@ -58,8 +61,7 @@ class single_launch {
     const std::size_t launches = own_.workspace().fill(buffers, all, ranks_, config.stream);
     config.blocks = blocks_for(request, parts, ranks_);
     request.kernels->single_launch.launch(
-        config, context, uniform_job::plan(all, ranks_, parts, request.part_bytes(), slice_granule),
-        {request.reduction}, buffers);
+        config, context, parts, are_coaligned(all, ranks_, ranks_), {request.reduction}, buffers);
     return launches + 1;
   }
 
@@ -79,8 +81,8 @@ class single_launch {
       table_params params;
       for (int row = 0; row < rows; ++row) {
         const bool coaligned = params.coaligned;
-        params = slices.plan(context.first_rank + row, own_.buffers().begin(), false,
-                             &work_[row * ranks_]);
+        params = slices.plan_in_place(context.first_rank + row, own_.buffers().begin(),
+                                      &work_[row * ranks_]);
         params.coaligned = params.coaligned && coaligned;
       }
       all_ranks_work_table work;

@@ -119,23 +119,22 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommGetAsyncError, (ncclComm_t comm, ncclRe
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclMemAlloc, (void** memory, size_t bytes)) {
   return plenum_detail_nccl::guarded([&] {
     void*& place = plenum_detail_nccl::required(memory, "the address") = nullptr;
-    if (bytes != 0) place = plenum_detail_nccl::allocate(bytes);
+    if (bytes != 0) place = plenum_detail_nccl::allocate_shareable(bytes);
   });
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclMemFree, (void* memory)) {
   return plenum_detail_nccl::guarded([&] {
-    if (memory != nullptr) plenum_detail_nccl::release(memory);
+    if (memory != nullptr) plenum_detail_nccl::release_shareable(memory);
   });
 }
 
-// This maps nothing: a rank calls it alone, and mapping memory needs all ranks.
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommRegister,
                    (ncclComm_t comm, void* memory, size_t bytes, void** handle)) {
   return plenum_detail_nccl::guarded([&] {
     void*& place = plenum_detail_nccl::required(handle, "the handle") = nullptr;
     plenum::detail::check_address("registered memory", memory, bytes, 1, 1);
-    plenum_detail_nccl::add_registration(*plenum_detail_nccl::comm_state::of(comm), memory, place);
+    plenum_detail_nccl::add_registration(comm, memory, bytes, place);
   });
 }
 
@@ -146,8 +145,11 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommDeregister, (ncclComm_t comm, void* han
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommWindowRegister,
                    (ncclComm_t comm, void* memory, size_t bytes, ncclWindow_t* window,
                     int /*flags*/)) {
-  return plenum_detail_nccl::group::attempt(
-      [&] { return plenum_detail_nccl::open_window(comm, memory, bytes, window); });
+  return plenum_detail_nccl::group::attempt([&] {
+    ncclWindow_t& place = plenum_detail_nccl::required(window, "the window") = nullptr;
+    plenum::detail::check_address("window", memory, bytes, 1, 1);
+    plenum_detail_nccl::add_registration(comm, memory, bytes, place);
+  });
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommWindowDeregister, (ncclComm_t comm, ncclWindow_t window)) {

@@ -101,10 +101,10 @@ __global__ __launch_bounds__(most_stripe_threads,
   const plan_tables& tables = cached_tables::of(job);
 
   const block_team team(
-      context, {blockIdx.x, gridDim.x, reinterpret_cast<stripe_state*>(job.epochs) + blockIdx.x,
-                context.island.call});
-  std::uint32_t epoch = 0;
-  bool ok = team.claim(epoch);
+      context, {blockIdx.x, gridDim.x, reinterpret_cast<stripe_state*>(job.epochs) + blockIdx.x});
+  const block_team::claimed last = team.claim();
+  std::uint32_t epoch = last.step;
+  bool ok = last.ok;
   const plan_interpreter run(team, job, tables, Folder(), exported, addresses, ++epoch);
   ok = ok && run.open();
   const std::uint32_t end = tables.block_starts[blockIdx.x + 1];
@@ -130,8 +130,7 @@ template <>
 struct plan_runner<device_space> {
   template <class Folder>
   static void bind(call& request) {
-    static const auto kernels = kernel_table::of_others(kernel_of<Folder>());
-    request.kernels = &kernels;
+    request.kernels = &listed_kernels<&kernels_of<Folder>>::get();
   }
 
   static bool always_in_place(rank_state& rank) { return layout_of(rank).always_in_place; }
@@ -167,11 +166,16 @@ struct plan_runner<device_space> {
         issued.call->may_start_early && rank.island().peer_table().one_island();
     kernel_of<Folder>().launch({blocks, most_stripe_threads, stream,
                                 shared_tables::bytes(rank.island_size()), starts_early},
-                               workspace.context_of_call(rank.barrier().number()), job, buffers);
+                               rank.gpu().site().context_of(*issued.call), job, buffers);
     return done;
   }
 
  private:
+  template <class Folder>
+  static kernel_table kernels_of() {
+    return kernel_table::of_others(kernel_of<Folder>());
+  }
+
   template <class Folder>
   static const kernel<kernel_context, plan_job, rank_table>& kernel_of() {
     static const kernel interpreter(&plan_kernel<Folder>);

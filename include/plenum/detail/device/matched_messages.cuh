@@ -3,13 +3,9 @@
 #include <plenum/core/stats.hpp>
 #include <plenum/detail/call/call.hpp>
 #include <plenum/detail/comm/message_end.hpp>
-#include <plenum/detail/device/entry_points.cuh>
 #include <plenum/detail/device/gpu_context.cuh>
-#include <plenum/detail/device/kernels/send_recv.cuh>
-#include <plenum/detail/device/launch_plan.hpp>
 #include <plenum/detail/device/stream_order.cuh>
 #include <plenum/detail/util/cuda.cuh>
-#include <plenum/detail/util/table.hpp>
 #include <plenum/memory/device_memory.cuh>
 
 #include <cuda_runtime.h>
@@ -41,7 +37,7 @@ struct device_message : message_end {
   phase state = phase::queued;
 };
 
-/// Enqueues one rank's messages on its stream.
+/// Enqueues one rank's messages on its stream, each once its other end has been called.
 ///
 /// Matched messages are launched together, usually all in one launch. We wait up to 1 ms for the
 /// rest to match, and then launch what we have, because a peer may post the rest only after these
@@ -65,13 +61,12 @@ class message_batch {
     pair_own_messages(messages_, [&](rank_state& /*rank*/, const call& send, const call& receive) {
       copy(receive, send);
     });
-    bool has_same_process_peer = rank_.gpu().launcher().has_colocated_peers();
+    bool has_same_process_peer = rank_.gpu().site().has_colocated_peers();
     for (std::size_t i = 0; const issued_call& message : messages_) {
       device_message& next = ends_[i++];
       if (message.call->peer == rank_.rank()) continue;
       next = {rank_, *message.call, message.call->peer};
       has_same_process_peer = has_same_process_peer || next.is_same_process();
-      concurrent_ += next.mine().finished.load() + 1 == next.number() ? 1U : 0U;
       done_.bytes += message.call->signature.bytes();
       done_.steps = 1;
     }
@@ -124,8 +119,7 @@ class message_batch {
             (next.is_same_process() && next.theirs().finished.load() + 1 < next.number())) {
           break;
         }
-        next.post(
-            {with_stripe_limit(next.call().signature), rank_.export_buffers(next.call()), &next});
+        next.post({next.call().signature, {}, &next});
         return phase::posted;
       case phase::posted:
         if (!next.is_matched()) break;
@@ -142,19 +136,6 @@ class message_batch {
       default: break;
     }
     return next.state;
-  }
-
-  /// The signature to post. Its `max_blocks` is this message's share of the rank's stripes; the two
-  /// ends then use the lower of their limits.
-  signature with_stripe_limit(signature message) const {
-    const layout& chosen = rank_.gpu().workspace().chosen_layout();
-    unsigned stripes = chosen.shape.stripes;
-    if (message.max_blocks != 0) {
-      stripes = std::min(stripes, static_cast<unsigned>(message.max_blocks));
-    }
-    message.max_blocks = static_cast<int>(
-        std::clamp(stripes / std::max(concurrent_, 1U), 1U, chosen.pair_shape.stripes));
-    return message;
   }
 
   /// The other end of a matched message in this process.
@@ -175,7 +156,7 @@ class message_batch {
   /// answer.
   bool uses_events(const message_end& next) const {
     if (!next.call().signature.captured) return next.is_same_process();
-    return shares_capture(next) && rank_.island().settings().launch == launch::automatic &&
+    return shares_capture(next) && allows_single_launch(rank_.island().settings().launch) &&
            next.call().reachable && other_end(next).call().reachable;
   }
 
@@ -194,17 +175,16 @@ class message_batch {
     }
     if (copied) record(order_.copied(), order_.stream());
 
-    std::vector<message_job> jobs;
     for (const device_message& next : ends_) {
       if (next.state != phase::matched || uses_events(next)) continue;
-      jobs.push_back(make_job(next));
+      rank_.gpu().messages().add(next.call());
       // Co-located ranks may share a stream, on which their kernels would block each other.
       const bool may_share = !next.call().signature.captured || shares_capture(next);
-      if (rank_.gpu().launcher().has_colocated_peers() && may_share) {
+      if (rank_.gpu().site().has_colocated_peers() && may_share) {
         order_.use_side_stream(order_.posted());
       }
     }
-    if (!jobs.empty()) launch(jobs);
+    if (!rank_.gpu().messages().is_empty()) launch();
     for (device_message& next : ends_) {
       if (next.state != phase::matched) continue;
       next.finish();
@@ -212,80 +192,11 @@ class message_batch {
     }
   }
 
-  message_job make_job(const message_end& next) {
-    const device_workspace& memory = rank_.gpu().workspace();
-    const layout& chosen = memory.chosen_layout();
-    const call& call = next.call();
-    const auto most =
-        static_cast<unsigned>(std::min(next.mine().of(next.number()).call.max_blocks,
-                                       next.theirs().of(next.number()).call.max_blocks));
-    message_job job;
-    job.buffers = call.buffers;
-    job.slice = job.bytes = call.signature.bytes();
-    job.ll_buffers[message_job::receiver] = memory.pair_ll_buffer(next.to(), next.from(), false);
-    job.ll_buffers[message_job::sender] = memory.pair_ll_buffer(next.from(), next.to(), true);
-    job.states = memory.pair_states(next.peer(), call.sends);
-    job.number = static_cast<std::uint32_t>(next.number()) & island_view::call_mask;
-    job.partner = next.peer();
-    job.me = call.sends ? message_job::sender : message_job::receiver;
-
-    const std::size_t words = ceil_div(job.bytes, sizeof(std::uint32_t));
-    const algorithm asked = call.signature.algorithm;
-    job.by_packets = words == 0 || asked == algorithm::packets ||
-                     (asked != algorithm::direct &&
-                      words <= std::size_t{most} * chosen.pair_shape.data_packets &&
-                      job.bytes <= chosen.tuned.packet_limit * 4);
-    if (job.by_packets) {
-      job.stripes = stripes_for(job.bytes,
-                                lesser(chosen.tuned.packet_lane_bytes,
-                                       chosen.pair_shape.data_packets * sizeof(std::uint32_t)),
-                                most);
-      job.stripe_packs = ceil_div(words, job.stripes);
-      record_stats(
-          algorithm::packets,
-          std::max<std::size_t>(ceil_div(job.stripe_packs, chosen.pair_shape.data_packets), 1),
-          one_shot_threads(2 * job.stripe_packs));
-      return job;
-    }
-
-    job.stripes = stripes_for(job.bytes, 2 * chosen.tuned.direct_lane_bytes, most);
-    if (std::byte* const other = next.resolve()) {
-      job.buffers = call.sends ? rank_buffers{call.buffers.input, other}
-                               : rank_buffers{other, call.buffers.output};
-      job.slice = round_up(ceil_div(job.bytes, 2), move_tile_bytes);
-    } else {
-      const region& scratch = memory.scratch(next.from());
-      const std::size_t share = scratch.size / static_cast<std::size_t>(rank_.island_size()) /
-                                vector_bytes * vector_bytes;
-      std::byte* const area = scratch.memory.get() + static_cast<std::size_t>(next.to()) * share;
-      job.stripes = job.stage(area, share, 1, job.stripes, 1, move_tile_bytes);
-      if (!call.sends) job.buffers.input = area;
-    }
-    record_stats(algorithm::direct, 2 * job.rounds(job.stripes),
-                 two_shot_threads(job.slice, move_tile_bytes, job.stripes));
-    return job;
-  }
-
-  void record_stats(algorithm used, std::size_t steps, unsigned threads) {
-    done_.algorithm = used;
-    done_.steps = std::max(done_.steps, steps);
-    threads_ = std::max(threads_, threads);
-  }
-
-  void launch(std::vector<message_job>& jobs) {
-    rank_.gpu().launcher().require_concurrency(shares_thread_);
-    const device_workspace& memory = rank_.gpu().workspace();
-    unsigned blocks = 0;
-    for (message_job& job : jobs) job.first_block = std::exchange(blocks, blocks + job.stripes);
-    // With more blocks than the rank's share of the GPU, make them small so that all are resident.
-    const bool oversubscribed = blocks > memory.chosen_layout().shape.stripes;
-    const call& call = order_.current_call();
-    const message_launch params{memory.chosen_layout().pair_shape, static_cast<int>(jobs.size())};
-    message_table entries;
-    done_.launches += 1 + memory.fill(entries, jobs.data(), params.messages, order_.stream());
-    call.kernels->messages.launch({blocks, oversubscribed ? 2 * warp_threads : threads_,
-                                   order_.stream(), shared_tables::bytes(2), call.may_start_early},
-                                  memory.context(), params, entries);
+  void launch() {
+    rank_.gpu().site().require_concurrency(shares_thread_);
+    const stats launched = rank_.gpu().messages().launch(order_.stream());
+    done_.algorithm = launched.algorithm;
+    done_.launches += launched.launches;
   }
 
   rank_state& rank_;
@@ -294,14 +205,12 @@ class message_batch {
   std::span<device_message> ends_;
   bool shares_thread_;
 
-  unsigned concurrent_ = 0;
-  unsigned threads_ = 0;
   clock::time_point last_progress_;
   stats done_;
 };
 
-/// Enqueues a batch of messages inside one island, from the calling thread.
-inline stats send_recv_on_device(call_batch messages) {
+/// Enqueues a batch of messages of ranks that wait for each other's calls, from the calling thread.
+inline stats enqueue_matched_messages(call_batch messages) {
   rank_state& first = *messages.front().rank;
   check_own_messages(messages);
 
