@@ -9,14 +9,24 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import mps
+
 ELEMENT_BYTES = {"float": 4, "bfloat16": 2, "struct": 16}
 
 WITH_BLOCKS = ["all_gather", "reduce_scatter", "gather", "scatter", "all_to_all"]
 COLLECTIVES = ["all_reduce", "reduce", "broadcast", *WITH_BLOCKS, "send_recv"]
 COLLECTIVES += ["inclusive_scan", "exclusive_scan", "barrier", "fused", "group"]
 COLLECTIVES += [f"{name}_v" for name in WITH_BLOCKS]
+ONLY_ON_GPU = ["after", "after_kernel"]
+COLLECTIVES += ["grouped_all_to_all", *ONLY_ON_GPU]
+
+# Modes that time one all-reduce of a fixed size, while the ranks' CPUs are out of step.
+UNEVEN_MODES = {
+    "late-peer": "the caller's time in 20 calls while a peer is 100 ms late",
+    "jitter": "a layer of a 10 us kernel and a call; each CPU loses 200 us in one layer of 20",
+}
 LACKS = {
-    "NCCL": ["inclusive_scan", "exclusive_scan", "barrier", "fused"],
+    "NCCL": ["inclusive_scan", "exclusive_scan", "barrier", "fused", "after_kernel"],
     "MPI": ["fused"],
     "floor": COLLECTIVES[1:],
 }
@@ -36,6 +46,7 @@ class Job:
     placement: str
     mode: str
     collectives: list[str]
+    under_mps: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,7 +61,9 @@ class Contender:
 
     def share_of(self, job: Job) -> list[str]:
         """The job's collectives that it has."""
-        return [name for name in job.collectives if name not in LACKS.get(self.name, [])]
+        on_gpu = self.worker.startswith(("device", "nccl"))
+        lacks = LACKS.get(self.name, []) + ([] if on_gpu else ONLY_ON_GPU)
+        return [name for name in job.collectives if name not in lacks]
 
     @property
     def setting(self) -> str:
@@ -97,7 +110,10 @@ def on_device_in_processes(job: Job, gpus: int) -> list[Contender]:
     crowd = -(-job.ranks // gpus)
     blocks = job.max_blocks or (max(1, 64 // crowd) if crowd > 1 else 0)
     settings = [{"NCCL_MAX_CTAS": str(blocks)} if blocks else {}]
-    memories = ["buffer", "plain"]
+    if job.under_mps and not job.max_blocks:
+        # Twice as many blocks still fit the GPU at once, and are faster at some sizes.
+        settings.append({"NCCL_MAX_CTAS": str(2 * blocks)})
+    memories = ["plain", "buffer"]
     if job.placement == "hosts":
         memories = ["plain"]
         sockets = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
@@ -151,6 +167,18 @@ def run(contender: Contender, job: Job, workers: Path) -> Iterator[list[str]]:
         **os.environ,
         **contender.environment,
     }
+    if not job.under_mps:
+        yield from lines_of(command, environment, job.patience)
+        return
+    # Each worker gets a new daemon, since a client that is killed can spoil one.
+    try:
+        with mps.daemon(environment) as of_clients:
+            yield from lines_of(command, of_clients, job.patience)
+    except mps.StartError as cause:
+        raise WorkerError(f"MPS did not start ({cause}); --no-mps runs without it") from cause
+
+
+def lines_of(command: list[str], environment: dict[str, str], patience: int) -> Iterator[list[str]]:
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as worker:
         try:
             yield from (line.split() for line in worker.stdout or () if line.strip())
@@ -161,6 +189,6 @@ def run(contender: Contender, job: Job, workers: Path) -> Iterator[list[str]]:
             worker.terminate()
             raise
     if worker.returncode == -signal.SIGALRM:
-        raise WorkerError(f"gave no result for {job.patience} s; --patience allows more")
+        raise WorkerError(f"gave no result for {patience} s; --patience allows more")
     if worker.returncode != 0:
         raise WorkerError(f"failed with status {worker.returncode}")

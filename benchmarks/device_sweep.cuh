@@ -1,6 +1,7 @@
 #pragma once
 
 #include "job.hpp"
+#include "residual.cuh"
 
 #include <cuda_bf16.h>
 #include <cuda_runtime.h>
@@ -153,6 +154,7 @@ class device_buffers {
     memory_.in = filled(allocate(count * sizeof(T)), rank);
     memory_.out = static_cast<T*>(allocate(count * sizeof(T)));
     memory_.residual = filled(plain_memory(rank, count * sizeof(T)), rank + given.ranks);
+    add_residual(memory_, 0, stream);  // a first launch would later wait for a peer's kernel
   }
 
   buffers<T> memory() const { return memory_; }

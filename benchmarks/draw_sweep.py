@@ -8,6 +8,7 @@ from math import ceil, floor, log2
 from pathlib import Path
 
 import svg
+from contenders import UNEVEN_MODES
 from report import PEERS, Result, fastest
 
 WIDTH, LEFT, RIGHT, TOP, BOTTOM, ROW = 720, 44, 690, 32, 252, 16
@@ -21,7 +22,12 @@ def curves_of(results: list[Result]) -> Curves:
     curves: Curves = {}
     for row in sorted(results, key=lambda row: row.size):
         peer = fastest(results, PEERS, row)
-        if row.name.startswith("plenum") and row.wrong == 0 and peer:
+        if (
+            row.name.startswith("plenum")
+            and row.wrong == 0
+            and peer
+            and row.mode not in UNEVEN_MODES
+        ):
             label = f"{row.title}, {row.type}, {row.ranks} ranks"
             curves.setdefault(label, []).append((row.size, peer / row.time_us))
     return curves

@@ -118,7 +118,10 @@ PLENUM_HOST_DEVICE auto expected(const task& call, std::size_t i, const Sample& 
   const auto [first, last, index] = call.origin_of(i);
   auto total = sample_of(first, index);
   for (int rank = first + 1; rank <= last; ++rank) total = total + sample_of(rank, index);
-  return call.what == kind::fused ? total + total + sample_of(call.rank + call.ranks, i) : total;
+  if (call.what == kind::fused) total = total + total;
+  const bool has_residual =
+      call.what == kind::fused || call.what == kind::after || call.what == kind::after_kernel;
+  return has_residual ? total + sample_of(call.rank + call.ranks, i) : total;
 }
 
 /// A barrier that never sleeps, so that it lets all threads go within a microsecond.

@@ -48,6 +48,7 @@ class Measurement:
             self.interrupted = True
         print("", *(f"{name}: {note};" for name, note in notes.items()), file=sys.stderr)
         names = {"name": contender.name, "setting": contender.setting}
+        names |= {"placement": job.placement + (" under MPS" if job.under_mps else "")}
         self.records.append({**names, "ranks": job.ranks, "type": job.type, **notes})
 
 

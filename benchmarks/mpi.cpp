@@ -8,8 +8,21 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <vector>
 
 namespace {
+
+void exchange_blocks(const bench::task& next, bench::buffers<float> memory) {
+  const auto block = static_cast<int>(next.block());
+  std::vector<MPI_Request> requests(2 * static_cast<std::size_t>(next.ranks));
+  MPI_Request* request = requests.data();
+  for (int peer = 0; peer < next.ranks; ++peer) {
+    const std::size_t first = next.start_of_block(peer);
+    MPI_Irecv(memory.out + first, block, MPI_FLOAT, peer, 0, MPI_COMM_WORLD, request++);
+    MPI_Isend(memory.in + first, block, MPI_FLOAT, peer, 0, MPI_COMM_WORLD, request++);
+  }
+  MPI_Waitall(2 * next.ranks, requests.data(), MPI_STATUSES_IGNORE);
+}
 
 void call_mpi(const bench::task& next, bench::buffers<float> memory) {
   using enum bench::kind;
@@ -30,6 +43,7 @@ void call_mpi(const bench::task& next, bench::buffers<float> memory) {
     case gather: MPI_Gather(in, block, MPI_FLOAT, out, block, MPI_FLOAT, 0, all); break;
     case scatter: MPI_Scatter(in, block, MPI_FLOAT, out, block, MPI_FLOAT, 0, all); break;
     case all_to_all: MPI_Alltoall(in, block, MPI_FLOAT, out, block, MPI_FLOAT, all); break;
+    case grouped_all_to_all: exchange_blocks(next, memory); break;
     case send_recv:
       MPI_Sendrecv(in, count, MPI_FLOAT, next.next(), 0, out, count, MPI_FLOAT, next.previous(), 0,
                    all, MPI_STATUS_IGNORE);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device_sweep.cuh"
+#include "residual.cuh"
 
 #include <nccl.h>
 
@@ -28,6 +29,16 @@ void call_nccl(ncclComm_t comm, const task& next, buffers<T> memory, ncclDataTyp
     case kind::gather: return check(ncclGather(in, out, next.block(), type, 0, comm, stream));
     case kind::scatter: return check(ncclScatter(in, out, next.block(), type, 0, comm, stream));
     case kind::all_to_all: return check(ncclAlltoAll(in, out, next.block(), type, comm, stream));
+    case kind::grouped_all_to_all:
+      check(ncclGroupStart());
+      for (int peer = 0; peer < next.ranks; ++peer) {
+        check(ncclSend(in + next.start_of_block(peer), next.block(), type, peer, comm, stream));
+        check(ncclRecv(out + next.start_of_block(peer), next.block(), type, peer, comm, stream));
+      }
+      return check(ncclGroupEnd());
+    case kind::after:
+      check(ncclAllReduce(in, out, count, type, ncclSum, comm, stream));
+      return add_residual(memory, count, stream);
     case kind::send_recv:
       check(ncclGroupStart());
       check(ncclSend(in, count, type, next.next(), comm, stream));

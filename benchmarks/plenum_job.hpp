@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -61,6 +62,14 @@ void call_plenum(Comm& comm, const task& next, buffers<float> memory, plenum::al
       next.irregular ? all_to_all_v(comm, in, counts, out, counts, how, stream...)
                      : all_to_all(comm, in, out, how, stream...);
       break;
+    case kind::grouped_all_to_all:
+      plenum::group([&] {
+        for (int peer = 0; peer < next.ranks; ++peer) {
+          send(comm, in.subspan(next.start_of_block(peer), next.block()), peer, how, stream...);
+          recv(comm, out.subspan(next.start_of_block(peer), next.block()), peer, how, stream...);
+        }
+      });
+      break;
     case kind::send_recv:
       send_recv(comm, in, next.next(), out, next.previous(), how, stream...);
       break;
@@ -70,6 +79,17 @@ void call_plenum(Comm& comm, const task& next, buffers<float> memory, plenum::al
     case kind::fused:
       all_reduce(comm, in, out, plenum::before(twice{}),
                  plenum::after(plus_residual{memory.residual}), how, stream...);
+      break;
+    case kind::after:
+    case kind::after_kernel:
+      if constexpr (sizeof...(Stream) == 0) {
+        throw std::invalid_argument("after is measured only on a GPU");
+      } else if (next.what == kind::after) {
+        all_reduce(comm, in, out, plenum::after(plus_residual{memory.residual}), how, stream...);
+      } else {
+        all_reduce(comm, in, out, how, stream...);
+        add_residual(memory, next.count, stream...);
+      }
       break;
     case kind::group:
       plenum::group([&] {

@@ -1,10 +1,10 @@
 """The results of a sweep, as tables."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import geometric_mean
 
-from contenders import ELEMENT_BYTES, WITH_BLOCKS
+from contenders import ELEMENT_BYTES, UNEVEN_MODES, WITH_BLOCKS
 
 PEERS = ("NCCL", "MPI")
 GROUP_CALLS = 64
@@ -32,9 +32,10 @@ class Result:
     @property
     def busbw(self) -> float:
         remote = (self.ranks - 1) / self.ranks
-        if self.collective in ("all_reduce", "fused", "group"):
+        if self.collective in ("all_reduce", "fused", "group", "after", "after_kernel"):
             return self.algbw * 2 * remote
-        return self.algbw * (remote if self.collective.removesuffix("_v") in WITH_BLOCKS else 1)
+        plain_name = self.collective.removesuffix("_v").removeprefix("grouped_")
+        return self.algbw * (remote if plain_name in WITH_BLOCKS else 1)
 
     @property
     def title(self) -> str:
@@ -69,17 +70,50 @@ def steepest_cliff(rows: list[Result]) -> str:
     return f"# steepest cliff: {size} B take {ratio:.2f} times as long as {larger} B, {ranks} ranks"
 
 
+def summary(speed_ups: list[float]) -> str:
+    return (
+        f"{len(speed_ups)} cells: geometric mean {geometric_mean(speed_ups):.2f},"
+        f" least {min(speed_ups):.2f}"
+    )
+
+
+def beside_peer(row: Result, peer: float | None) -> str:
+    return f" {peer:10.2f} {peer / row.time_us:9.2f}" if peer else f" {'-':>10} {'-':>9}"
+
+
+def uneven_table(rows: list[Result], results: list[Result]) -> Iterator[str]:
+    """These times are not those of one call, so they give no bandwidth."""
+    yield f"# {UNEVEN_MODES[rows[0].mode]}"
+    yield "# ranks   size (B)  time (us)  #wrong  peer (us)  speed-up"
+    for row in rows:
+        peer = beside_peer(row, fastest(results, PEERS, row))
+        yield f"{row.ranks:7} {row.size:10} {row.time_us:10.2f} {row.wrong:7}{peer}"
+
+
+def gains_of_after(rows: list[Result], results: list[Result]) -> list[float]:
+    """The speed-ups of `after` over plenum's own all-reduce followed by a kernel."""
+    return [
+        apart / row.time_us
+        for row in rows
+        if row.collective == "after"
+        and (apart := fastest(results, (row.name,), replace(row, collective="after_kernel")))
+    ]
+
+
 def tables(results: list[Result]) -> Iterator[str]:
     """A table for each of plenum's variants, calls and modes, beside the peer and the floor."""
     ours = [result for result in results if result.name.startswith("plenum")]
     for title in dict.fromkeys(result.title for result in ours):
         yield f"\n# {title}"
+        rows = [result for result in ours if result.title == title]
+        if rows[0].mode in UNEVEN_MODES:
+            yield from uneven_table(rows, results)
+            continue
         yield (
             "# ranks   size (B)      count     type  time (us)  algbw (GB/s)  busbw (GB/s)  #wrong"
             "  peer (us)  speed-up  floor (us)  of floor"
         )
         speed_ups = []
-        rows = [result for result in ours if result.title == title]
         for row in rows:
             line = (
                 f"{row.ranks:7} {row.size:10} {row.size // ELEMENT_BYTES[row.type]:10}"
@@ -88,15 +122,12 @@ def tables(results: list[Result]) -> Iterator[str]:
             )
             if peer := fastest(results, PEERS, row):
                 speed_ups.append(peer / row.time_us)
-                line += f" {peer:10.2f} {speed_ups[-1]:9.2f}"
-            else:
-                line += f" {'-':>10} {'-':>9}"
+            line += beside_peer(row, peer)
             if floor := fastest(results, ("floor",), row):
                 line += f" {floor:11.2f} {floor / row.time_us:9.1%}"
             yield line
         yield steepest_cliff(rows)
         if speed_ups:
-            yield (
-                f"# speed-up over {len(speed_ups)} cells: geometric mean"
-                f" {geometric_mean(speed_ups):.2f}, least {min(speed_ups):.2f}"
-            )
+            yield f"# speed-up over {summary(speed_ups)}"
+        if gains := gains_of_after(rows, results):
+            yield f"# speed-up over after_kernel, in {summary(gains)}"

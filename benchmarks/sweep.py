@@ -14,8 +14,9 @@ from pathlib import Path
 import check
 import contenders
 import model
+import mps
 import tune
-from contenders import COLLECTIVES, ELEMENT_BYTES, Job
+from contenders import COLLECTIVES, ELEMENT_BYTES, UNEVEN_MODES, Job
 from measurement import Run, measure
 from report import tables
 from tune import Trial
@@ -50,13 +51,14 @@ def make_parser() -> argparse.ArgumentParser:
     steps("--sizes", type=size, nargs="+", help="these sizes, in place of a range")
     add("-n", "--iters", type=count, default=0, help="calls in a timed burst (default: by size)")
     add("-c", "--collective", choices=[*COLLECTIVES, "all"], nargs="+", default=["all_reduce"])
-    modes = ["eager", "graph", "between-kernels", "all", "beside-compute"]
+    modes = ["eager", "graph", "between-kernels", *UNEVEN_MODES, "all", "beside-compute"]
     add("--mode", choices=modes, default="all", help="all (default) leaves out beside-compute")
     add("-d", "--datatype", choices=ELEMENT_BYTES, nargs="+", default=["float"])
     add("-g", "--ranks", type=count, nargs="+", help="rank counts (default: the GPUs, or 2)")
     add("--space", choices=["host", "device"], help="default: device, if there is a GPU")
-    places = "ranks are threads (default), processes, or processes that act as separate hosts"
-    add("--placement", choices=["threads", "processes", "hosts"], default="threads", help=places)
+    places = "ranks are threads, processes (default on a GPU), or processes that act as hosts"
+    add("--placement", choices=["threads", "processes", "hosts"], help=places)
+    add("--no-mps", action="store_true", help="start no MPS daemon for processes that share a GPU")
     add("--only", nargs="+", metavar="WORD", help="contenders whose name has one of these words")
     add("--algorithm", choices=ALGORITHMS, default="automatic")
     add("--max-blocks", type=count, default=0, help="thread blocks a rank, for NCCL too")
@@ -99,6 +101,19 @@ def find_gpus() -> list[str]:
     return names if visible is None else names[: len(re.findall(r"[^,\s]+", usable))]
 
 
+def default_placement(given: argparse.Namespace, gpus: list[str]) -> str:
+    """A process a rank, as most jobs on GPUs run, unless the flags ask for what only threads do."""
+    needs_threads = given.mode in ("graph", "beside-compute") or given.datatype != ["float"]
+    return "processes" if gpus and not needs_threads and not given.tune else "threads"
+
+
+def collectives_of(given: argparse.Namespace) -> list[str]:
+    if "all" in given.collective:
+        return COLLECTIVES
+    beside = ["after_kernel"] if "after" in given.collective else []
+    return list(dict.fromkeys(given.collective + beside))
+
+
 def plan(given: argparse.Namespace, gpus: list[str]) -> list[Run]:
     on_device = (given.space or ("device" if gpus else "host")) == "device"
     on_gpu_threads = on_device and given.placement == "threads"
@@ -106,7 +121,13 @@ def plan(given: argparse.Namespace, gpus: list[str]) -> list[Run]:
         raise ValueError("host ranks and processes are measured with -d float only")
     if not on_gpu_threads and given.mode == "beside-compute":
         raise ValueError("beside-compute needs a GPU, and --placement threads")
-    names = COLLECTIVES if "all" in given.collective else list(dict.fromkeys(given.collective))
+    on_gpu_processes = on_device and not on_gpu_threads
+    names = collectives_of(given)
+    if given.mode in UNEVEN_MODES and not (on_gpu_processes and "all_reduce" in names):
+        raise ValueError(f"{given.mode} needs a GPU, ranks that are processes, and all_reduce")
+    if not on_device and set(given.collective) & set(contenders.ONLY_ON_GPU):
+        raise ValueError("after and after_kernel need a GPU; on the host, try fused")
+    may_start_mps = on_gpu_processes and not given.no_mps and mps.is_installed()
     if names != ["all_reduce"] and given.datatype != ["float"]:
         raise ValueError("only all_reduce is measured with other types than -d float")
     runs = []
@@ -115,7 +136,8 @@ def plan(given: argparse.Namespace, gpus: list[str]) -> list[Run]:
         sizes = list(dict.fromkeys(max(each, n - n % each) for n in sizes_of(given)))
         for ranks in given.ranks or [max(2, len(gpus))]:
             tuning = (given.algorithm, given.max_blocks, given.iters, given.patience)
-            job = Job(ranks, kind, sizes, *tuning, given.placement, given.mode, names)
+            under_mps = may_start_mps and ranks > len(gpus)
+            job = Job(ranks, kind, sizes, *tuning, given.placement, given.mode, names, under_mps)
             field = contenders.on_device(job, len(gpus)) if on_device else contenders.on_host(job)
             runs += [(contender, job) for contender in field if contender.share_of(job)]
     words = [word.lower() for word in given.only or [""]]
@@ -165,11 +187,23 @@ def print_model(given: argparse.Namespace, all_trials: list[Trial]) -> None:
     print(*model.projection(link, given.workers), sep="\n")
 
 
+def describe_placement(runs: list[Run], gpus: list[str]) -> str:
+    jobs = [job for _, job in runs]
+    text = f"ranks are {jobs[0].placement}"
+    if any(job.under_mps for job in jobs):
+        return f"{text}, under MPS where they share a GPU"
+    if gpus and any(job.placement != "threads" and job.ranks > len(gpus) for job in jobs):
+        reason = "" if mps.is_installed() else f", since there is no {mps.CONTROL}"
+        return f"{text}; MPS was not started{reason}"
+    return text
+
+
 def print_sweep(given: argparse.Namespace, runs: list[Run], gpus: list[str]) -> bool:
     if given.json:
         given.json.touch()
     found = measure(runs, given.workers)
     print(f"# {os.cpu_count()} cores; GPUs: {', '.join(gpus) or 'none'}")
+    print(f"# {describe_placement(runs, gpus)}")
     print(*tables(found.results), sep="\n")
     if given.json:
         rows = [{**asdict(row), "algbw": row.algbw, "busbw": row.busbw} for row in found.results]
@@ -184,6 +218,7 @@ def carry_out(given: argparse.Namespace) -> bool:
     gpus = find_gpus() if given.space != "host" else []
     if given.space == "device" and not gpus:
         raise ValueError("nvidia-smi shows no GPU; pass --space host")
+    given.placement = given.placement or default_placement(given, gpus)
     if given.tune and gpus and given.placement == "processes":
         raise ValueError("GPUs are tuned with --placement threads; the values serve processes too")
     if given.check:

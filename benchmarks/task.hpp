@@ -20,12 +20,15 @@ enum class kind {
   gather,
   scatter,
   all_to_all,
-  send_recv,  ///< Round a ring.
+  grouped_all_to_all,  ///< From a send and a receive for each rank, in one group.
+  send_recv,           ///< Round a ring.
   inclusive_scan,
   exclusive_scan,
   barrier,
-  fused,  ///< An all-reduce of twice the input, plus a residual.
-  group,  ///< `group_calls` all-reduces in one group.
+  fused,         ///< An all-reduce of twice the input, plus a residual.
+  group,         ///< `group_calls` all-reduces in one group.
+  after,         ///< An all-reduce plus a residual, which `after` adds where there is such a thing.
+  after_kernel,  ///< The same, but a kernel of its own adds the residual.
 };
 
 inline constexpr std::size_t group_calls = 64;
@@ -47,10 +50,12 @@ struct task {
   std::size_t count;
 
   static task of(std::string_view name, int rank, int ranks, std::size_t count) {
-    constexpr std::string_view names[] = {
-        "all_reduce",     "reduce",  "broadcast",  "all_gather", "reduce_scatter",
-        "gather",         "scatter", "all_to_all", "send_recv",  "inclusive_scan",
-        "exclusive_scan", "barrier", "fused",      "group"};
+    constexpr std::string_view names[] = {"all_reduce", "reduce",         "broadcast",
+                                          "all_gather", "reduce_scatter", "gather",
+                                          "scatter",    "all_to_all",     "grouped_all_to_all",
+                                          "send_recv",  "inclusive_scan", "exclusive_scan",
+                                          "barrier",    "fused",          "group",
+                                          "after",      "after_kernel"};
     const bool irregular = name.ends_with("_v");
     const auto* const found =
         std::ranges::find(names, name.substr(0, name.size() - (irregular ? 2 : 0)));
@@ -61,6 +66,8 @@ struct task {
   int next() const { return (rank + 1) % ranks; }
   PLENUM_HOST_DEVICE int previous() const { return (rank + ranks - 1) % ranks; }
   PLENUM_HOST_DEVICE std::size_t block() const { return count / static_cast<std::size_t>(ranks); }
+
+  std::size_t start_of_block(int owner) const { return static_cast<std::size_t>(owner) * block(); }
 
   /// The elements that its buffers must hold.
   std::size_t room() const { return what == kind::group ? group_calls * count : count; }
@@ -96,9 +103,11 @@ struct task {
       case kind::exclusive_scan: return {0, rank - 1, i};
       case kind::all_gather:
       case kind::gather:
-      case kind::all_to_all: {
+      case kind::all_to_all:
+      case kind::grouped_all_to_all: {
         const auto from = static_cast<int>(i / block());
-        return {from, from, (what == kind::all_to_all ? mine : 0) + i % block()};
+        return {from, from,
+                (what == kind::all_gather || what == kind::gather ? 0 : mine) + i % block()};
       }
       default: return {0, ranks - 1, i};
     }
@@ -107,7 +116,7 @@ struct task {
  private:
   std::size_t length(bool is_one_block) const {
     if (is_one_block) return block();
-    const bool has_blocks = what >= kind::all_gather && what <= kind::all_to_all;
+    const bool has_blocks = what >= kind::all_gather && what <= kind::grouped_all_to_all;
     return has_blocks ? block() * static_cast<std::size_t>(ranks) : room();
   }
 };
