@@ -1,7 +1,9 @@
-// Four processes fit a line by gradient descent. One is killed midway, and the others continue.
+// Four processes fit a line by gradient descent. One is killed midway, and the others continue
+// without it. It is restarted, and they take it back.
 
 #include <plenum/plenum.hpp>
 
+#include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,6 +11,7 @@
 #include <cmath>
 #include <csignal>
 #include <exception>
+#include <stdexcept>
 #include <iostream>
 
 namespace {
@@ -36,19 +39,45 @@ void descend(plenum::host_communicator& comm, model& fit) {
   fit = {fit.step + 1, fit.slope - 0.2 * gradient[0], fit.offset - 0.2 * gradient[1]};
 }
 
-bool train(plenum::host_communicator comm) {
-  const bool is_doomed = comm.rank() == 0;
+/// Rank 0 makes the id, and writes `copies` of it into a pipe.
+plenum::unique_id publish_id(int pipe_end, int copies) {
+  const auto id = plenum::unique_id::create({.network_interface = "lo"});
+  for (int copy = 0; copy < copies; ++copy) {
+    if (write(pipe_end, &id, sizeof(id)) < 0) throw std::runtime_error("cannot pass on the id");
+  }
+  return id;
+}
+
+plenum::unique_id read_id(int pipe_end) {
+  plenum::unique_id id;
+  pollfd input{pipe_end, POLLIN, 0};
+  if (poll(&input, 1, 60'000) != 1 || read(pipe_end, &id, sizeof(id)) <= 0) {
+    throw std::runtime_error("no id has come");
+  }
+  return id;
+}
+
+/// Takes in the restarted worker, which waits for an id at the pipe.
+void take_back(plenum::host_communicator& comm, int pipe_end) {
+  plenum::unique_id id;
+  if (comm.rank() == 0) id = publish_id(pipe_end, 1);
+  plenum::broadcast(comm, plenum::host_span(&id, 1), 0);
+  comm = comm.grow(id, workers);
+}
+
+bool train(plenum::host_communicator comm, int pipe_end, bool is_doomed) {
   const auto later = [](const model& a, const model& b) { return a.step < b.step ? b : a; };
   model fit;
-  for (bool is_done = false; !is_done;) {
+  while (fit.step < steps) {
     try {
       // A call that fails on some ranks may have succeeded on others, which are then a step ahead.
+      // A restarted worker gets the model this way too.
       fit = plenum::all_reduce_value(comm, fit, later);
-      while (fit.step < steps) {
+      while (fit.step < (comm.size() < workers ? steps * 3 / 4 : steps)) {
         if (is_doomed && fit.step == steps / 2) raise(SIGKILL);
         descend(comm, fit);
       }
-      is_done = true;
+      if (comm.size() < workers) take_back(comm, pipe_end);
     } catch (const plenum::error& failure) {
       if (failure.code() != plenum::errc::peer_lost) throw;
       comm = comm.shrink();
@@ -59,19 +88,12 @@ bool train(plenum::host_communicator comm) {
     std::cout << comm.size() << " ranks found slope " << fit.slope << ", offset " << fit.offset
               << '\n';
   }
-  return comm.size() == workers - 1 && std::hypot(fit.slope - 3, fit.offset + 1) < 1e-6;
+  return comm.size() == workers && std::hypot(fit.slope - 3, fit.offset + 1) < 1e-6;
 }
 
-/// Rank 0 makes the id, and writes a copy for every rank into a pipe.
 int work(int rank, const std::array<int, 2>& pipe_ends) try {
-  plenum::unique_id id;
-  if (rank == 0) id = plenum::unique_id::create({.network_interface = "lo"});
-  for (int copy = 0; rank == 0 && copy < workers; ++copy) {
-    if (write(pipe_ends[1], &id, sizeof(id)) < 0) return 1;
-  }
-  close(pipe_ends[1]);
-  if (read(pipe_ends[0], &id, sizeof(id)) <= 0) return 1;
-  return train({id, rank, workers}) ? 0 : 1;
+  const plenum::unique_id id = rank == 0 ? publish_id(pipe_ends[1], workers - 1) : read_id(pipe_ends[0]);
+  return train({id, rank, workers}, pipe_ends[1], rank == 0) ? 0 : 1;
 } catch (const std::exception& failure) {
   std::cerr << failure.what() << '\n';
   return 1;
@@ -85,8 +107,12 @@ int main() {
   for (int rank = 0; rank < workers; ++rank) {
     if (fork() == 0) return work(rank, pipe_ends);
   }
-  close(pipe_ends[1]);
   int finished = 0;
-  for (int status = 0; wait(&status) > 0;) finished += status == 0 ? 1 : 0;
-  return finished == workers - 1 ? 0 : 1;
+  for (int status = 0; wait(&status) > 0;) {
+    // The survivors move up, so the restarted worker gets the last rank.
+    const bool was_killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    if (was_killed && fork() == 0) return work(workers - 1, pipe_ends);
+    finished += status == 0 ? 1 : 0;
+  }
+  return finished == workers ? 0 : 1;
 }

@@ -140,7 +140,7 @@ function(plenum_add_tests space program)
 endfunction()
 
 plenum_add_tests(host ranks/algorithm detail/protocol/stripe.cpp detail/protocol/fifo.cpp
-                 detail/net/algorithms/schedule.cpp detail/topology/tuning.cpp
+                 detail/net/algorithms/schedule.cpp detail/topology/tuning.cpp detail/control/agreement.cpp
                  detail/device/launch_plan.cpp detail/topology/gpu_choice.cpp detail/topology/gpu_topology.cpp)
 plenum_add_tests(host ranks/basics detail/bootstrap/local_rendezvous.cpp detail/host/engine.cpp core/error.cpp
                  communicator/request.cpp interop/mpi_device_support.cpp memory/buffer_traits.cpp
@@ -151,6 +151,7 @@ plenum_add_tests(host ranks/sockets detail/net/algorithms/between_islands.cpp de
 plenum_add_tests(host ranks/watch detail/topology/tuning_file.cpp detail/socket/listener.cpp detail/control/monitor.cpp
                  detail/host/cma.cpp detail/shm/registrar.cpp detail/trace/logger.cpp detail/trace/timeline.cpp transport/failing.cpp)
 
+plenum_add_tests(host ranks/faults communicator/grow.cpp communicator/outages.cpp)
 plenum_add_tests(host types/plan_files plan/detail/parse/reader.cpp plan/verify.cpp)
 
 # These run on host memory and on device memory.

@@ -75,7 +75,7 @@ TEST_CASE("survivors agree, though others die with the rendezvous or while they 
 
 TEST_CASE("ranks that die at once are not waited for") {
   const auto outcomes = rig::run_job<communicator>(
-      "a0 b1 c2 d3 e4", without_timeout(), [](communicator& comm, rig::common& shared) {
+      "a0 b1 a2 b3 e4", without_timeout(), [](communicator& comm, rig::common& shared) {
         const int me = comm.rank();
         ++shared.counters[0];
         rig::await(shared.counters[0], comm.size());
@@ -84,6 +84,54 @@ TEST_CASE("ranks that die at once are not waited for") {
         expect(members_of(rest, me) == std::vector{2, 3}, "the survivors");
       });
   CHECK(all_succeeded_but(outcomes, {0, 1, 4}));
+}
+
+TEST_CASE("a minority goes on only if it names the ranks that no host has seen end") {
+  const auto outcomes = rig::run_job<communicator>(
+      "a0 b1 c2 d3", without_timeout(), [](communicator& comm, rig::common& shared) {
+        const int me = comm.rank();
+        ++shared.counters[0];
+        rig::await(shared.counters[0], comm.size());
+        if (me == 0 || me == 3) raise(SIGKILL);
+        const auto end = rig::outcome::of([&] { comm = comm.shrink(); });
+        expect(end == failure{errc::unreachable, "only 2 of the 4 ranks"} && end.ranks == std::vector{0, 3},
+               end.message);
+        communicator rest = comm.shrink(end.ranks);
+        expect(members_of(rest, me) == std::vector{1, 2}, "the survivors");
+      });
+  CHECK(all_succeeded_but(outcomes, {0, 3}));
+}
+
+TEST_CASE("a minority does not go on without ranks that are busy, which can still join it") {
+  const std::string places = GENERATE("a0 a0 a0", "a0 a1 b2");
+  CHECK(rig::all_succeeded(rig::run_job<communicator>(
+      places, without_timeout(), [](communicator& comm, rig::common& shared) {
+        if (comm.rank() == 2) {
+          comm.set_timeout(100ms);
+          const auto end = rig::outcome::of([&] { comm = comm.shrink(); });
+          comm.set_timeout(1h);
+          shared.counters[0] = 1;
+          expect(end == failure{errc::unreachable, "ranks 0, 1 may be going on"}, end.message);
+        }
+        rig::await(shared.counters[0], 1);
+        expect(comm.shrink().size() == 3, "all ranks");
+      })));
+}
+
+TEST_CASE("ranks that have gone on do not count as gone when they leave") {
+  const std::string places = GENERATE("a0 a1 a2", "a0 b1 c2");
+  CHECK(rig::all_succeeded(rig::run_job<communicator>(
+      places, without_timeout(), [](communicator& comm, rig::common& shared) {
+        if (comm.rank() != 2) {
+          comm = comm.shrink({2});
+          comm = {};
+          ++shared.counters[0];
+          return;
+        }
+        rig::await(shared.counters[0], 2);
+        const auto end = rig::outcome::of([&] { comm = comm.shrink(); });
+        expect(end == failure{errc::unreachable, "only 1 of the 3 ranks"}, end.message);
+      })));
 }
 
 TEST_CASE("a rank that is stopped or busy is left out, and learns so when it comes back") {
@@ -118,7 +166,7 @@ TEST_CASE(
     "a stopped rank learns that it is left out from a coordinator that it never connected to") {
   const bool keep_old = GENERATE(true, false);
   const auto outcomes = rig::run_job<communicator>(
-      "a0 b1 c2 d3", without_timeout(), [&](communicator& comm, rig::common& shared) {
+      "a0 a1 c2 d3", without_timeout(), [&](communicator& comm, rig::common& shared) {
         if (comm.rank() == 3) {
           shared.counters[2] = getpid();
           raise(SIGSTOP);

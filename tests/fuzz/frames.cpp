@@ -41,9 +41,8 @@ void diagnose_frames(frame_connection conn) {
               0,
           "a failure");
     } else if (next->type == frame::kind::shrink_decision) {
-      require(!name_address(with_default_host(next->as<shrink_decision>().server.address, "::1"))
-                   .empty(),
-              "a name");
+      const auto decision = shrink_decision::decode(*next, 4);
+      require(!name_address(with_default_host(decision.server.address, "::1")).empty(), "a name");
     }
   }
 }

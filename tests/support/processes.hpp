@@ -19,6 +19,7 @@ struct common {
   std::array<std::byte, 128> id;
   std::atomic<int> has_id;
   std::atomic<int> counters[4];
+  std::atomic<int> processes[8];  ///< Room for the ids of the ranks' processes.
 
   /// Times of the steady clock: that of a fault, and the last at which a rank heard of it.
   std::atomic<std::chrono::steady_clock::rep> struck, noticed;

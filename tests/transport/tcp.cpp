@@ -1,4 +1,5 @@
 #include "support/catch.hpp"
+#include "support/network.hpp"
 
 #include <plenum/detail/socket/auth.hpp>
 #include <plenum/detail/socket/connection.hpp>
@@ -90,4 +91,37 @@ TEST_CASE("bytes arrive in order, from one thread or several, despite a client w
     }
   };
   CHECK_THROWS_AS(wait_for_more(), plenum::error);
+}
+
+TEST_CASE("a reset connection is replaced if it has lost no byte, and is an error otherwise") {
+  const int sender = GENERATE(0, 1);
+  pair link(1);
+  std::array<std::byte, 1> byte{};
+  const auto repeat = [&](const auto& is_done) {
+    for (int turn = 0; !is_done(); ++turn) {
+      REQUIRE(turn < 5000);
+      for (tcp& end : link.ends) end.wait(1ms);
+    }
+  };
+  const auto pass = [&](std::byte value) {
+    bool is_sent = false;
+    repeat([&] {
+      is_sent = is_sent || link.ends[sender].send(1 - sender, {&value, 1}) == 1;
+      return link.ends[1 - sender].receive(sender, byte) == 1;
+    });
+    CHECK(byte[0] == value);
+  };
+  pass(std::byte{1});
+  rig::reset_connections();
+  pass(std::byte{2});
+
+  // Rank 1 has not read this byte when its own send finds the reset.
+  REQUIRE(link.ends[0].send(1, byte) == 1);
+  rig::reset_connections();
+  const auto answer = [&] {
+    link.ends[1].send(0, byte);
+    return link.ends[0].receive(1, byte) == 1;
+  };
+  CHECK(rig::outcome::of([&] { repeat(answer); }) ==
+        rig::failure{plenum::errc::peer_lost, "reset with data in flight"});
 }

@@ -118,7 +118,11 @@ class communicator {
   /// the timeout for ranks that are not known to be gone; a rank that calls later than that throws
   /// `timeout`.
   ///
-  /// The ranks in `without` do not call it, and are not waited for. All callers pass the same list.
+  /// At most one side of a partition goes on: the callers must be more than half of the ranks that
+  /// are not known to be gone, or half with the lowest. Otherwise they throw `unreachable`.
+  ///
+  /// The ranks in `without` do not call it, and are neither waited for nor counted. All callers pass
+  /// the same list.
   [[nodiscard]] communicator shrink(const std::vector<int>& without = {}) {
     const options settings = rank_.inherited_options();
     communicator rest;
@@ -127,6 +131,25 @@ class communicator {
       detail::access::join(rest, world, settings);
     });
     return rest;
+  }
+
+  /// Creates a communicator of `size` ranks, in which this one's keep their numbers and options. The
+  /// ranks above those join by constructing a communicator with the same `root` and `size`. All
+  /// ranks must call it, and it blocks until the new ones have joined. If they do not, it throws,
+  /// and this communicator stays usable. One that has failed must `shrink` first.
+  template <class Root>
+  [[nodiscard]] communicator grow(const Root& root, int size) {
+    static_assert(detail::is_multi_process<Transports...>,
+                  "plenum: grow needs a transport between processes, such as transport::tcp");
+    const options settings = rank_.inherited_options();
+    communicator larger;
+    host_initializer::grow(
+        *detail::access::state(detail::access::host_side(*this)), size,
+        [&](const detail::join_function& join) {
+          detail::bootstrap<Root>::run(root, rank(), size, settings, join);
+        },
+        [&](detail::rendezvous& world) { detail::access::join(larger, world, settings); });
+    return larger;
   }
 
   /// How long this rank waits without progress before it fails.

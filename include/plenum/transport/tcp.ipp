@@ -1,5 +1,7 @@
 #pragma once
 
+#include <plenum/detail/util/per_process.hpp>
+#include <plenum/transport/detail/tcp_link.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/detail/socket/address.hpp>
 #include <plenum/detail/socket/connection.hpp>
@@ -17,6 +19,8 @@
 #include <optional>
 #include <unordered_map>
 #include <utility>
+#include <array>
+#include <memory>
 #include <vector>
 
 namespace plenum::detail {
@@ -25,7 +29,7 @@ namespace plenum::detail {
 class tcp_sockets {
  public:
   explicit tcp_sockets(const transport::context& job)
-      : job_(job), listener_(io_, listener::any_port_of(job.local_host), key_of(job.rank)) {}
+      : job_(job), listener_(*io_, listener::any_port_of(job.local_host), key_of(job.rank)) {}
 
   socket_address address() const { return listener_.address(); }
 
@@ -44,32 +48,61 @@ class tcp_sockets {
     return advance(peer, to_peer, to_peer.received, data, receivers_);
   }
 
+  /// It watches all connections, since a peer may be waiting for data that a reset has discarded.
   void wait(std::chrono::nanoseconds limit) {
-    std::vector<pollfd> watched{{*helpers_finished_, POLLIN, 0}};
+    std::vector<pollfd> watched;
+    for (auto& [peer, to_peer] : links_) watch(peer, to_peer, watched);
+    watched.push_back({*helpers_finished_, POLLIN, 0});
+    const std::size_t event = watched.size() - 1;
     listener_.watch(watched);
-    for (substream* const next : std::exchange(stuck_, {})) {
-      // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
-      watched.push_back({next->conn->descriptor(), std::exchange(next->awaited, short{0}), 0});
-    }
     await_sockets(watched, after(limit));
     eventfd_t count = 0;
-    if (watched.front().revents != 0) eventfd_read(watched.front().fd, &count);
+    if (watched[event].revents != 0) eventfd_read(*helpers_finished_, &count);
+    for (const pollfd* next = watched.data(); auto& [peer, to_peer] : links_) {
+      repair(peer, to_peer, next);
+    }
     accept_all();
   }
 
  private:
-  struct substream {
-    std::optional<connection> conn;
-    auth_hello hello;
-    std::size_t hello_left = 0;
-    short awaited = 0;
-  };
+  using substream = tcp_substream;
+  using link = tcp_link;
 
-  struct link {
-    substream substreams[substream_layout::substreams];
-    std::uint64_t sent = 0;
-    std::uint64_t received = 0;
-  };
+  bool has_helpers(int peer) const { return senders_.peer() == peer || receivers_.peer() == peer; }
+
+  static bool is_in_use(substream& next) {
+    return next.conn || next.is_broken || next.dialing_descriptor() >= 0;
+  }
+
+  /// Appends an entry for each substream in use. `poll` reports an error whatever is asked for.
+  void watch(int peer, link& to_peer, std::vector<pollfd>& watched) {
+    for (substream& next : to_peer.substreams) {
+      if (!is_in_use(next)) continue;
+      const short awaited = std::exchange(next.awaited, short{0});
+      const bool is_ignored = (awaited == 0 && next.is_draining) || !to_peer.failure.empty() ||
+                              (awaited == 0 && has_helpers(peer));
+      const pollfd entry = next.conn ? pollfd{next.conn->descriptor(), awaited, 0}
+                                     : pollfd{next.dialing_descriptor(), POLLOUT, 0};
+      watched.push_back(is_ignored ? pollfd{-1, 0, 0} : entry);
+    }
+  }
+
+  /// Replaces the connections that have been reset. It takes the entries that `watch` has made.
+  void repair(int peer, link& to_peer, const pollfd*& polled) {
+    for (std::size_t number = 0; number < substream_layout::substreams; ++number) {
+      substream& next = to_peer.substreams[number];
+      if (!is_in_use(next)) continue;
+      if (((polled++)->revents & POLLERR) != 0 && next.conn && !has_helpers(peer)) {
+        next.is_draining = next.conn->has_unread_data();
+        if (!next.is_draining) next.drop(job_.rank < peer);
+      }
+      try {
+        if (next.is_broken && to_peer.failure.empty()) dial(peer, to_peer, number);
+      } catch (const error& cause) {
+        to_peer.failure = cause.what();
+      }
+    }
+  }
 
   template <class Byte>
   std::size_t advance(int peer, link& to_peer, std::uint64_t& position, std::span<Byte> data,
@@ -77,16 +110,10 @@ class tcp_sockets {
     const bool worth_threads = data.size() >= 2 * substream_layout::run_bytes &&
                                std::cmp_greater_equal(job_.cores, substream_layout::substreams);
     if (worth_threads && helpers.peer() < 0) {
-      typename socket_helpers<Byte>::connections connections{};
-      bool all_open = true;
-      for (std::size_t i = 0; i < connections.size(); ++i) {
-        substream& next = to_peer.substreams[i];
-        connections[i] = next.conn && next.hello_left == 0 ? &*next.conn : nullptr;
-        all_open = all_open && connections[i] != nullptr;
-      }
-      if (all_open) helpers.start(peer, connections, position, data);
+      start_helpers(peer, to_peer, position, data, helpers);
     }
     try {
+      if (!to_peer.failure.empty()) throw connection_error(to_peer.failure);
       const std::size_t moved =
           helpers.peer() == peer ? helpers.collect() : advance_run(peer, to_peer, position, data);
       position += moved;
@@ -100,54 +127,80 @@ class tcp_sockets {
   }
 
   template <class Byte>
+  void start_helpers(int peer, link& to_peer, std::uint64_t position, std::span<Byte> data,
+                     socket_helpers<Byte>& helpers) {
+    typename socket_helpers<Byte>::connections connections{};
+    std::array<pollfd, substream_layout::substreams> sockets{};
+    for (std::size_t i = 0; i < connections.size(); ++i) {
+      std::optional<connection>& conn = to_peer.substreams[i].conn;
+      if (!conn) return;
+      connections[i] = &*conn;
+      sockets[i].fd = conn->descriptor();
+    }
+    // The helpers cannot replace a connection that has been reset.
+    if (poll(sockets.data(), sockets.size(), 0) == 0) helpers.start(peer, connections, position, data);
+  }
+
+  template <class Byte>
   std::size_t advance_run(int peer, link& to_peer, std::uint64_t position, std::span<Byte> data) {
     const std::size_t number = substream_layout::substream_at(position);
     substream& current = to_peer.substreams[number];
-    if (!current.conn) establish(peer, current, static_cast<int>(number));
+    if (!current.conn && (job_.rank < peer || current.is_broken)) dial(peer, to_peer, number);
+    if (!current.conn && job_.rank > peer) accept_all();
     if (!current.conn) return 0;
-
-    if (current.hello_left != 0) {
-      current.hello_left -= current.conn->send(raw_bytes(&current.hello).last(current.hello_left));
-      if (current.hello_left != 0) return stall(current, POLLOUT);
+    try {
+      const std::size_t moved = move_bytes(
+          *current.conn, data.first(lesser(data.size(), substream_layout::rest_of_run(position))));
+      if (moved == 0) current.awaited = static_cast<short>(current.awaited | readiness_for<Byte>);
+      return moved;
+    } catch (const connection_error& cause) {
+      if (!cause.is_reset() || has_helpers(peer)) throw;
+      current.drop(job_.rank < peer);
+      return 0;
     }
-    const std::size_t moved = move_bytes(
-        *current.conn, data.first(lesser(data.size(), substream_layout::rest_of_run(position))));
-    return moved != 0 ? moved : stall(current, readiness_for<Byte>);
-  }
-
-  std::size_t stall(substream& current, short event) {
-    if (current.awaited == 0) stuck_.push_back(&current);
-    current.awaited = static_cast<short>(current.awaited | event);
-    return 0;
   }
 
   secret key_of(int rank) const { return derive(job_.secret, concat("tcp ", rank)); }
 
-  void establish(int peer, substream& current, int number) {
-    if (peer < job_.rank) return accept_all();
-    current.conn.emplace(connection::dial(io_, addresses_[static_cast<std::size_t>(peer)]));
-    current.hello = auth_hello::of(key_of(peer), job_.rank, number);
-    current.hello_left = sizeof(auth_hello);
+  void dial(int peer, link& to_peer, std::size_t number) {
+    to_peer.substreams[number].advance_dial({*io_, addresses_[static_cast<std::size_t>(peer)],
+                                             key_of(peer), job_.rank, peer, number,
+                                             to_peer.totals_of(number)});
   }
 
   void accept_all() {
     while (std::optional<listener::accepted> next = listener_.try_accept()) {
-      const auto [peer, number, nonce, proof] = next->hello;
-      if (peer < 0 || peer >= job_.rank || number < 0 ||
-          std::cmp_greater_equal(number, substream_layout::substreams)) {
-        continue;
+      const int peer = next->hello.rank;
+      if (peer >= 0 && peer < job_.size && peer != job_.rank && next->hello.number >= 0) {
+        accept(peer, links_[peer], *next);
       }
-      std::optional<connection>& conn = links_[peer].substreams[number].conn;
-      if (!conn) conn.emplace(std::move(next->conn));
+    }
+  }
+
+  void accept(int peer, link& to_peer, listener::accepted& made) {
+    const std::size_t number = substream::number_of(made.hello);
+    substream& current = to_peer.substreams[number];
+    const int generation = substream::generation_of(made.hello);
+    // A higher rank reports a reset of the current connection, and a lower one brings the next.
+    const bool is_new = peer > job_.rank ? generation == current.generation && current.conn
+                                         : generation > current.generation || !current.has_been_open;
+    if (!is_new) return;
+    const auto [sent, received] = to_peer.totals_of(number);
+    const bool has_lost_data = peer < job_.rank && made.hello.nonce != substream::totals{received, sent}.digest();
+    if (has_lost_data || (current.conn && has_helpers(peer))) {
+      to_peer.failure = "the connection was reset with data in flight";
+    } else if (peer < job_.rank) {
+      current.adopt(std::move(made.conn), made.hello);
+    } else {
+      current.drop(true);
     }
   }
 
   transport::context job_;
   std::vector<socket_address> addresses_;
-  socket_context io_;
+  std::shared_ptr<socket_context> io_ = shared_in_process<socket_context>();
   listener listener_;
   std::unordered_map<int, link> links_;
-  std::vector<substream*> stuck_;  ///< Those that the next `wait` polls.
   std::shared_ptr<const int> helpers_finished_ =
       own_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an event");
   socket_helpers<const std::byte> senders_{*helpers_finished_};

@@ -152,6 +152,21 @@ TEST_CASE("a rank that dies while joining is named, and not one that waits for i
   CHECK(rig::all_succeeded(outcomes));
 }
 
+TEST_CASE("a rank that dies while others have yet to come is named without waiting for them") {
+  const int victim = GENERATE(0, 1);
+  const auto outcomes = rig::run_processes(apart(2), [&](int rank, rig::common& shared) {
+    const unique_id id = rig::id_of(rank, shared);
+    const std::jthread killer([&] {
+      std::this_thread::sleep_for(500ms);
+      if (rank == victim) raise(SIGKILL);
+    });
+    communicator(id, rank, 3, on_host(0, 1h));
+  });
+  const rig::outcome& end = outcomes[static_cast<std::size_t>(1 - victim)];
+  CHECK(end.code == errc::peer_lost);
+  CHECK(end.ranks == std::vector{victim});
+}
+
 TEST_CASE("ranks that disagree on who they are hear of it") {
   const bool same_rank = GENERATE(true, false);
   for (const rig::outcome& end : rig::run_processes(apart(2), [&](int rank, rig::common& shared) {
@@ -226,6 +241,7 @@ TEST_CASE("too few descriptors are a clear error, or enough") {
     CAPTURE(hosts, extra, outcomes[1]);
     started = !outcomes[1].code;
     CHECK((started || outcomes[1].message.find("ulimit -n") != std::string::npos));
+    CHECK((!outcomes[0].code || outcomes[0].ranks == std::vector{1}));
   }
   CHECK(started);
 }

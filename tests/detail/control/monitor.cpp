@@ -18,6 +18,8 @@
 #include <span>
 #include <string>
 #include <thread>
+#include <filesystem>
+#include <iterator>
 #include <vector>
 
 namespace monitor_tests {
@@ -139,7 +141,7 @@ TEST_CASE("a job outlasts idle connections at every listener, and a lack of desc
             outsiders.push_back(connection::dial(context, from_native(where)));
           }
         }
-        expect(outsiders.size() >= std::size_t{8} * 60, "two listeners for each communicator");
+        expect(outsiders.size() >= std::size_t{5} * 60, "a listener for each communicator, and one for heartbeats");
 
         rlimit usual{};
         getrlimit(RLIMIT_NOFILE, &usual);
@@ -223,6 +225,46 @@ TEST_CASE("ranks that wait for each other are told so") {
   }
 }
 
+TEST_CASE("a timeout says where a rank waits in another communicator") {
+  const std::string places = GENERATE("a0 a0", "a0 a1", "a0 b1");
+  const auto outcomes = rig::run_job<communicator>(
+      places, with_timeout(1h), [](communicator& comm, rig::common& /*shared*/) {
+        communicator other = comm.split(0);
+        std::vector<int> x(7);
+        if (comm.rank() == 0) return static_cast<void>(plenum::recv(other, x, 1));
+        comm.set_timeout(500ms);
+        plenum::recv(comm, x, 0);
+      });
+  CHECK(outcomes[1] == failure{errc::timeout,
+                               "The process of rank 0 waits in another communicator, as rank 0 of "
+                               "2 for rank 1 (from rank 1, message(7 x int32"});
+}
+
+TEST_CASE("splits and unused ids share one thread, and splits their parent's connections") {
+  const auto entries = [](const char* folder) {
+    return std::distance(std::filesystem::directory_iterator(folder), {});
+  };
+  plenum::options options = with_timeout(1h);
+  options.scratch_bytes = 64 << 10;
+  options.on_error = [](const plenum::error& /*cause*/) {};
+  CHECK(rig::all_succeeded(rig::run_job<communicator>(
+      "a0 a1 a2 a3", options, [&](communicator& comm, rig::common& /*shared*/) {
+        const auto threads = entries("/proc/self/task");
+        const auto descriptors = entries("/proc/self/fd");
+        std::vector<communicator> parts;
+        parts.reserve(200);
+        for (int i = 0; i < 200; ++i) parts.push_back(comm.split(comm.rank() >> i % 3 & 1, -comm.rank()));
+        for (int i = 0; i < 5; ++i) plenum::unique_id::create(options);
+        expect(poll_until(after(10s),
+                          [&] {
+                            return entries("/proc/self/task") <= threads &&
+                                   entries("/proc/self/fd") <= descriptors + 5 + 6;
+                          }),
+               "no more threads, a descriptor for each id, and two for each peer");
+        plenum::barrier(comm);
+      })));
+}
+
 TEST_CASE("a slow transfer times out no rank, not even those that wait far behind it") {
   using slow = plenum::communicator<plenum::host_space, plenum::transport::ipc, slow_tcp>;
   CHECK(rig::all_succeeded(
@@ -254,7 +296,7 @@ TEST_CASE("a longer timeout reaches a wait that has begun") {
       })));
 }
 
-TEST_CASE("in a partition every side times out, and shrinks to a communicator of its own",
+TEST_CASE("in a partition every side times out, and none goes on without a majority",
           "[.apart]") {
   const auto set_loopback = [](short flags) {
     ifreq request{{"lo"}, {}};
@@ -279,7 +321,9 @@ TEST_CASE("in a partition every side times out, and shrinks to a communicator of
         expect(end == failure{errc::timeout, "been stopped or cut off"} &&
                    std::ranges::count(end.ranks, comm.rank()) == 0,
                end.message);
-        expect(comm.shrink().size() == 1, "it is alone");
+        const auto refusal = rig::outcome::of([&] { comm = comm.shrink(); });
+        expect(refusal == failure{errc::unreachable, "only 1 of the 3"}, refusal.message);
+        expect(comm.shrink(refusal.ranks).size() == 1, "it is alone if it says so");
       })));
 }
 

@@ -293,7 +293,6 @@ TEST_CASE("a refused call drops its group, and an empty collective needs no peer
       SUCCEEDS(ncclGroupStart());
       SUCCEEDS(ncclAllReduce(p, p, 1, ncclInt, ncclMax, comm, stream));
       GIVES(ncclInvalidUsage, "does not estimate", ncclGroupSimulateEnd(&estimate));
-      GIVES(ncclInvalidUsage, "does not revoke", ncclCommRevoke(comm, NCCL_REVOKE_DEFAULT));
     }
     SUCCEEDS(ncclAllReduce(p, p, 1, ncclInt, ncclSum, comm, stream));
     stream.finish();

@@ -12,7 +12,7 @@ import torch.distributed
 assert torch.distributed.is_nccl_available()
 assert len(torch.cuda.nccl.unique_id()) == 128
 process = ctypes.CDLL(None)
-assert process.ncclCommRevoke(None, 0) != 0
+assert process.ncclCommSuspend(None, 0) != 0
 process.ncclGetLastError.restype = ctypes.c_char_p
 assert b"plenum" in process.ncclGetLastError(None)
 print("PyTorch", torch.__version__, "imports")

@@ -166,11 +166,6 @@ TEST_CASE("what is not offered fails with a reason, and with its group") {
   CHECK(nccl_rig::alone([] {
     ncclComm_t comm = nullptr;
     SUCCEEDS(ncclCommInitAll(&comm, 1, nullptr));
-    ncclUniqueId id;
-    ncclComm_t grown = comm;
-    GIVES(ncclInvalidUsage, "does not grow", ncclCommGetUniqueId(comm, &id));
-    GIVES(ncclInvalidUsage, "does not grow", ncclCommGrow(comm, 2, nullptr, -1, &grown, nullptr));
-    expect(grown == nullptr, "no communicator");
     GIVES(ncclInvalidUsage, "does not suspend", ncclCommSuspend(comm, NCCL_SUSPEND_MEM));
     GIVES(ncclInvalidUsage, "does not suspend", ncclCommResume(comm));
     GIVES(ncclInvalidUsage, "one-sided", ncclWaitSignal(0, nullptr, comm, nullptr));

@@ -17,10 +17,10 @@ struct child_rendezvous {
   secret nonce{};
   socket_address address;
 
-  /// Starts the server in this process. For `keep_alive`, see `root_server::start`.
+  /// Starts the server in this process. For `lease`, see `root_server::start`.
   PLENUM_DECL static child_rendezvous open(const secret& parent_key,
                                            const rendezvous::addresses& hosts,
-                                           const std::shared_ptr<const void>& keep_alive = nullptr);
+                                           std::shared_ptr<const void>& lease);
 
   /// Connects to the server and runs `join`.
   PLENUM_DECL void run(const secret& parent_key, const rendezvous::addresses& hosts, int rank,

@@ -10,10 +10,10 @@ namespace plenum::detail {
 
 child_rendezvous child_rendezvous::open(const secret& parent_key,
                                         const rendezvous::addresses& hosts,
-                                        const std::shared_ptr<const void>& keep_alive) {
+                                        std::shared_ptr<const void>& lease) {
   const secret nonce = random_secret();
   return {nonce, root_server::start(listener::any_port_of(hosts.local), derive(parent_key, nonce),
-                                    keep_alive)};
+                                    &lease)};
 }
 
 void child_rendezvous::run(const secret& parent_key, const rendezvous::addresses& hosts, int rank,

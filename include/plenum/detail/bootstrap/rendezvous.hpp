@@ -10,6 +10,8 @@
 
 namespace plenum::detail {
 
+struct lineage;
+
 /// The all-gather over which ranks exchange data while they create a communicator. All ranks must
 /// make the same calls in the same order.
 class rendezvous {
@@ -62,13 +64,23 @@ class rendezvous {
   /// Ends the rendezvous. Each rank calls it last, once it has joined.
   virtual void finish() {}
 
+  /// Null unless the new communicator is made from another.
+  detail::lineage*& lineage() noexcept { return lineage_; }
+
  private:
+  detail::lineage* lineage_ = nullptr;
   int rank_;
   int size_;
 };
 
 /// What a rank does at the rendezvous: it builds its part of the communicator.
-using join_function = std::function<void(rendezvous&)>;
+struct join_function : std::function<void(rendezvous&)> {
+  using function::function;
+
+  /// Called now and then while the rank waits for other processes. It throws to end the wait, and
+  /// then again at every later call.
+  std::function<void()> interrupt;
+};
 
 /// How ranks meet at a `Root`. Each specialization has `run(root, rank, size, options, join)`.
 template <class Root>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/detail/util/stopwatch.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/detail/bootstrap/identity.hpp>
@@ -19,6 +20,7 @@
 #include <string_view>
 #include <thread>
 #include <utility>
+#include <functional>
 #include <vector>
 
 namespace plenum::detail {
@@ -41,7 +43,7 @@ class socket_rendezvous final : public rendezvous {
   /// Runs `join`. If that throws, the other ranks get the error too.
   static void run(const root& server, int rank, int size, const options& settings,
                   const join_function& join) {
-    socket_rendezvous ranks(server, rank, size, settings);
+    socket_rendezvous ranks(server, rank, size, settings, join.interrupt);
     const auto report = [&](errc code, const char* reason, std::vector<int> blamed) {
       if (ranks.is_over_) return;
       if (blamed.empty()) blamed.push_back(rank);
@@ -85,19 +87,22 @@ class socket_rendezvous final : public rendezvous {
   }
 
  private:
-  socket_rendezvous(const root& server, int rank, int size, const options& settings)
+  using seconds = stopwatch::seconds;
+
+  socket_rendezvous(const root& server, int rank, int size, const options& settings, std::function<void()> interrupt)
       : rendezvous(rank, size),
         key_(server.key),
         timeout_(settings.timeout),
         interface_(chosen_interface(settings)),
         root_listens_everywhere_(server.listens_everywhere),
+        interrupt_(interrupt ? std::move(interrupt) : [] {}),
         conn_(connect_to(server)) {}
 
   connection connect_to(const root& server) {
     constexpr int most_rejections = 3;  // a flooded listener may drop a real rank
     int rejections = 0;
     bool is_connected = false;
-    const deadline limit = after(timeout_);
+    stopwatch waited;
     std::string reason;
     for (std::chrono::milliseconds pause(1);;
          pause = std::min(2 * pause, std::chrono::milliseconds(200))) {
@@ -108,20 +113,25 @@ class socket_rendezvous final : public rendezvous {
         try {
           connection conn = connection::dial(context_, address);
           // An address that drops packets must not use up the time for the other addresses.
-          const deadline attempt_limit =
-              server.addresses.size() > 1 ? std::min(limit, after(5 * reply_timeout)) : limit;
-          is_connected = conn.send_all(&hello, sizeof(hello), attempt_limit);
-          if (is_connected && authenticate(conn, hello, server.key, attempt_limit, limit)) {
+          const seconds left = timeout_ - waited.elapsed();
+          const seconds limit = waited.elapsed() + (server.addresses.size() > 1
+                                                        ? std::min<seconds>(left, 5 * reply_timeout)
+                                                        : left);
+          is_connected = await(conn, POLLOUT, waited, limit) &&
+                         conn.send_all(&hello, sizeof(hello), after(reply_timeout));
+          if (is_connected && await(conn, POLLIN, waited, limit) &&
+              authenticate(conn, hello, server.key)) {
             return conn;
           }
           reason = "no answer";
         } catch (const error& cause) {
           if (cause.code() != errc::peer_lost) throw;
+          interrupt_();
           reason = cause.what();
           if (is_connected && ++rejections == most_rejections) throw_rejection(server, cause);
         }
       }
-      throw_unless_retryable(server.may_be_late || is_connected, limit, reason);
+      throw_unless_retryable(server.may_be_late || is_connected, waited.elapsed(), reason);
       std::this_thread::sleep_for(pause);
     }
   }
@@ -138,50 +148,74 @@ class socket_rendezvous final : public rendezvous {
     throw hang_up_error(cause, concat(ending, differing_keys));
   }
 
-  bool authenticate(connection& conn, const auth_hello& hello, const secret& key,
-                    deadline attempt_limit, deadline limit) const {
-    const join_request request{join_request::this_version, process_identity(), timeout_.count()};
-    return answer_challenge(conn, hello, key, attempt_limit) &&
-           conn.send_all(&request, sizeof(request), limit);
+  /// Whether `conn` becomes ready for `event` before `waited` shows `limit`.
+  bool await(connection& conn, short event, stopwatch& waited, seconds limit) const {
+    for (pollfd interest{conn.descriptor(), event, 0};; interrupt_()) {
+      await_sockets({&interest, 1}, after(stopwatch::interval));
+      if (interest.revents != 0) return true;
+      if (waited.elapsed() > limit) return false;
+    }
   }
 
-  void throw_unless_retryable(bool may_answer, deadline limit, const std::string& reason) const {
+  bool authenticate(connection& conn, const auth_hello& hello, const secret& key) const {
+    const join_request request{join_request::this_version, process_identity(), timeout_.count()};
+    return answer_challenge(conn, hello, key, after(reply_timeout)) &&
+           conn.send_all(&request, sizeof(request), after(reply_timeout));
+  }
+
+  void throw_unless_retryable(bool may_answer, seconds waited, const std::string& reason) const {
     const std::string what = concat("rank ", rank(), " cannot reach the rendezvous at ",
                                     name_address(reached_), ": ", reason);
-    if (!may_answer) {
+    if (!may_answer && waited > std::min<seconds>(redial_period, timeout_)) {
       throw error(errc::unreachable,
                   concat(what, "; an id serves one communicator, while its process lives"));
     }
-    if (has_passed(limit)) {
+    if (waited > timeout_) {
       throw error(errc::timeout,
                   concat(what, "; rank 0 did not open it within ", name_duration(timeout_)), {0});
     }
   }
 
   std::string exchange(const frame& mine) {
-    // Wait longer than the server does, because only its error names the missing ranks.
-    const deadline limit = after(timeout_ + reply_timeout);
     std::optional<frame> answer;
-    is_over_ = true;
     try {
-      if (mine.send(conn_, limit)) {
-        answer = frame::receive(conn_, most_bytes * static_cast<std::size_t>(size()), limit);
-      }
+      if (mine.send(conn_, after(timeout_))) answer = receive();
     } catch (const error& cause) {
+      interrupt_();
+      is_over_ = true;
       throw hang_up_error(cause, "; its process has ended");
     }
+    is_over_ = true;
     if (!answer) {
-      throw error(errc::timeout, concat("the rendezvous at ", name_address(reached_),
-                                        " did not answer for ", name_duration(timeout_)));
+      throw error(errc::timeout,
+                  concat(name_server(), " did not answer for ", name_duration(timeout_)),
+                  server_ranks_);
     }
     if (answer->type == frame::kind::failure) throw answer->failure();
     is_over_ = false;
     return std::move(answer->data);
   }
 
+  std::optional<frame> receive() {
+    // Wait longer than the server does, because only its error names the missing ranks.
+    const seconds limit = timeout_ + reply_timeout;
+    for (stopwatch waited; await(conn_, POLLIN, waited, limit);) {
+      std::optional<frame> next =
+          frame::receive(conn_, most_bytes * static_cast<std::size_t>(size()), after(limit));
+      if (!next || next->type != frame::kind::server_rank) return next;
+      server_ranks_ = {next->as<int>()};
+    }
+    return std::nullopt;
+  }
+
+  std::string name_server() const {
+    return concat("the rendezvous at ", name_address(reached_),
+                  server_ranks_.empty() ? "" : concat(", served by ", name_ranks(server_ranks_), ","));
+  }
+
   error hang_up_error(const error& cause, std::string_view ending) const {
-    return {errc::peer_lost, concat("the rendezvous at ", name_address(reached_), " hung up (",
-                                    cause.what(), ")", ending)};
+    return {errc::peer_lost, concat(name_server(), " hung up (", cause.what(), ")", ending),
+            server_ranks_};
   }
 
   void report(const error& cause) noexcept {
@@ -189,15 +223,18 @@ class socket_rendezvous final : public rendezvous {
     frame::of(cause).try_send(conn_, limit);
     // The server may be a thread of this process, so wait until it has told the other ranks.
     try {
-      frame::receive(conn_, 0, limit);
+      while (frame::receive(conn_, 0, limit).value_or(frame()).type == frame::kind::server_rank) {
+      }
     } catch (const error&) {  // NOLINT(bugprone-empty-catch): the root is gone.
     }
   }
 
   secret key_;
-  std::chrono::duration<double> timeout_;
+  seconds timeout_;
   std::string interface_;
   bool root_listens_everywhere_;
+  std::function<void()> interrupt_;
+  std::vector<int> server_ranks_;  ///< A rank in the server's process, if one is known.
   bool is_over_ = false;  ///< Whether the server has finished or failed, and needs no report.
   socket_address reached_;
   socket_context context_;

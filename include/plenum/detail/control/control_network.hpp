@@ -1,289 +1,261 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
-#include <plenum/detail/bootstrap/rendezvous.hpp>
+#include <plenum/core/options.hpp>
+#include <plenum/detail/control/control_link.hpp>
 #include <plenum/detail/socket/address.hpp>
-#include <plenum/detail/socket/auth.hpp>
-#include <plenum/detail/socket/connection.hpp>
+#include <plenum/detail/socket/async_listener.hpp>
+#include <plenum/detail/socket/control_thread.hpp>
 #include <plenum/detail/socket/frame.hpp>
-#include <plenum/detail/socket/frame_connection.hpp>
-#include <plenum/detail/socket/listener.hpp>
-#include <plenum/detail/util/deadline.hpp>
+#include <plenum/detail/topology/peer_table.hpp>
 #include <plenum/detail/util/secret.hpp>
+#include <plenum/detail/util/stopwatch.hpp>
 #include <plenum/detail/util/table.hpp>
-
-#include <poll.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <future>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
+#include <set>
 #include <vector>
 
 namespace plenum::detail {
 
-/// The connections that carry heartbeats and failures between ranks, separate from their data.
+/// One rank's links to other ranks, which carry heartbeats and failures apart from the data.
 ///
-/// They form a star around the coordinator: the lowest rank that is neither gone nor silent. A link
-/// to a silent rank is kept, since the rank may resume. If a link ends without a `departure` frame,
-/// its rank has died.
-class control_network {
+/// The communicators that `split` and `shrink` make share their parent's network. Each subscribes
+/// to a *channel* of it, and a *node* is a rank of the first communicator. There is a link to each
+/// node that any of them has asked for. Only the control thread may use the network.
+class control_network final : public std::enable_shared_from_this<control_network>,
+                              control_link::owner {
  public:
-  using seconds = std::chrono::duration<double>;
+  using seconds = stopwatch::seconds;
+  using channel_id = std::uint64_t;
 
-  /// Receives a rank's frame. An `auth_response` frame announces a new link.
-  using frame_handler = std::function<void(int, const frame&)>;
+  /// Gives a node's `departure` frame, after the channel's subscriber has left.
+  using farewell = std::function<frame(int)>;
 
-  /// If all ranks are on `one_host`, they use Unix sockets.
-  control_network(rendezvous& world, const secret& key, bool one_host)
-      : rank_(world.rank()), key_(key), peers_(world.size()) {
-    const rendezvous::addresses hosts = world.hosts();
-    listener_ = std::make_unique<listener>(
-        context_,
-        one_host ? abstract_address(random_secret()[0]) : listener::any_port_of(hosts.local),
-        key_of(rank_));
-    for (int rank = 0; const socket_address& where : world.all_gather(listener_->address())) {
-      peers_[rank++].address = with_default_host(where, hosts.root);
+  /// Hears of all nodes, also of those that are not in its communicator.
+  class subscriber {
+   public:
+    /// There is a new connection. Frames may have been lost with an earlier one.
+    virtual void on_link(int node) = 0;
+    virtual void on_frame(int node, const frame& message) = 0;
+    virtual void on_end(int node) = 0;
+
+    /// Runs after each of those events, and at every tick. Returns whether it needs fast ticks.
+    virtual bool step() = 0;
+
+   protected:
+    ~subscriber() = default;
+  };
+
+  static constexpr std::chrono::milliseconds fast_tick{10};
+
+  /// Ranks that see each other's Unix sockets use those. `host` is where it listens for the others.
+  control_network(socket_context& context, const peer_table& job, const std::string& host)
+      : context_(context), node_(job.rank()), key_(job.key()), addresses_(job.size()) {
+    for (int node = 0; node < job.size(); ++node) {
+      if (node != node_ && job.on_my_host(node)) addresses_[node] = local_address_of(node);
     }
-  }
-
-  int rank() const noexcept { return rank_; }
-  int size() const noexcept { return peers_.size(); }
-
-  /// Grows with the job, so that the coordinator receives at most 10,000 heartbeats a second.
-  seconds heartbeat_interval() const { return seconds(std::max(0.1, 1e-4 * size())); }
-
-  bool is_gone(int rank) const noexcept { return peers_[rank].is_gone; }
-  void mark_gone(int rank) noexcept { peers_[rank].is_gone = true; }
-
-  /// Never chooses `rank` as the coordinator again.
-  void rule_out_as_coordinator(int rank) noexcept { peers_[rank].is_ruled_out = true; }
-
-  bool is_linked(int rank) const { return peers_[rank].is_linked; }
-
-  /// The time since the rank's last frame, or else since the first attempt to connect to it.
-  seconds silence_of(int rank) const {
-    return peers_[rank].last_heard == deadline() ? seconds() : now_ - peers_[rank].last_heard;
-  }
-  bool is_silent(int rank) const { return silence_of(rank) > longest_pause(); }
-
-  int coordinator() const noexcept { return coordinator_; }
-  bool is_coordinator() const noexcept { return coordinator_ == rank_; }
-
-  /// Appends the sockets to poll before the next `step`.
-  void watch(std::vector<pollfd>& sockets) {
-    for (auto& [rank, next] : links_) sockets.push_back(next.conn.interest());
-    if (listener_ && link_error_.empty()) listener_->watch(sockets);
-  }
-
-  /// Delivers the frames that have arrived, and makes any missing links. It does not block.
-  void step(const frame_handler& on_frame) {
-    const deadline before = std::exchange(now_, after({}));
-    if (now_ - before > longest_pause() / 2) discount_pause(now_ - before);
-    read_all(on_frame);
-    if (!listener_) return;
-    link_error_.clear();
-    try {
-      while (std::optional<listener::accepted> next = listener_->try_accept()) {
-        accept_link(std::move(*next), on_frame);
-      }
-      find_coordinator(on_frame);
-    } catch (const error& cause) {
-      link_error_ = cause.what();
+    const auto listen_at = [&](const socket_address& where) {
+      listeners_.push_back(std::make_shared<async_listener>(context, where, key_of(node_)));
+    };
+    if (std::ranges::any_of(addresses_, [](auto& next) { return next.length != 0; })) {
+      listen_at(local_address_of(node_));
     }
+    if (!job.one_host()) listen_at(listener::any_port_of(host));
   }
 
-  /// Why the last `step` could not make a link, such as a lack of descriptors. The next one
-  /// retries.
-  const std::string& link_error() const noexcept { return link_error_; }
-
-  /// Unless `is_secret`, it also uses a link that the other end has not authenticated yet.
-  void send(int rank, const frame& message, bool is_secret = true) {
-    const auto [first, last] = links_.equal_range(rank);
-    auto best = std::find_if(first, last, [](auto& next) { return next.second.is_open; });
-    if (best == last && !is_secret) best = first;
-    if (best != last) best->second.conn.post(message.encode());
+  /// Where the nodes of other hosts reach this one.
+  socket_address address() const {
+    return listeners_.empty() ? socket_address() : listeners_.back()->address();
   }
 
-  /// Skips heartbeats to a rank that has stopped replying, to keep room in its socket buffer for
-  /// more important frames.
-  void broadcast(const frame& message) {
-    constexpr int most_unanswered = 30;
-    const std::string bytes = message.encode();
-    for (auto& [rank, next] : links_) {
-      const bool is_skipped =
-          message.type == frame::kind::heartbeat && next.unanswered >= most_unanswered;
-      if (!next.is_open || is_skipped) continue;
-      if (message.type == frame::kind::heartbeat) ++next.unanswered;
-      next.conn.post(bytes);
+  /// Begins to accept and make links. `remote` gives each node's `address()`.
+  void start(const std::function<socket_address(int)>& remote) {
+    for (int node = 0; node < addresses_.size(); ++node) {
+      if (addresses_[node].length == 0) addresses_[node] = remote(node);
     }
+    for (const std::shared_ptr<async_listener>& next : listeners_) {
+      next->start([this](listener::accepted made) { accept(std::move(made)); },
+                  [this](const error& cause) { on_trouble(cause); });
+    }
+    tick();
   }
 
-  /// Sends `failure` over every current and future link that has not carried a failure yet.
-  void broadcast_failure(const frame& failure) {
-    failure_ = failure.encode();
-    for (auto& [rank, next] : links_) send_failure(next);
-  }
+  void stop_listening() noexcept { listeners_.clear(); }
 
-  void stop_listening() noexcept { listener_.reset(); }
+  void subscribe(channel_id channel, subscriber& reader) { subscribers_[channel] = &reader; }
 
-  /// Announces this rank's departure, then waits briefly for the peers to close first. Closing with
-  /// unread data resets the connection, which could discard the announcement.
-  void leave() {
+  /// After the last subscriber, the network closes. The result is then valid, and tells when the
+  /// peers have closed their ends: closing first could discard what they have not read.
+  std::future<void> unsubscribe(channel_id channel, farewell answer) {
+    subscribers_.erase(channel);
+    if (answer) farewells_[channel] = std::move(answer);
+    if (!subscribers_.empty()) return {};
     stop_listening();
-    const std::string departure = frame::of(frame::kind::departure, rank_).encode();
-    for (auto& [rank, next] : links_) next.conn.post(departure);
-    const deadline limit = after(std::chrono::milliseconds(250));
-    const auto is_awaited = [this](auto& next) { return !is_silent(next.first); };
-    while (std::any_of(links_.begin(), links_.end(), is_awaited) && !has_passed(limit)) {
-      std::vector<pollfd> sockets;
-      watch(sockets);
-      await_sockets(sockets, limit);
-      read_all([](int /*rank*/, const frame& /*message*/) {});
+    for (auto& [node, link] : links_) link.close();
+    closing_limit_ = after(std::chrono::milliseconds(250));
+    std::future<void> closed = closed_.emplace().get_future();
+    tick();
+    return closed;
+  }
+
+  /// The time that this process has run.
+  seconds now() noexcept override { return clock_.elapsed(); }
+
+  /// Grows with the job, so that a coordinator receives at most 10,000 heartbeats a second.
+  seconds heartbeat_interval() const { return seconds(std::max(0.1, 1e-4 * addresses_.size())); }
+
+  /// Keeps a link to `node` from now on.
+  void reach(int node) {
+    if (!links_.contains(node)) link_to(node).dial_if_due();
+  }
+
+  /// Null unless either node has reached for the other.
+  control_link* find(int node) {
+    const auto found = links_.find(node);
+    return found == links_.end() ? nullptr : &found->second;
+  }
+
+  std::map<int, control_link>& links() noexcept { return links_; }
+
+  /// Drops the frame if there is no connection.
+  void send(int node, channel_id channel, const frame& message) {
+    if (control_link* const link = find(node)) {
+      link->send({message.type, std::string(reinterpret_cast<const char*>(&channel),
+                                            sizeof(channel)) + message.data});
     }
-    links_.clear();
+  }
+
+  /// Why a connection could not be made since the last call, such as a lack of descriptors.
+  std::string take_trouble() { return std::exchange(trouble_, {}); }
+
+  /// Has the channel's subscriber step soon, once for any number of calls.
+  void request_step(channel_id channel) {
+    if (due_.empty()) {
+      asio::post(context_, while_alive(weak_from_this(), &control_network::step_due));
+    }
+    due_.insert(channel);
   }
 
  private:
-  struct peer {
-    socket_address address;
-    deadline last_heard;
-    deadline next_attempt;
-    bool is_linked = false;
-    bool is_gone = false;
-    bool is_ruled_out = false;
-  };
+  secret key_of(int node) const { return derive(key_, concat("control ", node)); }
 
-  struct link {
-    frame_connection conn;
-    auth_hello hello;
-    bool is_open = false;  ///< Whether the other end has authenticated.
-    bool knows_failure = false;
-    int unanswered = 0;
-  };
+  socket_address local_address_of(int node) const {
+    return abstract_address(sign(key_of(node), "address"));
+  }
 
-  seconds longest_pause() const { return std::max(seconds(1), 4 * heartbeat_interval()); }
-  secret key_of(int rank) const { return derive(key_, concat("control ", rank)); }
+  control_link& link_to(int node) {
+    return links_
+        .try_emplace(node, static_cast<control_link::owner&>(*this), context_,
+                     control_link::ends{node_, node, addresses_[node], key_of(node)})
+        .first->second;
+  }
 
-  /// Time in which this process did not run must not count as silence of its peers.
-  void discount_pause(seconds pause) {
-    for (peer& next : peers_) {
-      if (next.last_heard != deadline()) next.last_heard += pause;
+  void accept(listener::accepted made) {
+    const int node = made.hello.rank;
+    if (node < 0 || node >= addresses_.size() || node == node_) return;
+    const std::uint64_t proof = made.hello.auth_response(key_of(node_));
+    link_to(node).accept(std::move(made), proof);
+  }
+
+  template <class Event>
+  void tell_all(const Event& event) {
+    for (const auto& [channel, reader] : subscribers_) event(*reader);
+    tick_within(seconds());
+  }
+
+  void on_open(int node) override {
+    tell_all([&](subscriber& reader) { reader.on_link(node); });
+  }
+
+  void on_end(int node) override {
+    tell_all([&](subscriber& reader) { reader.on_end(node); });
+  }
+
+  void on_break() override { tick_within(seconds()); }
+  void on_trouble(const error& cause) override { trouble_ = cause.what(); }
+
+  void on_frame(int node, frame message) override {
+    const auto channel = message.as<channel_id>();
+    message.data.erase(0, sizeof(channel));
+    if (const auto found = subscribers_.find(channel); found != subscribers_.end()) {
+      found->second->on_frame(node, message);
+      request_step(channel);
+    } else if (message.type != frame::kind::departure) {
+      const auto answer = farewells_.find(channel);
+      send(node, channel,
+           answer == farewells_.end() ? frame{frame::kind::departure, {}} : answer->second(node));
     }
   }
 
-  void read_all(const frame_handler& on_frame) {
-    std::vector<pollfd> sockets;
-    for (auto& [rank, next] : links_) sockets.push_back(next.conn.interest());
-    poll(sockets.data(), sockets.size(), 0);
-    auto next = links_.begin();
-    for (const pollfd& socket : sockets) {
-      const bool is_alive = socket.revents == 0 || read(next->first, next->second, on_frame);
-      next = is_alive ? std::next(next) : links_.erase(next);
+  void step_due() {
+    for (const channel_id channel : std::exchange(due_, {})) {
+      const auto found = subscribers_.find(channel);
+      if (found != subscribers_.end() && found->second->step()) tick_within(fast_tick);
     }
   }
 
-  /// Returns false if the link has ended.
-  bool read(int rank, link& from, const frame_handler& on_frame) {
-    const frame departure = frame::of(frame::kind::departure, rank);
-    from.conn.flush();
-    try {
-      while (const std::optional<frame> message = from.conn.next()) {
-        if (!from.is_open &&
-            (message->type != frame::kind::auth_response ||
-             message->as<std::uint64_t>() != from.hello.auth_response(key_of(rank)))) {
-          on_frame(rank, departure);  // another program now has the rank's port
-          return false;
-        }
-        peers_[rank].last_heard = now_;
-        from.unanswered = 0;
-        from.knows_failure = from.knows_failure || message->type == frame::kind::failure;
-        if (!from.is_open) open(rank, from);
-        on_frame(rank, *message);
-        if (message->type == departure.type && message->data == departure.data) return false;
-      }
-      return true;
-    } catch (const connection_error& cause) {
-      if (from.is_open) on_frame(rank, frame::of(frame::kind::death, rank));
-      if (!from.is_open && cause.is_refusal()) on_frame(rank, departure);
-    } catch (const error&) {
-      on_frame(rank, from.is_open ? frame::of(frame::kind::death, rank) : departure);
+  void tick() {
+    next_tick_ = deadline::max();
+    if (closed_) return continue_closing();
+    const bool pings = now() >= next_ping_;
+    if (pings) next_ping_ = now() + heartbeat_interval() - stopwatch::interval / 2;
+    bool is_busy = false;
+    for (auto& [node, link] : links_) {
+      is_busy = link.dial_if_due() || is_busy;
+      if (pings) link.ping();
     }
-    return false;
+    for (const auto& [channel, reader] : subscribers_) is_busy = reader->step() || is_busy;
+    tick_within(is_busy ? fast_tick : stopwatch::interval);
   }
 
-  void open(int rank, link& made) {
-    made.is_open = peers_[rank].is_linked = true;
-    peers_[rank].last_heard = now_;
-    send_failure(made);
-  }
-
-  void send_failure(link& to) {
-    if (to.is_open && !failure_.empty() && !std::exchange(to.knows_failure, true)) {
-      to.conn.post(failure_);
+  void continue_closing() {
+    const auto is_awaited = [](auto& next) {
+      return next.second.is_open() && next.second.silence() < std::chrono::seconds(1);
+    };
+    if (std::ranges::any_of(links_, is_awaited) && !has_passed(closing_limit_)) {
+      return tick_within(fast_tick);
     }
+    links_.clear();
+    timer_.cancel();
+    if (std::exchange(closing_limit_, deadline::min()) != deadline::min()) closed_->set_value();
   }
 
-  void accept_link(listener::accepted next, const frame_handler& on_frame) {
-    const int rank = next.hello.rank;
-    // Two ranks may connect to each other at the same time, which makes at most two links.
-    if (rank < 0 || rank >= size() || rank == rank_ || links_.count(rank) >= 2) return;
-    link& made =
-        links_.emplace(rank, link{frame_connection(std::move(next.conn)), next.hello})->second;
-    const frame reply =
-        frame::of(frame::kind::auth_response, next.hello.auth_response(key_of(rank_)));
-    made.conn.post(reply.encode());
-    open(rank, made);
-    on_frame(rank, reply);
+  void tick_within(seconds delay) {
+    if (after(delay) >= next_tick_) return;
+    next_tick_ = after(delay);
+    timer_.expires_after(std::chrono::duration_cast<asio::steady_timer::duration>(delay));
+    timer_.async_wait(while_alive(weak_from_this(), &control_network::tick));
   }
 
-  void find_coordinator(const frame_handler& on_frame) {
-    while (first_alive_ < rank_ && is_gone(first_alive_)) ++first_alive_;
-    int found = first_alive_;
-    for (; found < rank_; ++found) {
-      connect_to(found, on_frame);
-      if (!is_gone(found) && !is_silent(found) && !peers_[found].is_ruled_out) break;
-    }
-    if (std::exchange(coordinator_, found) != found) coordinator_since_ = now_;
-    // A rank that has not connected to the new coordinator may be gone too, so connect to it.
-    if (!is_coordinator() || rank_ == 0 || now_ - coordinator_since_ < heartbeat_interval()) return;
-    for (int rank = rank_ + 1; rank < size(); ++rank) connect_to(rank, on_frame);
-  }
-
-  void connect_to(int rank, const frame_handler& on_frame) {
-    peer& other = peers_[rank];
-    if (other.is_gone || other.is_linked || now_ < other.next_attempt || links_.contains(rank)) {
-      return;
-    }
-    if (other.last_heard == deadline()) other.last_heard = now_;
-    other.next_attempt = now_ + std::min(silence_of(rank), longest_pause());
-    try {
-      const auth_hello hello = auth_hello::of(key_of(rank), rank_, 0);
-      links_
-          .emplace(rank, link{frame_connection(connection::dial(context_, other.address)), hello})
-          ->second.conn.post({reinterpret_cast<const char*>(&hello), sizeof(hello)});
-    } catch (const connection_error& cause) {
-      if (cause.is_refusal()) on_frame(rank, frame::of(frame::kind::departure, rank));
-    }
-  }
-
-  int rank_;
+  socket_context& context_;
+  int node_;
   secret key_;
-  table<peer> peers_;
-  socket_context context_;
-  std::unique_ptr<listener> listener_;
-  std::multimap<int, link> links_;
-  std::string failure_;
-  std::string link_error_;
-  deadline now_ = after({});
-  int first_alive_ = 0;
-  int coordinator_ = 0;
-  deadline coordinator_since_;
+  table<socket_address> addresses_;
+  std::vector<std::shared_ptr<async_listener>> listeners_;
+  std::map<int, control_link> links_;
+  std::string trouble_;
+
+  std::map<channel_id, subscriber*> subscribers_;
+  std::map<channel_id, farewell> farewells_;
+  std::set<channel_id> due_;
+
+  stopwatch clock_;
+  seconds next_ping_{};
+  asio::steady_timer timer_{context_};
+  deadline next_tick_ = deadline::max();
+
+  std::optional<std::promise<void>> closed_;
+  deadline closing_limit_;
 };
 
 }  // namespace plenum::detail

@@ -2,250 +2,281 @@
 
 #include <plenum/core/error.hpp>
 #include <plenum/detail/bootstrap/rendezvous.hpp>
+#include <plenum/detail/control/control_channel.hpp>
 #include <plenum/detail/control/control_network.hpp>
+#include <plenum/detail/control/diagnosis_requests.hpp>
 #include <plenum/detail/control/failure_coordinator.hpp>
+#include <plenum/detail/control/lineage.hpp>
+#include <plenum/detail/control/loss_tracker.hpp>
 #include <plenum/detail/control/monitor_messages.hpp>
 #include <plenum/detail/control/shrink_coordinator.hpp>
+#include <plenum/detail/control/shrink_voter.hpp>
+#include <plenum/detail/control/status_reporter.hpp>
 #include <plenum/detail/fault/error_state.hpp>
-#include <plenum/detail/fault/snapshot.hpp>
 #include <plenum/detail/shm/island.hpp>
-#include <plenum/detail/socket/frame.hpp>
+#include <plenum/detail/socket/control_thread.hpp>
 #include <plenum/detail/trace/logger.hpp>
-#include <plenum/detail/util/deadline.hpp>
 #include <plenum/detail/util/exit_hook.hpp>
-#include <plenum/detail/util/ticker.hpp>
 #include <plenum/transport/detail/erased.hpp>
 
-#include <sys/eventfd.h>
-
-#include <algorithm>
-#include <atomic>
 #include <chrono>
-#include <cstdint>
 #include <exception>
-#include <map>
+#include <future>
 #include <memory>
-#include <mutex>
+#include <numeric>
 #include <optional>
 #include <string>
-#include <thread>
 #include <utility>
+#include <variant>
 #include <vector>
 
 namespace plenum::detail {
 
-/// A rank's thread on the control network (like NCCL's RAS thread). It sends heartbeats, forwards
-/// failures between the island and the rest of the job, and sends the rank's diagnosis requests to
-/// the coordinator.
+/// A rank's presence on the control network (like NCCL's RAS). It sends heartbeats, forwards
+/// failures between the island and the rest of the job, and takes part in diagnosis and `shrink`.
+/// Its public members are for the rank's threads, and hand their work to the control thread.
 ///
 /// A rank's death fails the communicator. An orderly departure fails only ranks that wait for it.
-class monitor final : public job_monitor {
+class monitor final : public job_monitor, control_network::subscriber {
  public:
-  monitor(island& mine, rendezvous& world)
-      : island_(mine),
-        errors_(mine.error_state()),
-        network_(world, mine.peer_table().key(), mine.peer_table().one_host()),
-        failures_(network_, errors_),
-        shrinks_(network_, mine.peer_table().key(), mine.hosts()),
-        thread_([this] { serve(); }) {}
+  monitor(island& mine, const lineage* origin) : island_(mine), channel_(open_channel(origin)) {
+    thread_->run([this] { network().subscribe(channel_.id(), *this); });
+  }
 
   ~monitor() override { leave(); }
 
-  /// Returns once all ranks are linked to the coordinator, which would then notice any death.
-  void await_links(rendezvous& world) {
-    const bool in_time = poll_until(after(errors_.timeout()), [this] {
-      const std::scoped_lock lock(mutex_);
-      return network_.rank() == 0 || network_.is_linked(0) || network_.is_gone(0) ||
-             !own_error_.empty();
+  /// Collective. Returns once all ranks are linked to the coordinator, which would then notice any
+  /// death.
+  void link_up(rendezvous& world) {
+    struct card {
+      socket_address address;
+      bool is_growing;
+    };
+    const bool is_growing = world.lineage() && world.lineage()->made_by == lineage::kind::grow;
+    const table<card> cards = world.all_gather(card{address_, is_growing});
+    std::future<void> linked;
+    thread_->run([&] {
+      for (int rank = 0; rank < cards.size(); ++rank) {
+        if (cards[rank].is_growing) old_ranks_.add(rank);
+      }
+      if (!old_ranks_.empty()) voter_.agreement().begin_growth(old_ranks_);
+      if (owns_network_) {
+        network().start(
+            [&](int node) { return with_default_host(cards[node].address, island_.hosts().root); });
+      }
+      linked = start();
     });
+    linked.wait();
     world.barrier();
-    std::unique_lock lock(mutex_);
-    const bool is_linked = own_error_.empty() && (network_.rank() == 0 || network_.is_linked(0));
-    const char* const otherwise = in_time ? "refused" : "no answer";
-    const std::string reason = own_error_.empty() ? otherwise : own_error_;
-    is_joining_ = false;
-    lock.unlock();
-    agree_on_problem(world, is_linked ? ""
-                                      : concat("rank ", network_.rank(),
-                                               " cannot link up for heartbeats: ", reason));
+    setup_problem problem;
+    thread_->run([&] { problem = *std::exchange(join_problem_, std::nullopt); });
+    agree_on_problem(world, channel_.rank(), problem);
+  }
+
+  /// Whether `grow` has made this communicator.
+  bool has_grown() const noexcept { return !old_ranks_.empty(); }
+
+  /// Call it once all ranks are known to have joined such a communicator.
+  void end_growth() {
+    thread_->run([this] { voter_.agreement().end_growth(); });
   }
 
   std::chrono::duration<double> request_diagnosis(const error& local_error) override {
     diagnosis_request request{0, errors_.timeout().count()};
     request.local_error.write(local_error);
-    const std::optional<diagnosis_reply> answer = submit(request, true);
+    const diagnosis_requests::answer answer = submit(request);
     if (!answer) errors_.fail(local_error);
     return std::chrono::duration<double>(answer ? answer->idle_seconds : 0);
   }
 
   std::string flight_record() override {
-    const std::optional<diagnosis_reply> answer = submit({}, false);
+    const diagnosis_requests::answer answer = submit({});
     return answer ? answer->record : "";
   }
 
-  /// Tells the coordinator how far this rank has come in a `shrink`, and waits for its decision.
-  shrink_decision cast_vote(shrink_vote::stage reached, std::uint64_t invitation,
-                            const membership& survivors) {
-    std::unique_lock lock(mutex_);
-    if (!vote_.is_out()) vote_ = {reached, vote_.turn + 1, invitation, survivors.membership_id()};
-    survivors_ = survivors;
-    next_heartbeat_ = {};
-    wake();
-    lock.unlock();
-    // The coordinator waits at most the timeout, but each silent lower rank can delay the choice of
-    // a new coordinator.
-    const deadline earliest = after(coordinator_timeout() * (1 + network_.rank()));
-    poll_until(deadline::max(), [&] {
-      const std::scoped_lock guard(mutex_);
-      return !vote_.waits() || leaving_ || has_passed(earliest + 2 * errors_.timeout());
+  void on_failure() noexcept override {
+    asio::post(thread_->context(),
+               while_alive(std::weak_ptr(channel_.network()),
+                           [id = channel_.id()](control_network& all) { all.request_step(id); }));
+  }
+
+  /// Tells the coordinator how far this rank has come in a `shrink`, and waits for the order to join
+  /// or to keep. Throws if this rank does not go on.
+  shrink_decision cast_vote(shrink_vote::stage reached, const rank_set& survivors) {
+    std::future<shrink_voter::result> decided;
+    thread_->run([&] {
+      if (own_error_) throw error(*own_error_);
+      // Each silent lower rank can delay the choice of a new coordinator.
+      decided = voter_.cast(reached, survivors, coordinator_timeout() * (1 + channel_.rank()));
+      network().request_step(channel_.id());
     });
-    lock.lock();
-    if (vote_.waits()) vote_.reached = shrink_vote::stage::evicted;
-    if (!own_error_.empty() && vote_.is_out()) throw error(errc::system, own_error_);
-    return vote_.is_out() ? shrink_decision{shrink_decision::order::exclude} : decision_;
+    shrink_voter::result result = decided.get();
+    if (const error* const cause = std::get_if<error>(&result)) throw error(*cause);
+    return std::get<shrink_decision>(std::move(result));
+  }
+
+  /// Gives up a `shrink` after an invitation.
+  void withdraw() {
+    thread_->run([this] { voter_.withdraw(); });
   }
 
  private:
-  /// How long before a death counts. The rank may have finished its last call and exited, so its
-  /// peers get time to finish that call too.
-  static constexpr std::chrono::milliseconds grace_period{250};
+  using seconds = control_channel::seconds;
 
-  /// More departures than this mean that a large job is shutting down, so they are not broadcast.
-  static constexpr int most_departures_sent = 64;
+  control_network& network() const noexcept { return *channel_.network(); }
 
-  struct pending_request {
-    diagnosis_request request;
-    deadline limit;
-    int sent_to = nobody;
-    std::optional<diagnosis_reply> answer = {};
-  };
+  /// A grown communicator has ranks that its parent's network lacks, so it gets a new one.
+  control_channel open_channel(const lineage* origin) {
+    const peer_table& job = island_.peer_table();
+    const monitor* const parent =
+        origin == nullptr || origin->ranks.empty() ? nullptr : origin->parent.monitor();
+    std::vector<int> nodes(static_cast<std::size_t>(job.size()));
+    std::iota(nodes.begin(), nodes.end(), 0);
+    std::shared_ptr<control_network> shared;
+    owns_network_ = parent == nullptr;
+    if (owns_network_) {
+      shared = std::make_shared<control_network>(thread_->context(), job, island_.hosts().local);
+      address_ = shared->address();
+    } else {
+      shared = parent->channel_.network();
+      for (int& node : nodes) {
+        node = parent->channel_.node_of(origin->ranks[static_cast<std::size_t>(node)]);
+      }
+    }
+    return {shared, sign(job.key(), "channel"), job.rank(), std::move(nodes)};
+  }
+
+  /// Until now, some ranks may not have subscribed, and would have answered that they have left.
+  std::future<void> start() {
+    is_started_ = true;
+    link_limit_ = channel_.now() + errors_.timeout();
+    join_problem_.emplace();
+    network().take_trouble();
+    channel_.for_each_link([this](int rank, control_link& link) {
+      if (link.is_open()) return on_link(channel_.node_of(rank));
+      link.revive();
+    });
+    network().request_step(channel_.id());
+    return linked_.emplace().get_future();
+  }
 
   /// How long a rank waits for the coordinator before it diagnoses a failure itself.
-  control_network::seconds coordinator_timeout() const {
-    return std::chrono::seconds(4) + 10 * network_.heartbeat_interval();
+  seconds coordinator_timeout() const {
+    return std::chrono::seconds(4) + 10 * channel_.heartbeat_interval();
   }
 
-  void wake() const { eventfd_write(*wakeup_, 1); }
-
-  std::optional<diagnosis_reply> submit(const diagnosis_request& request, bool ends_with_failure) {
-    std::unique_lock lock(mutex_);
-    const std::uint64_t request_id = ++last_request_id_;
-    pending_request& mine =
-        requests_.emplace(request_id, pending_request{request, after(coordinator_timeout())})
-            .first->second;
-    mine.request.request_id = request_id;
-    lock.unlock();
-    wake();
-    poll_until(after(coordinator_timeout() + reply_timeout), [&] {
-      const std::scoped_lock guard(mutex_);
-      return mine.answer || (ends_with_failure && errors_.failed()) || leaving_;
+  diagnosis_requests::answer submit(const diagnosis_request& request) {
+    std::future<diagnosis_requests::answer> answer;
+    thread_->run([&] {
+      if (has_left_ || !is_started_) return;
+      answer = requests_.add(request, coordinator_timeout());
+      network().request_step(channel_.id());
     });
-    lock.lock();
-    return requests_.extract(request_id).mapped().answer;
-  }
-
-  void serve() noexcept {
-    for (std::vector<pollfd> sockets; !leaving_;) {
-      sockets = {{*wakeup_, POLLIN, 0}};
-      try {
-        const std::scoped_lock lock(mutex_);
-        step();
-        network_.watch(sockets);
-      } catch (const std::exception& cause) {
-        handle_exception(cause);
-      }
-      island_.tick();
-      await_sockets(sockets, after(ticker::interval));
-      eventfd_t count = 0;
-      if (sockets.front().revents != 0) eventfd_read(*wakeup_, &count);
-    }
-  }
-
-  /// Fails the communicator. The monitor keeps serving the links that it has.
-  void handle_exception(const std::exception& cause) {
-    const std::scoped_lock lock(mutex_);
-    own_error_ = cause.what();
-    network_.stop_listening();
-    vote_.reached = shrink_vote::stage::evicted;
-    if (is_joining_) return;
-    errors_.fail(
-        {errc::system, concat("rank ", network_.rank(), ": ", own_error_), {network_.rank()}});
-  }
-
-  void step() {
-    update_own_status();
-    errors_.defer_timeout_to_proxies();
-    const int coordinator = network_.coordinator();
-    network_.step([this](int rank, const frame& message) { receive(rank, message); });
-    if (is_joining_ && !network_.link_error().empty()) {
-      throw error(errc::system, network_.link_error());
-    }
-    if (network_.coordinator() != coordinator) {
-      errors_.log().write(
-          concat("rank ", network_.coordinator(), " now hears the heartbeats: rank ", coordinator,
-                 network_.coordinator() < coordinator ? " gave way" : " is gone or silent"));
-    }
-    const bool was_healthy = !errors_.failed();
-    declare_deaths();
-
-    const auto deliver = [this](int rank, const frame& message) { send(rank, message); };
-    const bool cannot_wait = forward_requests();
-    // A death explains any other error, so no diagnosis runs while one is pending.
-    if ((dead_.empty() || errors_.failed()) && failures_.step(deliver, cannot_wait)) {
-      next_heartbeat_ = {};
-    }
-    if (network_.is_coordinator() && vote_.reached != shrink_vote::stage::evicted) {
-      shrinks_.step(deliver);
-    }
-
-    spread_failure(was_healthy);
-    if (has_passed(next_heartbeat_)) {
-      network_.broadcast(make_heartbeat());
-      next_heartbeat_ = after(network_.heartbeat_interval());
-    }
-  }
-
-  void update_own_status() {
-    const std::uint64_t progress = errors_.progress();
-    if (std::exchange(progress_, progress) != progress) progressed_ = after({});
-    vote_.timeout_seconds = errors_.timeout().count();
-    vote_.lost = 0;
-    for (int rank = 0; vote_.waits() && rank < network_.size(); ++rank) {
-      if (survivors_.has(rank) && network_.is_gone(rank)) ++vote_.lost;
-    }
-    own_ = {0, 0, vote_, errors_.history_of(island_.island_rank())};
-    if (own_.history.awaited == nobody) own_.history.awaited = errors_.awaited_by_proxies();
-    own_.history.idle_seconds = (after({}) - progressed_).count();
-    failures_.update(network_.rank(), own_);
-    shrinks_.update(network_.rank(), vote_);
-  }
-
-  frame make_heartbeat(std::uint64_t poll_reply = 0) {
-    own_.poll_request = poll_reply == 0 ? failures_.poll_id() : 0;
-    own_.poll_reply = poll_reply;
-    return frame::of(frame::kind::heartbeat, own_);
+    return answer.valid() ? answer.get() : std::nullopt;
   }
 
   void send(int rank, const frame& message) {
-    // An excluded rank may be stopped, and so may not have authenticated this coordinator's link.
-    const bool is_secret = message.type != frame::kind::shrink_decision ||
-                           message.as<shrink_decision>().action != shrink_decision::order::exclude;
-    if (rank != network_.rank()) return network_.send(rank, message, is_secret);
+    if (rank != channel_.rank()) return channel_.send(rank, message);
     receive(rank, message);
-    wake();
+    network().request_step(channel_.id());
+  }
+
+  bool step() override {
+    if (!is_started_) return false;
+    try {
+      return advance();
+    } catch (const std::exception& cause) {
+      const int me = channel_.rank();
+      give_up({errc::system, concat("rank ", me, ": ", cause.what()), {me}});
+      errors_.fail(*own_error_);
+      return false;
+    }
+  }
+
+  bool advance() {
+    status_.refresh();
+    bool is_busy = errors_.defer_timeout_to_proxies();
+    is_busy = island_.tick() || is_busy;
+    const int coordinator = channel_.coordinator();
+    channel_.find_coordinator();
+    if (channel_.coordinator() != coordinator) {
+      errors_.log().write(
+          concat("rank ", channel_.coordinator(), " now hears the heartbeats: rank ", coordinator,
+                 channel_.coordinator() < coordinator ? " gave way" : " is gone or silent"));
+    }
+    if (join_problem_) check_link();
+
+    const bool was_healthy = !errors_.failed();
+    if (const std::optional<error> deaths = losses_.due_deaths()) {
+      status_.refresh(true);
+      errors_.fail(with_record(*deaths, failures_.take_snapshot()));
+    }
+    if (errors_.failed()) losses_.release_dead();
+    const bool cannot_wait = requests_.forward();
+    // A death explains any other error, so no diagnosis runs while one is pending.
+    if (!losses_.has_pending_deaths() && failures_.step(cannot_wait)) status_.poll_all();
+    spread_failure(was_healthy);
+    requests_.release();
+
+    is_busy = voter_.step() || is_busy;
+    if (channel_.is_coordinator() && voter_.may_coordinate()) is_busy = shrinks_.step() || is_busy;
+    return is_busy || linked_ || losses_.has_pending_deaths() || !requests_.empty() ||
+           failures_.has_requests();
+  }
+
+  void check_link() {
+    const std::string subject = concat("rank ", channel_.rank(), " cannot link up for heartbeats: ");
+    const bool is_linked = channel_.rank() == 0 || channel_.is_linked(0);
+    if (const std::string trouble = network().take_trouble(); !trouble.empty()) {
+      join_problem_ = {subject + trouble};
+      if (owns_network_) network().stop_listening();  // so that the others are refused at once
+    } else if (linked_ && !is_linked && (channel_.is_lost(0) || channel_.now() > link_limit_)) {
+      join_problem_ = {subject + "rank 0 does not answer", 0};
+    } else if (!is_linked) {
+      return;
+    }
+    if (linked_) linked_->set_value();
+    linked_.reset();
+  }
+
+  void on_link(int node) override {
+    const int rank = channel_.rank_of(node);
+    if (rank == nobody || !is_started_) return;
+    status_.send_to(rank);
+    if (failure_) channel_.send(rank, *failure_);
+    losses_.on_link(rank);
+    voter_.on_link(rank);
+    requests_.on_link(rank);
+  }
+
+  void on_end(int node) override {
+    const int rank = channel_.rank_of(node);
+    if (rank == nobody || !is_started_) return;
+    spread_failure();  // first, so that nobody blames a rank that left because of the failure
+    losses_.observe(rank, *channel_.link_to(rank));
+  }
+
+  void on_frame(int node, const frame& message) override {
+    if (const int rank = channel_.rank_of(node); rank != nobody) receive(rank, message);
   }
 
   void receive(int rank, const frame& message) {
+    using enum frame::kind;
     switch (message.type) {
-      case frame::kind::auth_response: return network_.send(rank, make_heartbeat());
-      case frame::kind::heartbeat: return receive(rank, message.as<heartbeat>());
-      case frame::kind::failure: return errors_.fail(message.failure());
-      case frame::kind::departure:
-      case frame::kind::death: return handle_departure(message.as<int>(), rank, message);
-      case frame::kind::diagnosis_request:
-        return failures_.enqueue(rank, message.as<diagnosis_request>());
-      case frame::kind::diagnosis_reply: return receive(message.as<diagnosis_reply>());
-      case frame::kind::shrink_decision: return receive(rank, message.as<shrink_decision>());
+      case heartbeat: return receive(rank, message.as<detail::heartbeat>());
+      case departure:
+      case death:
+        spread_failure();
+        if (message.as<loss_notice>().leaves_you_out != 0) {
+          receive(rank, shrink_coordinator::exclusion());
+        }
+        return losses_.receive(rank, message);
+      case failure: return errors_.fail(message.failure());
+      case diagnosis_request: return failures_.enqueue(rank, message.as<detail::diagnosis_request>());
+      case diagnosis_reply: return requests_.receive(message.as<detail::diagnosis_reply>());
+      case shrink_vote: return receive(rank, detail::shrink_vote::decode(message, channel_.size()));
+      case shrink_decision:
+        return voter_.receive(rank, detail::shrink_decision::decode(message, channel_.size()));
       default: return;
     }
   }
@@ -253,138 +284,86 @@ class monitor final : public job_monitor {
   void receive(int rank, const heartbeat& theirs) {
     if (!theirs.history.is_sound()) return;
     failures_.update(rank, theirs);
-    shrinks_.update(rank, theirs.shrink_vote);
-    if (theirs.shrink_vote.reached == shrink_vote::stage::evicted) {
-      network_.rule_out_as_coordinator(rank);
-    }
-    // Not every departure is broadcast, so tell a rank if the peer that it waits for has left.
-    const int awaited = theirs.history.awaited;
-    if (awaited >= 0 && awaited < network_.size() && network_.is_gone(awaited) && dead_.empty()) {
-      spread_failure();
-      network_.send(rank, frame::of(frame::kind::departure, awaited));
-    }
-    if (theirs.poll_request == 0) return;
     // Send any failure first: it explains why this rank, though alive, has closed its data links.
     spread_failure();
-    network_.send(rank, make_heartbeat(theirs.poll_request));
+    losses_.tell_if_lost(rank, theirs.history.awaited);
+    if (theirs.poll_request != 0) status_.answer(rank, theirs.poll_request);
   }
 
-  void receive(diagnosis_reply answer) {
-    answer.record[sizeof(answer.record) - 1] = '\0';
-    const auto found = requests_.find(answer.request_id);
-    if (found != requests_.end() && answer.idle_seconds >= 0) found->second.answer = answer;
-  }
-
-  void receive(int rank, const shrink_decision& decision) {
-    if (decision.action == shrink_decision::order::exclude) {
-      vote_.reached =
-          rank == network_.rank() ? shrink_vote::stage::left_out : shrink_vote::stage::evicted;
-    } else if (decision.turn == vote_.turn && vote_.waits()) {
-      vote_.reached = decision.action == shrink_decision::order::keep ? shrink_vote::stage::kept
-                                                                      : shrink_vote::stage::none;
-      decision_ = decision;
-    }
-    next_heartbeat_ = {};
-  }
-
-  void handle_departure(int rank, int sender, const frame& message) {
-    if (rank < 0 || rank >= network_.size() || rank == network_.rank() || network_.is_gone(rank)) {
-      return;
-    }
-    network_.mark_gone(rank);
-    spread_failure();  // first, so that nobody blames a rank that left because of the failure
-    if ((sender == rank || network_.is_coordinator()) &&
-        ++departures_sent_ <= most_departures_sent) {
-      network_.broadcast(message);
-    }
-    if (message.type == frame::kind::departure) return island_.mark_gone(rank);
-    if (dead_.empty()) first_death_ = after({});
-    dead_.insert(std::upper_bound(dead_.begin(), dead_.end(), rank), rank);
-  }
-
-  /// The coordinator knows the most, so the other ranks wait twice as long for its report.
-  void declare_deaths() {
-    if (dead_.empty()) return;
-    if (!errors_.failed()) {
-      if (!has_passed(first_death_ + (network_.is_coordinator() ? 1 : 2) * grace_period)) return;
-      const peer_info& first = island_.peer_table().info(dead_.front());
-      errors_.fail(with_record(
-          {errc::peer_lost,
-           concat(name_ranks(dead_), " ended without leaving the communicator: process ", first.pid,
-                  " on ", first.host_name(), " has crashed or been killed"),
-           dead_},
-          failures_.take_snapshot()));
-    }
-    for (const int rank : std::exchange(dead_, {})) island_.mark_gone(rank);
-  }
-
-  /// Returns whether the coordinator is overdue with any reply.
-  bool forward_requests() {
-    bool any_is_late = false;
-    for (auto& [request_id, next] : requests_) {
-      // A proxy thread that waits for a diagnosis still counts as active.
-      if (next.request.local_error.code != errc{}) ++errors_.mine().proxy_activity;
-      const bool is_late = has_passed(next.limit);
-      const int diagnoser = is_late ? network_.rank() : network_.coordinator();
-      if (next.answer || (diagnoser != network_.rank() && !network_.is_linked(diagnoser))) continue;
-      any_is_late = any_is_late || is_late;
-      if (std::exchange(next.sent_to, diagnoser) != diagnoser) {
-        send(diagnoser, frame::of(frame::kind::diagnosis_request, next.request));
-      }
-    }
-    return any_is_late;
+  void receive(int rank, const shrink_vote& theirs) {
+    for (const int other : theirs.gone.list()) channel_.mark_gone(other);
+    voter_.receive(rank, theirs);
   }
 
   /// The coordinator attaches all ranks' flight records, unless it has just `diagnosed` the failure
   /// and so has attached them already.
   void spread_failure(bool diagnosed = false) {
-    if (!errors_.failed() || std::exchange(has_spread_, true)) return;
-    update_own_status();
-    network_.broadcast(make_heartbeat());
+    if (!errors_.failed() || failure_) return;
+    status_.refresh(true);
     const error cause = errors_.cause();
-    network_.broadcast_failure(frame::of(network_.is_coordinator() && !diagnosed
-                                             ? with_record(cause, failures_.take_snapshot())
-                                             : cause));
+    failure_ = frame::of(channel_.is_coordinator() && !diagnosed
+                             ? with_record(cause, failures_.take_snapshot())
+                             : cause);
+    channel_.broadcast(*failure_);
+  }
+
+  /// Ends all waits of the rank's threads.
+  void give_up(const error& cause) {
+    own_error_ = cause;
+    voter_.cancel(cause);
+    requests_.release(true);
+    if (linked_) linked_->set_value();
+    linked_.reset();
   }
 
   void leave() noexcept {
-    if (leaving_.exchange(true)) return;
-    wake();
-    thread_.join();
-    const std::scoped_lock lock(mutex_);
-    spread_failure();
-    network_.leave();
+    std::future<void> closed;
+    thread_->run([&] {
+      if (std::exchange(has_left_, true)) return;
+      if (is_started_) spread_failure();
+      give_up({errc::aborted, "the process is exiting"});
+      const control_network::farewell farewell = make_farewell();
+      channel_.for_each_link([&](int rank, const control_link& /*link*/) {
+        channel_.send(rank, farewell(channel_.node_of(rank)));
+      });
+      closed = network().unsubscribe(channel_.id(), errors_.mine().may_outlive ? farewell : nullptr);
+    });
+    if (closed.valid()) closed.wait();
   }
 
+  control_network::farewell make_farewell() {
+    rank_set left_out;
+    for (const int rank : voter_.agreement().left_out().list()) left_out.add(channel_.node_of(rank));
+    return [left_out, may_outlive = errors_.mine().may_outlive.load()](int node) {
+      return frame::of(frame::kind::departure, loss_notice{0, may_outlive, left_out.has(node)});
+    };
+  }
+
+  std::shared_ptr<control_thread> thread_ = control_thread::get();
   island& island_;
-  error_state& errors_;
-  std::mutex mutex_;
-  control_network network_;
-  failure_coordinator failures_;
-  shrink_coordinator shrinks_;
+  error_state& errors_ = island_.error_state();
+  bool owns_network_ = false;
+  socket_address address_;
+  control_channel channel_;
+  shrink_coordinator::sender sender_ = [this](int rank, const frame& message) {
+    send(rank, message);
+  };
 
-  heartbeat own_;
-  deadline next_heartbeat_;
-  std::uint64_t progress_ = 0;
-  deadline progressed_;
+  loss_tracker losses_{channel_, island_};
+  failure_coordinator failures_{channel_, errors_, sender_};
+  status_reporter status_{channel_, island_, failures_};
+  diagnosis_requests requests_{channel_, errors_, sender_};
+  shrink_coordinator shrinks_{channel_, island_.peer_table().key(), island_.hosts(), sender_};
+  shrink_voter voter_{channel_, errors_, shrinks_};
+  rank_set old_ranks_;
 
-  std::vector<int> dead_;
-  deadline first_death_;
-  int departures_sent_ = 0;
-  bool has_spread_ = false;
-
-  std::map<std::uint64_t, pending_request> requests_;
-  std::uint64_t last_request_id_ = 0;
-  shrink_vote vote_;
-  membership survivors_;
-  shrink_decision decision_;
-
-  bool is_joining_ = true;
-  std::string own_error_;
-  std::atomic<bool> leaving_ = false;
-  std::shared_ptr<const int> wakeup_ =
-      own_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an event");
-  std::thread thread_;
+  bool is_started_ = false;
+  bool has_left_ = false;
+  std::optional<std::promise<void>> linked_;
+  std::optional<setup_problem> join_problem_;  ///< Engaged while the ranks link up.
+  seconds link_limit_{};
+  std::optional<frame> failure_;
+  std::optional<error> own_error_;
   exit_hook at_exit_{[this] { leave(); }};
 };
 

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <limits>
 #include <string>
+#include <span>
 #include <vector>
 
 // Finds the root cause of a failure. A rank sees only the peers that it waits for, and those may be
@@ -60,6 +61,17 @@ inline std::string name_delay(const std::vector<int>& blamed, bool is_silent, bo
                 is_silent ? "been stopped or cut off" : otherwise);
 }
 
+inline std::string name_waits_elsewhere(const std::vector<int>& blamed, const job_snapshot& all) {
+  constexpr std::size_t most_shown = 4;
+  std::string text;
+  for (const int rank : std::span(blamed).first(std::min(blamed.size(), most_shown))) {
+    if (rank < 0 || rank >= all.size() || all[rank].waits() || all[rank].elsewhere.empty()) continue;
+    text += concat(". The process of rank ", rank, " waits in another communicator, ",
+                   all[rank].elsewhere);
+  }
+  return text;
+}
+
 /// Blames the end of the chain, and the ranks that hold up the same call.
 inline error diagnose_timeout(const error& local_error, int reporter, const job_snapshot& all) {
   const std::vector<int> chain = chain_of(local_error, reporter, all);
@@ -90,7 +102,7 @@ inline error diagnose_timeout(const error& local_error, int reporter, const job_
   return {errc::timeout,
           concat(is_collective ? concat("call ", awaited.number, ": ") : "", finding,
                  finding.empty() ? "" : ": ", local_error.what(),
-                 ". Last calls: ", summarise(all, blamed, 1, " ", "; ")),
+                 ". Last calls: ", summarise(all, blamed, 1, " ", "; "), name_waits_elsewhere(blamed, all)),
           blamed};
 }
 

@@ -31,6 +31,9 @@ class job_monitor {
   // These implement `error_state::diagnose_and_fail` and `error_state::flight_record`.
   virtual std::chrono::duration<double> request_diagnosis(const error& local_error) = 0;
   virtual std::string flight_record() = 0;
+
+  /// This rank has just failed the communicator.
+  virtual void on_failure() noexcept = 0;
 };
 
 /// Whether a communicator has failed, and why. The first failure on any rank becomes the permanent
@@ -100,13 +103,20 @@ class error_state {
   PLENUM_DECL seconds stream_timeout() const noexcept;
 
   /// Disables `stream_timeout()` while any proxy thread of the island is active. The proxy knows
-  /// which remote rank is late, so it reports the timeout. The monitor thread calls this every 10
-  /// ms, which also shows the island that this rank's process is running.
-  PLENUM_DECL void defer_timeout_to_proxies() noexcept;
+  /// which remote rank is late, so it reports the timeout. The monitor calls this at every
+  /// tick, which also shows the island that this rank's process is running. Returns whether there
+  /// are such threads.
+  PLENUM_DECL bool defer_timeout_to_proxies() noexcept;
 
   /// A counter that changes when this rank makes progress. The progress of a stream cannot be seen,
   /// so for a device rank it includes that of all proxy threads of the island.
   PLENUM_DECL std::uint64_t progress() const noexcept;
+
+  /// A number that changes when this rank's history or progress does. It is cheap to read.
+  PLENUM_DECL std::uint64_t activity() const noexcept;
+
+  /// Where this process waits in other communicators, as text.
+  PLENUM_DECL std::string waits_elsewhere() const;
 
   /// A rank of another island for which one of those proxy threads waits, or `nobody`.
   PLENUM_DECL int awaited_by_proxies() const;
@@ -132,7 +142,7 @@ class error_state {
   int island_rank_;
   int kernel_ranks_;  ///< The island's size, or 0 if it runs no kernels.
   std::atomic<double> timeout_seconds_;
-  job_monitor* monitor_ = nullptr;
+  std::atomic<job_monitor*> monitor_ = nullptr;
   detail::timeline* timeline_ = nullptr;
   std::unique_ptr<cold_state> cold_;
 };

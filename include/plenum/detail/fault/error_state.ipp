@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/detail/fault/waits_elsewhere.hpp>
 #include <plenum/detail/fault/diagnose.hpp>
 #include <plenum/detail/fault/error_state.hpp>
 #include <plenum/detail/fault/history.hpp>
@@ -14,6 +15,8 @@
 #include <functional>
 #include <limits>
 #include <mutex>
+#include <thread>
+#include <system_error>
 #include <utility>
 
 namespace plenum::detail {
@@ -28,7 +31,16 @@ struct error_state::cold_state {
   std::mutex publish_mutex;
   std::function<void(const error&)> on_error;
   std::atomic<bool> reported = false;
-  std::optional<ticker> watcher;  ///< Calls `on_error` for a rank that makes no further call.
+  std::optional<listed_rank> listing;
+
+  // These call `on_error` for a rank that makes no further call. It may block, so it gets a thread.
+  std::optional<ticker> watcher;
+  std::thread reporter;
+
+  void stop_watching() noexcept {
+    watcher.reset();
+    if (reporter.joinable()) reporter.join();
+  }
 };
 
 error_state::error_state(detail::status_block shared, const detail::peer_table& job,
@@ -46,11 +58,22 @@ error_state::error_state(detail::status_block shared, const detail::peer_table& 
         concat("rank ", job.rank(), " of ", job.size(), " on ", info.host_name()));
   }
   set_stream_timeout(settings.timeout);
-  if (cold_->on_error) cold_->watcher.emplace([this] { return !failure(); });
+  // The status block of such a rank is CUDA's, and a reset of the device frees it.
+  const bool may_vanish = has_kernels && job.one_island() && job.island_is_one_process();
+  if (!may_vanish) cold_->listing.emplace(*this);
+  if (!cold_->on_error) return;
+  cold_->watcher.emplace([this] {
+    try {
+      if (failed()) cold_->reporter = std::thread([this] { failure(); });
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the next tick tries again.
+    }
+    return !cold_->reporter.joinable();
+  });
 }
 
 error_state::~error_state() {
-  cold_->watcher.reset();
+  cold_->stop_watching();
+  cold_->listing.reset();
   mark_left(island_rank_);
 }
 
@@ -88,7 +111,9 @@ error error_state::cause() {
 
 void error_state::fail(const error& cause) noexcept {
   const std::scoped_lock lock(cold_->publish_mutex);
-  if (!failed()) publish(cause);
+  if (failed()) return;
+  publish(cause);
+  if (job_monitor* const monitor = monitor_) monitor->on_failure();
 }
 
 /// Each rank writes to a slot of its own, and the first to set the flag wins.
@@ -103,13 +128,13 @@ void error_state::publish(const error& cause) noexcept {
 
 error_state::seconds error_state::diagnose_and_fail(const error& local_error) {
   if (failed()) return {};
-  if (monitor_ != nullptr) return monitor_->request_diagnosis(local_error);
+  if (job_monitor* const monitor = monitor_) return monitor->request_diagnosis(local_error);
   fail(diagnose(local_error, peer_table_.rank(), island_snapshot(*this)));
   return {};
 }
 
 void error_state::retire() noexcept {
-  cold_->watcher.reset();
+  cold_->stop_watching();
   cold_->reported = true;
 }
 
@@ -138,15 +163,16 @@ bool error_state::has_proxies() const noexcept {
   return kernel_ranks_ != 0 && !peer_table_.one_island();
 }
 
-void error_state::defer_timeout_to_proxies() noexcept {
+bool error_state::defer_timeout_to_proxies() noexcept {
   mine().last_alive.store(std::chrono::steady_clock::now().time_since_epoch().count(),
                           std::memory_order_relaxed);
-  if (!has_proxies()) return;
+  if (!has_proxies()) return false;
   std::uint64_t sum = 0;
   for (const rank_status& peer : status_block_.statuses()) sum += peer.proxy_activity;
   if (std::exchange(cold_->proxy_activity, sum) != sum) cold_->last_proxy_activity = after({});
   const bool are_idle = has_passed(cold_->last_proxy_activity + timeout());
   set_stream_timeout(are_idle ? timeout() : seconds::max());
+  return true;
 }
 
 std::uint64_t error_state::progress() const noexcept {
@@ -154,6 +180,24 @@ std::uint64_t error_state::progress() const noexcept {
   std::uint64_t sum = 0;
   for (const rank_status& peer : status_block_.statuses()) sum += peer.progress;
   return sum;
+}
+
+std::uint64_t error_state::activity() const noexcept {
+  std::uint64_t mixed = progress();
+  const auto mix = [&](auto next) { mixed = mixed * 1'000'003 + static_cast<std::uint64_t>(next); };
+  mix(mine().recorder.recorded());
+  mix(mine().awaited());
+  if (kernel_ranks_ == 0) return mixed;
+  const kernel_status& kernels = mine().kernels;
+  for (const auto& slot : kernels.notes) mix(flag_of(load_live(slot[0])));
+  mix(load_live(kernels.awaited));
+  mix(arrival_of(kernels).value_or(call_note{}).entry.number);
+  mix(awaited_by_proxies());
+  return mixed;
+}
+
+std::string error_state::waits_elsewhere() const {
+  return cold_->listing ? cold_->listing->waits_elsewhere() : "";
 }
 
 int error_state::awaited_by_proxies() const {
@@ -166,7 +210,8 @@ int error_state::awaited_by_proxies() const {
 }
 
 std::string error_state::flight_record() const {
-  return monitor_ != nullptr ? monitor_->flight_record() : flight_record_of(island_snapshot(*this));
+  job_monitor* const monitor = monitor_;
+  return monitor != nullptr ? monitor->flight_record() : flight_record_of(island_snapshot(*this));
 }
 
 call_history error_state::history_of(int island_rank) const noexcept {

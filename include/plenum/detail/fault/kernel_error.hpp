@@ -23,6 +23,7 @@ inline job_snapshot island_snapshot(const error_state& errors) {
   using enum rank_snapshot::state;
   using clock = std::chrono::steady_clock;
   const peer_table& job = errors.peer_table();
+  const std::string elsewhere = errors.waits_elsewhere();
   job_snapshot all(job.size());
   for (int peer = 0; peer < job.island_size(); ++peer) {
     const rank_status& theirs = errors.status_block().status_of(peer);
@@ -32,6 +33,7 @@ inline job_snapshot island_snapshot(const error_state& errors) {
     rank_snapshot& next =
         all[job.member(peer)] = {errors.history_of(peer), is_silent ? silent : present};
     if (theirs.left) next.status = gone;
+    if (job.in_my_process(job.member(peer))) next.elsewhere = elsewhere;
   }
   return all;
 }

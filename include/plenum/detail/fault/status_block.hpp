@@ -3,7 +3,6 @@
 #include <plenum/core/error.hpp>
 #include <plenum/detail/fault/event_count.hpp>
 #include <plenum/detail/fault/flight_recorder.hpp>
-#include <plenum/detail/fault/membership.hpp>
 #include <plenum/detail/protocol/abort_flag.hpp>
 #include <plenum/detail/protocol/kernel_status.hpp>
 #include <plenum/detail/util/bytes.hpp>
@@ -23,17 +22,21 @@ namespace plenum::detail {
 struct rank_status {
   detail::event_count event_count;
   std::atomic<bool> left;  ///< Set once the rank will make no more calls.
+
+  /// Set while the rank may be going on in another communicator, without some ranks of this one.
+  /// It then does not count as gone in a `shrink`, even after it has left or died.
+  std::atomic<bool> may_outlive;
   std::atomic<std::uint64_t> progress;
   std::atomic<std::uint64_t> proxy_activity;  ///< Rises while its proxy thread has work.
   std::atomic<int> awaited_plus_one;          ///< Set only once a wait starts to sleep.
 
   // The state of a `local_shrink`.
-  detail::membership_id membership_id;  ///< Valid while the rank asks to shrink.
+  std::uint64_t survivors_digest;  ///< Valid while the rank asks to shrink.
   std::atomic<int> shrink_state;
   std::atomic<bool> is_deciding;  ///< A lock. Only that of island rank 0 is used.
   void* invitation;
 
-  /// The steady clock's count when the rank's monitor thread last ran, or 0 if it has none.
+  /// The steady clock's count when the rank's monitor last ran, or 0 if it has none.
   std::atomic<std::chrono::steady_clock::rep> last_alive;
 
   flight_recorder recorder;

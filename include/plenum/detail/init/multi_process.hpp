@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <span>
+#include <functional>
 #include <vector>
 
 namespace plenum::detail {
@@ -19,11 +20,15 @@ struct initializer<host_space, true> {
                                 const join_function& join);
   PLENUM_DECL static void shrink(rank_state& parent, const std::vector<int>& without,
                                  const options& settings, const join_function& join);
+  PLENUM_DECL static void grow(rank_state& parent, int size,
+                               const std::function<void(const join_function&)>& meet,
+                               const join_function& join);
 
   // The steps of `join` that a device communicator takes too.
   PLENUM_DECL static void start_monitor(island& members, rendezvous& world);
   PLENUM_DECL static rank_handle make_rank(const std::shared_ptr<island>& members,
                                            rendezvous& world);
+  PLENUM_DECL static joined_rank confirm(joined_rank made, rendezvous& world);
 };
 
 }  // namespace plenum::detail

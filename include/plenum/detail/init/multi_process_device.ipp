@@ -5,6 +5,7 @@
 #include <plenum/detail/init/multi_process.cuh>
 #include <plenum/detail/net/engine.cuh>
 
+#include <utility>
 #include <memory>
 
 namespace plenum::detail {
@@ -13,7 +14,7 @@ joined_rank initializer<device_space, true>::join(rendezvous& world, const optio
                                                   transport_list transports) {
   using host_side = initializer<host_space, true>;
   const std::shared_ptr<island> members = make_device_island(world, settings, transports);
-  return complete_join(*members, world, [&](joined_rank& made) {
+  joined_rank joined = complete_join(*members, world, [&](joined_rank& made) {
     host_side::start_monitor(*members, world);
     rendezvous& local_peers = members->among(world);
     const topology machine =
@@ -29,6 +30,7 @@ joined_rank initializer<device_space, true>::join(rendezvous& world, const optio
     }
     made.host_side = host_side::make_rank(members, world);
   });
+  return host_side::confirm(std::move(joined), world);
 }
 
 }  // namespace plenum::detail

@@ -35,6 +35,9 @@ class split_part {
 
   rendezvous& parent_ranks() noexcept { return parent_ranks_; }
 
+  /// The parent's number for each rank of the part.
+  const std::vector<int>& members() const noexcept { return members_; }
+
   /// The parent's number for the part's rank 0.
   int leader() const { return members_.front(); }
 

@@ -39,7 +39,7 @@ class monitor;
 ///
 /// This class is one rank's view of its island. A device communicator and its `host()` share one,
 /// and so fail together.
-class island {
+class island : public std::enable_shared_from_this<island> {
  public:
   using allocator = region (*)(std::size_t, sharing_scope);
 
@@ -135,16 +135,18 @@ class island {
     monitor_ = std::move(started);
   }
 
-  /// Has the monitor thread run `task` at least every 10 ms, in place of any earlier task. It must
+  /// Has the control thread run `task` at least every 10 ms, in place of any earlier task. It must
   /// not block, throw, or call CUDA, since the heartbeats would stop.
   void on_tick(std::function<void()> task) noexcept {
     const std::scoped_lock lock(tick_mutex_);
     tick_task_.swap(task);
   }
 
-  void tick() noexcept {
+  /// Returns whether there is such a task.
+  bool tick() noexcept {
     const std::scoped_lock lock(tick_mutex_);
     if (tick_task_) tick_task_();
+    return tick_task_ != nullptr;
   }
 
  private:
@@ -170,7 +172,7 @@ class island {
   status_block share_status_block(rendezvous& world, allocator allocate) const {
     const std::size_t bytes =
         round_up(status_block::bytes(island_size()), cache_line) + host_barrier::bytes(peer_table_);
-    // The monitor thread reads this even after a CUDA reset has freed the memory that CUDA
+    // The control thread reads this even after a CUDA reset has freed the memory that CUDA
     // allocated.
     const sharing_scope readers = peer_table_.one_island() ? users() : sharing_scope::host;
     return {share(world, island_rank() == 0 ? allocate(bytes, readers) : region{},

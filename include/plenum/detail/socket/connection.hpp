@@ -15,6 +15,7 @@
 #include <chrono>
 #include <cstddef>
 #include <span>
+#include <utility>
 #include <string>
 
 // Sockets are opened and accepted by hand, because Asio would let child processes inherit them.
@@ -26,6 +27,10 @@ inline void await_sockets(std::span<pollfd> sockets, deadline limit) {
   const std::chrono::duration<double, std::milli> left = limit - std::chrono::steady_clock::now();
   poll(sockets.data(), sockets.size(), static_cast<int>(std::clamp(left.count() + 1, 0.0, 1000.0)));
 }
+
+/// How long an address must refuse connections before that is believed. A firewall that is being
+/// reloaded may refuse them for a moment.
+inline constexpr std::chrono::milliseconds redial_period{500};
 
 inline constexpr int socket_flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 
@@ -46,14 +51,31 @@ class socket_context : public asio::io_context {
 /// The `peer_lost` error that a broken connection throws.
 class connection_error : public error {
  public:
-  explicit connection_error(const std::string& reason, bool is_refusal = false)
-      : error(errc::peer_lost, reason), is_refusal_(is_refusal) {}
+  enum class kind { other, refusal, reset };
+
+  explicit connection_error(const std::string& reason, kind what = kind::other)
+      : error(errc::peer_lost, reason), kind_(what) {}
+
+  explicit connection_error(const boost::system::error_code& result)
+      : connection_error(result == asio::error::eof ? "the connection was closed" : result.message(),
+                         kind_of(result)) {}
 
   /// Whether the cause is that no process of this user listens at the address.
-  bool is_refusal() const noexcept { return is_refusal_; }
+  bool is_refusal() const noexcept { return kind_ == kind::refusal; }
+
+  /// Whether the connection was torn down, which says nothing about the peer's process.
+  bool is_reset() const noexcept { return kind_ == kind::reset; }
 
  private:
-  bool is_refusal_;
+  static kind kind_of(const boost::system::error_code& result) {
+    if (result == asio::error::connection_refused) return kind::refusal;
+    const bool is_reset = result == asio::error::connection_reset ||
+                          result == asio::error::connection_aborted ||
+                          result == asio::error::broken_pipe;
+    return is_reset ? kind::reset : kind::other;
+  }
+
+  kind kind_;
 };
 
 /// A non-blocking stream socket. Once it is broken or closed, its calls throw `connection_error`.
@@ -77,10 +99,10 @@ class connection {
     const native_endpoint where = to_native(peer);
     if (connect(descriptor, where.data(), static_cast<socklen_t>(where.size())) != 0 &&
         errno != EINPROGRESS) {
-      throw connection_error(std::generic_category().message(errno), errno == ECONNREFUSED);
+      throw connection_error(boost::system::error_code(errno, boost::system::system_category()));
     }
     if (!conn.is_with_my_user()) {
-      throw connection_error("another user's process listens there", true);
+      throw connection_error("another user's process listens there", connection_error::kind::refusal);
     }
     return conn;
   }
@@ -110,6 +132,17 @@ class connection {
     return unless_broken(moved, result);
   }
 
+  bool has_unread_data() {
+    boost::system::error_code ignored;
+    return socket_.available(ignored) != 0;
+  }
+
+  /// Calls `handler` on the context's thread once the socket is ready.
+  template <class Handler>
+  void async_wait(asio::socket_base::wait_type event, Handler handler) {
+    socket_.async_wait(event, std::move(handler));
+  }
+
   /// Both return false if `limit` passes first.
   bool send_all(const void* data, std::size_t size, deadline limit) {
     std::span rest(static_cast<const std::byte*>(data), size);
@@ -137,9 +170,7 @@ class connection {
     if (!result || result == asio::error::would_block || result == asio::error::interrupted) {
       return moved;
     }
-    throw connection_error(
-        result == asio::error::eof ? "the connection was closed" : result.message(),
-        result == asio::error::connection_refused);
+    throw connection_error(result);
   }
 
   asio::generic::stream_protocol::socket socket_;

@@ -22,7 +22,7 @@ namespace plenum::detail {
 inline constexpr std::chrono::seconds reply_timeout{2};
 
 struct join_request {
-  static constexpr std::uint64_t this_version = 2;
+  static constexpr std::uint64_t this_version = 3;
 
   std::uint64_t version = this_version;
   std::uint64_t process = 0;
@@ -35,17 +35,24 @@ struct frame {
     round,  ///< One rank's part of an all-gather, or the parts of all ranks.
     last_round,
     failure,
+    server_rank,  ///< Names a rank in the root server's process.
 
-    auth_response,  ///< Opens a link of the control network.
+    // These concern a link of the control network.
+    auth_response,
+    ping,
+    goodbye,
+
+    // These concern one communicator on it.
     heartbeat,
     departure,  ///< A rank has left in an orderly way. It may be the sender.
-    death,      ///< A rank's connection ended without a departure.
+    death,      ///< A rank's process has ended without a departure.
     diagnosis_request,
     diagnosis_reply,
+    shrink_vote,
     shrink_decision,
   };
 
-  /// The limit for every frame except the result of an all-gather.
+  /// The limit for every frame that does not grow with the number of ranks.
   static constexpr std::size_t most_bytes = 12 * kibibyte;
   static_assert(sizeof(serialized_error) <= most_bytes);
 
@@ -80,9 +87,9 @@ struct frame {
   }
 
   /// Removes the first frame from `arrived`, if that frame is complete.
-  static std::optional<frame> decode(std::string_view& arrived) {
+  static std::optional<frame> decode(std::string_view& arrived, std::size_t allowed) {
     if (arrived.size() < sizeof(header)) return std::nullopt;
-    const header head = load_as<header>(arrived.data()).within(most_bytes);
+    const header head = load_as<header>(arrived.data()).within(allowed);
     if (arrived.size() < sizeof(header) + head.bytes) return std::nullopt;
     frame next{head.type, std::string(arrived.substr(sizeof(header), head.bytes))};
     arrived.remove_prefix(sizeof(header) + head.bytes);
@@ -107,7 +114,7 @@ struct frame {
   static std::optional<frame> receive(connection& conn, std::size_t round_bytes, deadline limit) {
     header head{};
     if (!conn.receive_all(&head, sizeof(head), limit)) return std::nullopt;
-    const std::size_t allowed = head.type == kind::failure ? most_bytes : round_bytes;
+    const std::size_t allowed = head.type < kind::failure ? round_bytes : most_bytes;
     frame next{head.type, std::string(head.within(allowed).bytes, '\0')};
     if (!conn.receive_all(next.data.data(), next.data.size(), limit)) return std::nullopt;
     return next;

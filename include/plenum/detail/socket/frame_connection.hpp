@@ -2,63 +2,90 @@
 
 #include <plenum/core/error.hpp>
 #include <plenum/detail/socket/connection.hpp>
+#include <plenum/detail/socket/control_thread.hpp>
 #include <plenum/detail/socket/frame.hpp>
 #include <plenum/detail/util/bytes.hpp>
 
-#include <poll.h>
-
 #include <cstddef>
+#include <functional>
+#include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 
 namespace plenum::detail {
 
-/// Sends and receives frames without ever blocking, by buffering in both directions.
-class frame_connection {
+/// Sends and receives frames on the control thread, by buffering in both directions. Its owner
+/// closes it by dropping it.
+class frame_connection : public std::enable_shared_from_this<frame_connection> {
  public:
   explicit frame_connection(connection conn) : conn_(std::move(conn)) {}
 
-  pollfd interest() {
-    return {conn_.descriptor(), static_cast<short>(unsent_.empty() ? POLLIN : POLLIN | POLLOUT), 0};
+  /// Calls `on_input` whenever `next` may have something new. Once that throws, drop this object.
+  void start(std::function<void()> on_input) {
+    on_input_ = std::move(on_input);
+    await_input();
   }
 
-  void post(std::string_view bytes) {
+  void send(std::string_view bytes) {
+    const bool is_flushing = !unsent_.empty();
     unsent_ += bytes;
-    flush();
+    if (!is_flushing) flush();
+  }
+
+  /// The next complete frame, if any. Throws once the connection has ended and all frames are read.
+  std::optional<frame> next(std::size_t most_bytes = frame::most_bytes) {
+    do {
+      std::string_view rest = unread_;
+      if (std::optional<frame> whole = frame::decode(rest, most_bytes)) {
+        unread_.erase(0, unread_.size() - rest.size());
+        return whole;
+      }
+    } while (receive());
+    return std::nullopt;
+  }
+
+  /// The same for a value that is sent without a frame.
+  template <class T>
+  std::optional<T> next_value() {
+    while (unread_.size() < sizeof(T)) {
+      if (!receive()) return std::nullopt;
+    }
+    const T value = load_as<T>(unread_.data());
+    unread_.erase(0, sizeof(T));
+    return value;
+  }
+
+ private:
+  void await_input() {
+    conn_.async_wait(asio::socket_base::wait_read,
+                     while_alive(weak_from_this(), [](frame_connection& self) {
+                       self.on_input_();
+                       self.await_input();
+                     }));
   }
 
   /// Leaves a failure for `next` to report, because the peer's last frames may still be unread.
   void flush() {
     try {
-      if (!unsent_.empty()) unsent_.erase(0, conn_.send(raw_bytes(unsent_.data(), unsent_.size())));
+      unsent_.erase(0, conn_.send(raw_bytes(unsent_.data(), unsent_.size())));
     } catch (const connection_error& cause) {
       unsent_.clear();
       if (!send_failure_) send_failure_ = cause;
     }
+    if (unsent_.empty()) return;
+    conn_.async_wait(asio::socket_base::wait_write,
+                     while_alive(weak_from_this(), &frame_connection::flush));
   }
 
-  /// The next complete frame, if any. Throws once the connection has ended and all frames are read.
-  std::optional<frame> next() {
-    for (;;) {
-      std::string_view rest = unread_;
-      if (std::optional<frame> whole = frame::decode(rest)) {
-        unread_.erase(0, unread_.size() - rest.size());
-        return whole;
-      }
-      char piece[4096];
-      const std::size_t length = receive(raw_bytes(&piece));
-      if (length == 0) return std::nullopt;
-      unread_.append(piece, length);
-    }
-  }
-
- private:
-  std::size_t receive(std::span<std::byte> room) {
+  /// Whether more bytes have arrived.
+  bool receive() {
+    char piece[4096];
     try {
-      return conn_.receive(room);
+      const std::size_t length = conn_.receive(raw_bytes(&piece));
+      unread_.append(piece, length);
+      return length != 0;
     } catch (const connection_error&) {
       // The kernel reports a socket's error only once, and `flush` may have consumed it.
       if (send_failure_) throw connection_error(*send_failure_);
@@ -67,6 +94,7 @@ class frame_connection {
   }
 
   connection conn_;
+  std::function<void()> on_input_;
   std::string unsent_;
   std::string unread_;
   std::optional<connection_error> send_failure_;

@@ -25,6 +25,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <memory>
 #include <vector>
 
 namespace plenum::detail {
@@ -118,9 +119,33 @@ class listener {
     }
   }
 
+  /// Has the context call `handler` when `try_accept` may have something new. It may do so once for
+  /// each socket.
+  template <class Handler>
+  void async_wait(const Handler& handler) {
+    const auto arm = [&](auto& socket, std::weak_ptr<const void>& wait) {
+      if (!wait.expired()) return;
+      auto token = std::make_shared<bool>();
+      wait = token;
+      socket.async_wait(asio::socket_base::wait_read,
+                        [handler, token](const boost::system::error_code& result) mutable {
+                          token.reset();
+                          handler(result);
+                        });
+    };
+    arm(acceptor_, wait_);
+    for (queue* const waiting : {&challenged_, &unauthenticated_}) {
+      for (pending& next : *waiting) arm(next.conn, next.wait);
+    }
+  }
+
+  /// Whether any connection has yet to authenticate.
+  bool has_pending() const noexcept { return !challenged_.empty() || !unauthenticated_.empty(); }
+
  private:
   struct pending : accepted {
     deadline limit;
+    std::weak_ptr<const void> wait = {};  ///< Lives while an `async_wait` has found no input.
     std::size_t received = 0;
     std::uint64_t nonce = 0;
     std::uint64_t answer = 0;
@@ -163,6 +188,7 @@ class listener {
   }
 
   std::optional<accepted> authenticate(queue& waiting, queue::iterator next) {
+    if (!next->wait.expired() && !has_passed(next->limit)) return std::nullopt;
     const bool is_challenged = &waiting == &challenged_;
     std::optional<accepted> result;
     try {
@@ -194,6 +220,7 @@ class listener {
   socket_context& context_;
   asio::basic_socket_acceptor<asio::generic::stream_protocol> acceptor_;
   fork_guard guard_;
+  std::weak_ptr<const void> wait_;
   int family_;
   secret key_;
   listener_policy policy_;

@@ -146,11 +146,17 @@ class peer_table {
   /// Whether this process has a rank of another island.
   bool process_spans_islands() const noexcept { return process_spans_islands_; }
 
-  /// Whether all ranks see the same abstract Unix sockets.
+  /// Whether `peer` sees the same abstract Unix sockets as this rank.
+  bool on_my_host(int peer) const noexcept {
+    const transport::endpoint& mine = info(rank_).where;
+    return info(peer).where.host == mine.host && info(peer).where.network == mine.network;
+  }
+
+  /// Whether all ranks do.
   bool one_host() const noexcept {
-    return std::all_of(infos_.begin(), infos_.end(), [this](const peer_info& next) {
-      return next.where.host == info(0).where.host && next.where.network == info(0).where.network;
-    });
+    int peer = 0;
+    while (peer < size() && on_my_host(peer)) ++peer;
+    return peer == size();
   }
 
   /// The first transport that connects this rank and `peer`, or -1.

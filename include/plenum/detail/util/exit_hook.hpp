@@ -1,8 +1,7 @@
 #pragma once
 
-#include <unistd.h>
+#include <plenum/detail/util/per_process.hpp>
 
-#include <atomic>
 #include <cstdlib>
 #include <functional>
 #include <mutex>
@@ -33,25 +32,12 @@ class exit_hook {
 
  private:
   struct hook_list {
-    hook_list* inherited;  ///< The list inherited through `fork`, whose hooks must not run here.
-    pid_t process = getpid();
-    std::mutex mutex = {};
+    std::mutex mutex;
     exit_hook* first = nullptr;
   };
 
-  /// The list is never destroyed, so that a hook may outlive static objects.
-  static hook_list& of_this_process() {
-    static std::atomic<hook_list*> newest = nullptr;
-    for (hook_list* found = newest;;) {
-      if (found != nullptr && found->process == getpid()) return *found;
-      auto* const made = new hook_list{found};
-      if (newest.compare_exchange_strong(found, made)) return *made;
-      delete made;
-    }
-  }
-
   static void run_all() {
-    hook_list& list = of_this_process();
+    hook_list& list = of_this_process<hook_list>();
     const std::scoped_lock lock(list.mutex);
     for (const exit_hook* hook = list.first; hook != nullptr; hook = hook->next_) hook->action_();
   }
@@ -63,7 +49,7 @@ class exit_hook {
   }
 
   std::function<void()> action_;
-  hook_list& list_ = of_this_process();
+  hook_list& list_ = of_this_process<hook_list>();
   exit_hook* next_ = nullptr;
 };
 

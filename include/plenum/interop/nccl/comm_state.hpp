@@ -98,10 +98,12 @@ class comm_state {
     return comm;
   }
 
-  /// Whether all tasks have ended. If so, it throws the communicator's failure, if there is one.
+  /// Whether all tasks have ended. If so, it throws the communicator's failure, unless that is
+  /// revoked.
   bool poll() {
     if (!has_ended(tasks().second)) return false;
-    access::state(made())->error_state().throw_if_failed();
+    error_state& errors = access::state(made())->error_state();
+    if (!is_revoked_) errors.throw_if_failed();
     return true;
   }
 
@@ -119,6 +121,7 @@ class comm_state {
 
     comm_state* operator->() const {
       state_->throw_if_aborted();
+      if (state_->is_revoked_) misuse("the communicator is revoked; shrink, split or destroy it");
       return state_.get();
     }
 
@@ -133,12 +136,15 @@ class comm_state {
   /// the last call. So an idle rank only leaves, without failing the communicator.
   void abort() {
     is_aborted_ = true;
-    const auto [creation, latest] = tasks();
-    if (!has_ended(creation) || !comm_) return;
-    if (active_calls_ != 0 || !has_ended(latest) || !access::state(comm_)->local().is_idle()) {
-      comm_.abort();
-    }
+    end_calls();
   }
+
+  void revoke() {
+    if (is_revoked_.exchange(true)) throw_invalid_argument("the communicator is revoked already");
+    end_calls();
+  }
+
+  bool is_revoked() const noexcept { return is_revoked_; }
 
   const configuration config;
   handle_table<int, factor> factors;
@@ -150,6 +156,14 @@ class comm_state {
       throw_invalid_argument("the communicator is null, destroyed, or not from this library");
     }
     return std::move(*found);
+  }
+
+  void end_calls() {
+    const auto [creation, latest] = tasks();
+    if (!has_ended(creation) || !comm_) return;
+    if (active_calls_ != 0 || !has_ended(latest) || !access::state(comm_)->local().is_idle()) {
+      comm_.abort();
+    }
   }
 
   static bool has_ended(const outcome& task) {
@@ -178,6 +192,7 @@ class comm_state {
   outcome latest_;
   std::atomic<int> active_calls_ = 0;
   std::atomic<bool> is_aborted_ = false;
+  std::atomic<bool> is_revoked_ = false;
   std::atomic<bool> is_ready_ = false;  ///< Spares each call the lock and the futures.
 };
 

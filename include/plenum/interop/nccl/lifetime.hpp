@@ -1,5 +1,7 @@
 #pragma once
 
+#include <plenum/detail/enqueue/host_rendezvous.hpp>
+#include <plenum/detail/fault/membership.hpp>
 #include <plenum/communicator/create.hpp>
 #include <plenum/communicator/unique_id.hpp>
 #include <plenum/core/error.hpp>
@@ -20,6 +22,8 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <optional>
+#include <cstdint>
 #include <vector>
 
 // Creating and destroying communicators and their registrations.
@@ -116,6 +120,21 @@ inline ncclResult_t submit_task(const std::shared_ptr<comm_state>& target, bool 
       {[target, work = std::move(work)] { work(on_own_gpu(target->made())); }, blocks, target});
 }
 
+inline communicator require_size(communicator rest, int ranks) {
+  if (rest.size() == ranks) return rest;
+  throw error(errc::peer_lost, concat("only ", rest.size(), " of the ", ranks,
+                                      " ranks that are not excluded came to the shrink"));
+}
+
+/// Runs `make` on the communicator of `parent`. A revoked one may have failed, so its ranks first
+/// make a copy of it.
+inline communicator make_from(comm_state& parent,
+                              const std::function<communicator(communicator&)>& make) {
+  if (!parent.is_revoked()) return make(parent.made());
+  communicator copy = require_size(parent.made().shrink(), parent.made().size());
+  return make(copy);
+}
+
 inline ncclResult_t split(ncclComm_t comm, int color, int key, ncclComm_t* new_handle,
                           const ncclConfig_t* config) {
   required(new_handle, "the new communicator") = nullptr;
@@ -123,13 +142,15 @@ inline ncclResult_t split(ncclComm_t comm, int color, int key, ncclComm_t* new_h
   parent->made();
   const configuration chosen = configuration::of(config, parent->config);
   if (color == NCCL_SPLIT_NOCOLOR) {
-    return submit_task(parent, parent->config.blocks,
-                       [](communicator& all) { all.split(no_color); });
+    return submit_task(parent, parent->config.blocks, [parent](communicator& /*all*/) {
+      make_from(*parent, [](communicator& all) { return all.split(no_color); });
+    });
   }
   if (color < 0) {
     throw_invalid_argument("the colour is ", color, "; pass NCCL_SPLIT_NOCOLOR, or one from 0 on");
   }
-  return create_comm(*new_handle, chosen, parent, [=] { return parent->made().split(color, key); });
+  return create_comm(*new_handle, chosen, parent, [=] {
+ return make_from(*parent, [=](communicator& all) { return all.split(color, key); }); });
 }
 
 inline ncclResult_t shrink(ncclComm_t comm, const int* excluded, int count, ncclComm_t* new_handle,
@@ -145,16 +166,57 @@ inline ncclResult_t shrink(ncclComm_t comm, const int* excluded, int count, nccl
                            "; pass NCCL_SHRINK_DEFAULT or NCCL_SHRINK_ABORT");
   }
   const std::vector<int> without(&required(excluded, "the excluded ranks"), excluded + count);
-  const int ranks =
-      static_cast<int>(membership(without, all.rank(), all.size()).membership_id().size);
+  const int ranks = survivors_of(without, all.rank(), all.size()).count();
   const configuration chosen = configuration::of(config, parent->config);
   if (flags == NCCL_SHRINK_ABORT) all.abort();
-  return create_comm(*new_handle, chosen, parent, [=] {
-    communicator rest = parent->made().shrink(without);
-    if (rest.size() == ranks) return rest;
-    throw error(errc::peer_lost, concat("only ", rest.size(), " of the ", ranks,
-                                        " ranks that are not excluded came to the shrink"));
+  return create_comm(*new_handle, chosen, parent, [=] { return require_size(parent->made().shrink(without), ranks); });
+}
+
+inline ncclUniqueId create_growth_id(ncclComm_t comm) {
+  comm_state::of(comm)->made();
+  return std::bit_cast<ncclUniqueId>(unique_id::create(options_from_environment()));
+}
+
+/// The id of the lowest rank that has one.
+inline unique_id share_id(communicator& comm, const std::optional<unique_id>& mine) {
+  struct offer {
+    unique_id id;
+    std::uint64_t is_valid;
+  };
+  host_rendezvous all(*access::state(access::host_side(comm)));
+  for (const offer& next : all.all_gather(offer{mine.value_or(unique_id()), mine.has_value()})) {
+    if (next.is_valid != 0) return next.id;
+  }
+  throw_invalid_argument("no rank has passed an id; the one that called ncclCommGetUniqueId must");
+}
+
+/// `ncclCommGrow` on a rank of the old communicator.
+inline ncclResult_t grow(ncclComm_t comm, int ranks, const ncclUniqueId* id, int rank,
+                         ncclComm_t* new_handle, const ncclConfig_t* config) {
+  required(new_handle, "the new communicator") = nullptr;
+  const std::shared_ptr<comm_state> parent = comm_state::of(comm);
+  if (rank != -1) throw_invalid_argument("the rank is ", rank, "; an old rank passes -1");
+  if (const int old = parent->made().size(); ranks <= old) {
+    throw_invalid_argument("a communicator of ", old, " ranks cannot grow to ", ranks);
+  }
+  std::optional<unique_id> mine;
+  if (id != nullptr) mine = std::bit_cast<unique_id>(*id);
+  return create_comm(*new_handle, configuration::of(config, parent->config), parent, [=] {
+    return make_from(*parent, [&](communicator& old) { return old.grow(share_id(old, mine), ranks); });
   });
+}
+
+/// `ncclCommGrow` on a new rank.
+inline ncclResult_t join_growing(ncclComm_t* new_handle, int ranks, int rank, const ncclUniqueId* id,
+                                 const ncclConfig_t* config) {
+  required(new_handle, "the new communicator") = nullptr;
+  options settings = begin_setup();
+  validate(settings, ranks);
+  check_rank("rank", rank, ranks);
+  const auto root = std::bit_cast<unique_id>(required(id, "the id"));
+  settings.devices = {current_device()};
+  return create_comm(*new_handle, configuration::of(config, {}), nullptr,
+                     [=] { return communicator(root, rank, ranks, settings); });
 }
 
 /// Waits for the rank's calls, but not for the program's streams.
@@ -162,8 +224,24 @@ inline void flush(communicator& comm) {
   access::state(comm)->local().synchronize(resolve_stream<true>(nullptr), true);
 }
 
+inline ncclResult_t revoke(ncclComm_t comm, int flags) {
+  const std::shared_ptr<comm_state> target = comm_state::of(comm);
+  if (flags != NCCL_REVOKE_DEFAULT) {
+    throw_invalid_argument("the flags of the revoke are ", flags, "; pass NCCL_REVOKE_DEFAULT");
+  }
+  target->made();
+  target->revoke();
+  return submit_task(target, target->config.blocks, [](communicator& mine) {
+    try {
+      flush(mine);
+    } catch (const error&) {  // NOLINT(bugprone-empty-catch): the calls have ended either way.
+    }
+  });
+}
+
 inline ncclResult_t finalize(ncclComm_t comm) {
   const std::shared_ptr<comm_state> target = comm_state::of(comm);
+  if (target->is_revoked()) throw_invalid_argument("the communicator is revoked; destroy it");
   return submit_task(target, target->config.blocks, [](communicator& mine) {
     flush(mine);
     access::state(mine)->error_state().throw_if_failed();

@@ -65,8 +65,15 @@ struct wanted_region {
   region* place;
 };
 
-/// Throws `unreachable` on all ranks if any has a `problem`.
-PLENUM_DECL void agree_on_problem(rendezvous& ranks, const std::string& problem);
+/// What has kept a rank from a step of joining, if anything.
+struct setup_problem {
+  std::string text;
+  int peer = -1;  ///< The rendezvous's number for the rank that is at fault, if that is another.
+};
+
+/// Throws `unreachable` on all ranks if any has a `problem`. `my_rank` is this rank's number in the
+/// job.
+PLENUM_DECL void agree_on_problem(rendezvous& ranks, int my_rank, const setup_problem& problem);
 
 /// A type-erased mapping transport, for one exchange of regions.
 class region_exchange {

@@ -39,6 +39,13 @@ struct substream_layout {
   static constexpr std::size_t rest_of_run(std::uint64_t position) {
     return run_bytes - position % run_bytes;
   }
+
+  /// How many of the bytes before `position` go through `substream`.
+  static constexpr std::uint64_t bytes_before(std::uint64_t position, std::size_t substream) {
+    constexpr std::uint64_t cycle = substreams * run_bytes;
+    const std::uint64_t start = substream * run_bytes;
+    return position / cycle * run_bytes + std::clamp(position % cycle, start, start + run_bytes) - start;
+  }
 };
 
 /// Sends `data` if `Byte` is `const`, and otherwise receives into it.

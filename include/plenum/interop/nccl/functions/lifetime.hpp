@@ -92,6 +92,27 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommShrink,
   });
 }
 
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommGetUniqueId, (ncclComm_t comm, ncclUniqueId* id)) {
+  return plenum_detail_nccl::guarded([&] {
+    ncclUniqueId& place = plenum_detail_nccl::required(id, "the id");
+    place = plenum_detail_nccl::create_growth_id(comm);
+  });
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommGrow,
+                   (ncclComm_t comm, int ranks, const ncclUniqueId* id, int rank, ncclComm_t* grown,
+                    ncclConfig_t* config)) {
+  return plenum_detail_nccl::group::attempt([&] {
+    return comm == nullptr ? plenum_detail_nccl::join_growing(grown, ranks, rank, id, config)
+                           : plenum_detail_nccl::grow(comm, ranks, id, rank, grown, config);
+  });
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommRevoke, (ncclComm_t comm, int flags)) {
+  return plenum_detail_nccl::group::attempt(
+      [&] { return comm == nullptr ? ncclSuccess : plenum_detail_nccl::revoke(comm, flags); });
+}
+
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommFinalize, (ncclComm_t comm)) {
   return plenum_detail_nccl::group::attempt(
       [&] { return comm == nullptr ? ncclSuccess : plenum_detail_nccl::finalize(comm); });

@@ -16,8 +16,6 @@ namespace plenum::detail::nccl {
 
 inline constexpr const char* no_device_api =
     "plenum does not offer NCCL's device API; use NVIDIA's library for this program";
-inline constexpr const char* no_growth =
-    "plenum does not grow a communicator; make a new one with ncclGetUniqueId and ncclCommInitRank";
 inline constexpr const char* no_suspension =
     "plenum does not suspend a communicator; to free its memory, destroy it";
 inline constexpr const char* no_one_sided_calls =
@@ -48,22 +46,6 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclGroupSimulateEnd, (ncclSimInfo_t* /*info*/)
       "plenum does not estimate a group's time; call ncclGroupEnd and measure it");
   pncclGroupEnd();
   return refusal;
-}
-
-PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommRevoke, (ncclComm_t /*comm*/, int /*flags*/)) {
-  return plenum_detail_nccl::unsupported(
-      "plenum does not revoke; call ncclCommAbort, or ncclCommShrink with NCCL_SHRINK_ABORT");
-}
-
-PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommGetUniqueId, (ncclComm_t /*comm*/, ncclUniqueId* /*id*/)) {
-  return plenum_detail_nccl::unsupported(plenum_detail_nccl::no_growth);
-}
-
-PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommGrow,
-                   (ncclComm_t /*comm*/, int /*ranks*/, const ncclUniqueId* /*id*/, int /*rank*/,
-                    ncclComm_t* grown, ncclConfig_t* /*config*/)) {
-  if (grown != nullptr) *grown = nullptr;
-  return plenum_detail_nccl::unsupported_in_group(plenum_detail_nccl::no_growth);
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommSuspend, (ncclComm_t /*comm*/, int /*flags*/)) {

@@ -304,6 +304,16 @@ PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommSplit,
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommShrink,
     (ncclComm_t comm, int* excluded, int excluded_count, ncclComm_t* rest, ncclConfig_t* config,
      int flags));
+/** Makes the id for one ncclCommGrow. This process must live until the ranks have joined. */
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommGetUniqueId, (ncclComm_t comm, ncclUniqueId* id));
+/** Makes a communicator of `ranks`. Old ranks pass `comm` and rank -1, and at least one of them the
+ *  id. New ranks pass a null `comm`, the id, and a rank above the old ones. */
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommGrow,
+    (ncclComm_t comm, int ranks, const ncclUniqueId* id, int rank, ncclComm_t* grown,
+     ncclConfig_t* config));
+/** Ends the calls in progress, and refuses new ones. The communicator can still be split, shrunk,
+ *  grown and destroyed. */
+PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommRevoke, (ncclComm_t comm, int flags));
 
 /** Waits for this rank's calls. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommFinalize, (ncclComm_t comm));
@@ -457,11 +467,6 @@ PLENUM_NCCL_DECLARE(ncclResult_t, ncclSetEncryption, (const ncclEncryptionConfig
 /** Not offered: ends a group, drops its calls, and fails. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclGroupSimulateEnd, (ncclSimInfo_t* info));
 /** Not offered: these fail. */
-PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommRevoke, (ncclComm_t comm, int flags));
-PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommGetUniqueId, (ncclComm_t comm, ncclUniqueId* id));
-PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommGrow,
-    (ncclComm_t comm, int ranks, const ncclUniqueId* id, int rank, ncclComm_t* grown,
-     ncclConfig_t* config));
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommSuspend, (ncclComm_t comm, int flags));
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommResume, (ncclComm_t comm));
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclPutSignal,
