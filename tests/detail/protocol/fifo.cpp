@@ -169,6 +169,12 @@ TEST_CASE("a buffering FIFO holds any 8 messages of 1 MiB in all, whatever its b
   }
 }
 
+TEST_CASE("a queue that could use any number of teams leaves the others their share") {
+  std::vector<unsigned> teams{128, 4096, 2};
+  share_teams(teams, 33);
+  CHECK(teams == std::vector{65U, 65U, 2U});
+}
+
 TEST_CASE("every queue of a launch gets a team, and the grid has room for all teams") {
   std::mt19937 source(4);
   for (int trial = 0; trial < 500; ++trial) {
