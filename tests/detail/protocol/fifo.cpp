@@ -89,7 +89,7 @@ void check_messages(mock_pair& pair, const std::vector<std::size_t>& lengths,
       std::vector<fifo_message> messages;
       for (bytes& next : some)
         messages.push_back(mock_pair::message(next, sends == 1 && own() % 2 == 0));
-      ok[sends] = pair.run(sends == 1, messages, 1 + own() % 7) && ok[sends];
+      ok[sends] = pair.run(sends == 1, messages, static_cast<unsigned>(1 + own() % 7)) && ok[sends];
       // A send that has ended no longer needs its buffer.
       for (bytes& next : some) {
         if (sends == 1) std::ranges::fill(next, std::byte{});
