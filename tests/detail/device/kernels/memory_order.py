@@ -52,8 +52,9 @@ def check(kind, code, architecture):
         fences = 3 if kind == "one_shot" else 1
         assert code.count("fence.acq_rel.sys") >= fences, "a wipe and each side of a barrier fence"
     else:
-        # A team of the message kernel is a part of a block, with a barrier of its own.
-        code = [each.replace("barrier.", "bar.") for each in code]
+        if kind == "message":
+            # Its teams are parts of a block, and store a signature between barrier and release.
+            code = [each.replace("barrier.", "bar.") for each in code if "st.relaxed" not in each]
         assert follows(code, "bar.sync", "st.release.sys"), "no barrier before the release"
         assert "ld.acquire.sys.global.u64" in code
         assert code.count("st.release.sys.global.u64") >= 2, "an exchange does not release"
