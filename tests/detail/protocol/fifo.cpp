@@ -89,7 +89,7 @@ void check_messages(mock_pair& pair, const std::vector<std::size_t>& lengths,
       std::vector<fifo_message> messages;
       for (bytes& next : some)
         messages.push_back(mock_pair::message(next, sends == 1 && own() % 2 == 0));
-      ok[sends] = pair.run(sends == 1, messages, 1 + own() % 7) && ok[sends];
+      ok[sends] = pair.run(sends == 1, messages, static_cast<unsigned>(1 + own() % 7)) && ok[sends];
       // A send that has ended no longer needs its buffer.
       for (bytes& next : some) {
         if (sends == 1) std::ranges::fill(next, std::byte{});
@@ -167,6 +167,12 @@ TEST_CASE("a buffering FIFO holds any 8 messages of 1 MiB in all, whatever its b
     }
     REQUIRE(slots <= shape.slots);
   }
+}
+
+TEST_CASE("a queue that could use any number of teams leaves the others their share") {
+  std::vector<unsigned> teams{128, 4096, 2};
+  share_teams(teams, 33);
+  CHECK(teams == std::vector{65U, 65U, 2U});
 }
 
 TEST_CASE("every queue of a launch gets a team, and the grid has room for all teams") {
