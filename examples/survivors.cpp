@@ -11,8 +11,8 @@
 #include <cmath>
 #include <csignal>
 #include <exception>
-#include <stdexcept>
 #include <iostream>
+#include <stdexcept>
 
 namespace {
 
@@ -92,7 +92,8 @@ bool train(plenum::host_communicator comm, int pipe_end, bool is_doomed) {
 }
 
 int work(int rank, const std::array<int, 2>& pipe_ends) try {
-  const plenum::unique_id id = rank == 0 ? publish_id(pipe_ends[1], workers - 1) : read_id(pipe_ends[0]);
+  const plenum::unique_id id =
+      rank == 0 ? publish_id(pipe_ends[1], workers - 1) : read_id(pipe_ends[0]);
   return train({id, rank, workers}, pipe_ends[1], rank == 0) ? 0 : 1;
 } catch (const std::exception& failure) {
   std::cerr << failure.what() << '\n';

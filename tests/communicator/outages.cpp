@@ -25,8 +25,9 @@ TEST_CASE("a job goes on whole after its connections are reset") {
 }
 
 TEST_CASE("an outage that passes ends no job, and one that lasts lets one side go on", "[.apart]") {
-  const outage plan = GENERATE(outage{kind::reject, 3, 0}, outage{kind::suspend},
-                               outage{kind::partition, 4, 0, 0b0110}, outage{kind::one_link, 3, 0, 0b010});
+  const outage plan =
+      GENERATE(outage{kind::reject, 3, 0}, outage{kind::suspend},
+               outage{kind::partition, 4, 0, 0b0110}, outage{kind::one_link, 3, 0, 0b010});
   CAPTURE(plan);
   CHECK(rig::all_succeeded(stage(plan)));
 }
@@ -46,7 +47,9 @@ TEST_CASE("a rank that a firewall rejects for long is left out, and does not go 
       return rig::network::reject(0);
     }
     hosts.enter(rank);
-    const plenum::options options{.timeout = 30s, .network_interface = rig::network::interface, .host_id = std::to_string(rank)};
+    const plenum::options options{.timeout = 30s,
+                                  .network_interface = rig::network::interface,
+                                  .host_id = std::to_string(rank)};
     communicator comm(rig::id_of(rank, shared, options), rank, 3, options);
     ++shared.counters[0];
     if (rank != 0) {
@@ -64,7 +67,7 @@ TEST_CASE("a rank that a firewall rejects for long is left out, and does not go 
   rig::network::heal();
 }
 
-TEST_CASE("random outages", "[.soak]") {
+TEST_CASE("random outages", "[.outages]") {
   std::mt19937 random(rig::seed());
   constexpr int count = 2000;
   for (int number = 1; number <= count;) {
@@ -79,7 +82,8 @@ TEST_CASE("random outages", "[.soak]") {
     CHECK(rig::all_succeeded(stage(plan)));
     if (number++ % 10 != 0) continue;
     std::cout << number - 1 << " outages; the last rank heard of a death after at most "
-              << rig::longest_delay().count() << " s" << std::endl;  // NOLINT(performance-avoid-endl)
+              << rig::longest_delay().count() << " s"
+              << std::endl;  // NOLINT(performance-avoid-endl)
   }
   CHECK(rig::longest_delay() < 2s);
 }

@@ -94,7 +94,8 @@ TEST_CASE("a minority goes on only if it names the ranks that no host has seen e
         rig::await(shared.counters[0], comm.size());
         if (me == 0 || me == 3) raise(SIGKILL);
         const auto end = rig::outcome::of([&] { comm = comm.shrink(); });
-        expect(end == failure{errc::unreachable, "only 2 of the 4 ranks"} && end.ranks == std::vector{0, 3},
+        expect(end == failure{errc::unreachable, "only 2 of the 4 ranks"} &&
+                   end.ranks == std::vector{0, 3},
                end.message);
         communicator rest = comm.shrink(end.ranks);
         expect(members_of(rest, me) == std::vector{1, 2}, "the survivors");

@@ -30,7 +30,8 @@ void examine(std::string_view input) {
   const auto vote = check_message<shrink_vote>(input);
   const auto decision = check_message<shrink_decision>(input);
   const rank_set voters = vote.ranks - decision.gone;
-  require(voters.empty() || is_majority(decision.ranks, voters) != is_majority(voters - decision.ranks, voters),
+  require(voters.empty() ||
+              is_majority(decision.ranks, voters) != is_majority(voters - decision.ranks, voters),
           "exactly one of two sides has the majority");
   if (const auto lacking = agreement(ranks).join(decision.ranks, vote.ranks, decision.gone)) {
     require(!minority_error(decision.ranks, *lacking).ranks().empty(), "some rank is missing");

@@ -41,7 +41,8 @@ class network {
 
   /// Drops all packets in one direction.
   static void cut(int from, int to) {
-    run(concat("ip rule add priority 7 from ", address_of(from), " to ", address_of(to), " blackhole"));
+    run(concat("ip rule add priority 7 from ", address_of(from), " to ", address_of(to),
+               " blackhole"));
   }
 
   /// Answers all packets to a host with a reset, as a firewall can.
@@ -70,8 +71,9 @@ class network {
     if (unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) _exit(77);
     std::ofstream("/proc/self/uid_map") << concat("0 ", user, " 1");
     std::ofstream("/proc/sys/net/ipv4/ip_forward") << "1";
-    if (!succeeds("ip link set lo up && ip rule add priority 7 to 10.1.0.0 blackhole && ip link add "
-                  "probe type veth peer name probed")) {
+    if (!succeeds(
+            "ip link set lo up && ip rule add priority 7 to 10.1.0.0 blackhole && ip link add "
+            "probe type veth peer name probed")) {
       _exit(77);
     }
     const int router = current_namespace();
@@ -96,7 +98,8 @@ inline void reset_connections() {
   for (int descriptor = 3; descriptor < 256; ++descriptor) {
     sockaddr_in6 peer{};
     socklen_t size = sizeof(peer);
-    const bool is_connected = getpeername(descriptor, reinterpret_cast<sockaddr*>(&peer), &size) == 0;
+    const bool is_connected =
+        getpeername(descriptor, reinterpret_cast<sockaddr*>(&peer), &size) == 0;
     const sockaddr nowhere{AF_UNSPEC, {}};
     if (is_connected && peer.sin6_family != AF_UNIX) {
       static_cast<void>(connect(descriptor, &nowhere, sizeof(nowhere)));

@@ -118,7 +118,10 @@ class actor {
       std::this_thread::sleep_for(1500ms);
       signal_all(SIGCONT);
     }
-    if (plan_.what == kind::reject) rig::network::reject(plan_.victim);
+    if (plan_.what == kind::reject) {
+      std::this_thread::sleep_for(250ms);  // Data is in flight until TCP's delayed acknowledgement.
+      rig::network::reject(plan_.victim);
+    }
     for (int from = 0; from < plan_.size; ++from) {
       for (int to = 0; to < plan_.size; ++to) {
         if (is_cut(from, to)) rig::network::cut(from, to);
@@ -168,9 +171,13 @@ class actor {
     const rig::outcome shrunk = rig::outcome::of([&] { rest = comm.shrink(); });
     ++decided();
     rig::await(phase(), 2);
-    expect(end.code == errc::timeout, end.message);
+    // A rank that can still hear the others may see them hang up.
+    expect(
+        end.code == errc::timeout || (plan_.what == kind::one_way && end.code == errc::peer_lost),
+        end.message);
     if (plan_.what == kind::partition) {
-      const int lead = (2 * std::popcount(plan_.side) - plan_.size) * (plan_.is_on_side(rank_) ? 1 : -1);
+      const int lead =
+          (2 * std::popcount(plan_.side) - plan_.size) * (plan_.is_on_side(rank_) ? 1 : -1);
       const bool wins = lead > 0 || (lead == 0 && plan_.is_on_side(rank_) == plan_.is_on_side(0));
       expect(wins ? rest.size() == (plan_.size + lead) / 2
                   : shrunk == rig::failure{errc::unreachable, "needs more than half"},
@@ -183,7 +190,8 @@ class actor {
   void go_on(communicator& rest) const {
     int members = 0;
     rest.set_timeout(30s);
-    const auto end = rig::outcome::of([&] { members = plenum::all_reduce_value(rest, 1 << rank_); });
+    const auto end =
+        rig::outcome::of([&] { members = plenum::all_reduce_value(rest, 1 << rank_); });
     expect(!end.code || plan_.what != kind::partition, end.message);
     const int other = end.code ? 0 : going_on().exchange(members);
     expect(other == 0 || other == members, concat("one side, and not ", other, " and ", members));
@@ -216,11 +224,13 @@ class actor {
         for (;;) comm.split(rank_ % 2, -rank_);
       }
       if (grows) {
-        if (rank_ == 0) shared_.id = std::bit_cast<decltype(shared_.id)>(plenum::unique_id::create(options_));
+        if (rank_ == 0)
+          shared_.id = std::bit_cast<decltype(shared_.id)>(plenum::unique_id::create(options_));
         if (rank_ == 0) phase() = 1;
         rig::await(phase(), 1);
         const watched_root second{std::bit_cast<plenum::unique_id>(shared_.id), [&] { doom(); }};
-        larger = comm ? comm.grow(second, plan_.size) : communicator(second, rank_, plan_.size, options_);
+        larger = comm ? comm.grow(second, plan_.size)
+                      : communicator(second, rank_, plan_.size, options_);
       }
       for (;;) check_sums(larger ? larger : comm);
     });

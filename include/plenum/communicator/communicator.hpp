@@ -121,8 +121,8 @@ class communicator {
   /// At most one side of a partition goes on: the callers must be more than half of the ranks that
   /// are not known to be gone, or half with the lowest. Otherwise they throw `unreachable`.
   ///
-  /// The ranks in `without` do not call it, and are neither waited for nor counted. All callers pass
-  /// the same list.
+  /// The ranks in `without` do not call it, and are neither waited for nor counted. All callers
+  /// pass the same list.
   [[nodiscard]] communicator shrink(const std::vector<int>& without = {}) {
     const options settings = rank_.inherited_options();
     communicator rest;
@@ -133,8 +133,8 @@ class communicator {
     return rest;
   }
 
-  /// Creates a communicator of `size` ranks, in which this one's keep their numbers and options. The
-  /// ranks above those join by constructing a communicator with the same `root` and `size`. All
+  /// Creates a communicator of `size` ranks, in which this one's keep their numbers and options.
+  /// The ranks above those join by constructing a communicator with the same `root` and `size`. All
   /// ranks must call it, and it blocks until the new ones have joined. If they do not, it throws,
   /// and this communicator stays usable. One that has failed must `shrink` first.
   template <class Root>

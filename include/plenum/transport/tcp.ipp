@@ -1,7 +1,5 @@
 #pragma once
 
-#include <plenum/detail/util/per_process.hpp>
-#include <plenum/transport/detail/tcp_link.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/detail/socket/address.hpp>
 #include <plenum/detail/socket/connection.hpp>
@@ -9,18 +7,19 @@
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/deadline.hpp>
 #include <plenum/memory/host_memory.hpp>
+#include <plenum/transport/detail/tcp_link.hpp>
 #include <plenum/transport/detail/tcp_substreams.hpp>
 #include <plenum/transport/tcp.hpp>
 
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <unordered_map>
 #include <utility>
-#include <array>
-#include <memory>
 #include <vector>
 
 namespace plenum::detail {
@@ -138,7 +137,8 @@ class tcp_sockets {
       sockets[i].fd = conn->descriptor();
     }
     // The helpers cannot replace a connection that has been reset.
-    if (poll(sockets.data(), sockets.size(), 0) == 0) helpers.start(peer, connections, position, data);
+    if (poll(sockets.data(), sockets.size(), 0) == 0)
+      helpers.start(peer, connections, position, data);
   }
 
   template <class Byte>
@@ -182,11 +182,13 @@ class tcp_sockets {
     substream& current = to_peer.substreams[number];
     const int generation = substream::generation_of(made.hello);
     // A higher rank reports a reset of the current connection, and a lower one brings the next.
-    const bool is_new = peer > job_.rank ? generation == current.generation && current.conn
-                                         : generation > current.generation || !current.has_been_open;
+    const bool is_new = peer > job_.rank
+                            ? generation == current.generation && current.conn
+                            : generation > current.generation || !current.has_been_open;
     if (!is_new) return;
     const auto [sent, received] = to_peer.totals_of(number);
-    const bool has_lost_data = peer < job_.rank && made.hello.nonce != substream::totals{received, sent}.digest();
+    const bool has_lost_data =
+        peer < job_.rank && made.hello.nonce != substream::totals{received, sent}.digest();
     if (has_lost_data || (current.conn && has_helpers(peer))) {
       to_peer.failure = "the connection was reset with data in flight";
     } else if (peer < job_.rank) {
@@ -198,7 +200,7 @@ class tcp_sockets {
 
   transport::context job_;
   std::vector<socket_address> addresses_;
-  std::shared_ptr<socket_context> io_ = shared_in_process<socket_context>();
+  std::shared_ptr<socket_context> io_ = socket_context::for_polling();
   listener listener_;
   std::unordered_map<int, link> links_;
   std::shared_ptr<const int> helpers_finished_ =

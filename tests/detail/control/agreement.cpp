@@ -1,6 +1,6 @@
-#include <plenum/detail/control/agreement.hpp>
-
 #include "support/catch.hpp"
+
+#include <plenum/detail/control/agreement.hpp>
 
 #include <algorithm>
 #include <array>
@@ -10,7 +10,7 @@
 #include <map>
 #include <string>
 #include <string_view>
-#include <tuple>
+#include <type_traits>
 #include <unordered_set>
 #include <vector>
 
@@ -31,8 +31,11 @@ using plenum::detail::rank_set;
 namespace {
 
 using mask = std::uint8_t;
+using machine_id = std::uint16_t;
 
-rank_set set_of(mask ranks) { return rank_set::from_bytes(std::string(1, static_cast<char>(ranks))); }
+rank_set set_of(mask ranks) {
+  return rank_set::from_bytes(std::string(1, static_cast<char>(ranks)));
+}
 mask bit(std::size_t index) { return static_cast<mask>(1U << index); }
 mask below(std::size_t count) { return static_cast<mask>(bit(count) - 1); }
 
@@ -47,7 +50,7 @@ struct state {
   };
 
   std::array<attempt, 3> attempts;
-  std::array<std::uint8_t, 4> machines = {};  ///< Each rank's `agreement`, by number.
+  std::array<machine_id, 4> machines = {};  ///< Each rank's `agreement`, by number.
   mask dead = 0;
   mask grown = 0;  ///< The ranks that shrink the grown communicator, and not the old one.
 
@@ -55,8 +58,12 @@ struct state {
   std::string_view bytes() const { return {reinterpret_cast<const char*>(this), sizeof(*this)}; }
 };
 
+static_assert(std::has_unique_object_representations_v<state>);
+
 struct state_hash {
-  std::size_t operator()(const state& at) const { return std::hash<std::string_view>()(at.bytes()); }
+  std::size_t operator()(const state& at) const {
+    return std::hash<std::string_view>()(at.bytes());
+  }
 };
 
 template <bool (*Rule)(const rank_set&, const rank_set&)>
@@ -72,7 +79,8 @@ class model {
     while (!open_.empty()) {
       const state at = open_.back();
       open_.pop_back();
-      const auto sides = std::ranges::count_if(at.attempts, [&](auto& next) { return goes_on(at, next); });
+      const auto sides =
+          std::ranges::count_if(at.attempts, [&](auto& next) { return goes_on(at, next); });
       if (sides > 1) return true;
       sides_ += static_cast<std::size_t>(sides);
       for (std::size_t rank = 0; rank < ranks_; ++rank) add_steps(at, rank);
@@ -84,7 +92,7 @@ class model {
 
  private:
   using machine = basic_agreement<Rule>;
-  static constexpr std::uint8_t refused = 255;
+  static constexpr machine_id refused = 65535;
 
   /// Whether the living ranks that have kept an attempt could shrink it, in the best case for them.
   /// Written without the rule that is under test.
@@ -92,7 +100,8 @@ class model {
     const unsigned alive = made.kept & ~unsigned{at.dead};
     const unsigned others = made.side & ~unsigned{made.kept};
     const int lead = std::popcount(alive) - std::popcount(others);
-    return alive != 0 && (lead > 0 || (lead == 0 && std::countr_zero(alive) < std::countr_zero(others)));
+    return alive != 0 &&
+           (lead > 0 || (lead == 0 && std::countr_zero(alive) < std::countr_zero(others)));
   }
 
   /// In a grow, any ranks may have joined. Only if all have, any may know that.
@@ -118,13 +127,15 @@ class model {
     if ((at.dead & bit(rank)) != 0) return;
     state next = at;
     next.dead |= bit(rank);
-    add(next);
+    // After the last invitation a death only takes a vote from a side, as falling silent does.
+    if (at.attempts[attempts_ - 1].side == 0) add(next);
     if (std::ranges::any_of(at.attempts, [&](auto& made) { return made.kept & bit(rank); })) return;
 
     for (std::size_t index = 0; index < attempts_; ++index) {
       const state::attempt& made = at.attempts[index];
       if (made.side == 0) return add_invitations(at, rank, index);
-      if (((made.joined & at.grown) != 0) == ((bit(rank) & at.grown) != 0)) add_join(at, rank, index);
+      if (((made.joined & at.grown) != 0) == ((bit(rank) & at.grown) != 0))
+        add_join(at, rank, index);
       if ((made.inside & bit(rank)) != 0 && made.has_met) {
         next = at;
         next.attempts[index].kept |= bit(rank);
@@ -165,21 +176,22 @@ class model {
     add(at);
   }
 
-  std::uint8_t after_join(std::uint8_t number, mask side, mask survivors, mask gone) {
+  machine_id after_join(machine_id number, mask side, mask survivors, mask gone) {
     const auto [entry, is_new] = joins_.try_emplace(
-        std::bit_cast<std::uint32_t>(std::array{number, side, survivors, gone}), refused);
+        std::bit_cast<std::uint64_t>(std::array<machine_id, 4>{number, side, survivors, gone}),
+        refused);
     if (is_new) {
       machine mine = machines_[number];
-      if (!mine.join(set_of(side), set_of(survivors), set_of(gone))) entry->second = number_of(mine);
+      if (!mine.join(set_of(side), set_of(survivors), set_of(gone)))
+        entry->second = number_of(mine);
     }
     return entry->second;
   }
 
-  std::uint8_t number_of(const machine& mine) {
+  machine_id number_of(const machine& mine) {
     const auto number = std::ranges::find(machines_, mine) - machines_.begin();
     if (number == std::ssize(machines_)) machines_.push_back(mine);
-    if (number >= refused) FAIL("the model has too many kinds of agreement");
-    return static_cast<std::uint8_t>(number);
+    return static_cast<machine_id>(number);
   }
 
   void add(const state& next) {
@@ -190,7 +202,7 @@ class model {
   std::size_t ranks_;
   std::size_t attempts_;
   std::vector<machine> machines_;
-  std::map<std::uint32_t, std::uint8_t> joins_;
+  std::map<std::uint64_t, machine_id> joins_;
   std::unordered_set<state, state_hash> seen_;
   std::vector<state> open_;
   std::size_t sides_ = 0;

@@ -15,11 +15,11 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
+#include <iterator>
 #include <span>
 #include <string>
 #include <thread>
-#include <filesystem>
-#include <iterator>
 #include <vector>
 
 namespace monitor_tests {
@@ -141,7 +141,8 @@ TEST_CASE("a job outlasts idle connections at every listener, and a lack of desc
             outsiders.push_back(connection::dial(context, from_native(where)));
           }
         }
-        expect(outsiders.size() >= std::size_t{5} * 60, "a listener for each communicator, and one for heartbeats");
+        expect(outsiders.size() >= std::size_t{5} * 60,
+               "a listener for each communicator, and one for heartbeats");
 
         rlimit usual{};
         getrlimit(RLIMIT_NOFILE, &usual);
@@ -253,7 +254,8 @@ TEST_CASE("splits and unused ids share one thread, and splits their parent's con
         const auto descriptors = entries("/proc/self/fd");
         std::vector<communicator> parts;
         parts.reserve(200);
-        for (int i = 0; i < 200; ++i) parts.push_back(comm.split(comm.rank() >> i % 3 & 1, -comm.rank()));
+        for (int i = 0; i < 200; ++i)
+          parts.push_back(comm.split(comm.rank() >> i % 3 & 1, -comm.rank()));
         for (int i = 0; i < 5; ++i) plenum::unique_id::create(options);
         expect(poll_until(after(10s),
                           [&] {
@@ -296,8 +298,7 @@ TEST_CASE("a longer timeout reaches a wait that has begun") {
       })));
 }
 
-TEST_CASE("in a partition every side times out, and none goes on without a majority",
-          "[.apart]") {
+TEST_CASE("in a partition every side times out, and none goes on without a majority", "[.apart]") {
   const auto set_loopback = [](short flags) {
     ifreq request{{"lo"}, {}};
     request.ifr_flags = flags;

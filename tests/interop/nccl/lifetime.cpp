@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
+#include <bit>
 #include <chrono>
 #include <csignal>
 #include <cstddef>
 #include <thread>
-#include <bit>
 #include <vector>
 
 namespace nccl_lifetime_tests {
@@ -230,9 +230,11 @@ TEST_CASE("a communicator grows by a new rank, with the id on one old rank") {
       id = std::bit_cast<ncclUniqueId>(shared.id);
     } else {
       SUCCEEDS(ncclCommInitRank(&old, 2, nccl_rig::shared_id(me, shared), me));
-      GIVES(ncclInvalidArgument, "cannot grow to 2", ncclCommGrow(old, 2, nullptr, -1, &grown, nullptr));
+      GIVES(ncclInvalidArgument, "cannot grow to 2",
+            ncclCommGrow(old, 2, nullptr, -1, &grown, nullptr));
       GIVES(ncclInvalidArgument, "passes -1", ncclCommGrow(old, 3, nullptr, me, &grown, nullptr));
-      GIVES(ncclInvalidArgument, "no rank has passed an id", ncclCommGrow(old, 3, nullptr, -1, &grown, nullptr));
+      GIVES(ncclInvalidArgument, "no rank has passed an id",
+            ncclCommGrow(old, 3, nullptr, -1, &grown, nullptr));
     }
     if (me == 1) {
       SUCCEEDS(ncclCommGetUniqueId(old, &id));
@@ -248,34 +250,37 @@ TEST_CASE("a communicator grows by a new rank, with the id on one old rank") {
 
 TEST_CASE("a revoke ends a call, refuses the next, and leaves a communicator that can be split") {
   EACH_LAYOUT();
-  CHECK(rig::all_succeeded(nccl_rig::run_job(where, [](ncclComm_t comm, int me, rig::common& shared) {
-    const stripe stream;
-    const block x(ints({1}));
-    const auto sum = [&] { return ncclAllReduce(x.data(), x.data(), 1, ncclInt, ncclSum, comm, stream); };
-    GIVES(ncclInvalidArgument, "NCCL_REVOKE_DEFAULT", ncclCommRevoke(comm, 1));
-    ncclResult_t revoked = ncclInternalError;
-    if (me == 0) {
-      const std::jthread watchdog([&] {
-        std::this_thread::sleep_for(300ms);
-        revoked = ncclCommRevoke(comm, NCCL_REVOKE_DEFAULT);
-      });
-      sum();  // No other rank makes this call.
-      stream.finish();
-      shared.counters[0] = 1;
-    } else {
-      rig::await(shared.counters[0], 1);
-      revoked = ncclCommRevoke(comm, NCCL_REVOKE_DEFAULT);
-    }
-    SUCCEEDS(revoked);
-    SUCCEEDS(settled(comm));
-    GIVES(ncclInvalidUsage, "is revoked", sum());
-    GIVES(ncclInvalidArgument, "is revoked", ncclCommFinalize(comm));
-    GIVES(ncclInvalidArgument, "revoked already", ncclCommRevoke(comm, NCCL_REVOKE_DEFAULT));
-    ncclComm_t part = nullptr;
-    SUCCEEDS(ncclCommSplit(comm, me % 2, 0, &part, nullptr));
-    expect_members(part, me, {me % 2, me % 2 + 2});
-    SUCCEEDS(ncclCommDestroy(part));
-  })));
+  CHECK(
+      rig::all_succeeded(nccl_rig::run_job(where, [](ncclComm_t comm, int me, rig::common& shared) {
+        const stripe stream;
+        const block x(ints({1}));
+        const auto sum = [&] {
+          return ncclAllReduce(x.data(), x.data(), 1, ncclInt, ncclSum, comm, stream);
+        };
+        GIVES(ncclInvalidArgument, "NCCL_REVOKE_DEFAULT", ncclCommRevoke(comm, 1));
+        ncclResult_t revoked = ncclInternalError;
+        if (me == 0) {
+          const std::jthread watchdog([&] {
+            std::this_thread::sleep_for(300ms);
+            revoked = ncclCommRevoke(comm, NCCL_REVOKE_DEFAULT);
+          });
+          sum();  // No other rank makes this call.
+          stream.finish();
+          shared.counters[0] = 1;
+        } else {
+          rig::await(shared.counters[0], 1);
+          revoked = ncclCommRevoke(comm, NCCL_REVOKE_DEFAULT);
+        }
+        SUCCEEDS(revoked);
+        SUCCEEDS(settled(comm));
+        GIVES(ncclInvalidUsage, "is revoked", sum());
+        GIVES(ncclInvalidArgument, "is revoked", ncclCommFinalize(comm));
+        GIVES(ncclInvalidArgument, "revoked already", ncclCommRevoke(comm, NCCL_REVOKE_DEFAULT));
+        ncclComm_t part = nullptr;
+        SUCCEEDS(ncclCommSplit(comm, me % 2, 0, &part, nullptr));
+        expect_members(part, me, {me % 2, me % 2 + 2});
+        SUCCEEDS(ncclCommDestroy(part));
+      })));
 }
 
 }  // namespace nccl_lifetime_tests

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <plenum/detail/util/stopwatch.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/detail/bootstrap/identity.hpp>
@@ -9,18 +8,20 @@
 #include <plenum/detail/socket/connection.hpp>
 #include <plenum/detail/socket/frame.hpp>
 #include <plenum/detail/socket/listener.hpp>
+#include <plenum/detail/util/stopwatch.hpp>
 #include <plenum/detail/util/text.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <exception>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <thread>
 #include <utility>
-#include <functional>
 #include <vector>
 
 namespace plenum::detail {
@@ -89,7 +90,8 @@ class socket_rendezvous final : public rendezvous {
  private:
   using seconds = stopwatch::seconds;
 
-  socket_rendezvous(const root& server, int rank, int size, const options& settings, std::function<void()> interrupt)
+  socket_rendezvous(const root& server, int rank, int size, const options& settings,
+                    std::function<void()> interrupt)
       : rendezvous(rank, size),
         key_(server.key),
         timeout_(settings.timeout),
@@ -111,12 +113,12 @@ class socket_rendezvous final : public rendezvous {
         const auth_hello hello = auth_hello::of(server.key, rank(), size());
         is_connected = false;
         try {
-          connection conn = connection::dial(context_, address);
+          connection conn = connection::dial(*context_, address);
           // An address that drops packets must not use up the time for the other addresses.
           const seconds left = timeout_ - waited.elapsed();
-          const seconds limit = waited.elapsed() + (server.addresses.size() > 1
-                                                        ? std::min<seconds>(left, 5 * reply_timeout)
-                                                        : left);
+          const seconds limit =
+              waited.elapsed() +
+              (server.addresses.size() > 1 ? std::min<seconds>(left, 5 * reply_timeout) : left);
           is_connected = await(conn, POLLOUT, waited, limit) &&
                          conn.send_all(&hello, sizeof(hello), after(reply_timeout));
           if (is_connected && await(conn, POLLIN, waited, limit) &&
@@ -140,7 +142,7 @@ class socket_rendezvous final : public rendezvous {
     try {
       if (server.name_key) {
         const auth_hello hello = auth_hello::of(*server.name_key, rank(), size());
-        connection::dial(context_, reached_).send_all(&hello, sizeof(hello), after(reply_timeout));
+        connection::dial(*context_, reached_).send_all(&hello, sizeof(hello), after(reply_timeout));
       }
     } catch (const error&) {  // NOLINT(bugprone-empty-catch): the root has gone.
     }
@@ -209,8 +211,9 @@ class socket_rendezvous final : public rendezvous {
   }
 
   std::string name_server() const {
-    return concat("the rendezvous at ", name_address(reached_),
-                  server_ranks_.empty() ? "" : concat(", served by ", name_ranks(server_ranks_), ","));
+    return concat(
+        "the rendezvous at ", name_address(reached_),
+        server_ranks_.empty() ? "" : concat(", served by ", name_ranks(server_ranks_), ","));
   }
 
   error hang_up_error(const error& cause, std::string_view ending) const {
@@ -237,7 +240,7 @@ class socket_rendezvous final : public rendezvous {
   std::vector<int> server_ranks_;  ///< A rank in the server's process, if one is known.
   bool is_over_ = false;  ///< Whether the server has finished or failed, and needs no report.
   socket_address reached_;
-  socket_context context_;
+  std::shared_ptr<socket_context> context_ = socket_context::for_polling();
   connection conn_;
 };
 

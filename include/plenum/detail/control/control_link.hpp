@@ -154,9 +154,11 @@ class control_link {
   void read(slot& from) {
     try {
       while (std::optional<frame> message = from.conn->next(most_bytes)) {
-        if (!from.is_open && (message->type != frame::kind::auth_response ||
-                              message->as<std::uint64_t>() != from.hello.auth_response(ends_.key))) {
-          throw connection_error("another program now has its port", connection_error::kind::refusal);
+        if (!from.is_open &&
+            (message->type != frame::kind::auth_response ||
+             message->as<std::uint64_t>() != from.hello.auth_response(ends_.key))) {
+          throw connection_error("another program now has its port",
+                                 connection_error::kind::refusal);
         }
         last_heard_ = owner_.now();
         unanswered_ = 0;

@@ -20,9 +20,9 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
-#include <set>
 #include <vector>
 
 namespace plenum::detail {
@@ -130,8 +130,9 @@ class control_network final : public std::enable_shared_from_this<control_networ
   /// Drops the frame if there is no connection.
   void send(int node, channel_id channel, const frame& message) {
     if (control_link* const link = find(node)) {
-      link->send({message.type, std::string(reinterpret_cast<const char*>(&channel),
-                                            sizeof(channel)) + message.data});
+      link->send(
+          {message.type,
+           std::string(reinterpret_cast<const char*>(&channel), sizeof(channel)) + message.data});
     }
   }
 

@@ -11,9 +11,9 @@
 
 #include <chrono>
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <map>
-#include <cstring>
 #include <string>
 #include <utility>
 #include <vector>
@@ -36,8 +36,9 @@ class failure_coordinator {
 
   void update(int rank, const heartbeat& latest) {
     status_report& last = reports_[rank];
-    last = {latest.history, channel_.now(), latest.poll_reply == 0 ? last.answered : latest.poll_reply,
- std::string(latest.elsewhere, strnlen(latest.elsewhere, sizeof(latest.elsewhere)))};
+    last = {latest.history, channel_.now(),
+            latest.poll_reply == 0 ? last.answered : latest.poll_reply,
+            std::string(latest.elsewhere, strnlen(latest.elsewhere, sizeof(latest.elsewhere)))};
   }
 
   void enqueue(int rank, const diagnosis_request& request) {
@@ -67,7 +68,8 @@ class failure_coordinator {
   job_snapshot take_snapshot() const {
     job_snapshot all(channel_.size());
     for (const auto& [rank, last] : reports_) {
-      all[rank] = {last.history, rank_snapshot::state::present, (channel_.now() - last.when).count(), last.elsewhere};
+      all[rank] = {last.history, rank_snapshot::state::present,
+                   (channel_.now() - last.when).count(), last.elsewhere};
     }
     for (int rank = 0; rank < all.size(); ++rank) {
       if (all[rank].status == rank_snapshot::state::unknown) all[rank].age_seconds = never;

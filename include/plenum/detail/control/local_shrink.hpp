@@ -1,14 +1,14 @@
 #pragma once
 
-#include <plenum/detail/util/stopwatch.hpp>
-#include <plenum/detail/control/agreement.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/detail/bootstrap/local_rendezvous.hpp>
 #include <plenum/detail/bootstrap/rendezvous.hpp>
+#include <plenum/detail/control/agreement.hpp>
 #include <plenum/detail/fault/error_state.hpp>
 #include <plenum/detail/fault/membership.hpp>
 #include <plenum/detail/fault/status_block.hpp>
 #include <plenum/detail/util/deadline.hpp>
+#include <plenum/detail/util/stopwatch.hpp>
 
 #include <algorithm>
 #include <atomic>

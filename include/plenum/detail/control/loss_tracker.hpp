@@ -38,7 +38,8 @@ class loss_tracker {
   void receive(int sender, const frame& message) {
     const auto notice = message.as<loss_notice>();
     if (std::cmp_greater(notice.rank_plus_one, channel_.size())) return;
-    const int rank = notice.rank_plus_one == 0 ? sender : static_cast<int>(notice.rank_plus_one) - 1;
+    const int rank =
+        notice.rank_plus_one == 0 ? sender : static_cast<int>(notice.rank_plus_one) - 1;
     if (rank == channel_.rank()) return;
     record(rank, message.type == frame::kind::death, notice.is_uncertain == 0, sender == rank,
            channel_.now());
@@ -56,8 +57,8 @@ class loss_tracker {
     if (channel_.is_lost(awaited) && dead_.empty()) channel_.send(rank, notice_of(awaited, false));
   }
 
-  /// The error for the pending deaths, once they count. The coordinator knows the most, so the other
-  /// ranks wait twice as long for its report.
+  /// The error for the pending deaths, once they count. The coordinator knows the most, so the
+  /// other ranks wait twice as long for its report.
   std::optional<error> due_deaths() const {
     const seconds grace = (channel_.is_coordinator() ? 1 : 2) * grace_period;
     if (dead_.empty() || channel_.now() - first_death_ < grace) return std::nullopt;

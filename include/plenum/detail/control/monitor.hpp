@@ -67,7 +67,7 @@ class monitor final : public job_monitor, control_network::subscriber {
       linked = start();
     });
     linked.wait();
-    world.barrier();
+    if (owns_network_) world.barrier();  // rank 0 may yet have trouble accepting a link
     setup_problem problem;
     thread_->run([&] { problem = *std::exchange(join_problem_, std::nullopt); });
     agree_on_problem(world, channel_.rank(), problem);
@@ -100,8 +100,8 @@ class monitor final : public job_monitor, control_network::subscriber {
                            [id = channel_.id()](control_network& all) { all.request_step(id); }));
   }
 
-  /// Tells the coordinator how far this rank has come in a `shrink`, and waits for the order to join
-  /// or to keep. Throws if this rank does not go on.
+  /// Tells the coordinator how far this rank has come in a `shrink`, and waits for the order to
+  /// join or to keep. Throws if this rank does not go on.
   shrink_decision cast_vote(shrink_vote::stage reached, const rank_set& survivors) {
     std::future<shrink_voter::result> decided;
     thread_->run([&] {
@@ -225,7 +225,8 @@ class monitor final : public job_monitor, control_network::subscriber {
   }
 
   void check_link() {
-    const std::string subject = concat("rank ", channel_.rank(), " cannot link up for heartbeats: ");
+    const std::string subject =
+        concat("rank ", channel_.rank(), " cannot link up for heartbeats: ");
     const bool is_linked = channel_.rank() == 0 || channel_.is_linked(0);
     if (const std::string trouble = network().take_trouble(); !trouble.empty()) {
       join_problem_ = {subject + trouble};
@@ -272,7 +273,8 @@ class monitor final : public job_monitor, control_network::subscriber {
         }
         return losses_.receive(rank, message);
       case failure: return errors_.fail(message.failure());
-      case diagnosis_request: return failures_.enqueue(rank, message.as<detail::diagnosis_request>());
+      case diagnosis_request:
+        return failures_.enqueue(rank, message.as<detail::diagnosis_request>());
       case diagnosis_reply: return requests_.receive(message.as<detail::diagnosis_reply>());
       case shrink_vote: return receive(rank, detail::shrink_vote::decode(message, channel_.size()));
       case shrink_decision:
@@ -326,14 +328,16 @@ class monitor final : public job_monitor, control_network::subscriber {
       channel_.for_each_link([&](int rank, const control_link& /*link*/) {
         channel_.send(rank, farewell(channel_.node_of(rank)));
       });
-      closed = network().unsubscribe(channel_.id(), errors_.mine().may_outlive ? farewell : nullptr);
+      closed =
+          network().unsubscribe(channel_.id(), errors_.mine().may_outlive ? farewell : nullptr);
     });
     if (closed.valid()) closed.wait();
   }
 
   control_network::farewell make_farewell() {
     rank_set left_out;
-    for (const int rank : voter_.agreement().left_out().list()) left_out.add(channel_.node_of(rank));
+    for (const int rank : voter_.agreement().left_out().list())
+      left_out.add(channel_.node_of(rank));
     return [left_out, may_outlive = errors_.mine().may_outlive.load()](int node) {
       return frame::of(frame::kind::departure, loss_notice{0, may_outlive, left_out.has(node)});
     };

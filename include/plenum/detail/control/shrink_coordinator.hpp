@@ -142,7 +142,8 @@ class shrink_coordinator {
       if (!is_waiting(rank) || theirs.latest.ranks == any) continue;
       any = theirs.latest.ranks;
       const auto is_accounted_for = [&](int other) {
-        return channel_.is_lost(other) || (is_waiting(other) && entry_of(other).latest.ranks == any);
+        return channel_.is_lost(other) ||
+               (is_waiting(other) && entry_of(other).latest.ranks == any);
       };
       if (std::ranges::all_of(any.list(), is_accounted_for)) break;
     }

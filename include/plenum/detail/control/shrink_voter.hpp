@@ -100,7 +100,8 @@ class shrink_voter {
   void consider(const shrink_decision& invitation) {
     vote_.invitation = invitation.invitation;
     side_ = invitation.ranks;
-    if (const std::optional<rank_set> voters = agreement_.join(side_, vote_.ranks, invitation.gone)) {
+    if (const std::optional<rank_set> voters =
+            agreement_.join(side_, vote_.ranks, invitation.gone)) {
       return settle(stage::withdrawn, minority_error(side_, *voters));
     }
     if (agreement_.may_outlive()) errors_.mine().may_outlive = true;

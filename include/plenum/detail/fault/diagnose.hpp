@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
-#include <string>
 #include <span>
+#include <string>
 #include <vector>
 
 // Finds the root cause of a failure. A rank sees only the peers that it waits for, and those may be
@@ -65,7 +65,8 @@ inline std::string name_waits_elsewhere(const std::vector<int>& blamed, const jo
   constexpr std::size_t most_shown = 4;
   std::string text;
   for (const int rank : std::span(blamed).first(std::min(blamed.size(), most_shown))) {
-    if (rank < 0 || rank >= all.size() || all[rank].waits() || all[rank].elsewhere.empty()) continue;
+    if (rank < 0 || rank >= all.size() || all[rank].waits() || all[rank].elsewhere.empty())
+      continue;
     text += concat(". The process of rank ", rank, " waits in another communicator, ",
                    all[rank].elsewhere);
   }
@@ -101,8 +102,8 @@ inline error diagnose_timeout(const error& local_error, int reporter, const job_
   }
   return {errc::timeout,
           concat(is_collective ? concat("call ", awaited.number, ": ") : "", finding,
-                 finding.empty() ? "" : ": ", local_error.what(),
-                 ". Last calls: ", summarise(all, blamed, 1, " ", "; "), name_waits_elsewhere(blamed, all)),
+                 finding.empty() ? "" : ": ", local_error.what(), ". Last calls: ",
+                 summarise(all, blamed, 1, " ", "; "), name_waits_elsewhere(blamed, all)),
           blamed};
 }
 

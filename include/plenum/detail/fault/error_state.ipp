@@ -1,10 +1,10 @@
 #pragma once
 
-#include <plenum/detail/fault/waits_elsewhere.hpp>
 #include <plenum/detail/fault/diagnose.hpp>
 #include <plenum/detail/fault/error_state.hpp>
 #include <plenum/detail/fault/history.hpp>
 #include <plenum/detail/fault/kernel_error.hpp>
+#include <plenum/detail/fault/waits_elsewhere.hpp>
 #include <plenum/detail/topology/peer_table.hpp>
 #include <plenum/detail/trace/logger.hpp>
 #include <plenum/detail/trace/timeline.hpp>
@@ -15,8 +15,8 @@
 #include <functional>
 #include <limits>
 #include <mutex>
-#include <thread>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 namespace plenum::detail {
@@ -65,7 +65,8 @@ error_state::error_state(detail::status_block shared, const detail::peer_table& 
   cold_->watcher.emplace([this] {
     try {
       if (failed()) cold_->reporter = std::thread([this] { failure(); });
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the next tick tries again.
+    } catch (
+        const std::system_error&) {  // NOLINT(bugprone-empty-catch): the next tick tries again.
     }
     return !cold_->reporter.joinable();
   });

@@ -18,7 +18,7 @@ struct rank_snapshot {
 
   call_history history{};
   state status = state::unknown;
-  double age_seconds = 0;  ///< The time since the history was received.
+  double age_seconds = 0;      ///< The time since the history was received.
   std::string elsewhere = {};  ///< Its process's waits in other communicators.
 
   bool waits() const noexcept { return status == state::present && history.awaited != nobody; }

@@ -21,8 +21,7 @@ inline constexpr std::size_t host_piece_bytes = 128 * kibibyte;
 /// How the host ranks of several processes reach memory that is not a `buffer`.
 struct host_ipc {
   host_ipc(island& members, rendezvous& ranks)
-      : scratch(members.share(
-            ranks, allocate_host(members.settings().scratch_bytes, sharing_scope::host))),
+      : scratch(members.share_slices(ranks, members.settings().scratch_bytes)),
         cma(members, ranks) {}
 
   /// `input`, if peers should read blocks of `block_bytes` from it by cross-memory attach, or null.
@@ -51,9 +50,8 @@ class host_worker {
               any_digest,
               ll_shape::fitting(256 * kibibyte, 1, rank.island_size(), 1024),
               {}},
-        shared_(rank.island().share(ranks,
-                                    allocate_host(2 * eager_bytes + view_.shape.bytes(view_.ranks),
-                                                  rank.island().users()))),
+        shared_(
+            rank.island().share_slices(ranks, 2 * eager_bytes + view_.shape.bytes(view_.ranks))),
         ll_buffers_(view_.ranks),
         buffers_(view_.ranks),
         work_(view_.ranks),

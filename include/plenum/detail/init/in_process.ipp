@@ -32,7 +32,8 @@ void initializer<host_space, false>::shrink(rank_state& parent, const std::vecto
                                             const options& /*settings*/,
                                             const join_function& join) {
   require_no_group("shrink", "give each rank a thread for it");
-  local_shrink::run(parent.error_state(), survivors_of(without, parent.rank(), parent.size()), join);
+  local_shrink::run(parent.error_state(), survivors_of(without, parent.rank(), parent.size()),
+                    join);
 }
 
 void validate_local(const options& settings, int ranks) {

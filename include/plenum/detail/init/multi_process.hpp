@@ -3,9 +3,9 @@
 #include <plenum/core/config.hpp>
 #include <plenum/detail/init/in_process.hpp>
 
+#include <functional>
 #include <memory>
 #include <span>
-#include <functional>
 #include <vector>
 
 namespace plenum::detail {

@@ -2,11 +2,11 @@
 
 #include <plenum/detail/control/lineage.hpp>
 #include <plenum/detail/control/monitor.hpp>
+#include <plenum/detail/fault/membership.hpp>
 #include <plenum/detail/init/join.hpp>
 #include <plenum/detail/init/multi_process.hpp>
 #include <plenum/detail/init/regroup.hpp>
 #include <plenum/detail/net/engine.hpp>
-#include <plenum/detail/fault/membership.hpp>
 
 #include <memory>
 #include <utility>

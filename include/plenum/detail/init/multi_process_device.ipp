@@ -5,8 +5,8 @@
 #include <plenum/detail/init/multi_process.cuh>
 #include <plenum/detail/net/engine.cuh>
 
-#include <utility>
 #include <memory>
+#include <utility>
 
 namespace plenum::detail {
 

@@ -13,10 +13,10 @@
 #include <plenum/detail/util/deadline.hpp>
 #include <plenum/detail/util/rank_set.hpp>
 
-#include <chrono>
-#include <memory>
-#include <functional>
 #include <algorithm>
+#include <chrono>
+#include <functional>
+#include <memory>
 #include <vector>
 
 namespace plenum::detail {
@@ -49,7 +49,8 @@ inline bool may_be_a_loss(const error& cause) {
 [[noreturn]] inline void throw_for_parent(const error& cause, const lineage& origin) {
   // After a death the parent fails too, and its error is the same on all ranks.
   error_state& errors = origin.parent.error_state();
-  if (cause.code() == errc::peer_lost || cause.code() == errc::unreachable || cause.code() == errc::aborted) {
+  if (cause.code() == errc::peer_lost || cause.code() == errc::unreachable ||
+      cause.code() == errc::aborted) {
     poll_until(after(std::chrono::seconds(1)), [&] { return errors.failed(); });
   }
   errors.throw_if_failed();
@@ -131,7 +132,8 @@ inline void grow_processes(rank_state& parent, int size,
     meet(descending(origin, join));
   } catch (const error& cause) {
     // A death among the old ranks fails the parent, whose error names the rank in any case.
-    if (cause.code() == errc::unreachable || (cause.code() == errc::peer_lost && cause.ranks().empty())) {
+    if (cause.code() == errc::unreachable ||
+        (cause.code() == errc::peer_lost && cause.ranks().empty())) {
       poll_until(after(std::chrono::seconds(1)), [&] { return parent.error_state().failed(); });
       parent.error_state().throw_if_failed();
     }
@@ -148,7 +150,8 @@ inline void confirm_growth(rank_state& host, const lineage* origin) {
     outlived_before = origin->parent.error_state().mine().may_outlive.exchange(true);
     keep_child(*origin);
   }
-  if (monitor* const control = host.island().monitor(); control != nullptr && control->has_grown()) {
+  if (monitor* const control = host.island().monitor();
+      control != nullptr && control->has_grown()) {
     try {
       host_rendezvous(host).barrier();
     } catch (const error&) {

@@ -23,9 +23,8 @@ class host_net_engine final : public net_engine, private executor {
   /// All ranks of the job construct it together.
   host_net_engine(rank_state& rank, rendezvous& world)
       : rank_(rank),
-        scratch_(rank.island().share(
-            rank.island().among(world),
-            allocate_host(rank.island().settings().scratch_bytes, rank.island().users()))),
+        scratch_(rank.island().share_slices(rank.island().among(world),
+                                            rank.island().settings().scratch_bytes)),
         framing_(world, rank.island()) {}
 
   stats run(call_batch calls) override {

@@ -16,6 +16,8 @@
 #include <plenum/memory/region.hpp>
 #include <plenum/transport/detail/erased.hpp>
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -90,6 +92,21 @@ class island : public std::enable_shared_from_this<island> {
   /// Allocates one region that the whole island maps.
   region share_one(rendezvous& ranks, allocator allocate, std::size_t bytes) const {
     return share(ranks, island_rank() == 0 ? allocate(bytes, users()) : region{})[0];
+  }
+
+  /// Gives each rank `bytes` of host memory that the whole island maps, by island rank. Processes
+  /// get slices of one region, since fetching one from each peer costs the square of their number.
+  table<region> share_slices(rendezvous& ranks, std::size_t bytes) const {
+    if (users() == sharing_scope::process) return share(ranks, allocate_host(bytes, users()));
+    const std::size_t stride = round_up(bytes, static_cast<std::size_t>(getpagesize()));
+    const region whole =
+        share_one(ranks, allocate_host, stride * static_cast<std::size_t>(island_size()));
+    table<region> all(island_size());
+    for (std::size_t offset = 0; region& slice : all) {
+      slice = {{whole.memory, whole.memory.get() + offset}, bytes};
+      offset += stride;
+    }
+    return all;
   }
 
   /// Opens the message transports, indexed as in the communicator's list. Peers must know `key`.

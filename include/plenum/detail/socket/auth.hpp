@@ -22,7 +22,8 @@ struct auth_hello {
   std::uint64_t nonce = 0;
   std::uint64_t proof = 0;
 
-  static auth_hello of(const secret& key, int rank, int number, std::uint64_t nonce = random_secret()[0]) {
+  static auth_hello of(const secret& key, int rank, int number,
+                       std::uint64_t nonce = random_secret()[0]) {
     auth_hello made{rank, number, nonce};
     made.proof = made.signed_as("connect", key);
     return made;

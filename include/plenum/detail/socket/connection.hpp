@@ -5,6 +5,7 @@
 #include <plenum/detail/socket/asio.hpp>
 #include <plenum/detail/socket/fork_guard.hpp>
 #include <plenum/detail/util/deadline.hpp>
+#include <plenum/detail/util/per_process.hpp>
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -14,9 +15,10 @@
 #include <cerrno>
 #include <chrono>
 #include <cstddef>
+#include <memory>
 #include <span>
-#include <utility>
 #include <string>
+#include <utility>
 
 // Sockets are opened and accepted by hand, because Asio would let child processes inherit them.
 
@@ -38,6 +40,11 @@ inline constexpr int socket_flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 /// socket. This makes it do so at once, so that running out of them throws a plenum `error`.
 class socket_context : public asio::io_context {
  public:
+  /// The context of all sockets that their threads poll themselves. Nothing runs it.
+  static std::shared_ptr<socket_context> for_polling() {
+    return shared_in_process<socket_context>();
+  }
+
   socket_context() {
     try {
       const asio::generic::stream_protocol::socket first(*this);
@@ -57,8 +64,9 @@ class connection_error : public error {
       : error(errc::peer_lost, reason), kind_(what) {}
 
   explicit connection_error(const boost::system::error_code& result)
-      : connection_error(result == asio::error::eof ? "the connection was closed" : result.message(),
-                         kind_of(result)) {}
+      : connection_error(
+            result == asio::error::eof ? "the connection was closed" : result.message(),
+            kind_of(result)) {}
 
   /// Whether the cause is that no process of this user listens at the address.
   bool is_refusal() const noexcept { return kind_ == kind::refusal; }
@@ -102,7 +110,8 @@ class connection {
       throw connection_error(boost::system::error_code(errno, boost::system::system_category()));
     }
     if (!conn.is_with_my_user()) {
-      throw connection_error("another user's process listens there", connection_error::kind::refusal);
+      throw connection_error("another user's process listens there",
+                             connection_error::kind::refusal);
     }
     return conn;
   }

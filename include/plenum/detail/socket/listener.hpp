@@ -22,10 +22,10 @@
 #include <cstdint>
 #include <functional>
 #include <list>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
-#include <memory>
 #include <vector>
 
 namespace plenum::detail {

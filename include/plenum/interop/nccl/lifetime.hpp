@@ -1,13 +1,13 @@
 #pragma once
 
-#include <plenum/detail/enqueue/host_rendezvous.hpp>
-#include <plenum/detail/fault/membership.hpp>
 #include <plenum/communicator/create.hpp>
 #include <plenum/communicator/unique_id.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/stream.hpp>
 #include <plenum/detail/bootstrap/named_job.hpp>
+#include <plenum/detail/enqueue/host_rendezvous.hpp>
 #include <plenum/detail/enqueue/validate.hpp>
+#include <plenum/detail/fault/membership.hpp>
 #include <plenum/interop/nccl/comm_state.hpp>
 #include <plenum/interop/nccl/group.hpp>
 #include <plenum/interop/nccl/log.hpp>
@@ -16,14 +16,14 @@
 #include <bit>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <future>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
-#include <optional>
-#include <cstdint>
 #include <vector>
 
 // Creating and destroying communicators and their registrations.
@@ -150,7 +150,8 @@ inline ncclResult_t split(ncclComm_t comm, int color, int key, ncclComm_t* new_h
     throw_invalid_argument("the colour is ", color, "; pass NCCL_SPLIT_NOCOLOR, or one from 0 on");
   }
   return create_comm(*new_handle, chosen, parent, [=] {
- return make_from(*parent, [=](communicator& all) { return all.split(color, key); }); });
+    return make_from(*parent, [=](communicator& all) { return all.split(color, key); });
+  });
 }
 
 inline ncclResult_t shrink(ncclComm_t comm, const int* excluded, int count, ncclComm_t* new_handle,
@@ -169,7 +170,8 @@ inline ncclResult_t shrink(ncclComm_t comm, const int* excluded, int count, nccl
   const int ranks = survivors_of(without, all.rank(), all.size()).count();
   const configuration chosen = configuration::of(config, parent->config);
   if (flags == NCCL_SHRINK_ABORT) all.abort();
-  return create_comm(*new_handle, chosen, parent, [=] { return require_size(parent->made().shrink(without), ranks); });
+  return create_comm(*new_handle, chosen, parent,
+                     [=] { return require_size(parent->made().shrink(without), ranks); });
 }
 
 inline ncclUniqueId create_growth_id(ncclComm_t comm) {
@@ -202,13 +204,14 @@ inline ncclResult_t grow(ncclComm_t comm, int ranks, const ncclUniqueId* id, int
   std::optional<unique_id> mine;
   if (id != nullptr) mine = std::bit_cast<unique_id>(*id);
   return create_comm(*new_handle, configuration::of(config, parent->config), parent, [=] {
-    return make_from(*parent, [&](communicator& old) { return old.grow(share_id(old, mine), ranks); });
+    return make_from(*parent,
+                     [&](communicator& old) { return old.grow(share_id(old, mine), ranks); });
   });
 }
 
 /// `ncclCommGrow` on a new rank.
-inline ncclResult_t join_growing(ncclComm_t* new_handle, int ranks, int rank, const ncclUniqueId* id,
-                                 const ncclConfig_t* config) {
+inline ncclResult_t join_growing(ncclComm_t* new_handle, int ranks, int rank,
+                                 const ncclUniqueId* id, const ncclConfig_t* config) {
   required(new_handle, "the new communicator") = nullptr;
   options settings = begin_setup();
   validate(settings, ranks);

@@ -75,7 +75,7 @@ class descriptor_server {
   using source = std::function<shared_file(int)>;
 
   descriptor_server(const socket_address& where, const secret& key, source files)
-      : listener_(std::make_unique<listener>(io_, where, key)),
+      : listener_(std::make_unique<listener>(*io_, where, key)),
         stop_(own_descriptor(eventfd(0, EFD_CLOEXEC), "make an event")),
         thread_([this, files = std::move(files)] { serve(files); }) {}
 
@@ -103,7 +103,7 @@ class descriptor_server {
     }
   }
 
-  socket_context io_;
+  std::shared_ptr<socket_context> io_ = socket_context::for_polling();
   std::unique_ptr<listener> listener_;
   std::shared_ptr<const int> stop_;
   std::thread thread_;
@@ -112,9 +112,9 @@ class descriptor_server {
 /// Gets the file with this `index` from the `descriptor_server` at `where`.
 inline shared_file fetch_descriptor(const socket_address& where, const secret& key, int index,
                                     deadline limit) {
-  socket_context io;
+  const std::shared_ptr<socket_context> io = socket_context::for_polling();
   try {
-    connection conn = connection::dial(io, where);
+    connection conn = connection::dial(*io, where);
     const auth_hello hello = auth_hello::of(key, 0, index);
     conn.send_all(&hello, sizeof(hello), limit);
     return descriptor_message::receive(conn, limit);

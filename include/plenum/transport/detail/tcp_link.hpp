@@ -8,12 +8,12 @@
 #include <plenum/detail/util/secret.hpp>
 #include <plenum/transport/detail/tcp_substreams.hpp>
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <algorithm>
 #include <utility>
 
 namespace plenum::detail {

@@ -44,7 +44,8 @@ struct substream_layout {
   static constexpr std::uint64_t bytes_before(std::uint64_t position, std::size_t substream) {
     constexpr std::uint64_t cycle = substreams * run_bytes;
     const std::uint64_t start = substream * run_bytes;
-    return position / cycle * run_bytes + std::clamp(position % cycle, start, start + run_bytes) - start;
+    return position / cycle * run_bytes + std::clamp(position % cycle, start, start + run_bytes) -
+           start;
   }
 };
 
