@@ -55,6 +55,8 @@ inline constexpr const char* kind_names[] =
     {"reset", "reject", "drop", "suspend", "partition", "one_way", "one_link", "die_joining", "die_splitting", "die_growing"};
 // clang-format on
 
+inline constexpr const char* short_reject = "a short reject";
+
 struct outage {
   kind what;
   int size = 3;
@@ -120,8 +122,9 @@ class actor {
     }
     if (plan_.what == kind::reject) {
       std::this_thread::sleep_for(250ms);  // Data is in flight until TCP's delayed acknowledgement.
-      rig::network::reject(plan_.victim);
     }
+    const plenum::detail::deadline too_long = plenum::detail::after(plenum::detail::redial_period);
+    if (plan_.what == kind::reject) rig::network::reject(plan_.victim);
     for (int from = 0; from < plan_.size; ++from) {
       for (int to = 0; to < plan_.size; ++to) {
         if (is_cut(from, to)) rig::network::cut(from, to);
@@ -134,6 +137,7 @@ class actor {
     }
     rig::network::heal();
     phase() = 2;
+    expect(plan_.what != kind::reject || !plenum::detail::has_passed(too_long), short_reject);
   }
 
   bool is_cut(int from, int to) const {
@@ -259,13 +263,17 @@ class actor {
 };
 
 /// The outcomes of the ranks that were not to be killed.
-inline std::vector<rig::outcome> stage(const outage& plan) {
+inline std::vector<rig::outcome> stage(const outage& plan, int attempts = 5) {
   rig::network::get();
   std::vector<int> processes(static_cast<std::size_t>(plan.size) + 1);
   std::iota(processes.begin(), processes.end(), 0);
   auto outcomes = rig::run_processes(
       processes, [&](int rank, rig::common& shared) { actor(plan, rank, shared).play(); });
   rig::network::heal();
+  // On a busy machine the router may be so late that a short reject becomes a long one.
+  if (outcomes.back() == rig::failure{errc::system, short_reject} && attempts > 1) {
+    return stage(plan, attempts - 1);
+  }
   rig::outcome& victim = outcomes[static_cast<std::size_t>(plan.victim)];
   if (plan.is_death() && victim.message == "killed 9") victim = {};
   return outcomes;

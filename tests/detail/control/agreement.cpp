@@ -104,22 +104,20 @@ class model {
            (lead > 0 || (lead == 0 && std::countr_zero(alive) < std::countr_zero(others)));
   }
 
-  /// In a grow, any ranks may have joined. Only if all have, any may know that.
+  /// In a grow, any ranks may have joined. If all have, all are taken to know that, since a rank
+  /// that does not know it joins fewer sides.
   void add_first_states(bool guards_growth) {
-    const mask all = below(ranks_);
-    for (mask grown = 0; grown <= (old_ == ranks_ ? 0 : all); ++grown) {
-      for (mask sure = 0; sure <= (grown == all ? all : 0); ++sure) {
-        state first{.attempts = {}, .grown = grown};
-        for (std::size_t rank = 0; rank < ranks_; ++rank) {
-          const bool has_grown = (grown & bit(rank)) != 0;
-          machine mine(static_cast<int>(has_grown ? ranks_ : old_));
-          if (has_grown && guards_growth) mine.begin_growth(set_of(below(old_)));
-          if ((sure & bit(rank)) != 0) mine.end_growth();
-          if (!has_grown && rank >= old_) first.dead |= bit(rank);
-          first.machines[rank] = number_of(mine);
-        }
-        add(first);
+    for (mask grown = 0; grown <= (old_ == ranks_ ? 0 : below(ranks_)); ++grown) {
+      state first{.attempts = {}, .grown = grown};
+      for (std::size_t rank = 0; rank < ranks_; ++rank) {
+        const bool has_grown = (grown & bit(rank)) != 0;
+        machine mine(static_cast<int>(has_grown ? ranks_ : old_));
+        if (has_grown && guards_growth) mine.begin_growth(set_of(below(old_)));
+        if (grown == below(ranks_)) mine.end_growth();
+        if (!has_grown && rank >= old_) first.dead |= bit(rank);
+        first.machines[rank] = number_of(mine);
       }
+      add(first);
     }
   }
 
@@ -223,7 +221,7 @@ bool forgetful(const rank_set& side, const rank_set& voters) {
 
 TEST_CASE("at most one side goes on, whatever the order of messages, deaths and partitions") {
   const auto [old, ranks, attempts] = GENERATE(table<std::size_t, std::size_t, std::size_t>(
-      {{2, 2, 3}, {3, 3, 3}, {4, 4, 2}, {1, 3, 2}, {2, 3, 2}, {2, 4, 2}}));
+      {{2, 2, 3}, {3, 3, 3}, {4, 4, 2}, {1, 3, 2}, {2, 3, 2}, {2, 4, 2}, {3, 4, 2}}));
   CAPTURE(old, ranks, attempts);
   model<is_majority> all_orders(old, ranks, attempts);
   CHECK(!all_orders.finds_two_sides());

@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -39,7 +40,7 @@ class control_link {
     virtual void on_frame(int node, frame message) = 0;
     virtual void on_break() = 0;
     virtual void on_end(int node) = 0;
-    virtual void on_trouble(const error& cause) = 0;
+    virtual void on_trouble(const std::exception& cause) = 0;
 
    protected:
     ~owner() = default;
@@ -134,7 +135,7 @@ class control_link {
       dialed_.conn->send({reinterpret_cast<const char*>(&dialed_.hello), sizeof(auth_hello)});
     } catch (const connection_error& cause) {
       note_attempt(cause.is_refusal());
-    } catch (const error& cause) {
+    } catch (const std::exception& cause) {
       owner_.on_trouble(cause);
     }
   }

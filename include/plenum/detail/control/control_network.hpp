@@ -15,6 +15,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <future>
 #include <map>
@@ -183,7 +184,7 @@ class control_network final : public std::enable_shared_from_this<control_networ
   }
 
   void on_break() override { tick_within(seconds()); }
-  void on_trouble(const error& cause) override { trouble_ = cause.what(); }
+  void on_trouble(const std::exception& cause) override { trouble_ = cause.what(); }
 
   void on_frame(int node, frame message) override {
     const auto channel = message.as<channel_id>();

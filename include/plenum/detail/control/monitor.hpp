@@ -312,7 +312,7 @@ class monitor final : public job_monitor, control_network::subscriber {
   /// Ends all waits of the rank's threads.
   void give_up(const error& cause) {
     own_error_ = cause;
-    voter_.cancel(cause);
+    if (voter_.is_waiting() || !has_left_) voter_.resign(cause);
     requests_.release(true);
     if (linked_) linked_->set_value();
     linked_.reset();

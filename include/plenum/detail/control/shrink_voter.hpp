@@ -50,16 +50,16 @@ class shrink_voter {
     if (!vote_.is_out()) advance(stage::withdrawn);
   }
 
-  /// Ends a wait for a decision with `cause`.
-  void cancel(const error& cause) {
-    if (waiter_) settle(stage::evicted, cause);
-  }
+  bool is_waiting() const noexcept { return vote_.waits(); }
+
+  /// Takes no further part, not even as the coordinator. A wait for a decision ends with `cause`.
+  void resign(const error& cause) { settle(stage::evicted, cause); }
 
   /// Returns whether a vote waits for its decision.
   bool step() {
     if (!vote_.waits()) return false;
     if (channel_.now() > limit_ + 2 * errors_.timeout()) {
-      cancel(left_out_error(channel_.rank()));
+      resign(left_out_error(channel_.rank()));
     } else if (vote_.coordinator != channel_.coordinator() || vote_.gone != channel_.gone() ||
                vote_.timeout_seconds != errors_.timeout().count()) {
       advance(vote_.reached);

@@ -6,6 +6,7 @@
 #include <plenum/detail/socket/listener.hpp>
 
 #include <chrono>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -46,9 +47,9 @@ class async_listener : public std::enable_shared_from_this<async_listener> {
       listener_.async_wait(again);
       // Clients that stay silent are dropped in time.
       if (listener_.has_pending()) again_after(std::chrono::seconds(1));
-    } catch (const error& cause) {
+    } catch (const std::exception& cause) {
       again_after(std::chrono::milliseconds(20));
-      on_error_(cause);
+      on_error_({errc::system, cause.what()});
     }
   }
 
