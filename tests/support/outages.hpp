@@ -228,8 +228,9 @@ class actor {
         for (;;) comm.split(rank_ % 2, -rank_);
       }
       if (grows) {
-        if (rank_ == 0)
+        if (rank_ == 0) {
           shared_.id = std::bit_cast<decltype(shared_.id)>(plenum::unique_id::create(options_));
+        }
         if (rank_ == 0) phase() = 1;
         rig::await(phase(), 1);
         const watched_root second{std::bit_cast<plenum::unique_id>(shared_.id), [&] { doom(); }};

@@ -137,8 +137,9 @@ class tcp_sockets {
       sockets[i].fd = conn->descriptor();
     }
     // The helpers cannot replace a connection that has been reset.
-    if (poll(sockets.data(), sockets.size(), 0) == 0)
+    if (poll(sockets.data(), sockets.size(), 0) == 0) {
       helpers.start(peer, connections, position, data);
+    }
   }
 
   template <class Byte>

@@ -132,8 +132,9 @@ class model {
     for (std::size_t index = 0; index < attempts_; ++index) {
       const state::attempt& made = at.attempts[index];
       if (made.side == 0) return add_invitations(at, rank, index);
-      if (((made.joined & at.grown) != 0) == ((bit(rank) & at.grown) != 0))
+      if (((made.joined & at.grown) != 0) == ((bit(rank) & at.grown) != 0)) {
         add_join(at, rank, index);
+      }
       if ((made.inside & bit(rank)) != 0 && made.has_met) {
         next = at;
         next.attempts[index].kept |= bit(rank);
@@ -180,8 +181,9 @@ class model {
         refused);
     if (is_new) {
       machine mine = machines_[number];
-      if (!mine.join(set_of(side), set_of(survivors), set_of(gone)))
+      if (!mine.join(set_of(side), set_of(survivors), set_of(gone))) {
         entry->second = number_of(mine);
+      }
     }
     return entry->second;
   }

@@ -254,8 +254,9 @@ TEST_CASE("splits and unused ids share one thread, and splits their parent's con
         const auto descriptors = entries("/proc/self/fd");
         std::vector<communicator> parts;
         parts.reserve(200);
-        for (int i = 0; i < 200; ++i)
+        for (int i = 0; i < 200; ++i) {
           parts.push_back(comm.split(comm.rank() >> i % 3 & 1, -comm.rank()));
+        }
         for (int i = 0; i < 5; ++i) plenum::unique_id::create(options);
         expect(poll_until(after(10s),
                           [&] {

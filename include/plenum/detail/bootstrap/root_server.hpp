@@ -125,23 +125,27 @@ class root_server : public std::enable_shared_from_this<root_server> {
   }
 
   void read(member& from) {
-    std::optional<join_request> request;
+    if (!from.has_joined) {
+      std::optional<join_request> request;
+      blaming(from, [&] { request = from.conn->next_value<join_request>(); });
+      from.has_joined = request.has_value();
+      if (request && !has_failed_) admit(from, *request);
+    }
+    if (from.has_joined) blaming(from, [&] { receive_parts(from); });
+    advance();
+  }
+
+  /// Takes the rank for lost if `receive` throws.
+  template <class Receive>
+  void blaming(member& from, const Receive& receive) {
     try {
-      if (!from.has_joined) request = from.conn->next_value<join_request>();
-      if (!from.has_joined && !request) return;
-      if (!request) receive_parts(from);
+      receive();
     } catch (const error& cause) {
       from.conn.reset();
       const int rank = from.hello.rank;
       note_loss(
           {errc::peer_lost, concat("rank ", rank, " left while joining: ", cause.what()), {rank}});
     }
-    if (request) {
-      from.has_joined = true;
-      if (!has_failed_) admit(from, *request);
-      return read(from);
-    }
-    advance();
   }
 
   void receive_parts(member& from) {
@@ -231,7 +235,7 @@ class root_server : public std::enable_shared_from_this<root_server> {
   /// Serves this process's ranks last: once they have their reply, the process may exit.
   void send_to_all(const std::string& bytes) {
     for (const bool same_process : {false, true}) {
-      for (member& next : members_) {
+      for (const member& next : members_) {
         if (next.conn && next.is_same_process == same_process) next.conn->send(bytes);
       }
     }

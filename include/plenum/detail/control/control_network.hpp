@@ -208,7 +208,7 @@ class control_network final : public std::enable_shared_from_this<control_networ
 
   void tick() {
     next_tick_ = deadline::max();
-    if (closed_) return continue_closing();
+    if (closing_limit_ != deadline::max()) return continue_closing();
     const bool pings = now() >= next_ping_;
     if (pings) next_ping_ = now() + heartbeat_interval() - stopwatch::interval / 2;
     bool is_busy = false;
@@ -229,7 +229,8 @@ class control_network final : public std::enable_shared_from_this<control_networ
     }
     links_.clear();
     timer_.cancel();
-    if (std::exchange(closing_limit_, deadline::min()) != deadline::min()) closed_->set_value();
+    if (closed_) closed_->set_value();
+    closed_.reset();
   }
 
   void tick_within(seconds delay) {
@@ -257,7 +258,7 @@ class control_network final : public std::enable_shared_from_this<control_networ
   deadline next_tick_ = deadline::max();
 
   std::optional<std::promise<void>> closed_;
-  deadline closing_limit_;
+  deadline closing_limit_ = deadline::max();
 };
 
 }  // namespace plenum::detail

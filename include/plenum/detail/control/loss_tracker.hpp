@@ -94,7 +94,8 @@ class loss_tracker {
 
   frame notice_of(int rank, bool is_death) const {
     return frame::of(is_death ? frame::kind::death : frame::kind::departure,
-                     loss_notice{static_cast<std::uint32_t>(rank) + 1, !channel_.gone().has(rank)});
+                     loss_notice{static_cast<std::uint32_t>(rank) + 1,
+                                 loss_notice::flag(!channel_.gone().has(rank))});
   }
 
   void record(int rank, bool is_death, bool is_gone, bool is_first_hand, seconds when) {

@@ -52,7 +52,8 @@ class monitor final : public job_monitor, control_network::subscriber {
       socket_address address;
       bool is_growing;
     };
-    const bool is_growing = world.lineage() && world.lineage()->made_by == lineage::kind::grow;
+    const bool is_growing =
+        world.lineage() != nullptr && world.lineage()->made_by == lineage::kind::grow;
     const table<card> cards = world.all_gather(card{address_, is_growing});
     std::future<void> linked;
     thread_->run([&] {
@@ -69,7 +70,7 @@ class monitor final : public job_monitor, control_network::subscriber {
     linked.wait();
     if (owns_network_) world.barrier();  // rank 0 may yet have trouble accepting a link
     setup_problem problem;
-    thread_->run([&] { problem = *std::exchange(join_problem_, std::nullopt); });
+    thread_->run([&] { problem = std::exchange(join_problem_, std::nullopt).value_or(problem); });
     agree_on_problem(world, channel_.rank(), problem);
   }
 
@@ -187,8 +188,9 @@ class monitor final : public job_monitor, control_network::subscriber {
       return advance();
     } catch (const std::exception& cause) {
       const int me = channel_.rank();
-      give_up({errc::system, concat("rank ", me, ": ", cause.what()), {me}});
-      errors_.fail(*own_error_);
+      const error own(errc::system, concat("rank ", me, ": ", cause.what()), {me});
+      give_up(own);
+      errors_.fail(own);
       return false;
     }
   }
@@ -269,7 +271,7 @@ class monitor final : public job_monitor, control_network::subscriber {
       case death:
         spread_failure();
         if (message.as<loss_notice>().leaves_you_out != 0) {
-          receive(rank, shrink_coordinator::exclusion());
+          voter_.receive(rank, detail::shrink_decision{{detail::shrink_decision::order::exclude}});
         }
         return losses_.receive(rank, message);
       case failure: return errors_.fail(message.failure());
@@ -336,10 +338,12 @@ class monitor final : public job_monitor, control_network::subscriber {
 
   control_network::farewell make_farewell() {
     rank_set left_out;
-    for (const int rank : voter_.agreement().left_out().list())
+    for (const int rank : voter_.agreement().left_out().list()) {
       left_out.add(channel_.node_of(rank));
+    }
     return [left_out, may_outlive = errors_.mine().may_outlive.load()](int node) {
-      return frame::of(frame::kind::departure, loss_notice{0, may_outlive, left_out.has(node)});
+      return frame::of(frame::kind::departure, loss_notice{0, loss_notice::flag(may_outlive),
+                                                           loss_notice::flag(left_out.has(node))});
     };
   }
 

@@ -29,6 +29,8 @@ struct loss_notice {
   std::uint8_t is_uncertain = 0;    ///< The rank is lost, but not gone.
   std::uint8_t leaves_you_out = 0;  ///< The sender has gone on without the receiver.
   std::uint16_t unused = 0;
+
+  static std::uint8_t flag(bool value) noexcept { return value ? 1 : 0; }
 };
 
 /// Asks the coordinator for the root cause of `local_error`. If that has no error code, it asks for

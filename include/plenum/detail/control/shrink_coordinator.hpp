@@ -188,7 +188,7 @@ class shrink_coordinator {
   /// This rank's own answer comes last, since its process may then exit.
   void answer(shrink_decision decision) {
     std::vector<int> members = decision.ranks.list();
-    std::ranges::stable_partition(members, [this](int rank) { return rank != channel_.rank(); });
+    if (std::erase(members, channel_.rank()) != 0) members.push_back(channel_.rank());
     for (const int rank : members) {
       entry& theirs = votes_[rank];
       decision.turn = theirs.answered_turn = theirs.latest.turn;

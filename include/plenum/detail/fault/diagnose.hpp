@@ -65,8 +65,9 @@ inline std::string name_waits_elsewhere(const std::vector<int>& blamed, const jo
   constexpr std::size_t most_shown = 4;
   std::string text;
   for (const int rank : std::span(blamed).first(std::min(blamed.size(), most_shown))) {
-    if (rank < 0 || rank >= all.size() || all[rank].waits() || all[rank].elsewhere.empty())
+    if (rank < 0 || rank >= all.size() || all[rank].waits() || all[rank].elsewhere.empty()) {
       continue;
+    }
     text += concat(". The process of rank ", rank, " waits in another communicator, ",
                    all[rank].elsewhere);
   }

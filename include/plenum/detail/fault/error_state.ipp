@@ -65,8 +65,8 @@ error_state::error_state(detail::status_block shared, const detail::peer_table& 
   cold_->watcher.emplace([this] {
     try {
       if (failed()) cold_->reporter = std::thread([this] { failure(); });
-    } catch (
-        const std::system_error&) {  // NOLINT(bugprone-empty-catch): the next tick tries again.
+    } catch (const std::system_error&) {
+      return true;  // The next tick tries again.
     }
     return !cold_->reporter.joinable();
   });

@@ -37,7 +37,7 @@ class exit_hook {
   };
 
   static void run_all() {
-    hook_list& list = of_this_process<hook_list>();
+    auto& list = of_this_process<hook_list>();
     const std::scoped_lock lock(list.mutex);
     for (const exit_hook* hook = list.first; hook != nullptr; hook = hook->next_) hook->action_();
   }

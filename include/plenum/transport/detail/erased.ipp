@@ -24,8 +24,9 @@ void agree_on_problem(rendezvous& ranks, int my_rank, const setup_problem& probl
   // A rank's own trouble says more than what its peers have noticed of it.
   for (const bool is_own : {true, false}) {
     for (const note& theirs : all) {
-      if (theirs.text[0] == '\0' || is_own == (theirs.peer >= 0 && theirs.peer < all.size()))
+      if (theirs.text[0] == '\0' || is_own == (theirs.peer >= 0 && theirs.peer < all.size())) {
         continue;
+      }
       throw error(errc::unreachable, theirs.text, {is_own ? theirs.rank : all[theirs.peer].rank});
     }
   }
