@@ -48,6 +48,15 @@ TEST_CASE(
   CHECK(layout::of(machine({0, 0}, {0, 1})).scratch == memory_kind::device);
 }
 
+TEST_CASE("processes use packets for longer calls than threads, unless a tuning file says") {
+  topology machine = separate_gpus(4);
+  CHECK(layout::of(machine).tuned.packet_limit == 64 * kibibyte);
+  machine.processes = machine.gpus;
+  CHECK(layout::of(machine).tuned.packet_limit == 256 * kibibyte);
+  const auto file = tuning_file::parse("version = 1\ngpu_links.4.packet_limit = 64K", "t.txt");
+  CHECK(layout::of(machine, {}, file).tuned.packet_limit == 64 * kibibyte);
+}
+
 TEST_CASE("an LL buffer and the default scratch area stay within 32 MiB") {
   const std::size_t ranks = GENERATE(1U, 2U, 8U, 16U, 72U, 256U);
   for (const topology& machine : {separate_gpus(ranks), topology{std::vector<int>(ranks), 148}}) {

@@ -72,6 +72,9 @@ class message_launcher {
     params_.shape = site_.chosen().fifo;
     params_.queues = static_cast<int>(queues_.size());
     params_.team_threads = grid.team_threads;
+    params_.used_bytes =
+        sizeof(params_) -
+        sizeof(fifo_message) * (inline_ranks - lesser(messages_.size(), inline_ranks));
     stats done = std::exchange(done_, {algorithm::direct});
     done.transport = site_.rank().island().transport_name();
     done.launches = 1 + fill_tables(stream);

@@ -77,7 +77,9 @@ class fifo {
     next_ = {flag_of(start), payload_of(start)};
     bool ok = team_.all(ll::load<Team>(end_.state + fifo_end::failed) == 0);
     PLENUM_NO_UNROLL
-    for (int index = first; ok && index < last; ++index) ok = transfer(messages[index]);
+    for (int index = first; ok && index < last; ++index) {
+      ok = transfer(messages[index], index + 1 == last);
+    }
     team_.sync();
     if (!leads()) return ok;
     if (!ok) {
@@ -97,6 +99,14 @@ class fifo {
   struct place {
     std::uint32_t lap;
     unsigned slot;
+  };
+
+  /// One chunk of a message.
+  struct piece {
+    place at;
+    std::size_t chunk;
+    bool is_first;  ///< Whether its slot is the first of the message.
+    bool is_last;   ///< Whether the team has no more to do in this kernel.
   };
 
   // A header begins with the flag, whose payload is the message's digest. In the first slot of a
@@ -132,12 +142,13 @@ class fifo {
   }
 
   PLENUM_EITHER_SIDE
-  PLENUM_HOST_DEVICE bool transfer(const fifo_message& message) {
+  PLENUM_HOST_DEVICE bool transfer(const fifo_message& message, bool is_last) {
     team_.begin_message(message.entry, turn_ == team_.stripe());
     bool is_first = true;
     if (message.method == fifo_method::announced) {
       const std::byte* in_place = message.mapped;
-      if (!(end_.sends ? announce(message) : take_announcement(message, in_place))) return false;
+      if (!(end_.sends ? announce(message) : take_announcement(message, is_last, in_place)))
+        return false;
       skip(1);
       if (in_place != nullptr) return true;
       is_first = false;
@@ -146,7 +157,9 @@ class fifo {
     PLENUM_NO_UNROLL
     for (std::size_t chunk = (team_.stripe() + teams - turn_) % teams; chunk < message.chunks;
          chunk += teams) {
-      if (!move_chunk(message, chunk, is_first && chunk == 0)) return false;
+      const piece next{after(next_, chunk), chunk, is_first && chunk == 0,
+                       is_last && chunk + teams >= message.chunks};
+      if (!(end_.sends ? send(message, next) : receive(message, next))) return false;
     }
     skip(message.chunks);
     return true;
@@ -159,31 +172,56 @@ class fifo {
     turn_ = (turn_ + static_cast<unsigned>(chunks)) % team_.stripes();
   }
 
-  PLENUM_EITHER_SIDE
-  PLENUM_HOST_DEVICE bool move_chunk(const fifo_message& message, std::size_t chunk,
-                                     bool is_first) const {
-    const place at = after(next_, chunk);
-    const bool by_packets = message.method == fifo_method::packets;
-    const std::size_t room = by_packets ? shape_.packet_bytes() : shape_.slot_bytes;
-    const segment part = segment{0, message.bytes()}.window(chunk * room, room);
-    std::byte* const own = message.buffer + part.offset;
+  /// The bytes of the message that are in `next`.
+  PLENUM_HOST_DEVICE segment part_of(const fifo_message& message, const piece& next) const {
+    const std::size_t room =
+        message.method == fifo_method::packets ? shape_.packet_bytes() : shape_.slot_bytes;
+    return segment{0, message.bytes()}.window(next.chunk * room, room);
+  }
 
-    bool ok = !leads() || (end_.sends ? await_credit(at) : await_header(message, at, is_first));
-    if (by_packets && !end_.sends) ok = ok && receive_packets(at, own, part.length);
-    if (!team_.all(ok)) return false;
-    if (!by_packets) {
-      std::byte* const slot = end_.bytes + std::size_t{at.slot} * shape_.slot_bytes;
-      team_.move(single_copy{end_.sends ? slot : own, end_.sends ? own : slot, part.length}, false);
-      team_.sync();
-    } else if (end_.sends) {
-      send_packets(at, own, part.length);
-    }
-    if (end_.sends) {
-      if (leads()) post_header(message, at, is_first, !by_packets);
+  PLENUM_HOST_DEVICE std::byte* bytes_at(place at) const {
+    return end_.bytes + std::size_t{at.slot} * shape_.slot_bytes;
+  }
+
+  /// The leading thread waits until this end may use the slot of `next`.
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE bool await_slot(const fifo_message& message, const piece& next) const {
+    if (!leads()) return true;
+    const bool ok =
+        end_.sends ? await_credit(next.at) : await_header(message, next.at, next.is_first);
+    if (ok && next.is_last) team_.all_present();
+    return ok;
+  }
+
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE bool send(const fifo_message& message, const piece& next) const {
+    const auto [offset, bytes] = part_of(message, next);
+    const bool by_packets = message.method == fifo_method::packets;
+    if (by_packets) {
+      if (!send_packets(message, next, message.buffer + offset, bytes)) return false;
     } else {
-      wipe_if_due(at);
-      if (leads()) return_credit(at, !by_packets);
+      if (!team_.all(await_slot(message, next))) return false;
+      team_.move(single_copy{bytes_at(next.at), message.buffer + offset, bytes}, false);
+      team_.sync();
     }
+    if (leads()) post_header(message, next.at, next.is_first, !by_packets);
+    return true;
+  }
+
+  PLENUM_EITHER_SIDE
+  PLENUM_HOST_DEVICE bool receive(const fifo_message& message, const piece& next) const {
+    const auto [offset, bytes] = part_of(message, next);
+    const bool by_packets = message.method == fifo_method::packets;
+    if (!team_.all(await_slot(message, next) &&
+                   (!by_packets || receive_packets(next.at, message.buffer + offset, bytes)))) {
+      return false;
+    }
+    if (!by_packets) {
+      team_.move(single_copy{message.buffer + offset, bytes_at(next.at), bytes}, false);
+      team_.sync();
+    }
+    wipe_if_due(next.at);
+    if (leads()) return_credit(next.at, !by_packets);
     return true;
   }
 
@@ -227,7 +265,9 @@ class fifo {
     packet seen = 0;
     ll::payload<signature> sent{};
     auto poll = [&] {
-      seen = acquire(header(at));
+      // Packets need no order, and an acquiring load empties the multiprocessor's L1 cache.
+      seen =
+          message.method == fifo_method::packets ? ll::load<Team>(header(at)) : acquire(header(at));
       if (seen == make_packet(at.lap + 1, message.digest) || seen == poisoned) return nobody;
       // Only the first slot has the signature. At any other, wait until its team has reported.
       const bool differs = is_first && flag_of(seen) == at.lap + 1 &&
@@ -241,24 +281,29 @@ class fifo {
   }
 
   /// A thread takes every `threads()`-th word, a batch at a time so that their latencies overlap.
+  /// The first batch also overlaps the wait for the slot.
   PLENUM_EITHER_SIDE
-  PLENUM_HOST_DEVICE void send_packets(place at, const std::byte* from, std::size_t bytes) const {
+  PLENUM_HOST_DEVICE bool send_packets(const fifo_message& message, const piece& next,
+                                       const std::byte* from, std::size_t bytes) const {
     const auto words = static_cast<unsigned>(ceil_div(bytes, sizeof(std::uint32_t)));
     const unsigned stride = team_.threads();
     PLENUM_NO_UNROLL
-    for (unsigned first = team_.thread(); first < words; first += Team::batch * stride) {
+    for (unsigned first = team_.thread(); first < words || first < stride;
+         first += Team::batch * stride) {
       word_payload data[Team::batch] = {};
       PLENUM_UNROLL
       for (unsigned j = 0; j < Team::batch; ++j) {
         const segment part = bytes_of(first + j * stride, bytes);
         if (part.length != 0) data[j].words[0] = read_word(from + part.offset, part.length);
       }
+      if (first < stride && !team_.all(await_slot(message, next))) return false;
       PLENUM_UNROLL
       for (unsigned j = 0; j < Team::batch; ++j) {
         const unsigned word = first + j * stride;
-        if (word < words) ll::store<Team>(data_packets(at) + word, at.lap + 1, data[j]);
+        if (word < words) ll::store<Team>(data_packets(next.at) + word, next.at.lap + 1, data[j]);
       }
     }
+    return true;
   }
 
   PLENUM_EITHER_SIDE
@@ -334,7 +379,7 @@ class fifo {
   /// Every team reads the announcement, and its share of a buffer that is offered `in_place`. The
   /// last to finish frees the slot.
   PLENUM_EITHER_SIDE
-  PLENUM_HOST_DEVICE bool take_announcement(const fifo_message& message,
+  PLENUM_HOST_DEVICE bool take_announcement(const fifo_message& message, bool is_last,
                                             const std::byte*& in_place) const {
     if (!team_.all(!leads() || await_header(message, next_, true))) return false;
     ll::payload<const std::byte*> address;
@@ -342,6 +387,7 @@ class fifo {
     in_place = address.get(0);
     if (in_place != nullptr) {
       if (leads()) publish(end_.credits + next_.slot, make_packet(next_.lap, reading), false);
+      if (leads() && is_last) team_.all_present();
       team_.move(single_copy{message.buffer, in_place, message.bytes()}, true);
     }
     team_.sync();

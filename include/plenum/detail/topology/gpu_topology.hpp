@@ -159,7 +159,12 @@ struct layout {
                         ? fifo_shape::buffering(lesser(fifo_budget, spare) / peers)
                         : fifo_shape::within(small_fifo_budget / peers, has_scratch);
     }
-    chosen.tuned = file.for_island(local ? fabric::shared_gpu : fabric::gpu_links, ranks);
+    tuning usual = tuning_for(local ? fabric::shared_gpu : fabric::gpu_links, ranks);
+    if (!chosen.host_compares() && chosen.ll_buffer == memory_kind::device) {
+      usual = for_staging(usual,
+                          sizeof(std::uint32_t) * chosen.shape.stripes * chosen.shape.data_packets);
+    }
+    chosen.tuned = file.for_island(usual, ranks);
     return chosen;
   }
 };

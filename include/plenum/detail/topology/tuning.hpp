@@ -61,6 +61,13 @@ constexpr tuning tuning_for(fabric between, int ranks) {
   });
 }
 
+/// The thresholds for ranks that usually stage their memory. That makes direct several microseconds
+/// slower, so packets pay for longer, but only while they take at most two steps of `step_bytes`.
+constexpr tuning for_staging(tuning tuned, std::size_t step_bytes) {
+  tuned.packet_limit = std::clamp(2 * step_bytes, tuned.packet_limit, 4 * tuned.packet_limit);
+  return tuned;
+}
+
 /// The algorithm for a call whose longest block has `parts` components of `part_bytes` each. It is
 /// a pure function, so all ranks choose the same.
 constexpr algorithm choose_algorithm(const signature& call, const tuning& tuned, std::size_t parts,

@@ -56,7 +56,12 @@ class tuning_file {
   }
 
   tuning for_island(fabric between, int ranks) const {
-    tuning tuned = tuning_for(between, ranks);
+    return for_island(tuning_for(between, ranks), ranks);
+  }
+
+  /// The same, with other values than the table's for the keys that the file lacks.
+  tuning for_island(tuning tuned, int ranks) const {
+    const fabric between = tuned.between;
     for (const field& next : fields) {
       tuned.*next.member = value_or(key_of(between, ranks, next), tuned.*next.member);
     }

@@ -7,7 +7,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from pathlib import Path
 
 
@@ -34,11 +34,13 @@ def check(kind, code, architecture):
         assert re.fullmatch(r"fence\.acq_rel\.sys|(ld|st)\.\w+\.sys\.global\.u64", each), each
 
     # Atomics touch only a rank's own stripe states and counters, within its own GPU.
-    atomics = {each.replace(".global", "") for each in code if each.startswith(("atom", "red"))}
+    atomics = {re.sub(r"\.global|\.shared", "", x) for x in code if x.startswith(("atom", "red"))}
     assert atomics <= {"atom.exch.b64", "atom.inc.u32", "atom.add.u64"}, atomics
 
     if architecture >= 90 and kind != "channel":
         memory = [each for each in code if re.match(r"griddep|(ld|st|atom)\.(?!param)", each)]
+        if kind == "message":  # it first copies its parameters
+            memory = list(dropwhile(lambda each: each.startswith("st.shared"), memory))
         assert memory[0] == "griddepcontrol.wait", "memory is touched before the stream allows it"
         early = memory[: len(memory) - memory[::-1].index("griddepcontrol.wait")]
         table_copy = r"griddepcontrol\.wait|(ld(\.global)?|st\.shared)(\.v2)?\.[bu]64"

@@ -10,6 +10,7 @@
 #include <cuda/std/bit>
 
 #include <cstddef>
+#include <cstdint>
 
 namespace plenum::detail {
 
@@ -20,8 +21,9 @@ class message_team : public block_team {
   /// A team of so many `threads`, which is number `stripe` of the `stripes` that serve a FIFO's
   /// end.
   __device__ message_team(const kernel_context& context, unsigned threads, unsigned stripe,
-                          unsigned stripes)
+                          unsigned stripes, unsigned& present_teams)
       : block_team(context, {stripe, stripes, nullptr}),
+        present_teams_(&present_teams),
         threads_(threads),
         barrier_(threadIdx.x / threads) {}
 
@@ -54,6 +56,14 @@ class message_team : public block_team {
                     (shared ? stripes() : 1) * warps);
     return true;
   }
+  /// The team's last thread says that the team waits for no kernel to start any more. One thread's
+  /// word counts for a whole block, so the next kernel is allowed only once all its teams say so.
+  __device__ void all_present() const {
+    if (present_teams_ == nullptr) return;
+    const unsigned last = blockDim.x / threads_ - 1;
+    if (atomicInc(present_teams_, last) == last) allow_next_kernel();
+    present_teams_ = nullptr;
+  }
   // NOLINTEND(bugprone-derived-method-shadowing-base-method, misc-const-correctness)
 
   __device__ void begin_message(const call_entry& entry, bool starts_it) {
@@ -68,6 +78,7 @@ class message_team : public block_team {
   }
 
  private:
+  mutable unsigned* present_teams_;  ///< In shared memory; null once this team is counted.
   unsigned threads_;
   unsigned barrier_;
 };
@@ -94,6 +105,7 @@ struct message_launch {
   fifo_shape shape;
   int queues = 0;
   unsigned team_threads = 0;
+  std::size_t used_bytes = 0;  ///< Of this object: a few messages leave the rest unused.
   message_table<message_queue> of_ends;
   message_table<fifo_message> messages;
 
@@ -110,24 +122,41 @@ struct message_launch {
   }
 };
 
+/// The block's copy of the launch, in shared memory. Parameters at a computed address are read
+/// through the L1 cache, which every acquiring load empties.
+__device__ inline const message_launch& copy_to_shared(const message_launch& launch) {
+  __shared__ std::uint64_t words[sizeof(message_launch) / sizeof(std::uint64_t)];
+  PLENUM_NO_UNROLL
+  for (unsigned i = threadIdx.x; i * sizeof(std::uint64_t) < launch.used_bytes; i += blockDim.x) {
+    words[i] = reinterpret_cast<const std::uint64_t*>(&launch)[i];
+  }
+  __syncthreads();
+  return *reinterpret_cast<const message_launch*>(words);
+}
+
 /// Runs any number of messages. Those of one queue run in order, and the queues side by side.
 template <class Copy>
 __global__ __launch_bounds__(most_message_threads,
                              1) void message_kernel(const __grid_constant__ kernel_context context,
-                                                    const __grid_constant__ message_launch launch) {
+                                                    const __grid_constant__ message_launch passed) {
+  __shared__ unsigned present_teams;
+  if (threadIdx.x == 0) present_teams = 0;
+  const message_launch& launch = copy_to_shared(passed);
   wait_for_prior_kernel();
-  // Successive teams are in different blocks, which spreads a queue over the multiprocessors.
-  const unsigned number = threadIdx.x / launch.team_threads * gridDim.x + blockIdx.x;
-  const int which = launch.queue_of(number);
-  if (which == nobody) return;
 
-  const message_queue& queue = launch.of_ends[which];
-  message_team team(context, launch.team_threads, number - queue.first_team, queue.teams);
-  if (queue.end.peer != context.island.rank) {
-    fifo(team, launch.shape, queue.end)
+  // Successive teams are in different blocks, which spreads a queue over the multiprocessors.
+  const unsigned number = threadIdx.x / passed.team_threads * gridDim.x + blockIdx.x;
+  const int which = launch.queue_of(number);
+  const message_queue& queue = launch.of_ends[which == nobody ? 0 : which];
+  message_team team(context, passed.team_threads, number - queue.first_team, queue.teams,
+                    present_teams);
+  const bool is_copy = queue.end.peer == context.island.rank;
+  if (which != nobody && !is_copy) {
+    fifo(team, passed.shape, queue.end)
         .run(launch.messages, queue.first_message, queue.last_message);
-    return;
   }
+  if (team.thread() + 1 == team.threads()) team.all_present();
+  if (which == nobody || !is_copy) return;
   PLENUM_NO_UNROLL
   for (int index = queue.first_message; index < queue.last_message; ++index) {
     const fifo_message& own = launch.messages[index];
