@@ -5,6 +5,9 @@
 #include <iostream>
 #include <iterator>
 #include <random>
+#include <string>
+#include <thread>
+#include <vector>
 
 namespace outages {
 
@@ -65,6 +68,38 @@ TEST_CASE("a rank that a firewall rejects for long is left out, and does not go 
     expect(end == rig::failure{errc::unreachable, "only 1 of the 3"}, end.message);
   })));
   rig::network::heal();
+}
+
+TEST_CASE("a reset that discards data is an error, though only the sender sees it", "[.apart]") {
+  const rig::network& hosts = rig::network::get();
+  const int sender = GENERATE(0, 1);
+  auto outcomes = rig::run_processes({0, 1, 2, 3}, [&](int rank, rig::common& shared) {
+    if (rank == 3) {
+      rig::await(shared.counters[0], 3);
+      std::this_thread::sleep_for(250ms);  // until the receiver has acknowledged all
+      rig::network::reject(1 - sender);
+      shared.counters[1] = 1;
+      rig::await(shared.counters[1], 2);
+      return rig::network::heal();
+    }
+    hosts.enter(rank);
+    const plenum::options options{.timeout = 30s,
+                                  .network_interface = rig::network::interface,
+                                  .host_id = std::to_string(rank)};
+    communicator comm(rig::id_of(rank, shared, options), rank, 3, options);
+    faults::worker(comm, 100).run(faults::call::all_to_all, 100, 1);
+    ++shared.counters[0];
+    rig::await(shared.counters[1], 1);
+    std::vector<int> token(1);
+    if (rank == sender) {
+      plenum::send(comm, token, 1 - sender);
+      shared.counters[1] = 2;
+    }
+    const int sources[] = {sender == 0 ? 2 : 1, sender == 0 ? 0 : 2, 1 - sender};
+    plenum::recv(comm, token, sources[rank]);
+  });
+  outcomes.pop_back();
+  for (const rig::outcome& end : outcomes) CHECK(end.code == errc::peer_lost);
 }
 
 TEST_CASE("random outages", "[.outages]") {

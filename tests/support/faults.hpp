@@ -344,7 +344,14 @@ class actor {
     int before_me = 0;
     for (int rank = 0; rank < rank_; ++rank) before_me += is_lost(rank) ? 0 : 1;
     if (scenario_.times_out()) comm_.set_timeout(2 * short_timeout);
-    communicator rest = comm_.shrink();
+    // A stopped process is not known to be gone, so half of the ranks with rank 0 outvote the rest.
+    const bool is_outvoted =
+        scenario_.what == kind::stop && is_lost(0) && 2 * std::ssize(culprits_) >= scenario_.size();
+    if (is_outvoted) {
+      const auto end = rig::outcome::of([&] { comm_ = comm_.shrink(); });
+      expect(end.code == errc::unreachable && end.ranks == culprits_, end.message);
+    }
+    communicator rest = comm_.shrink(is_outvoted ? culprits_ : std::vector<int>());
     rest.set_timeout(60s);
     expect(rest.rank() == before_me, "the old order");
     expect(rest.size() == scenario_.size() - (costs_ranks ? std::ssize(culprits_) : 0),
