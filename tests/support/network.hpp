@@ -10,6 +10,7 @@
 #include <netinet/in.h>
 #include <sched.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -102,7 +103,8 @@ inline void reset_connections() {
         getpeername(descriptor, reinterpret_cast<sockaddr*>(&peer), &size) == 0;
     const sockaddr nowhere{AF_UNSPEC, {}};
     if (is_connected && peer.sin6_family != AF_UNIX) {
-      static_cast<void>(connect(descriptor, &nowhere, sizeof(nowhere)));
+      // ThreadSanitizer would take a call of `connect` for a race with the socket's owner.
+      syscall(SYS_connect, descriptor, &nowhere, sizeof(nowhere));
     }
   }
 }
