@@ -211,41 +211,43 @@ class actor {
   }
 
   /// The last rank is the one that a grow adds.
+  communicator grow(communicator& comm) const {
+    if (rank_ == 0) {
+      shared_.id = std::bit_cast<decltype(shared_.id)>(plenum::unique_id::create(options_));
+      phase() = 1;
+    }
+    rig::await(phase(), 1);
+    const watched_root root{std::bit_cast<plenum::unique_id>(shared_.id), [&] { doom(); }};
+    return comm ? comm.grow(root, plan_.size) : communicator(root, rank_, plan_.size, options_);
+  }
+
+  void run_until_failure(communicator& comm, communicator& larger) const {
+    const int first_size = plan_.size - (plan_.what == kind::die_growing ? 1 : 0);
+    const watched_root root{rig::id_of(rank_, shared_, options_), [&] {
+                              if (plan_.what == kind::die_joining) doom();
+                            }};
+    if (rank_ < first_size) comm = communicator(root, rank_, first_size, options_);
+    ++ready();
+    if (plan_.what != kind::die_joining) rig::await(ready(), plan_.size);
+    if (plan_.what == kind::die_splitting) {
+      doom();
+      for (;;) comm.split(rank_ % 2, -rank_);
+    }
+    if (plan_.what == kind::die_growing) larger = grow(comm);
+    for (;;) check_sums(larger ? larger : comm);
+  }
+
   void face_death() const {
-    const bool grows = plan_.what == kind::die_growing;
-    const int first_size = plan_.size - (grows ? 1 : 0);
     communicator comm;
     communicator larger;
-    const rig::outcome end = rig::outcome::of([&] {
-      const watched_root first{rig::id_of(rank_, shared_, options_), [&] {
-                                 if (plan_.what == kind::die_joining) doom();
-                               }};
-      if (rank_ < first_size) comm = communicator(first, rank_, first_size, options_);
-      ++ready();
-      if (plan_.what != kind::die_joining) rig::await(ready(), plan_.size);
-      if (plan_.what == kind::die_splitting) {
-        doom();
-        for (;;) comm.split(rank_ % 2, -rank_);
-      }
-      if (grows) {
-        if (rank_ == 0) {
-          shared_.id = std::bit_cast<decltype(shared_.id)>(plenum::unique_id::create(options_));
-        }
-        if (rank_ == 0) phase() = 1;
-        rig::await(phase(), 1);
-        const watched_root second{std::bit_cast<plenum::unique_id>(shared_.id), [&] { doom(); }};
-        larger = comm ? comm.grow(second, plan_.size)
-                      : communicator(second, rank_, plan_.size, options_);
-      }
-      for (;;) check_sums(larger ? larger : comm);
-    });
+    const rig::outcome end = rig::outcome::of([&] { run_until_failure(comm, larger); });
     if (rank_ == plan_.victim) pause();
     shared_.note_delay();
     expect(end.ranks == std::vector{plan_.victim},
            concat("the dead rank, not ", plenum::detail::name_ranks(end.ranks), ": ", end.message));
     // Some may have the grown communicator, and some only the old one.
     communicator& last = larger ? larger : comm;
-    if (grows && last) {
+    if (plan_.what == kind::die_growing && last) {
       last.set_timeout(2s);
       rig::outcome::of([&] {
         communicator rest = last.shrink();
@@ -264,16 +266,17 @@ class actor {
 };
 
 /// The outcomes of the ranks that were not to be killed.
-inline std::vector<rig::outcome> stage(const outage& plan, int attempts = 5) {
+inline std::vector<rig::outcome> stage(const outage& plan) {
   rig::network::get();
   std::vector<int> processes(static_cast<std::size_t>(plan.size) + 1);
   std::iota(processes.begin(), processes.end(), 0);
-  auto outcomes = rig::run_processes(
-      processes, [&](int rank, rig::common& shared) { actor(plan, rank, shared).play(); });
-  rig::network::heal();
-  // On a busy machine the router may be so late that a short reject becomes a long one.
-  if (outcomes.back() == rig::failure{errc::system, short_reject} && attempts > 1) {
-    return stage(plan, attempts - 1);
+  std::vector<rig::outcome> outcomes;
+  for (int attempt = 0; attempt < 5; ++attempt) {
+    outcomes = rig::run_processes(
+        processes, [&](int rank, rig::common& shared) { actor(plan, rank, shared).play(); });
+    rig::network::heal();
+    // On a busy machine the router may be so late that a short reject becomes a long one.
+    if (outcomes.back() != rig::failure{errc::system, short_reject}) break;
   }
   rig::outcome& victim = outcomes[static_cast<std::size_t>(plan.victim)];
   if (plan.is_death() && victim.message == "killed 9") victim = {};

@@ -107,7 +107,8 @@ class model {
   /// In a grow, any ranks may have joined. If all have, all are taken to know that, since a rank
   /// that does not know it joins fewer sides.
   void add_first_states(bool guards_growth) {
-    for (mask grown = 0; grown <= (old_ == ranks_ ? 0 : below(ranks_)); ++grown) {
+    const mask most_grown = below(old_ == ranks_ ? 0 : ranks_);
+    for (mask grown = 0; grown <= most_grown; ++grown) {
       state first{.attempts = {}, .grown = grown};
       for (std::size_t rank = 0; rank < ranks_; ++rank) {
         const bool has_grown = (grown & bit(rank)) != 0;
