@@ -17,9 +17,10 @@ struct child_rendezvous {
   secret nonce{};
   socket_address address;
 
-  /// Starts the server in this process. For `lease`, see `root_server::start`.
+  /// Starts the server in this process, at a Unix socket if all ranks are on `one_host`. For
+  /// `lease`, see `root_server::start`.
   PLENUM_DECL static child_rendezvous open(const secret& parent_key,
-                                           const rendezvous::addresses& hosts,
+                                           const rendezvous::addresses& hosts, bool one_host,
                                            std::shared_ptr<const void>& lease);
 
   /// Connects to the server and runs `join`.

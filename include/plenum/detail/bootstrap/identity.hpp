@@ -1,12 +1,14 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
+#include <plenum/detail/util/per_process.hpp>
 #include <plenum/detail/util/text.hpp>
 
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstdint>
 #include <cstdio>
@@ -44,8 +46,15 @@ inline std::uint64_t network_identity() {
 
 /// Identifies this process. A PID is not enough, because PIDs repeat across PID namespaces.
 inline std::uint64_t process_identity() {
-  return digest(
-      concat(machine_identity(), " ", namespace_identity("/proc/self/ns/pid"), " ", getpid()));
+  struct cache {
+    std::atomic<std::uint64_t> identity;
+  };
+  std::atomic<std::uint64_t>& known = of_this_process<cache>().identity;
+  if (known == 0) {
+    known = digest(
+        concat(machine_identity(), " ", namespace_identity("/proc/self/ns/pid"), " ", getpid()));
+  }
+  return known;
 }
 
 }  // namespace plenum::detail

@@ -361,7 +361,7 @@ class monitor final : public job_monitor, control_network::subscriber {
   failure_coordinator failures_{channel_, errors_, sender_};
   status_reporter status_{channel_, island_, failures_};
   diagnosis_requests requests_{channel_, errors_, sender_};
-  shrink_coordinator shrinks_{channel_, island_.peer_table().key(), island_.hosts(), sender_};
+  shrink_coordinator shrinks_{channel_, island_.peer_table(), island_.hosts(), sender_};
   shrink_voter voter_{channel_, errors_, shrinks_};
   rank_set old_ranks_;
 

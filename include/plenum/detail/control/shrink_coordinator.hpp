@@ -6,6 +6,7 @@
 #include <plenum/detail/control/control_channel.hpp>
 #include <plenum/detail/control/monitor_messages.hpp>
 #include <plenum/detail/socket/frame.hpp>
+#include <plenum/detail/topology/peer_table.hpp>
 #include <plenum/detail/util/rank_set.hpp>
 #include <plenum/detail/util/secret.hpp>
 
@@ -32,9 +33,9 @@ class shrink_coordinator {
  public:
   using sender = std::function<void(int, const frame&)>;
 
-  shrink_coordinator(const control_channel& channel, const secret& key, rendezvous::addresses hosts,
-                     sender send)
-      : channel_(channel), key_(key), hosts_(std::move(hosts)), send_(std::move(send)) {}
+  shrink_coordinator(const control_channel& channel, const peer_table& job,
+                     rendezvous::addresses hosts, sender send)
+      : channel_(channel), job_(job), hosts_(std::move(hosts)), send_(std::move(send)) {}
 
   /// A vote that comes again may have missed its answer, and so gets it again.
   void update(int rank, const shrink_vote& latest) {
@@ -169,8 +170,10 @@ class shrink_coordinator {
     }
     invited_ = members;
     invitation_ = random_secret()[0];
-    const auto server = members.count() == 1 ? child_rendezvous()
-                                             : child_rendezvous::open(key_, hosts_, server_lease_);
+    const auto server =
+        members.count() == 1
+            ? child_rendezvous()
+            : child_rendezvous::open(job_.key(), hosts_, job_.one_host(), server_lease_);
     for (const int rank : absent) {
       votes_[rank].is_left_out = true;
       send_(rank, exclusion());
@@ -199,7 +202,7 @@ class shrink_coordinator {
   }
 
   const control_channel& channel_;
-  secret key_;
+  const peer_table& job_;
   rendezvous::addresses hosts_;
   sender send_;
   std::map<int, entry> votes_;

@@ -76,8 +76,9 @@ inline void split_processes(rank_state& parent, int color, int key, const option
     const bool spans_processes = !part.is_in_this_process();
     std::shared_ptr<const void> lease;
     const auto servers = part.parent_ranks().all_gather(
-        spans_processes && part.rank() == 0 ? child_rendezvous::open(job_key, hosts, lease)
-                                            : child_rendezvous());
+        spans_processes && part.rank() == 0
+            ? child_rendezvous::open(job_key, hosts, parent.peers().one_host(), lease)
+            : child_rendezvous());
     if (!spans_processes) return;
     try {
       servers[part.leader()].run(job_key, hosts, part.rank(), part.size(), settings, join_part);
