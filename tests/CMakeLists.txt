@@ -148,6 +148,7 @@ plenum_add_tests(host ranks/basics detail/bootstrap/local_rendezvous.cpp detail/
                  transport/concepts.cpp)
 plenum_add_tests(host ranks/sockets detail/net/algorithms/between_islands.cpp detail/socket/address.cpp detail/bootstrap/named_job.cpp
                  detail/bootstrap/socket_rendezvous.cpp detail/util/fork.cpp transport/p2p.cpp transport/tcp.cpp)
+plenum_add_tests(host ranks/launch detail/socket/interface.cpp)
 plenum_add_tests(host ranks/watch detail/topology/tuning_file.cpp detail/socket/listener.cpp detail/control/monitor.cpp
                  detail/host/cma.cpp detail/shm/registrar.cpp detail/trace/logger.cpp detail/trace/timeline.cpp transport/failing.cpp)
 

@@ -251,6 +251,7 @@ def inside_namespaces():
     # As on Debian, the first host's name leads to loopback there, and to its address elsewhere.
     script = """
         mount -t tmpfs none /run
+        mount -t sysfs none /sys
         ip netns add far
         ip link add near type veth peer name far netns far
         for setting in "link set lo up" "link set near up" "address add 10.1.0.1/24 dev near" \\
@@ -270,6 +271,7 @@ def inside_namespaces():
         launches = [([program] if r < 2 else far, each) for r, each in enumerate(ranks)]
         text = expect_jobs(launches, (5, "tcp"))
         assert text.count("over ipc") == 1 and text.count("over tcp (") == 3, text
+        assert re.search(r"listens on (near \((10.1.0.1|fd00:1::1), 10 Gb/s|all interfaces)", text)
 
 
 globals()[case]()

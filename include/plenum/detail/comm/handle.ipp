@@ -37,7 +37,9 @@ void rank_handle::prepare(call& request) const { state()->local().prepare(reques
 
 std::string rank_handle::describe() const {
   const table<int> none;
-  return detail::describe(joined().peers(), device() < 0 ? none : state_->island().gpus()) +
+  const peer_table& job = joined().peers();
+  return detail::describe(job, device() < 0 ? none : state_->island().gpus(),
+                          state_->island().hosts().local) +
          state_->local().describe_launch();
 }
 

@@ -1,14 +1,12 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
-#include <plenum/core/options.hpp>
 #include <plenum/detail/socket/asio.hpp>
+#include <plenum/detail/socket/interface.hpp>
 #include <plenum/detail/socket/socket_address.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/text.hpp>
 
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -17,7 +15,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -128,71 +125,9 @@ struct host_and_port {
   }
 };
 
-/// The name of the interface that the user chose, or an empty string.
-inline std::string_view chosen_interface(const options& settings) {
-  return settings.network_interface.empty() ? setting("PLENUM_INTERFACE")
-                                            : trim(settings.network_interface);
-}
-
-/// Scores how likely other hosts are to reach an interface. The system's order is no guide, because
-/// it often lists container bridges first.
-inline int reachability_of(const ifaddrs& entry) {
-  const std::string_view name = entry.ifa_name;
-  if ((entry.ifa_flags & IFF_LOOPBACK) != 0) return 1;
-  for (const std::string_view prefix :
-       {"docker", "br-", "virbr", "veth", "cni", "podman", "lxcbr", "lxdbr"}) {
-    if (name.starts_with(prefix)) return 2;
-  }
-  return (entry.ifa_flags & IFF_RUNNING) != 0 ? 4 : 3;
-}
-
-/// The interface with the best score, among those whose name `is_wanted` accepts.
-struct interface_choice {
-  std::string name;  ///< Empty if there is none.
-  asio::ip::address address;
-  std::string candidates;  ///< All interfaces that are up, for error messages.
-
-  interface_choice(const ifaddrs* entries, const std::function<bool(std::string_view)>& is_wanted) {
-    int best_score = 0;
-    for (const ifaddrs* entry = entries; entry != nullptr; entry = entry->ifa_next) {
-      const int family = entry->ifa_addr == nullptr ? AF_UNSPEC : entry->ifa_addr->sa_family;
-      if ((family != AF_INET && family != AF_INET6) || (entry->ifa_flags & IFF_UP) == 0) continue;
-      const std::size_t size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
-      const asio::ip::address own = to_ip(from_native({entry->ifa_addr, size})).address();
-      if (own.is_v6() && own.to_v6().is_link_local()) continue;  // not routable
-
-      candidates += concat(" ", entry->ifa_name, " (", own.to_string(), ")");
-      const int score = 2 * reachability_of(*entry) + (own.is_v4() ? 1 : 0);
-      if (score > best_score && is_wanted(entry->ifa_name)) {
-        name = entry->ifa_name;
-        address = own;
-        best_score = score;
-      }
-    }
-  }
-};
-
-inline std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list_interfaces() {
-  ifaddrs* entries = nullptr;
-  if (getifaddrs(&entries) != 0) throw_no_descriptor("list the network interfaces");
-  return {entries, freeifaddrs};
-}
-
 /// The address of the interface called `name`, or of the best one if `name` is empty.
-inline asio::ip::address interface_address(const ifaddrs* entries, std::string_view name) {
-  const interface_choice best(entries,
-                              [&](std::string_view next) { return name.empty() || name == next; });
-  if (best.name.empty()) {
-    throw_invalid_argument(
-        "no network interface \"", name,
-        "\" is up with an address; set options.network_interface or PLENUM_INTERFACE to one of:",
-        best.candidates);
-  }
-  return best.address;
-}
-
 inline asio::ip::address interface_address(std::string_view name) {
-  return interface_address(list_interfaces().get(), name);
+  return asio::ip::make_address(interfaces_named(list_interfaces(), name).front().host());
 }
 
 }  // namespace plenum::detail

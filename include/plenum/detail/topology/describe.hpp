@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
+#include <plenum/detail/socket/interface.hpp>
 #include <plenum/detail/topology/peer_table.hpp>
 #include <plenum/detail/util/table.hpp>
 
@@ -20,8 +21,17 @@ inline std::string describe_transport(const peer_table& job, int peer) {
   return used == 0 ? text : text + ")";
 }
 
-/// A line for each rank, by island. `gpus` is empty for host ranks.
-inline std::string describe(const peer_table& job, const table<int>& gpus) {
+/// The interface that has the address `host`, on which a rank listens.
+inline std::string describe_interface(const interface_list& all, const std::string& host) {
+  for (const network_interface& next : all) {
+    if (next.host() == host) return next.describe();
+  }
+  return host.empty() ? "all interfaces" : host;
+}
+
+/// A line for each rank, by island. `gpus` is empty for host ranks. This rank listens on `host`.
+inline std::string describe(const peer_table& job, const table<int>& gpus,
+                            const std::string& host) {
   std::string text = concat("rank ", job.rank(), " of ", job.size(), "\n");
   for (int number = 0; const std::vector<int>& members : job.places().islands) {
     text += concat("island ", number, "\n");
@@ -33,7 +43,8 @@ inline std::string describe(const peer_table& job, const table<int>& gpus) {
     }
     ++number;
   }
-  return text;
+  if (job.one_island()) return text;
+  return concat(text, "this rank listens on ", describe_interface(list_interfaces(), host), "\n");
 }
 
 }  // namespace plenum::detail

@@ -3,7 +3,7 @@
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/detail/enqueue/arguments.hpp>
-#include <plenum/detail/socket/address.hpp>
+#include <plenum/detail/socket/interface.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/text.hpp>
 #include <plenum/interop/nccl/include/nccl.h>
@@ -39,14 +39,13 @@ inline bool admits(std::string_view list, std::string_view name) {
 
 inline std::string interface_for(std::string_view list) {
   if (list.empty()) return {};
-  const interface_choice best(list_interfaces().get(),
-                              [&](std::string_view name) { return admits(list, name); });
-  if (best.name.empty()) {
-    throw_invalid_argument(
-        "NCCL_SOCKET_IFNAME is \"", list.substr(0, 300),
-        "\", which admits no interface that is up; let it admit one of:", best.candidates);
+  const interface_list all = list_interfaces();
+  for (const network_interface& next : all) {
+    if (admits(list, next.name)) return next.name;
   }
-  return best.name;
+  throw_invalid_argument(
+      "NCCL_SOCKET_IFNAME is \"", list.substr(0, 300),
+      "\", which admits no interface that is up; let it admit one of:", name_interfaces(all));
 }
 
 /// The default is long: NCCL has no timeout, so its programs may keep ranks waiting a long time.
