@@ -17,7 +17,7 @@ find_package(nlohmann_json 3.11 CONFIG QUIET GLOBAL)
 add_library(plenum INTERFACE)
 add_library(plenum::plenum ALIAS plenum)
 target_include_directories(plenum INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(plenum INTERFACE Threads::Threads $<TARGET_NAME_IF_EXISTS:Boost::headers>
+target_link_libraries(plenum INTERFACE Threads::Threads ${CMAKE_DL_LIBS} $<TARGET_NAME_IF_EXISTS:Boost::headers>
                       $<TARGET_NAME_IF_EXISTS:nlohmann_json::nlohmann_json>)
 target_compile_features(plenum INTERFACE cxx_std_20)
 

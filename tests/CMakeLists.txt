@@ -148,7 +148,8 @@ plenum_add_tests(host ranks/basics detail/bootstrap/local_rendezvous.cpp detail/
                  transport/concepts.cpp)
 plenum_add_tests(host ranks/sockets detail/net/algorithms/between_islands.cpp detail/socket/address.cpp detail/bootstrap/named_job.cpp
                  detail/bootstrap/socket_rendezvous.cpp detail/util/fork.cpp transport/p2p.cpp transport/tcp.cpp)
-plenum_add_tests(host ranks/launch detail/socket/interface.cpp)
+plenum_add_tests(host ranks/launch detail/socket/interface.cpp detail/bootstrap/network_choice.cpp
+                 detail/bootstrap/invitation.cpp detail/bootstrap/launched_job.cpp detail/bootstrap/pmi.cpp)
 plenum_add_tests(host ranks/watch detail/topology/tuning_file.cpp detail/socket/listener.cpp detail/control/monitor.cpp
                  detail/host/cma.cpp detail/shm/registrar.cpp detail/trace/logger.cpp detail/trace/timeline.cpp transport/failing.cpp)
 
@@ -233,9 +234,17 @@ function(plenum_test_launcher space launcher)
   plenum_test_program(${space}/launcher/${launcher} example_${space}_all_reduce .${${space}_extension})
 endfunction()
 
+function(plenum_test_cluster case target)
+  set(launch ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/detail/bootstrap/cluster.py ${case})
+  plenum_test_program(host/cluster/${case} ${target} .cpp)
+endfunction()
+
 if(PLENUM_BUILD_EXAMPLES)
   foreach(launcher open_mpi mpich torchrun made_up other_launchers keys ipv6 namespaces)
     plenum_test_launcher(host ${launcher})
+  endforeach()
+  foreach(case variables one_host)
+    plenum_test_cluster(${case} example_host_all_reduce)
   endforeach()
   add_test(NAME examples/verify_plan
            COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/examples/verify_plan.py
@@ -281,6 +290,17 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
                     --mca btl self,vader)
   endforeach()
   plenum_test_mpi(host mpich mpich)
+  foreach(mpi openmpi mpich)
+    if(host_${mpi}_FOUND)
+      plenum_add_program(beside_${mpi} beside_${mpi} detail/bootstrap/beside_mpi.cpp)
+      target_link_libraries(beside_${mpi} PRIVATE PkgConfig::host_${mpi})
+      target_compile_definitions(beside_${mpi} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+      target_compile_options(beside_${mpi} PRIVATE -O0)
+      plenum_test_cluster(${mpi} beside_${mpi})
+    else()
+      plenum_skip_test(host/cluster/${mpi} "there is no ${mpi}")
+    endif()
+  endforeach()
 endif()
 
 # Without a launcher this example has a single stage, which sends nothing.

@@ -45,6 +45,9 @@ void examine(std::string_view input) {
                                           "SLURM_STEP_ID",
                                           "SLURM_STEP_NUM_TASKS",
                                           "SLURM_STEP_NUM_NODES",
+                                          "SLURM_STEP_NODELIST",
+                                          "SLURM_JOB_ID",
+                                          "SLURM_NODEID",
                                           "LOCAL_RANK",
                                           "MASTER_ADDR",
                                           "FLUX_TASK_RANK",
@@ -72,6 +75,7 @@ void examine(std::string_view input) {
     const launched_job job = launched_job::read();
     require(job.rank >= 0 && job.rank < job.size && job.size <= most_ranks, "a rank of its job");
     require(launchers_local_rank() < most_ranks, "a local rank within the limit");
+    require(job.root_host.size() < 256 && (job.size == 1 || job.root_port >= 61000), "a root");
     require(key_of(job, false) != secret{}, "a key");
   });
   may_be_refused([] {

@@ -10,8 +10,8 @@ namespace plenum {
 /// started. A process that was started by hand is the only rank. If the environment shows several
 /// ranks but not how to reach them, it throws `invalid_argument`, which says what to set.
 ///
-/// A job on several hosts needs `PLENUM_ROOT=host:port`, where rank 0 listens, and either a home
-/// folder that the hosts share or `PLENUM_SECRET`.
+/// The launcher tells the ranks where rank 0 is, unless `PLENUM_ROOT=host:port` does. On several
+/// hosts, `torchrun` and `srun` need either a home folder that the hosts share or `PLENUM_SECRET`.
 template <class Comm>
 Comm from_environment(const options& settings = {}) {
   const auto job = detail::launched_job::read();

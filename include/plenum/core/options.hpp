@@ -52,7 +52,7 @@ struct options {
   bool peer_access = true;
 
   /// The exact name of the network interface to listen on. If empty, `PLENUM_INTERFACE` names it.
-  /// If that is unset too, it is the interface that leads to the rendezvous.
+  /// If that is unset too, it is the fastest, or the one that leads to a given "host:port".
   std::string network_interface = {};
 
   /// Ranks with different ids act as if on different hosts. If empty, `PLENUM_HOST_ID` gives it.

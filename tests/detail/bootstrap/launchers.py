@@ -2,73 +2,21 @@
 
 import os
 import re
-import shutil
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from launching import BASE, HOME, expect_jobs, find, free_port, run_together, skip, step
+
 case, program = sys.argv[1:]
-SKIP = 77
-LAUNCHERS = "PLENUM_|SLURM_|OMPI_|PMI|MV2_|FLUX_|PALS_|MASTER_|LOCAL_|RANK|WORLD_SIZE"
-BASE = {k: v for k, v in os.environ.items() if not re.match(LAUNCHERS, k)}
-HOME = TemporaryDirectory()
-BASE["HOME"] = HOME.name
-BASE |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 BASE["OMPI_MCA_plm"] = "isolated"  # or it needs ssh, even for one host
-
-
-def skip(reason):
-    print("skipped:", reason)
-    sys.exit(SKIP)
-
-
-def find(*names):
-    return next(filter(None, map(shutil.which, names)), None) or skip(f"there is no {names[0]}")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def run_together(launches):
-    """Runs (command, settings) pairs at once. Gives their statuses, and all that they printed."""
-    with ExitStack() as stack:
-        started = []
-        for command, settings in launches:
-            environment = BASE | {name: str(value) for name, value in settings.items()}
-            # Two of Open MPI's launchers race to make one folder.
-            environment["OMPI_MCA_orte_tmpdir_base"] = stack.enter_context(TemporaryDirectory())
-            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-            started.append(stack.enter_context(subprocess.Popen(command, env=environment, **pipes)))
-            stack.callback(started[-1].terminate)
-        text = "".join(each.communicate(timeout=120)[0] for each in started)
-        return [each.returncode for each in started], text
-
-
-def expect_jobs(launches, *jobs):
-    """Each job is (ranks, transport), and must report the right sum once."""
-    statuses, text = run_together(launches)
-    reports = re.findall(
-        r"(\d+) \w+ ranks summed \d+ floats to (\d+) over (\w+); 0 are wrong", text
-    )
-    expected = [(str(ranks), str(ranks * (ranks + 1) // 2), way) for ranks, way in jobs]
-    assert not any(statuses) and sorted(reports) == sorted(expected), text
-    return text
 
 
 def expect_error(settings, message):
     statuses, text = run_together([([program], settings)])
     assert statuses == [1] and message in text, text
-
-
-def step(job, ranks, nodes=1):
-    common = {"SLURM_JOB_ID": f"{os.getpid()}{job}", "SLURM_STEP_ID": 0}
-    common |= {"SLURM_STEP_NUM_TASKS": ranks, "SLURM_STEP_NUM_NODES": nodes}
-    return [common | {"SLURM_PROCID": rank} for rank in range(ranks)]
 
 
 def on_two_hosts(settings):
@@ -174,6 +122,8 @@ def other_launchers():
         ({"PMIX_RANK": 0}, "WORLD_SIZE is not set; set it to the number of ranks"),
         ({"PALS_RANKID": 0, "PALS_LOCAL_SIZE": 1}, "WORLD_SIZE is not set"),
         ({"FLUX_TASK_RANK": 0, "FLUX_JOB_SIZE": 2, "FLUX_JOB_NNODES": 2}, "set PLENUM_ROOT"),
+        ({"PMIX_RANK": 0, "WORLD_SIZE": 2}, "through the launcher: "),
+        ({"PMI_RANK": 0, "PMI_SIZE": 2, "PMI_FD": 99}, "after MPI_Finalize; set PLENUM_ROOT"),
     ):
         expect_error(settings, message)
 
@@ -200,16 +150,18 @@ def keys():
         assert copy.read_text() != made
         copy.write_bytes(made.replace("\n", "\r\n").encode())
         expect_jobs(on_two_hosts(lambda r: torchrun_rank(r) | {"HOME": homes[r]}), (2, "tcp"))
-    expect_kept_apart(lambda r: {"TORCHELASTIC_RESTART_COUNT": r})
+    expect_kept_apart(lambda r: {"MASTER_ADDR": r})
     expect_kept_apart(lambda r: {"PLENUM_SECRET": r})
     assert key.read_text() == made
 
+    # Each host of an elastic job counts only its own restarts.
+    restarted = on_two_hosts(lambda r: torchrun_rank(r) | {"TORCHELASTIC_RESTART_COUNT": r})
+    expect_jobs(restarted, (2, "tcp"))
+
     # Neither of these needs the file.
     homeless = {"HOME": "", "PLENUM_SECRET": "ours"}
-    restarted = on_two_hosts(
-        lambda r: torchrun_rank(r) | homeless | {"TORCHELASTIC_RESTART_COUNT": r}
-    )
-    expect_jobs(restarted, (2, "tcp"))
+    renamed = on_two_hosts(lambda r: torchrun_rank(r) | homeless | {"MASTER_ADDR": r})
+    expect_jobs(renamed, (2, "tcp"))
     ompi = {"HOME": "", "PMIX_NAMESPACE": 1, "OMPI_MCA_orte_precondition_transports": "5f04-c96e"}
     ompi |= {"OMPI_COMM_WORLD_SIZE": 2, "OMPI_COMM_WORLD_LOCAL_SIZE": 1}
     expect_jobs(on_two_hosts(lambda r: ompi | {"OMPI_COMM_WORLD_RANK": r}), (2, "tcp"))

@@ -10,6 +10,10 @@
 #include <unistd.h>
 
 #include <climits>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
 #include <string_view>
 
 namespace plenum::detail {
@@ -42,6 +46,36 @@ inline std::string process_manager() {
   return concat(known ? manager.pid : getppid());
 }
 
+/// The first host of a list such as Slurm's "rack[2-3]node[07,09],login". A single name or address
+/// is such a list too. The result is empty if the list is malformed.
+inline std::string first_host(std::string_view list) {
+  constexpr std::size_t longest_name = 255;
+  std::string host;
+  while (!list.empty() && list.front() != ',') {
+    const std::size_t end = list.front() == '[' ? list.find(']') : 0;
+    if (end == std::string_view::npos || host.size() > longest_name) return {};
+    host += end == 0 ? list.substr(0, 1) : list.substr(1, list.find_first_of("-,]") - 1);
+    list.remove_prefix(end + 1);
+  }
+  return host.size() > longest_name ? "" : host;
+}
+
+/// A port for the job that `id` names, above those that Linux hands out by itself. Jobs whose
+/// numbers are close, as are those that start together, get different ports.
+inline std::uint16_t port_for(const launcher::names& id) {
+  constexpr std::uint64_t first = 61000;
+  constexpr std::uint64_t count = 4523;  // a prime, so that no multiple of `spacing` repeats early
+  constexpr std::uint64_t spacing = 67;
+  std::uint64_t offset = 0;
+  for (const char* name : id) {
+    if (name == nullptr) continue;
+    const std::optional<std::int64_t> number = find_number(name);
+    const auto part = number ? static_cast<std::uint64_t>(*number) : digest(setting(name));
+    offset = (offset * spacing + part % count) % count;
+  }
+  return static_cast<std::uint16_t>(first + offset);
+}
+
 launched_job launched_job::read() {
   const launcher* const found = find_launcher();
   if (found == nullptr) return {};
@@ -57,6 +91,13 @@ launched_job launched_job::read() {
   if (is_set(source.id[0])) job.id = list_settings(source.id);
   job.details = concat(list_settings(source.details), "user ", geteuid());
   if (is_set(source.key)) job.key = setting(source.key);
+  if (is_set(source.store == launcher_store::pmi ? "PMI_FD" : "PMIX_RANK"))
+    job.store = source.store;
+  if (is_set(source.root_hosts)) job.root_host = first_host(setting(source.root_hosts));
+  job.root_port = port_for(source.id);
+  job.is_root = is_set(source.host_index)
+                    ? find_number(source.host_index) == 0 && find_number(source.local_rank) == 0
+                    : job.rank == 0;
   if (job.on_one_host && source.has_process_manager) job.id += process_manager();
   if (job.on_one_host && !job.id.empty()) job.id += list_settings(source.local_id) + job.details;
   return job;

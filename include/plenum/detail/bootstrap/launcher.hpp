@@ -2,6 +2,7 @@
 
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
+#include <plenum/detail/bootstrap/launched_job.hpp>
 #include <plenum/detail/util/text.hpp>
 
 #include <algorithm>
@@ -48,7 +49,10 @@ struct launcher {
   names id = {};        ///< The job's name, equal on all hosts. There is none unless id[0] is set.
   names details = {};   ///< These also tell jobs apart, but may differ between a job's hosts.
   names local_id = {};  ///< Added to the name if the job is on one host.
-  const char* key = nullptr;  ///< A random value that only the job's processes know.
+  const char* key = nullptr;         ///< A random value that only the job's processes know.
+  const char* root_hosts = nullptr;  ///< A list of hosts. The ranks meet on the first.
+  const char* host_index = nullptr;  ///< Into that list. Without it, rank 0's host is the first.
+  launcher_store store = launcher_store::none;
   bool has_process_manager = false;
 
   /// Whether a single task of it may run a launcher that comes later in `launchers`.
@@ -87,7 +91,9 @@ inline constexpr launcher launchers[] = {
      .local_rank = "LOCAL_RANK",
      .local_size = "LOCAL_WORLD_SIZE",
      .id = {"MASTER_PORT", "TORCHELASTIC_RUN_ID"},
-     .details = {"MASTER_ADDR", "TORCHELASTIC_RESTART_COUNT"}},
+     .details = {"MASTER_ADDR"},
+     .local_id = {"TORCHELASTIC_RESTART_COUNT"},
+     .root_hosts = "MASTER_ADDR"},
     // Open MPI.
     {.markers = {"OMPI_COMM_WORLD_RANK"},
      .rank = "OMPI_COMM_WORLD_RANK",
@@ -96,7 +102,8 @@ inline constexpr launcher launchers[] = {
      .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE",
      .id = {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"},
      .local_id = {"PMIX_SERVER_URI2", "PMIX_SERVER_TMPDIR"},
-     .key = "OMPI_MCA_orte_precondition_transports"},
+     .key = "OMPI_MCA_orte_precondition_transports",
+     .store = launcher_store::pmix},
     // MVAPICH 2.
     {.markers = {"MV2_COMM_WORLD_RANK"},
      .rank = "MV2_COMM_WORLD_RANK",
@@ -104,6 +111,7 @@ inline constexpr launcher launchers[] = {
      .local_rank = "MV2_COMM_WORLD_LOCAL_RANK",
      .local_size = "MV2_COMM_WORLD_LOCAL_SIZE",
      .id = {"MPIRUN_ID"},
+     .store = launcher_store::pmi,
      .has_process_manager = true},
     // Hydra, the launcher of MPICH and its relatives.
     {.markers = {"MPI_LOCALNRANKS"},
@@ -111,6 +119,7 @@ inline constexpr launcher launchers[] = {
      .sizes = {"PMI_SIZE"},
      .local_rank = "MPI_LOCALRANKID",
      .local_size = "MPI_LOCALNRANKS",
+     .store = launcher_store::pmi,
      .has_process_manager = true},
     // Flux.
     {.markers = {"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
@@ -119,8 +128,9 @@ inline constexpr launcher launchers[] = {
      .local_rank = "FLUX_TASK_LOCAL_ID",
      .hosts = "FLUX_JOB_NNODES",
      .id = {"FLUX_JOB_ID"},
+     .store = launcher_store::pmi,
      .is_scheduler = true},
-    // srun.
+    // srun. Its PMI accepts only one client for each task, so that is left to the program's MPI.
     {.markers = {"SLURM_STEP_ID"},
      .rank = "SLURM_PROCID",
      .sizes = {"SLURM_STEP_NUM_TASKS"},
@@ -128,6 +138,8 @@ inline constexpr launcher launchers[] = {
      .hosts = "SLURM_STEP_NUM_NODES",
      .id = {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_CLUSTER_NAME"},
      .details = {"SLURM_RESTART_COUNT"},
+     .root_hosts = "SLURM_STEP_NODELIST",
+     .host_index = "SLURM_NODEID",
      .is_scheduler = true},
     // HPE's PALS, which has no variable of its own for the size.
     {.markers = {"PALS_RANKID"},
@@ -135,20 +147,23 @@ inline constexpr launcher launchers[] = {
      .sizes = {"PMI_SIZE", "WORLD_SIZE"},
      .local_rank = "PALS_LOCAL_RANKID",
      .local_size = "PALS_LOCAL_SIZE",
-     .id = {"PALS_APID"}},
+     .id = {"PALS_APID"},
+     .store = launcher_store::pmix},
     // Any other that speaks PMI.
     {.markers = {"PMI_RANK", "PMI_SIZE", "PMI_ID"},
      .rank = "PMI_RANK",
      .sizes = {"PMI_SIZE"},
      .local_rank = "PMI_LOCAL_RANK",
      .local_size = "PMI_LOCAL_SIZE",
-     .id = {"PMI_JOBID"}},
+     .id = {"PMI_JOBID"},
+     .store = launcher_store::pmi},
     // Any other that speaks PMIx, which has no variable for the size. Open MPI's `MPI_Init` also
     // sets these, and the first of `sizes`, in a process that was started by hand.
     {.markers = {"PMIX_RANK"},
      .rank = "PMIX_RANK",
      .sizes = {"OMPI_MCA_orte_ess_num_procs", "WORLD_SIZE"},
-     .id = {"PMIX_NAMESPACE"}},
+     .id = {"PMIX_NAMESPACE"},
+     .store = launcher_store::pmix},
 };
 
 /// PyTorch's variables without torchrun, as DeepSpeed, Kubernetes operators and scripts set them.
@@ -157,7 +172,8 @@ inline constexpr launcher plain_variables = {.rank = "RANK",
                                              .local_rank = "LOCAL_RANK",
                                              .local_size = "LOCAL_WORLD_SIZE",
                                              .id = {"MASTER_PORT"},
-                                             .details = {"MASTER_ADDR", "SLURM_JOB_ID"}};
+                                             .details = {"MASTER_ADDR", "SLURM_JOB_ID"},
+                                             .root_hosts = "MASTER_ADDR"};
 
 /// The innermost of `launchers` that is present, or null.
 inline const launcher* find_listed_launcher() {

@@ -54,6 +54,13 @@ inline socket_address abstract_address(std::uint64_t number) {
   return from_native({&where, offsetof(sockaddr_un, sun_path) + 1 + length});
 }
 
+/// The address of a Unix socket in the file system. The path must fit a `socket_address`.
+inline socket_address path_address(const std::string& path) {
+  sockaddr_un where{AF_UNIX, {}};
+  const std::size_t length = path.copy(where.sun_path, sizeof(where.sun_path) - 1);
+  return from_native({&where, offsetof(sockaddr_un, sun_path) + length + 1});
+}
+
 inline int family_of(const socket_address& where) { return to_native(where).protocol().family(); }
 
 inline bool is_ip(const socket_address& where) {

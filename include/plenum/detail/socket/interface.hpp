@@ -40,6 +40,9 @@ enum class interface_kind : std::uint8_t {
   infiniband
 };
 
+/// A kind and a speed. Greater is better.
+using interface_merit = std::pair<interface_kind, std::uint32_t>;
+
 /// One address of an interface. Ranks send these to each other.
 struct interface_info {
   std::array<std::uint8_t, 16> address = {};  ///< IPv6, or IPv4 mapped into it.
@@ -54,8 +57,7 @@ struct interface_info {
     return std::equal(ipv4_prefix.begin(), ipv4_prefix.end(), address.begin());
   }
 
-  /// Greater is better.
-  std::pair<interface_kind, std::uint32_t> merit() const { return {kind, megabits}; }
+  interface_merit merit() const { return {kind, megabits}; }
 
   bool is_in_subnet_of(const interface_info& other) const {
     for (std::size_t bit = 0; bit < other.prefix && bit < 8 * address.size(); ++bit) {
