@@ -1,7 +1,7 @@
 #include "fuzz/target.hpp"
 
 #include <plenum/detail/bootstrap/invitation.hpp>
-#include <plenum/detail/bootstrap/launched_job.hpp>
+#include <plenum/detail/bootstrap/launcher.hpp>
 #include <plenum/detail/bootstrap/network_choice.hpp>
 #include <plenum/detail/bootstrap/pmi.hpp>
 

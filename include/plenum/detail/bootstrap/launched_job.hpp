@@ -1,14 +1,12 @@
 #pragma once
 
 #include <plenum/core/config.hpp>
+#include <plenum/detail/bootstrap/launcher_store.hpp>
 
 #include <cstdint>
 #include <string>
 
 namespace plenum::detail {
-
-/// A launcher's key-value store, which only the processes of one job can read.
-enum class launcher_store : std::uint8_t { none, pmi, pmix };
 
 /// This process's place in its job, and what tells that job from others.
 struct launched_job {

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include <climits>
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -46,20 +45,6 @@ inline std::string process_manager() {
   return concat(known ? manager.pid : getppid());
 }
 
-/// The first host of a list such as Slurm's "rack[2-3]node[07,09],login". A single name or address
-/// is such a list too. The result is empty if the list is malformed.
-inline std::string first_host(std::string_view list) {
-  constexpr std::size_t longest_name = 255;
-  std::string host;
-  while (!list.empty() && list.front() != ',') {
-    const std::size_t end = list.front() == '[' ? list.find(']') : 0;
-    if (end == std::string_view::npos || host.size() > longest_name) return {};
-    host += end == 0 ? list.substr(0, 1) : list.substr(1, list.find_first_of("-,]") - 1);
-    list.remove_prefix(end + 1);
-  }
-  return host.size() > longest_name ? "" : host;
-}
-
 /// A port for the job that `id` names, above those that Linux hands out by itself. Jobs whose
 /// numbers are close, as are those that start together, get different ports.
 inline std::uint16_t port_for(const launcher::names& id) {
@@ -91,8 +76,8 @@ launched_job launched_job::read() {
   if (is_set(source.id[0])) job.id = list_settings(source.id);
   job.details = concat(list_settings(source.details), "user ", geteuid());
   if (is_set(source.key)) job.key = setting(source.key);
-  if (is_set(source.store == launcher_store::pmi ? "PMI_FD" : "PMIX_RANK"))
-    job.store = source.store;
+  const char* const store_variable = source.store == launcher_store::pmi ? "PMI_FD" : "PMIX_RANK";
+  if (is_set(store_variable)) job.store = source.store;
   if (is_set(source.root_hosts)) job.root_host = first_host(setting(source.root_hosts));
   job.root_port = port_for(source.id);
   job.is_root = is_set(source.host_index)

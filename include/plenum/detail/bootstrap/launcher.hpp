@@ -2,14 +2,16 @@
 
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
-#include <plenum/detail/bootstrap/launched_job.hpp>
+#include <plenum/detail/bootstrap/launcher_store.hpp>
 #include <plenum/detail/util/text.hpp>
 
 #include <algorithm>
 #include <charconv>
+#include <cstddef>
 #include <cstdint>
 #include <iterator>
 #include <optional>
+#include <string>
 #include <string_view>
 
 // Which launcher started this process, and which environment variables it sets.
@@ -35,6 +37,20 @@ inline std::int64_t number_setting(const char* name, std::int64_t least, std::in
 }
 
 inline bool is_set(const char* name) { return name != nullptr && !setting(name).empty(); }
+
+/// The first host of a list such as Slurm's "rack[2-3]node[07,09],login". A single name or address
+/// is such a list too. The result is empty if the list is malformed.
+inline std::string first_host(std::string_view list) {
+  constexpr std::size_t longest_name = 255;
+  std::string host;
+  while (!list.empty() && list.front() != ',') {
+    const std::size_t end = list.front() == '[' ? list.find(']') : 0;
+    if (end == std::string_view::npos || host.size() > longest_name) return {};
+    host += end == 0 ? list.substr(0, 1) : list.substr(1, list.find_first_of("-,]") - 1);
+    list.remove_prefix(end + 1);
+  }
+  return host.size() > longest_name ? "" : host;
+}
 
 /// The names of one launcher's environment variables, or null where it has no such variable.
 struct launcher {
