@@ -123,7 +123,7 @@ def one_host():
     assert not os.listdir("/dev/shm")
 
 
-def with_mpi(launcher):
+def with_mpi(launcher, must_be_first=False):
     """`launcher` starts as many ranks as its next argument says."""
     # The secret comes from the launcher, so the ranks need no key file.
     homeless = ["env", "HOME=/run/absent"]
@@ -131,14 +131,22 @@ def with_mpi(launcher):
     def job(size, *steps):
         return [*launcher, str(size), *homeless, program, *steps], {}
 
-    expect_fast_jobs([job(3, "plenum", "plenum"), job(4, "plenum")], 3, 3, 4)
-    around_init = job(3, "plenum", "init", "mpi", "plenum", "mpi", "finalize")
-    expect_fast_jobs([around_init, job(4, "init", "plenum", "mpi", "finalize_at_exit")], 3, 3, 4)
-    rooted = [*launcher, "3", *homeless, "PLENUM_ROOT=10.1.0.1:7000", program, "plenum"]
-    assert "listens on eno1" in expect_jobs([(rooted, {})], (3, "tcp"))
+    early = ["plenum", "init", "mpi", "plenum", "mpi", "finalize"]
+    start = []
+    if must_be_first:
+        expect_failure([job(3, *early)], "MPI_Init must come before from_environment")
+        start = ["init", "finalize_at_exit"]
+    else:
+        expect_fast_jobs([job(3, *early)], 3, 3)
+    expect_fast_jobs([job(3, *start, "plenum", "plenum"), job(4, *start, "plenum")], 3, 3, 4)
+    expect_fast_jobs([job(4, "init", "plenum", "mpi", "finalize_at_exit")], 4)
+    # Open MPI 5 has no key of its own, so without PMIx it needs the file.
+    home = ["env"] if must_be_first else homeless
+    rooted = [*launcher, "3", *home, "PLENUM_ROOT=10.1.0.1:7000", program, *early]
+    assert "listens on eno1" in expect_jobs([(rooted, {})], (3, "tcp"), (3, "tcp"))
 
     subprocess.run(["ip", "-n", "node3", "link", "set", "ib0", "down"], check=True)
-    assert "listens on eno1" in expect_jobs([job(3, "plenum")], (3, "tcp"))
+    assert "listens on eno1" in expect_jobs([job(3, *start, "plenum")], (3, "tcp"))
     return job
 
 
@@ -147,7 +155,8 @@ def openmpi():
     launcher += ["--mca", "plm_rsh_no_tree_spawn", "1", "--mca", "btl", "self,tcp"]
     launcher += ["--mca", "btl_tcp_if_include", "eno1", "--mca", "pml", "ob1"]
     launcher += ["--host", ",".join(NODES), "--map-by", "node", "--bind-to", "none"]
-    job = with_mpi([*launcher, "-n"])
+    version = subprocess.check_output([launcher[0], "--version"], env=BASE, text=True)
+    job = with_mpi([*launcher, "-n"], must_be_first=") 4." not in version)
     expect_jobs([job(3, "init", "finalize", "plenum")], (3, "tcp"))
 
 
@@ -155,7 +164,11 @@ def mpich():
     BASE["UCX_TLS"] = "posix,self"  # over UCX's TCP, MPICH 4.0 may hang in MPI_Finalize
     launcher = [find("mpirun.mpich"), "-launcher", "ssh", "-launcher-exec", "/run/ssh"]
     job = with_mpi([*launcher, "-hosts", ",".join(NODES), "-n"])
-    expect_failure([job(3, "init", "finalize", "plenum")], "after MPI_Finalize; set PLENUM_ROOT")
+    # MPICH 4.0 closes PMI there, and MPICH 5 only when the process exits.
+    statuses, text = run_together([job(3, "init", "finalize", "plenum")])
+    assert ("after MPI_Finalize; set PLENUM_ROOT" if any(statuses) else "; 0 are wrong") in text, (
+        text
+    )
 
 
 def torchrun():

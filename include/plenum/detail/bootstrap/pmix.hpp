@@ -16,7 +16,7 @@
 #include <string>
 
 // A client of PMIx, through the system's library. That counts its users, so the program's MPI may
-// start and end before plenum or after it.
+// use it too.
 
 namespace plenum::detail {
 
@@ -67,10 +67,23 @@ class pmix_client {
   static constexpr const directive* no_directives = nullptr;
   static constexpr std::size_t none = 0;
 
+  /// Whether the program links Open MPI 5 and has yet to start it. Its `MPI_Init` would abort.
+  static bool awaits_open_mpi_5() {
+    if (dlsym(RTLD_DEFAULT, "ompi_mpi_instance_null") == nullptr) return false;
+    const auto ask = reinterpret_cast<int (*)(int*)>(dlsym(RTLD_DEFAULT, "MPI_Initialized"));
+    int has_started = 0;
+    return ask != nullptr && ask(&has_started) == 0 && has_started == 0;
+  }
+
   /// The library's plug-ins may look for its symbols, so those must be global.
   pmix_client() : library_(dlopen("libpmix.so.2", RTLD_NOW | RTLD_GLOBAL)) {
     if (library_ == nullptr) {
       throw error(errc::unreachable, "libpmix.so.2 is not on the library path");
+    }
+    if (awaits_open_mpi_5()) {
+      throw error(errc::unreachable,
+                  "Open MPI 5 must be the first to start PMIx, so MPI_Init must come before "
+                  "from_environment");
     }
     call("PMIx_Init", &first_, no_directives, none);
     first_.rank = 0;
