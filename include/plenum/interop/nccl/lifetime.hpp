@@ -6,6 +6,7 @@
 #include <plenum/core/stream.hpp>
 #include <plenum/detail/bootstrap/named_job.hpp>
 #include <plenum/detail/enqueue/validate.hpp>
+#include <plenum/detail/socket/address.hpp>
 #include <plenum/interop/nccl/comm_state.hpp>
 #include <plenum/interop/nccl/group.hpp>
 #include <plenum/interop/nccl/log.hpp>
