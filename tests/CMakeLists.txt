@@ -37,6 +37,10 @@ endfunction()
 # plenum_test_under_mps(<test> <target> <argument>...): <test>_mps, a device test whose processes run
 # their kernels side by side, as they would on a GPU each.
 function(plenum_test_under_mps test target)
+  # A client of MPS has 2 hardware queues, and some jobs of these tests have more ranks in a process.
+  if(test MATCHES "conformance|faults")
+    list(PREPEND launch env CUDA_DEVICE_MAX_CONNECTIONS=8)
+  endif()
   list(PREPEND launch ${CMAKE_CURRENT_SOURCE_DIR}/support/with_mps)
   plenum_test_program(${test}_mps ${target} .cu ${ARGN})
 endfunction()

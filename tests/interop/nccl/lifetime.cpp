@@ -149,8 +149,10 @@ TEST_CASE("a communicator whose peer never comes can be aborted, or times out") 
 
 TEST_CASE("an abort ends a call that another thread is in") {
   EACH_LAYOUT();
-  CHECK(rig::all_succeeded(nccl_rig::run_job(where, [](ncclComm_t& comm, int me,
-                                                       rig::common& shared) {
+  // Such a call returns at once, and the abort then ends its wait on the stream.
+  const bool only_enqueues = rig::on_device && where == nccl_rig::layout::processes;
+  CHECK(rig::all_succeeded(nccl_rig::run_job(where, [only_enqueues](ncclComm_t& comm, int me,
+                                                                    rig::common& shared) {
     if (me != 0) {
       rig::await(shared.counters[0], 1);
       while (settled(comm) == ncclSuccess) std::this_thread::sleep_for(1ms);
@@ -169,7 +171,7 @@ TEST_CASE("an abort ends a call that another thread is in") {
     shared.counters[0] = 1;
     comm = nullptr;
     SUCCEEDS(aborted);
-    GIVES(ncclRemoteError, "aborted", end);
+    only_enqueues ? SUCCEEDS(end) : GIVES(ncclRemoteError, "aborted", end);
   })));
 }
 

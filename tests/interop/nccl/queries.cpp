@@ -77,7 +77,9 @@ TEST_CASE("a collective's config is checked, limits its blocks, and has its even
     stream.finish();
     expect(cudaEventElapsedTime(&time, event, event) == cudaSuccess, "a recorded event");
     config.maxCTAs = 1 + me;
-    GIVES(ncclInvalidUsage, "max_blocks{4}", call());
+    call();
+    stream.finish();
+    GIVES(ncclInvalidUsage, "max_blocks{4}", nccl_rig::settled(comm));
 #else
     int records = 0;
     config.launchCompletionEvent = reinterpret_cast<cudaEvent_t>(&records);
