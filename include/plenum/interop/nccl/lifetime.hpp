@@ -8,6 +8,7 @@
 #include <plenum/detail/enqueue/host_rendezvous.hpp>
 #include <plenum/detail/enqueue/validate.hpp>
 #include <plenum/detail/fault/membership.hpp>
+#include <plenum/detail/socket/address.hpp>
 #include <plenum/interop/nccl/comm_state.hpp>
 #include <plenum/interop/nccl/group.hpp>
 #include <plenum/interop/nccl/log.hpp>
