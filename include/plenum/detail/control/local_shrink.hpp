@@ -7,11 +7,14 @@
 #include <plenum/detail/fault/error_state.hpp>
 #include <plenum/detail/fault/membership.hpp>
 #include <plenum/detail/fault/status_block.hpp>
+#include <plenum/detail/topology/peer_table.hpp>
 #include <plenum/detail/util/deadline.hpp>
 #include <plenum/detail/util/stopwatch.hpp>
+#include <plenum/detail/util/text.hpp>
 
 #include <algorithm>
 #include <atomic>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <vector>
