@@ -228,7 +228,9 @@ TEST_CASE("a call by codes matches the same typed call, and differs from any oth
     const data_type type = comm.rank() == 1 ? data_type::uint32 : data_type::int32;
     const auto end = outcome::of([&] {
       comm.all_reduce(nullptr, nullptr, 0, type, {}, on.stream());
+#if defined(__CUDACC__)
       comm.synchronize(on.stream());
+#endif
     });
     expect(end == rig::failure{plenum::errc::mismatch,
                                "0 x int32, sum); rank 1 at any_communicator.cpp:"},

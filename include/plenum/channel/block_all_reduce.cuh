@@ -104,8 +104,9 @@ class block_all_reduce {
     const one_shot_job job{items, items, components};
     PLENUM_UNROLL
     for (unsigned i = 0; i < packs; ++i) {
-      if (ok)
+      if (ok) {
         thread_pack<block_team, Reduction>(job, i, reduction).send(my_stripe, place(i), stride);
+      }
     }
     PLENUM_UNROLL
     for (unsigned i = 0; i < packs; ++i) {

@@ -30,8 +30,9 @@ class mock_pair {
 
   explicit mock_pair(std::uint32_t lap = 0, std::uint32_t stale_flag = 0) {
     std::ranges::fill(packets_, make_packet(stale_flag, 0xbad));
-    for (std::size_t slot = 0; slot < shape.slots; ++slot)
+    for (std::size_t slot = 0; slot < shape.slots; ++slot) {
       packets_[slot * shape.slot_packets()] = make_packet(lap, 0);
+    }
     std::ranges::fill(credits_, make_packet(lap, 0));
     for (auto& state : states_) state[fifo_end::position] = make_packet(lap, 0);
   }
@@ -87,8 +88,9 @@ void check_messages(mock_pair& pair, const std::vector<std::size_t>& lengths,
     for (std::span rest(data[sends]); !rest.empty();) {
       const std::span some = rest.first(std::min<std::size_t>(1 + own() % 4, rest.size()));
       std::vector<fifo_message> messages;
-      for (bytes& next : some)
+      for (bytes& next : some) {
         messages.push_back(mock_pair::message(next, sends == 1 && own() % 2 == 0));
+      }
       ok[sends] = pair.run(sends == 1, messages, static_cast<unsigned>(1 + own() % 7)) && ok[sends];
       // A send that has ended no longer needs its buffer.
       for (bytes& next : some) {
@@ -183,8 +185,9 @@ TEST_CASE("every queue of a launch gets a team, and the grid has room for all te
     const auto most_blocks = static_cast<unsigned>(1 + source() % 66);
     std::vector<unsigned> teams = wanted;
     const message_grid grid = share_teams(teams, most_blocks);
-    for (std::size_t i = 0; i < teams.size(); ++i)
+    for (std::size_t i = 0; i < teams.size(); ++i) {
       REQUIRE((teams[i] >= 1 && teams[i] <= wanted[i]));
+    }
     REQUIRE(grid.threads <= most_message_threads);
     REQUIRE(grid.threads / grid.team_threads <= 16);
     REQUIRE(grid.blocks * (grid.threads / grid.team_threads) >=

@@ -82,8 +82,9 @@ void apply(const launch& next, std::vector<rank_data>& all) {
   for (int to = 0; to < rank_count; ++to) {
     for (int from = 0; from < rank_count; ++from) {
       if ((kind.to_root && to != next.root) || (kind.from_root && from != next.root) ||
-          (kind.is_scan && from > to))
+          (kind.is_scan && from > to)) {
         continue;
+      }
       const word* const in =
           &all[static_cast<std::size_t>(from)]
                .input[kind.splits_input ? static_cast<std::size_t>(to) * next.count : 0];
@@ -298,8 +299,9 @@ TEST_CASE("a rank that only sends ends a small call before its peers begin it") 
   mock_gpus gpus(0);
   std::vector<rank_data> expected = data_of(gpus);
   apply(next, expected);
-  for (const int rank : next.what->pattern.to_root ? std::vector{0, 2, 1} : std::vector{1})
+  for (const int rank : next.what->pattern.to_root ? std::vector{0, 2, 1} : std::vector{1}) {
     CHECK(gpus.run(rank, next));
+  }
   if (next.what->pattern.from_root) {
     run_on_threads(2, [&](int i) { gpus.run(2 * i, next); }, [](int) {});
   }

@@ -156,8 +156,9 @@ inline launch_plan plan_two_shot(const launch_inputs& in, work_item* work) {
     }
     return complete(job);
   }
-  if (in.route == route::in_place)
+  if (in.route == route::in_place) {
     return complete(slices.plan_in_place(in.island_rank, in.all, work));
+  }
   table_params params = slices.plan(in.island_rank, in.own, work);
   params.has_own_counts = in.has_own_counts();
   if (in.route == route::offered) slices.offer(in.all, work);

@@ -53,7 +53,7 @@ class device_workspace {
     const std::size_t fifo_states = take(2 * size * fifo_state_words());
     const std::size_t overflow = take(size * sizeof(work_item) / sizeof(packet));
     private_ = allocate_device(members.gpu(), words * sizeof(packet));
-    packet* const start = start_of<packet>(private_);
+    auto* const start = start_of<packet>(private_);
     work_counter_ = reinterpret_cast<unsigned*>(start + counters);
     note_counter_ = start + counters + 1;
     fifo_states_ = start + fifo_states;
@@ -113,7 +113,8 @@ class device_workspace {
       return static_cast<std::size_t>(other < owner ? other : other - 1) * shape.slots;
     };
     const auto packets_of = [&](int owner) {
-      return start_of<packet>(ll_buffers_[owner]) + layout_.shape.bytes(ranks_) / sizeof(packet);
+      return reinterpret_cast<packet*>(ll_buffers_[owner].memory.get() +
+                                       layout_.shape.bytes(ranks_));
     };
     const std::size_t all_slots = static_cast<std::size_t>(ranks_ - 1) * shape.slots;
     return {

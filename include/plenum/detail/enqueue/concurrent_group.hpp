@@ -42,7 +42,7 @@ class concurrent_group {
       };
       auto found = std::find_if(forked_.begin(), forked_.end(), same);
       if (found == forked_.end()) {
-        const stream_handle side = next.rank().local().group_streams()->fork(next.call());
+        stream_handle side = next.rank().local().group_streams()->fork(next.call());
         found = forked_.insert(found, {&next.rank(), next.call(), side});
       }
       next.move_to(found->side, streams_);
@@ -54,9 +54,10 @@ class concurrent_group {
     const Call& later = calls_[index];
     stream_handle awaited = later.call().stream;
     for (const Call& earlier : calls_.first(index)) {
-      const stream_handle stream = earlier.call().stream;
-      if (stream == later.call().stream || stream == awaited || !depends_on(later, earlier))
+      stream_handle stream = earlier.call().stream;
+      if (stream == later.call().stream || stream == awaited || !depends_on(later, earlier)) {
         continue;
+      }
       earlier.rank().local().group_streams()->order(stream, later.call().stream);
       awaited = stream;
     }
@@ -89,8 +90,9 @@ class concurrent_group {
       for (std::size_t other = index; is_new && other-- > 0;) {
         const Call& earlier = calls_[other];
         if (&earlier.rank() == &next.rank() &&
-            capture_of(earlier.call()) != capture_of(next.call()))
+            capture_of(earlier.call()) != capture_of(next.call())) {
           return 0;
+        }
         is_new = earlier.rank().communicator_id() != next.rank().communicator_id() ||
                  earlier.call().is_message() != next.call().is_message();
       }

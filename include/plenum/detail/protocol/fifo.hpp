@@ -101,6 +101,10 @@ class fifo {
     unsigned slot;
   };
 
+  struct announcement {
+    const std::byte* mapped;
+  };
+
   /// One chunk of a message.
   struct piece {
     place at;
@@ -147,8 +151,9 @@ class fifo {
     bool is_first = true;
     if (message.method == fifo_method::announced) {
       const std::byte* in_place = message.mapped;
-      if (!(end_.sends ? announce(message) : take_announcement(message, is_last, in_place)))
+      if (!(end_.sends ? announce(message) : take_announcement(message, is_last, in_place))) {
         return false;
+      }
       skip(1);
       if (in_place != nullptr) return true;
       is_first = false;
@@ -233,6 +238,7 @@ class fifo {
   /// Stores a word that publishes the team's earlier accesses if `releases`.
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE void publish(packet* to, packet word, bool releases) const {
+    // NOLINTNEXTLINE(misc-redundant-expression): it overlooks the template argument.
     releases ? Team::template store<true>(to, word) : Team::template store<false>(to, word);
     team_.notify();
   }
@@ -360,8 +366,9 @@ class fifo {
     if (turn_ != team_.stripe()) return true;
     bool ok = !leads() || await_credit(next_);
     if (leads() && ok) {
+      const announcement sent{message.mapped};
       ll::store<Team>(header(next_) + address_at, next_.lap + 1,
-                      load_as<ll::payload<const std::byte*>>(&message.mapped));
+                      load_as<ll::payload<announcement>>(&sent));
       post_header(message, next_, true, true);
       ok = message.mapped == nullptr || await_credit({next_.lap + 1, next_.slot});
       if (!ok) {
@@ -382,9 +389,9 @@ class fifo {
   PLENUM_HOST_DEVICE bool take_announcement(const fifo_message& message, bool is_last,
                                             const std::byte*& in_place) const {
     if (!team_.all(!leads() || await_header(message, next_, true))) return false;
-    ll::payload<const std::byte*> address;
+    ll::payload<announcement> address;
     ll::try_load<Team>(header(next_) + address_at, next_.lap + 1, address);
-    in_place = address.get(0);
+    in_place = address.get(0).mapped;
     if (in_place != nullptr) {
       if (leads()) publish(end_.credits + next_.slot, make_packet(next_.lap, reading), false);
       if (leads() && is_last) team_.all_present();

@@ -95,7 +95,8 @@ struct staging {
   PLENUM_HOST_DEVICE std::byte* slot(int owner, int sender, int ranks, unsigned stripe,
                                      staging_shape::area area) const {
     const unsigned row = stripe * static_cast<unsigned>(ranks) + static_cast<unsigned>(sender);
-    return buffers[owner] + (row * staging_shape::slots_per_sender + 2 * area) * slot_bytes;
+    return buffers[owner] +
+           (row * staging_shape::slots_per_sender + std::size_t{2} * area) * slot_bytes;
   }
 
   /// What to add to a `slot` for the data that goes with the flag of `step`.

@@ -97,8 +97,9 @@ class host_barrier : public rendezvous {
   bool await_posts(bool of_process_only) const {
     int next = 0;
     auto poll = [&] {
-      while (next < size() && (has_posted(next) || (of_process_only && !is_same_process(next))))
+      while (next < size() && (has_posted(next) || (of_process_only && !is_same_process(next)))) {
         ++next;
+      }
       return next < size() ? next : nobody;
     };
     return backoff_.wait(poll,

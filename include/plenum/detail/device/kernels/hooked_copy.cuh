@@ -43,8 +43,9 @@ __device__ void map_copies(const Copies& copies, const Hook& hook) {
     std::byte* const to = copies.destination(which);
     std::size_t tiles = 0;
     if constexpr (shape::vectorised) {
-      if ((address_of(from) | address_of(to)) % vector_bytes == 0)
+      if ((address_of(from) | address_of(to)) % vector_bytes == 0) {
         tiles = part.length / shape::tile;
+      }
       PLENUM_NO_UNROLL
       for (; tile < tiles; tile += warps) {
         map_at<aligned_access<T, shape>>(to, from, tile * shape::tile, part.offset, hook);

@@ -57,7 +57,8 @@ struct shared_tables {
 
   /// Room for the work items of a kernel that computes them itself.
   __device__ static work_item* list(int ranks) {
-    return reinterpret_cast<work_item*>(reinterpret_cast<packet**>(start() + ranks) + 2 * ranks);
+    return reinterpret_cast<work_item*>(reinterpret_cast<packet**>(start() + ranks) + ranks +
+                                        ranks);
   }
 
   /// The copies are complete after the block's next barrier.

@@ -32,9 +32,8 @@ struct found_buffers {
   entry of_ranks[1];
 
   static rank_buffers placeholder(int rank) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    auto* const start =
-        reinterpret_cast<std::byte*>(static_cast<std::uintptr_t>(rank) << offset_bits);
+    const auto address = static_cast<std::uintptr_t>(rank) << offset_bits;
+    auto* const start = reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
     return {start, start};
   }
 

@@ -291,8 +291,9 @@ class block_team {
   }
 
   __device__ void show_wait(int peer) const {
-    if (context_.notes != nullptr)
-      store<false>(&context_.status->awaited, static_cast<packet>(peer + 1));
+    if (context_.notes != nullptr) {
+      store<false>(&context_.status->awaited, static_cast<unsigned>(peer + 1));
+    }
   }
 
   __device__ bool is_aborted() const {

@@ -33,7 +33,8 @@ __global__ void find_buffers_kernel(const __grid_constant__ kernel_context conte
   for (int rank = static_cast<int>(threadIdx.x); rank < ranks;
        rank += static_cast<int>(blockDim.x)) {
     packet words[sizeof(offer) / sizeof(packet)];
-    for (auto* next = reinterpret_cast<const packet*>(&slots[rank].offered); packet& word : words) {
+    for (const auto* next = reinterpret_cast<const packet*>(&slots[rank].offered);
+         packet& word : words) {
       word = block_team::load<false>(next++);
     }
     const auto theirs = load_as<offer>(words);

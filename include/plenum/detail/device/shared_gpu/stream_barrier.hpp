@@ -81,7 +81,7 @@ class stream_barrier {
   /// Shows whom the stream waits for, without erasing what a kernel of messages shows.
   void show_wait(int peer) {
     if (std::exchange(shown_, peer) == nobody && peer == nobody) return;
-    std::atomic_ref(errors_.mine().kernels.awaited).store(static_cast<packet>(peer + 1));
+    std::atomic_ref(errors_.mine().kernels.awaited).store(static_cast<unsigned>(peer + 1));
   }
 
   void check_progress() {
@@ -99,10 +99,12 @@ class stream_barrier {
     for (int peer = 0; peer < ranks_; ++peer) {
       const bool missing = (*this)[peer].busy.load() == 0;
       if (missing) absent.push_back(job.member(peer));
-      if ((missing || peer == launcher()) && errors_.status_block().status_of(peer).left)
+      if ((missing || peer == launcher()) && errors_.status_block().status_of(peer).left) {
         found.gone = peer;
-      if (load_live((*this)[peer].offered.digest) != load_live(mine.offered.digest))
+      }
+      if (load_live((*this)[peer].offered.digest) != load_live(mine.offered.digest)) {
         found.differs = peer;
+      }
     }
     if (!absent.empty()) found.differs = nobody;
     const std::optional<call_note> own = call_of(me_);
@@ -118,8 +120,9 @@ class stream_barrier {
     }
     if (stall_.elapsed() < errors_.stream_timeout()) return;
     if (absent.empty()) absent.push_back(job.member(launcher()));
-    if (own)
+    if (own) {
       return errors_.fail(diagnose_stream_timeout(errors_, job.rank(), absent.front(), own->entry));
+    }
     errors_.fail({errc::timeout,
                   concat("the stream of rank ", job.rank(), " waited ",
                          name_duration(errors_.timeout()), " for ", name_ranks(absent),
@@ -134,9 +137,10 @@ class stream_barrier {
     std::uint64_t number = 0;
     for (int peer = 0; peer < ranks_; ++peer) {
       const std::optional<call_note> note = call_of(peer);
-      if (!note)
+      if (!note) {
         return other_call_error(concat("the stream of rank ", job.rank()), job.rank(),
                                 job.member(other));
+      }
       calls[peer] = note->entry.call;
       if (note->file[0] != '\0') sites[peer] = concat(note->file, ":", note->entry.line);
       number = std::max(number, note->entry.number);

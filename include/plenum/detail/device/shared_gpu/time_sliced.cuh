@@ -212,8 +212,9 @@ class time_sliced_launcher final : public shared_gpu_launcher {
     words.enqueue();
     auto* const found = start_of<found_buffers>(found_);
     find_buffers_.launch({1, warp_threads, request.stream}, context_, &barrier_[0], place, found);
-    for (int peer = 0; peer < ranks_; ++peer)
+    for (int peer = 0; peer < ranks_; ++peer) {
       own_.buffers()[peer] = found_buffers::placeholder(peer);
+    }
     const std::size_t launches =
         single_.launch(request, part, request.stream, found, place.staged_stride);
     // The launcher leaves first, so that the ranks are never all busy with different calls.

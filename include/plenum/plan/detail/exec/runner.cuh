@@ -152,7 +152,7 @@ struct plan_runner<device_space> {
   static stats perform(const issued_call& issued, const rank_buffers* exported,
                        stream_handle stream) {
     const plan_call& fitted = plan_call::of(*issued.call);
-    rank_state& rank = *issued.rank;
+    const rank_state& rank = *issued.rank;
     const device_workspace& workspace = rank.gpu().workspace();
     const plan_job job = fitted.job_for(issued, exported != nullptr);
 
