@@ -150,13 +150,14 @@ class stream_barrier {
 
   /// Sets the words that this rank's stream waits on, again and again until the stream has drained.
   void release() {
-    if (!std::exchange(failed_, true) && launcher() != me_) {
-      // Until the launcher's stream has left the round, its kernel may be using this rank's
-      // buffers.
-      poll_until(after(std::chrono::seconds(2)), [this, other = launcher()] {
-        return (*this)[me_].busy.load() == 0 || (*this)[other].busy.load() == 0;
-      });
+    // Until the launcher's stream has left the round, its kernel may be using this rank's buffers.
+    // Other watchdogs share this thread, so it does not wait here.
+    if (!held_until_) held_until_ = after(std::chrono::seconds(2));
+    if (launcher() != me_ && (*this)[me_].busy.load() != 0 &&
+        (*this)[launcher()].busy.load() != 0 && deadline::clock::now() < *held_until_) {
+      return;
     }
+    held_until_ = deadline::min();
     constexpr int quiet_turns = 20;
     for (int quiet = 0; quiet < quiet_turns; ++quiet) {
       const auto set = [&](std::atomic<std::uint32_t>& word, std::uint32_t value) {
@@ -184,7 +185,7 @@ class stream_barrier {
   stall_timer stall_;
   finding last_finding_;
   int shown_ = nobody;
-  bool failed_ = false;
+  std::optional<deadline> held_until_;  ///< Set once the communicator has failed.
   ticker watchdog_;
 };
 
