@@ -37,6 +37,13 @@ class bench {
 
   CUstream_st* stream() const { return owner_.stream.get(); }
 
+  /// Throws the failure of a call that has only been enqueued.
+  void synchronize() const {
+#if defined(__CUDACC__)
+    comm_.synchronize(stream());
+#endif
+  }
+
   /// Whether `call(in, out)` turns a poisoned output into `expected`, and leaves its input alone.
   void check(const std::string& what, const bytes& input, const bytes& expected,
              const std::function<void(const void*, void*)>& call) const {
@@ -228,9 +235,7 @@ TEST_CASE("a call by codes matches the same typed call, and differs from any oth
     const data_type type = comm.rank() == 1 ? data_type::uint32 : data_type::int32;
     const auto end = outcome::of([&] {
       comm.all_reduce(nullptr, nullptr, 0, type, {}, on.stream());
-#if defined(__CUDACC__)
-      comm.synchronize(on.stream());
-#endif
+      on.synchronize();
     });
     expect(end == rig::failure{plenum::errc::mismatch,
                                "0 x int32, sum); rank 1 at any_communicator.cpp:"},
