@@ -238,7 +238,7 @@ TEST_CASE("too few descriptors are a clear error, or enough") {
       communicator comm(id, rank, 2, on_host(rank % hosts, 1s));
       check_sum(comm);
     });
-    CAPTURE(hosts, extra, outcomes[1]);
+    CAPTURE(hosts, extra, outcomes[0], outcomes[0].ranks, outcomes[1]);
     started = !outcomes[1].code;
     CHECK((started || outcomes[1].message.find("ulimit -n") != std::string::npos));
     CHECK((!outcomes[0].code || outcomes[0].ranks == std::vector{1}));

@@ -241,6 +241,7 @@ class stripe {
   // number, which has the wrong parity ever to be awaited there.
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE void wipe_idle_slots() const {
+    team_.sync();  // other threads may still be reading the last step's headers
     packet* const idle = slot(island_.rank, 0, step_ + 1);
     const unsigned packets = static_cast<unsigned>(island_.ranks) * island_.shape.slot_packets();
     PLENUM_NO_UNROLL
