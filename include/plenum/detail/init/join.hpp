@@ -47,7 +47,11 @@ joined_rank complete_join(island& members, rendezvous& world, const MakeRanks& m
   try {
     make_ranks(made);
   } catch (const error& cause) {
-    members.error_state().fail(cause);
+    // The peers must not take this rank's lack of memory or descriptors for their own.
+    const int rank = members.peer_table().rank();
+    const bool is_own = cause.code() == errc::system && cause.ranks().empty();
+    members.error_state().fail(
+        is_own ? error(errc::system, concat("rank ", rank, ": ", cause.what()), {rank}) : cause);
     throw;
   }
   world.finish();
