@@ -135,6 +135,24 @@ TEST_CASE("ranks that have gone on do not count as gone when they leave") {
       })));
 }
 
+TEST_CASE("ranks that have gone on do not count as gone when they die, in whichever island") {
+  const auto body = [](auto& comm, rig::common& shared) {
+    if (comm.rank() != 0) {
+      const auto rest = comm.shrink({0});
+      ++shared.counters[0];
+      rig::await(shared.counters[0], 2);
+      raise(SIGKILL);
+    }
+    while (!comm.status()) std::this_thread::sleep_for(1ms);
+    const auto end = rig::outcome::of([&] { comm = comm.shrink(); });
+    expect(end == failure{errc::unreachable, "only 1 of the 3 ranks"}, end.message);
+  };
+  using an_island_each = plenum::communicator<plenum::host_space, plenum::transport::tcp>;
+  const std::string places = "a0 a1 a2";
+  CHECK(all_succeeded_but(rig::run_job<communicator>(places, without_timeout(), body), {1, 2}));
+  CHECK(all_succeeded_but(rig::run_job<an_island_each>(places, without_timeout(), body), {1, 2}));
+}
+
 TEST_CASE("a rank that is stopped or busy is left out, and learns so when it comes back") {
   const auto [places, late, is_stopped] =
       GENERATE(table<std::string, int, bool>({{"a0 a0 a0", 1, false},

@@ -84,12 +84,14 @@ class loss_tracker {
   /// More losses than this mean that a large job is shutting down, so they are not broadcast.
   static constexpr std::size_t most_sent = 64;
 
+  /// Whether a dead rank's vote may have helped others to go on. Only its own island can read that,
+  /// so any other must assume it.
   bool may_outlive(int rank) const {
     const peer_table& job = island_.peer_table();
-    return job.in_my_island(rank) && island_.error_state()
-                                         .status_block()
-                                         .status_of(job.places().island_rank_of(rank))
-                                         .may_outlive;
+    return !job.in_my_island(rank) || island_.error_state()
+                                          .status_block()
+                                          .status_of(job.places().island_rank_of(rank))
+                                          .may_outlive;
   }
 
   frame notice_of(int rank, bool is_death) const {
