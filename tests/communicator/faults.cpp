@@ -54,13 +54,9 @@ std::size_t memory_in_use() {
   return mallinfo2().uordblks / 1024 + resident * static_cast<std::size_t>(getpagesize()) / 1024;
 }
 
-/// What all programs hold on the GPU, in KiB.
-std::size_t gpu_memory_in_use() {
+std::size_t free_on_gpu() {
 #if defined(__CUDACC__)
-  std::size_t free = 0;
-  std::size_t total = 0;
-  rig::cuda(cudaMemGetInfo(&free, &total));
-  return (total - free) / 1024;
+  return rig::free_gpu_bytes();
 #else
   return 0;
 #endif
@@ -222,14 +218,14 @@ TEST_CASE("memory stays flat over many calls", "[.soak]") {
         for (std::uint64_t round = 0; round < calls; ++round) {
           if (round == calls / 10) {
             warm = memory_in_use();
-            warm_gpu = gpu_memory_in_use();
+            warm_gpu = free_on_gpu();
           }
           const auto subject = draw<call>(random, call_names);
           const std::size_t most = round % 16 == 0 ? 2048 : 16;
           mine.run(subject, 1 + random() % most, round);
         }
         const std::size_t used = memory_in_use();
-        expect(gpu_memory_in_use() <= warm_gpu, "the GPU's memory does not grow");
+        expect(free_on_gpu() >= warm_gpu, "the GPU's memory does not grow");
         plenum::barrier(comm);
         if (comm.rank() == 0) {
           std::cout << calls << " calls on " << places << ": " << warm << " KiB after a tenth, "

@@ -19,6 +19,14 @@ inline int gpu_count() {
   return count;
 }
 
+/// What all programs together leave free on the current GPU.
+inline std::size_t free_gpu_bytes() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  cuda(cudaMemGetInfo(&free, &total));
+  return free;
+}
+
 /// Adds `term` to every element, after a delay long enough to expose work that is not ordered after
 /// it.
 template <class T>

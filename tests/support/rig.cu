@@ -1,3 +1,4 @@
+#include "support/gpu.cuh"
 #include "support/rig.hpp"
 
 namespace rig {
@@ -35,11 +36,6 @@ void transfer(void* to, const void* from, std::size_t size) {
   check(cudaStreamSynchronize(cudaStreamPerThread), "copy");
 }
 
-bool has_room(std::size_t size) {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  check(cudaMemGetInfo(&free, &total), "ask for free memory");
-  return size < free / 10 * 9;
-}
+bool has_room(std::size_t size) { return size < free_gpu_bytes() / 10 * 9; }
 
 }  // namespace rig

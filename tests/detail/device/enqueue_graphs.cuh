@@ -86,13 +86,6 @@ void graph_without_upload(rank_of<Comm>& me, std::size_t count) {
   me.check(x, me.sum(0, count), "the sum");
 }
 
-inline std::size_t free_gpu_bytes() {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  cuda(cudaMemGetInfo(&free, &total));
-  return free;
-}
-
 /// Each of two ranks has a round in which it is the one. The first round also loads the kernels,
 /// which stay, so only the second must give back all memory.
 template <class Comm>
@@ -101,7 +94,7 @@ void destroyed_while_pending(rank_of<Comm>& me, std::size_t count, bool replays)
   for (const int hasty : {0, 1}) {
     const device_ints x = me.input(hasty, count);
     me.meet();
-    free_before = free_gpu_bytes();
+    free_before = rig::free_gpu_bytes();
     me.meet();
     me.other = me.comm.split();
     const auto call = [&] { me.other.all_reduce(x, x, me.stream); };
@@ -116,7 +109,7 @@ void destroyed_while_pending(rank_of<Comm>& me, std::size_t count, bool replays)
   me.meet();
   constexpr std::size_t slack = std::size_t{8} << 20;  // CUDA keeps some memory for its own use
   expect(plenum::detail::poll_until(plenum::detail::after(std::chrono::seconds(3)),
-                                    [&] { return free_gpu_bytes() + slack >= free_before; }),
+                                    [&] { return rig::free_gpu_bytes() + slack >= free_before; }),
          "the communicator's GPU memory is freed");
 }
 

@@ -39,13 +39,6 @@ unsigned blocks_of(rig::team& ranks, const std::function<void(rig::member&)>& ca
   return blocks;
 }
 
-std::size_t free_bytes() {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  rig::cuda(cudaMemGetInfo(&free, &total));
-  return free;
-}
-
 }  // namespace
 
 TEST_CASE("one launch serves 16 ranks, and more than a kernel's parameters hold") {
@@ -150,21 +143,21 @@ TEST_CASE("a first launch or a cudaFree does not deadlock with a peer that has c
 TEST_CASE("a rank takes at most 32 MiB, gives it back, and a warm call takes none") {
   EACH_WAY();
   const auto cycle = [&](bool measured) {
-    const std::size_t at_first = free_bytes();
+    const std::size_t at_first = rig::free_gpu_bytes();
     rig::team ranks(4, way.options);
     const auto x = rig::numbered(ranks, 1000);
     const auto call = [&](rig::member& mine) { mine.all_reduce(x[mine.index()]); };
     ranks.each(call);
-    const std::size_t warm = free_bytes();
+    const std::size_t warm = rig::free_gpu_bytes();
     for (int i = 0; i < 20; ++i) ranks.each(call);
     if (!measured) return;
-    CHECK(free_bytes() == warm);
+    CHECK(rig::free_gpu_bytes() == warm);
     CHECK(at_first - warm <= ranks.size() * (32 << 20));
   };
   cycle(false);
-  const std::size_t before = free_bytes();
+  const std::size_t before = rig::free_gpu_bytes();
   cycle(true);
-  CHECK(free_bytes() >= before);
+  CHECK(rig::free_gpu_bytes() >= before);
 }
 
 TEST_CASE("with blocking launches one launch works, and one kernel per rank names the cause",

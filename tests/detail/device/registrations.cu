@@ -92,13 +92,6 @@ bool soon(const std::function<bool()>& happened) {
   return detail::poll_until(detail::after(20s), happened);
 }
 
-std::size_t free_bytes() {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  cuda(cudaMemGetInfo(&free, &total));
-  return free;
-}
-
 bool on_bare_island(const std::vector<int>& processes,
                     const std::function<void(device_registrations&, detail::rendezvous&)>& body) {
   return rig::all_succeeded(rig::run_bare_island<plenum::device_space>(
@@ -184,7 +177,7 @@ TEST_CASE("memory is given back while the peers make no call") {
   CHECK(on_bare_island({0, 1, 2}, [](device_registrations& mine, detail::rendezvous& world) {
     constexpr std::size_t large = 256 * mebibyte;
     world.barrier();
-    const std::size_t at_first = free_bytes();
+    const std::size_t at_first = rig::free_gpu_bytes();
     for (int kind = 0; kind < 4 && world.rank() == 1; ++kind) {
       memory x = kind < 3 ? of_kind(kind, large) : mine.allocate(large).memory;
       memory held = kind < 3 ? mine.add(x.get(), large) : nullptr;
@@ -193,7 +186,7 @@ TEST_CASE("memory is given back while the peers make no call") {
       x = nullptr;
       const auto is_back = [&] {
         mine.allocate(0);  // which frees what has been deferred
-        return free_bytes() + large / 4 > at_first;
+        return rig::free_gpu_bytes() + large / 4 > at_first;
       };
       expect(soon(is_back), "the memory is free again");
     }
