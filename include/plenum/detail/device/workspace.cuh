@@ -5,7 +5,7 @@
 #include <plenum/detail/device/kernel_timeline.cuh>
 #include <plenum/detail/device/kernels/context.cuh>
 #include <plenum/detail/device/kernels/params.cuh>
-#include <plenum/detail/protocol/fifo.hpp>
+#include <plenum/detail/protocol/fifo_params.hpp>
 #include <plenum/detail/shm/ipc_lifetime.hpp>
 #include <plenum/detail/shm/island.hpp>
 #include <plenum/detail/topology/gpu_topology.hpp>
