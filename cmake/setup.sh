@@ -51,6 +51,11 @@ need_python() {
   echo "$*" >"$directory/installed"
 }
 
+# The libraries of clang's sanitizers and fuzzer.
+need_clang_runtime() {
+  [[ -n $(find "$(clang++-22 -print-resource-dir)" -name 'libclang_rt.fuzzer*') ]] || need libclang-rt-22-dev:
+}
+
 have_gpu() {
   [[ ${CUDA_VISIBLE_DEVICES-all} != "" && $(nvidia-smi -L 2>/dev/null) == GPU* ]]
 }
