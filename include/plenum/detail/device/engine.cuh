@@ -191,7 +191,7 @@ class device_engine final : public local_engine, side_streams {
   }
 
   void locate_buffers(call& request) const {
-    const driver_spin_lock turn;
+    const lease_lock turn = lock_driver();
     const auto [input, output] = request.buffers;
     const bool in_place = input == output;
     bool plain = true;

@@ -51,6 +51,7 @@ class kernel {
     early.val.programmaticStreamSerializationAllowed = 1;
     const cudaLaunchConfig_t shape{config.blocks, config.threads, config.shared_bytes,
                                    config.stream, &early,         config.may_start_early ? 1U : 0U};
+    const lease_lock turn = lock_driver();
     check(cudaLaunchKernelExC(&shape, address_, addresses), "launch a kernel");
   }
 

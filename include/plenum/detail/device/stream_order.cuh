@@ -3,7 +3,6 @@
 #include <plenum/detail/comm/rank.hpp>
 #include <plenum/detail/device/graph_order.cuh>
 #include <plenum/detail/util/cuda.cuh>
-#include <plenum/detail/util/spin.hpp>
 
 #include <cuda_runtime.h>
 
@@ -15,12 +14,12 @@
 namespace plenum::detail {
 
 inline void record(cudaEvent_t event, cudaStream_t stream) {
-  const driver_spin_lock turn;
+  const lease_lock turn = lock_driver();
   check(cudaEventRecord(event, stream), "record an event");
 }
 
 inline void wait_for(cudaStream_t stream, cudaEvent_t event) {
-  const driver_spin_lock turn;
+  const lease_lock turn = lock_driver();
   check(cudaStreamWaitEvent(stream, event), "order a stream behind an event");
 }
 
@@ -156,9 +155,12 @@ class stream_order {
   void copy_input(const call& call, std::byte* to) {
     open(call);
     follow_previous(stream_);
-    check(
-        cudaMemcpyAsync(to, call.buffers.input, call.used_input_bytes, cudaMemcpyDefault, stream_),
-        "copy an input that overlaps an output");
+    {
+      const lease_lock turn = lock_driver();
+      check(cudaMemcpyAsync(to, call.buffers.input, call.used_input_bytes, cudaMemcpyDefault,
+                            stream_),
+            "copy an input that overlaps an output");
+    }
     close();
   }
 

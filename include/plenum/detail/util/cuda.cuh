@@ -1,9 +1,11 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
+#include <plenum/detail/util/lease_lock.hpp>
 
 #include <cuda_runtime.h>
 
+#include <iterator>
 #include <memory>
 #include <string_view>
 
@@ -42,6 +44,20 @@ class device_scope {
   int device_;
   int previous_ = 0;
 };
+
+/// Lets one thread at a time make a short driver call for the current GPU. The driver gives an idle
+/// stream a hardware queue that is free, and may give two threads that enqueue at once the same
+/// one. Work that waits for a peer would then hold back that very peer's. Spinning here is also
+/// quicker than sleeping on the driver's own lock.
+inline lease_lock lock_driver() {
+  struct alignas(128) of_gpu {
+    lease_lock::state state;
+  };
+  static of_gpu locks[16];
+  int device = 0;
+  check(cudaGetDevice(&device), "name the current GPU");
+  return lease_lock(locks[static_cast<unsigned>(device) % std::size(locks)].state);
+}
 
 /// Lets this thread allocate, free and query while it or another captures a graph.
 class relaxed_capture_scope {

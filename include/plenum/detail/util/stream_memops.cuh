@@ -61,6 +61,7 @@ class stream_memops {
     static const auto batch =
         driver_function<CUresult (*)(CUstream, unsigned, CUstreamBatchMemOpParams*, unsigned)>(
             "cuStreamBatchMemOp");
+    const lease_lock turn = lock_driver();
     if (const CUresult result = batch(stream_, count_, steps_, 0); result != CUDA_SUCCESS) {
       throw error(errc::cuda, concat("CUDA failed to enqueue a stream memory operation (error ",
                                      static_cast<int>(result), ")"));
