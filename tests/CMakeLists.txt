@@ -145,11 +145,12 @@ endfunction()
 
 plenum_add_tests(host ranks/algorithm detail/protocol/stripe.cpp detail/protocol/fifo.cpp
                  detail/net/algorithms/schedule.cpp detail/topology/tuning.cpp detail/control/agreement.cpp
+                 detail/control/timeout_hold.cpp
                  detail/device/launch_plan.cpp detail/topology/gpu_choice.cpp detail/topology/gpu_topology.cpp)
 plenum_add_tests(host ranks/basics detail/bootstrap/local_rendezvous.cpp detail/host/engine.cpp core/error.cpp
                  communicator/request.cpp interop/mpi_device_support.cpp memory/buffer_traits.cpp
                  detail/util/call_site.cpp detail/util/host_copy.cpp op/operation.cpp detail/enqueue/sign.cpp
-                 transport/concepts.cpp)
+                 detail/util/lease_lock.cpp transport/concepts.cpp)
 plenum_add_tests(host ranks/sockets detail/net/algorithms/between_islands.cpp detail/socket/address.cpp detail/bootstrap/named_job.cpp
                  detail/bootstrap/socket_rendezvous.cpp detail/util/fork.cpp transport/p2p.cpp transport/tcp.cpp)
 plenum_add_tests(host ranks/launch detail/socket/interface.cpp detail/bootstrap/network_choice.cpp

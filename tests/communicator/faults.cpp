@@ -120,6 +120,34 @@ TEST_CASE("after a death, an abort does not wait for another communicator's call
   CHECK(outcomes[2].message == "killed 9");
 }
 
+TEST_CASE("a job that is suspended in a call for longer than the timeout goes on") {
+  plenum::options options = rig::job_options();
+  options.launch =
+      GENERATE(take(rig::on_device ? 2 : 1,
+                    values({plenum::launch::kernel_per_rank, plenum::launch::automatic})));
+  const auto outcomes = rig::run_processes({0, 1, 2}, [&](int rank, rig::common& shared) {
+    if (rank == 2) {
+      rig::await(shared.counters[0], 2);
+      std::this_thread::sleep_for(50ms);
+      for (const int stopped : {0, 1}) kill(shared.processes[stopped], SIGSTOP);
+      std::this_thread::sleep_for(1500ms);
+      for (const int stopped : {0, 1}) kill(shared.processes[stopped], SIGCONT);
+      std::this_thread::sleep_for(150ms);
+      shared.counters[1] = 1;
+      return;
+    }
+    communicator comm(rig::id_of(rank, shared, options), rank, 2, options);
+    worker mine(comm, 100);
+    mine.run(call::all_reduce, 100, 1);
+    comm.set_timeout(1s);
+    shared.processes[rank] = getpid();
+    ++shared.counters[0];
+    if (rank == 1) rig::await(shared.counters[1], 1);
+    mine.run(call::all_reduce, 100, 2);
+  });
+  CHECK(rig::all_succeeded(outcomes));
+}
+
 TEST_CASE("every fault is the right error on every rank, and names the rank that caused it") {
   const std::string layouts[] = {"a0 a0 a0", "a0 a1 a2", "a0 b1 c2 d3", "a0 b1 b2 a0 c3"};
   const unsigned layout = GENERATE(0U, 1U, 2U, 3U);

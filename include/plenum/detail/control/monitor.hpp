@@ -12,6 +12,7 @@
 #include <plenum/detail/control/shrink_coordinator.hpp>
 #include <plenum/detail/control/shrink_voter.hpp>
 #include <plenum/detail/control/status_reporter.hpp>
+#include <plenum/detail/control/timeout_hold.hpp>
 #include <plenum/detail/fault/error_state.hpp>
 #include <plenum/detail/shm/island.hpp>
 #include <plenum/detail/socket/control_thread.hpp>
@@ -197,6 +198,7 @@ class monitor final : public job_monitor, control_network::subscriber {
 
   bool advance() {
     status_.refresh();
+    hold_.step(after({}), errors_.timeout());
     bool is_busy = errors_.defer_timeout_to_proxies();
     is_busy = island_.tick() || is_busy;
     const int coordinator = channel_.coordinator();
@@ -314,6 +316,7 @@ class monitor final : public job_monitor, control_network::subscriber {
   /// Ends all waits of the rank's threads.
   void give_up(const error& cause) {
     own_error_ = cause;
+    hold_.release();
     if (voter_.is_waiting() || !has_left_) voter_.resign(cause);
     requests_.release(true);
     if (linked_) linked_->set_value();
@@ -363,6 +366,7 @@ class monitor final : public job_monitor, control_network::subscriber {
   diagnosis_requests requests_{channel_, errors_, sender_};
   shrink_coordinator shrinks_{channel_, island_.peer_table(), island_.hosts(), sender_};
   shrink_voter voter_{channel_, errors_, shrinks_};
+  timeout_hold hold_{errors_.mine().kernels};
   rank_set old_ranks_;
 
   bool is_started_ = false;

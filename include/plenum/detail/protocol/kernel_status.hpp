@@ -48,6 +48,10 @@ struct alignas(128) kernel_status {
   /// 1 + the island rank for which a kernel has been waiting, or 0. A failure leaves it set.
   packet awaited;
 
+  // See `timeout_hold`.
+  packet is_overdue;     ///< A kernel keeps setting it once it has waited for the timeout.
+  packet holds_timeout;  ///< While the host sets it, such a kernel goes on waiting.
+
   /// The last collective that the rank's stream has reached, where streams wait in place of
   /// kernels.
   call_note arrival;

@@ -149,7 +149,7 @@ class block_team {
       }
       show_wait(missing);
       if (is_aborted()) return false;
-      if (missing == departed || elapsed(since) > load<false>(context_.timeout_ns)) {
+      if (missing == departed || times_out(since)) {
         report(missing == departed ? errc::peer_lost : errc::timeout, missing);
         return false;
       }
@@ -288,6 +288,12 @@ class block_team {
     const std::uint64_t now = device_now();
     if (since == 0 || now < since) since = now;
     return now - since;
+  }
+
+  __device__ bool times_out(std::uint64_t& since) const {
+    if (elapsed(since) <= load<false>(context_.timeout_ns)) return false;
+    store<false>(&context_.status->is_overdue, 1);
+    return load<false>(&context_.status->holds_timeout) == 0;
   }
 
   __device__ void show_wait(int peer) const {
