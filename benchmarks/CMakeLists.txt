@@ -4,6 +4,8 @@ plenum_add_program(benchmark_host host host.cpp)
 plenum_add_program(benchmark_host_floor host_floor host_floor.cpp)
 plenum_add_program(benchmark_socket_floor socket_floor socket_floor.cpp)
 plenum_add_program(benchmark_schedule schedule schedule.cpp)
+plenum_add_program(benchmark_encryption encryption encryption.cpp)
+plenum_add_program(benchmark_ucx_bandwidth ucx_bandwidth ucx_bandwidth.cpp)
 
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI COMPONENTS CXX)

@@ -93,9 +93,17 @@ endif()
 set(mps_sources detail/device/enqueue.cu detail/device/registrations.cu interop/nccl/enqueue.cu
                 transport/conformance.cpp communicator/faults.cpp)
 
+# Cases tagged [ucx] run once more over UCX, and those tagged [.ucx] only over that. Under a sanitizer
+# there is time only for the latter.
+set(ucx_tag "\\[\\.?ucx\\]")
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  set(ucx_tag "\\[\\.ucx\\]")
+endif()
+
 # plenum_add_tests(<space> <family>/<program> <source>...): a test for each source, and one more for
-# its cases that are too huge for a sanitizer, or that a system may forbid. They share a program,
-# `added_program`, which compiles the headers once, or with PLENUM_FEW_TEST_PROGRAMS their family does.
+# its cases that are too huge for a sanitizer, or that a system may forbid, or that run over UCX.
+# They share a program, `added_program`, which compiles the headers once, or with
+# PLENUM_FEW_TEST_PROGRAMS their family does.
 function(plenum_add_tests space program)
   cmake_path(GET program PARENT_PATH family)
   cmake_path(GET program FILENAME program)
@@ -128,6 +136,13 @@ function(plenum_add_tests space program)
     if(cases_apart)
       plenum_test_program(${space}/${name}_apart ${select} "[#${tag}][.apart]")
     endif()
+    file(STRINGS ${source} ucx_cases REGEX "${ucx_tag}")
+    if(ucx_cases)
+      set(launch ${CMAKE_CURRENT_SOURCE_DIR}/support/with_ucx)
+      plenum_test_program(${space}/${name}_ucx ${select} "[#${tag}][ucx]")
+      set_property(TEST ${space}/${name}_ucx APPEND PROPERTY LABELS ${family})
+      unset(launch)
+    endif()
     file(STRINGS ${source} corpus_cases REGEX "\\[\\.corpus")
     if(corpus_cases AND PLENUM_TEST_PLANS)
       plenum_test_program(${space}/${name}_corpus ${select} "[#${tag}][.corpus]")
@@ -153,6 +168,9 @@ plenum_add_tests(host ranks/basics detail/bootstrap/local_rendezvous.cpp detail/
                  detail/util/lease_lock.cpp transport/concepts.cpp)
 plenum_add_tests(host ranks/sockets detail/net/algorithms/between_islands.cpp detail/socket/address.cpp detail/bootstrap/named_job.cpp
                  detail/bootstrap/socket_rendezvous.cpp detail/util/fork.cpp transport/p2p.cpp transport/tcp.cpp)
+plenum_add_tests(host ranks/sockets core/options.cpp detail/socket/openssl.cpp detail/socket/tls_session.cpp
+                 detail/socket/tls_stream.cpp)
+plenum_add_tests(host ranks/network detail/net/network.cpp transport/ucx.cpp)
 plenum_add_tests(host ranks/launch detail/socket/interface.cpp detail/bootstrap/network_choice.cpp
                  detail/bootstrap/invitation.cpp detail/bootstrap/launched_job.cpp detail/bootstrap/pmi.cpp)
 plenum_add_tests(host ranks/watch detail/topology/tuning_file.cpp detail/socket/listener.cpp detail/control/monitor.cpp
@@ -212,7 +230,8 @@ endif()
 
 set(nccl_tests interop/nccl/calls.cpp interop/nccl/lifetime.cpp interop/nccl/overlap.cpp
                interop/nccl/queries.cpp)
-plenum_add_tests(host ranks/interop ${nccl_tests} interop/nccl/settings.cpp)
+plenum_add_tests(host ranks/interop ${nccl_tests} interop/nccl/encryption.cpp interop/nccl/network.cpp
+                 interop/nccl/settings.cpp)
 set(nccl_definer ${added_program})
 if(PLENUM_BUILD_NCCL AND PLENUM_WITH_CUDA)
   plenum_add_tests(device ranks/nccl ${nccl_tests} interop/nccl/sweep.cu)
@@ -235,6 +254,16 @@ foreach(file IN LISTS files)
   plenum_combine(combined ${file} ${sources})
 endforeach()
 
+find_path(UCX_INCLUDE_DIR ucp/api/ucp.h)
+if(UCX_INCLUDE_DIR)
+  add_test(NAME transport/detail/ucx_abi
+           COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include
+                   -idirafter ${UCX_INCLUDE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/transport/detail/ucx_abi.cpp)
+  set_property(TEST transport/detail/ucx_abi PROPERTY LABELS build)
+else()
+  plenum_skip_test(transport/detail/ucx_abi "there are no headers of UCX")
+endif()
+
 function(plenum_test_launcher space launcher)
   set(launch ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/detail/bootstrap/launchers.py ${launcher})
   plenum_test_program(${space}/launcher/${launcher} example_${space}_all_reduce .${${space}_extension})
@@ -252,6 +281,9 @@ if(PLENUM_BUILD_EXAMPLES)
   foreach(case variables one_host)
     plenum_test_cluster(${case} example_host_all_reduce)
   endforeach()
+  set(launch ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/detail/socket/capture.py)
+  plenum_test_program(host/detail/socket/capture example_host_all_reduce .cpp)
+  unset(launch)
   add_test(NAME examples/verify_plan
            COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/examples/verify_plan.py
                    $<TARGET_FILE:example_verify_plan>)

@@ -25,9 +25,11 @@
 #include <plenum/detail/net/algorithms/select.ipp>
 #include <plenum/detail/shm/wait.ipp>
 #include <plenum/transport/detail/erased.ipp>
+#include <plenum/transport/detail/stream_adapter.ipp>
 #include <plenum/transport/ipc.ipp>
 #include <plenum/transport/p2p.ipp>
 #include <plenum/transport/tcp.ipp>
+#include <plenum/transport/ucx.ipp>
 
 // Only plans need this library, so a program without them may lack it.
 #if __has_include(<nlohmann/json.hpp>)

@@ -158,7 +158,8 @@ struct shared_line {
   }
 };
 
-TEST_CASE("thread groups that share a line lose no signal, and a rank may leave without a flush") {
+TEST_CASE("thread groups that share a line lose no signal, and a rank may leave without a flush",
+          "[ucx]") {
   const rig::layout where{GENERATE("a0 a0", "a0 b1")};
   CAPTURE(where);
   CHECK(rig::all_succeeded(where.run([](rig::rank_tools& mine) {

@@ -1,5 +1,6 @@
 #include "collective/drawn_call.hpp"
 #include "support/catch.hpp"
+#include "support/transports.hpp"
 
 #include <chrono>
 #include <complex>
@@ -12,8 +13,7 @@
 namespace drawn {
 namespace {
 
-using job_communicator = plenum::communicator<rig::space, plenum::transport::p2p,
-                                              plenum::transport::ipc, plenum::transport::tcp>;
+using job_communicator = rig::communicator_of<rig::space>;
 
 struct participant {
   job_communicator& comm;

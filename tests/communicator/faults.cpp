@@ -148,12 +148,15 @@ TEST_CASE("a job that is suspended in a call for longer than the timeout goes on
   CHECK(rig::all_succeeded(outcomes));
 }
 
-TEST_CASE("every fault is the right error on every rank, and names the rank that caused it") {
+TEST_CASE("every fault is the right error on every rank, and names the rank that caused it",
+          "[ucx]") {
   const std::string layouts[] = {"a0 a0 a0", "a0 a1 a2", "a0 b1 c2 d3", "a0 b1 b2 a0 c3"};
-  const unsigned layout = GENERATE(0U, 1U, 2U, 3U);
+  const unsigned layout = GENERATE(range(rig::tests_ucx() ? 2U : 0U, 4U));
   const std::string& places = layouts[layout];
   // Time is short on the device, where a process takes a second to start, and under sanitizers.
-  const unsigned stride = rig::on_device || rig::effort(8) == 1 ? 4 : 1;
+  // Over UCX, the two layouts with several hosts share the faults.
+  const unsigned usual_stride = rig::tests_ucx() ? 2 : 1;
+  const unsigned stride = rig::on_device || rig::effort(8) == 1 ? 4 : usual_stride;
   std::mt19937 random(static_cast<unsigned>(places.size()));
   for (unsigned number = 0; number < 3 * std::size(kind_names); ++number) {
     fault plan{places, static_cast<kind>(number / 3), static_cast<moment>(number % 3)};

@@ -33,7 +33,7 @@ SECTIONS = {
     "Operations and elements": ("op/",),
     "Memory": ("memory/",),
     "Errors": ("core/",),
-    "Transports": ("transport/",),
+    "Transports": ("transport/", "core/encryption"),
     "Channels": ("channel/",),
     "Plans": ("plan/",),
     "MPI and run-time types": ("interop/",),

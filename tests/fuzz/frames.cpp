@@ -20,8 +20,8 @@ connection replay(std::string_view input) {
   static socket_context context;
   int ends[2];
   require(socketpair(AF_UNIX, SOCK_STREAM | socket_flags, 0, ends) == 0, "two sockets");
-  connection(context, AF_UNIX, ends[0]).send(std::as_bytes(std::span(input)));
-  return {context, AF_UNIX, ends[1]};
+  connection(context, abstract_address(0), ends[0]).send(std::as_bytes(std::span(input)));
+  return {context, abstract_address(0), ends[1]};
 }
 
 /// Reads frames as the heartbeats of each rank in turn, and diagnoses the requests among them.

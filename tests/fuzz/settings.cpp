@@ -58,6 +58,7 @@ void examine(std::string_view input) {
                                           "PMIX_RANK",
                                           "PLENUM_ROOT",
                                           "PLENUM_SECRET",
+                                          "PLENUM_ENCRYPT",
                                           "PLENUM_LOG"};
   std::vector<std::string> settings;
   while (!input.empty()) {
@@ -72,7 +73,8 @@ void examine(std::string_view input) {
   char** const real = std::exchange(environ, made_up.data());
 
   may_be_refused([] {
-    const launched_job job = launched_job::read();
+    launched_job job = launched_job::read();
+    job.user_secret = user_secret_of({});
     require(job.rank >= 0 && job.rank < job.size && job.size <= most_ranks, "a rank of its job");
     require(launchers_local_rank() < most_ranks, "a local rank within the limit");
     require(job.root_host.size() < 256 && (job.size == 1 || job.root_port >= 61000), "a root");
@@ -83,6 +85,7 @@ void examine(std::string_view input) {
     require(!root.host.empty() && root.port != 0, "a host and a port");
     static_cast<void>(root.literal());
   });
+  may_be_refused([] { chosen_encryption({}); });
   may_be_refused([] { const logger log(0); });
   environ = real;
 }

@@ -2,6 +2,7 @@
 
 #include "support/catch.hpp"
 #include "transport/conformance.hpp"
+#include "transport/requests.hpp"
 
 #include <plenum/interop/mpi.hpp>
 
@@ -56,6 +57,10 @@ void check_conformance(std::string_view hosts, std::string_view transport) {
   MPI_Irecv(&mine, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &own);
   communicator comm = join(hosts);
   conformance::examiner(comm, *static_cast<rig::common*>(memory)).check_everything(transport);
+  const bool can_register =
+      transport == "mpi" &&
+      (!rig::on_device || plenum::detect_mpi_device_support().takes_device_pointers);
+  expect(conformance::check_requests(comm) == can_register, "MPI works in place where it can");
   const int rank = comm.rank();
   MPI_Send(&rank, 1, MPI_INT, rank ^ 1, 0, MPI_COMM_WORLD);
   MPI_Wait(&own, MPI_STATUS_IGNORE);
@@ -123,6 +128,19 @@ void check_device_support() {
   setenv("PLENUM_MPI_DEVICE_POINTERS", found.takes_device_pointers ? "0" : " 1\r", 1);
   expect(plenum::detect_mpi_device_support().takes_device_pointers != found.takes_device_pointers,
          "the override");
+
+  // Nothing is posted here, so the memory need not be on a GPU.
+  communicator comm = join("abcd");
+  plenum::detail::rank_state& host = *plenum::detail::access::state(host_of(comm));
+  plenum::detail::host_rendezvous world(host);
+  plenum::detail::network links(world, host.island(), {1, 2});
+  plenum::region memory = plenum::detail::allocate_host(8, plenum::detail::sharing_scope::process);
+  memory.device = 0;
+  using owner = plenum::detail::network::owner;
+  const bool may_take = links.transport_name() == "mpi" && !found.takes_device_pointers;
+  expect(links.register_memory(memory, owner::library) == may_take, "the transport heeds it");
+  expect(!links.register_memory(memory, owner::program), "but never for the program's memory");
+  unsetenv("PLENUM_MPI_DEVICE_POINTERS");  // NOLINT(concurrency-mt-unsafe)
 }
 
 void check_all(int wanted_level) {

@@ -4,6 +4,7 @@
 
 #include "support/job.hpp"
 #include "support/rig.hpp"
+#include "support/transports.hpp"
 #include "transport/conformance.hpp"
 
 #if defined(__CUDACC__)
@@ -34,8 +35,7 @@ using plenum::errc;
 using plenum::detail::concat;
 using rig::expect;
 
-using communicator = plenum::communicator<rig::space, plenum::transport::p2p,
-                                          plenum::transport::ipc, plenum::transport::tcp>;
+using communicator = rig::communicator_of<rig::space>;
 
 // clang-format off
 enum class kind { kill, stop, raise, abort, idle, skip, count, element, operation, root, collective };

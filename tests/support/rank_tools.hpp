@@ -4,6 +4,7 @@
 
 #include "support/job.hpp"
 #include "support/rig.hpp"
+#include "support/transports.hpp"
 
 #if defined(__CUDACC__)
 #include <plenum/channel/detail/space_traits.cuh>
@@ -20,8 +21,7 @@
 
 namespace rig {
 
-using whole = plenum::communicator<space, plenum::transport::p2p, plenum::transport::ipc,
-                                   plenum::transport::tcp>;
+using whole = communicator_of<space>;
 
 struct rank_tools {
   whole& comm;

@@ -1,6 +1,8 @@
 #include "../../examples/unix_transport.hpp"
 #include "support/catch.hpp"
+#include "support/transports.hpp"
 #include "transport/conformance.hpp"
+#include "transport/requests.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -21,8 +23,7 @@ using rig::failure;
 
 namespace {
 
-using ours = plenum::communicator<rig::space, plenum::transport::p2p, plenum::transport::ipc,
-                                  plenum::transport::tcp>;
+using ours = rig::communicator_of<rig::space>;
 using theirs = plenum::communicator<rig::space, plenum::transport::p2p, unix_transport>;
 
 struct setup {
@@ -53,6 +54,7 @@ struct setup {
 };
 
 std::vector<setup> every_setup() {
+  if (rig::tests_ucx()) return {{"a0 b1", "ucx"}, {"a0 b1 a0 c2", "ucx"}};
   std::vector<setup> all{{"a0 a0 a0", "p2p"}, {"a0 a1 a2", "ipc"},       {"a0 a1 a0", "ipc"},
                          {"a0 b1", "tcp"},    {"a0 a1 b2 b2 b2", "tcp"}, {"a0 b1 a0 c2 b1", "tcp"},
                          {"a0 a1 a0", "unix"}};
@@ -68,18 +70,17 @@ std::vector<setup> every_setup() {
 }
 
 // Rank 2 is the one that misbehaves. A process takes a second to start CUDA, so there are fewer.
-const std::vector<setup> failing_setups =
-    rig::on_device ? std::vector<setup>{{"a0 a1 a2", "ipc"}, {"a0 a0 b1", "tcp"}}
-                   : std::vector<setup>{{"a0 a1 a2", "ipc"},
-                                        {"a0 b1 c2 d3", "tcp"},
-                                        {"a0 b1 b2", "tcp"},
-                                        {"a0 a1 a2", "unix"}};
+std::vector<setup> failing_setups() {
+  if (rig::tests_ucx()) return {{"a0 b1 b2", "ucx"}};
+  if (rig::on_device) return {{"a0 a1 a2", "ipc"}, {"a0 a0 b1", "tcp"}};
+  return {{"a0 a1 a2", "ipc"}, {"a0 b1 c2 d3", "tcp"}, {"a0 b1 b2", "tcp"}, {"a0 a1 a2", "unix"}};
+}
 
 constexpr auto short_timeout = 2s;
 
 }  // namespace
 
-TEST_CASE("every transport gives the right results") {
+TEST_CASE("every transport gives the right results", "[ucx]") {
   const setup job = GENERATE(from_range(every_setup()));
   CAPTURE(job);
   CHECK(rig::all_succeeded(job.run(30s, [&](auto& /*comm*/, auto& tests, rig::common& /*shared*/) {
@@ -87,8 +88,20 @@ TEST_CASE("every transport gives the right results") {
   })));
 }
 
-TEST_CASE("ranks that disagree all hear of it, though they choose different algorithms") {
-  const setup job = GENERATE(from_range(failing_setups));
+TEST_CASE("every transport between islands keeps the promises of posted requests", "[ucx]") {
+  const setup job = GENERATE(setup{"a0 b1 c2", rig::network_name()}, setup{"a0 a1", "unix"});
+  CAPTURE(job);
+  CHECK(rig::all_succeeded(job.run(30s, [&](auto& comm, auto& /*tests*/, rig::common& /*shared*/) {
+    const bool has_registered = conformance::check_requests(comm);
+    if (job.transport != "ucx") return expect(!has_registered, "a stream registers nothing");
+    // Not every UCX has CUDA, so PLENUM_TEST_UCX=cuda says that this one must.
+    const bool must = !rig::on_device || plenum::detail::setting("PLENUM_TEST_UCX") == "cuda";
+    expect(has_registered || !must, "UCX registers the memory");
+  })));
+}
+
+TEST_CASE("ranks that disagree all hear of it, though they choose different algorithms", "[ucx]") {
+  const setup job = GENERATE(from_range(failing_setups()));
   CAPTURE(job);
   const auto outcomes = job.run(30s, [](auto& comm, auto& tests, rig::common& /*shared*/) {
     tests.all_reduce(tests.numbers(10));
@@ -103,8 +116,8 @@ TEST_CASE("ranks that disagree all hear of it, though they choose different algo
   }
 }
 
-TEST_CASE("an abort ends the waits of all ranks") {
-  const setup job = GENERATE(from_range(failing_setups));
+TEST_CASE("an abort ends the waits of all ranks", "[ucx]") {
+  const setup job = GENERATE(from_range(failing_setups()));
   CAPTURE(job);
   const auto outcomes = job.run(30s, [](auto& comm, auto& tests, rig::common& shared) {
     ++shared.counters[1];
@@ -119,8 +132,8 @@ TEST_CASE("an abort ends the waits of all ranks") {
   for (const rig::outcome& end : outcomes) CHECK(end == failure{errc::aborted, "rank 2 aborted"});
 }
 
-TEST_CASE("a rank that leaves or is killed is named long before the timeout") {
-  const setup job = GENERATE(from_range(failing_setups));
+TEST_CASE("a rank that leaves or is killed is named long before the timeout", "[ucx]") {
+  const setup job = GENERATE(from_range(failing_setups()));
   const bool killed = rig::on_device ? job.transport == "ipc" : GENERATE(false, true);
   CAPTURE(job, killed);
   auto outcomes = job.run(100s, [&](auto& comm, auto& tests, rig::common& /*shared*/) {

@@ -1,8 +1,11 @@
 #include "support/catch.hpp"
 #include "support/network.hpp"
+#include "support/tls.hpp"
 
 #include <plenum/detail/socket/auth.hpp>
 #include <plenum/detail/socket/connection.hpp>
+#include <plenum/detail/socket/control_thread.hpp>
+#include <plenum/detail/socket/listener.hpp>
 #include <plenum/detail/util/threads.hpp>
 #include <plenum/transport/tcp.hpp>
 
@@ -11,19 +14,21 @@
 #include <bit>
 #include <chrono>
 #include <random>
+#include <thread>
 #include <vector>
 
 using namespace std::chrono_literals;
+using plenum::encryption;
 using plenum::transport::tcp;
 
 namespace {
 
 struct pair {
-  explicit pair(int cores) {
+  pair(int cores, encryption mode) {
     std::array<tcp::address, 2> addresses;
     for (const int rank : {0, 1}) {
       addresses[static_cast<std::size_t>(rank)] =
-          ends[rank].open({rank, 2, {12, 34}, "127.0.0.1", "127.0.0.1", cores});
+          ends[rank].open({rank, 2, {12, 34}, "127.0.0.1", "127.0.0.1", cores, {}, mode});
     }
     for (tcp& end : ends) end.meet(addresses);
     second_address = std::bit_cast<plenum::detail::socket_address>(addresses[1]);
@@ -33,16 +38,15 @@ struct pair {
   plenum::detail::socket_address second_address;
 };
 
-std::vector<std::byte> stream_of(int rank) {
-  std::mt19937 random(static_cast<unsigned>(rank));
-  std::vector<std::byte> bytes(12'000'001);
-  for (std::byte& next : bytes) next = static_cast<std::byte>(random());
-  return bytes;
+const std::vector<std::byte>& stream_of(int rank) {
+  static const std::vector<std::byte> streams[] = {rig::random_bytes(12'000'001, 0),
+                                                   rig::random_bytes(12'000'001, 1)};
+  return streams[rank];
 }
 
 /// Exchanges streams with the peer. The two ends cut them into spans of different lengths.
 std::vector<std::byte> swap_streams(tcp& end, int rank) {
-  const std::vector<std::byte> mine = stream_of(rank);
+  const std::vector<std::byte>& mine = stream_of(rank);
   std::vector<std::byte> theirs(mine.size());
   std::mt19937 random(static_cast<unsigned>(rank + 7));
   std::span<const std::byte> unsent(mine);
@@ -70,7 +74,8 @@ std::vector<std::byte> swap_streams(tcp& end, int rank) {
 static_assert(plenum::message_transport<tcp> && !plenum::mapping_transport<tcp>);
 
 TEST_CASE("bytes arrive in order, from one thread or several, despite a client with a wrong key") {
-  pair link(GENERATE(1, 8));
+  const encryption mode = GENERATE(encryption::off, encryption::always);
+  pair link(GENERATE(1, 8), mode);
   plenum::detail::socket_context context;
   auto outsider = plenum::detail::connection::dial(context, link.second_address);
   const auto guess = plenum::detail::auth_hello::of({12, 35}, 0, 0);
@@ -93,9 +98,42 @@ TEST_CASE("bytes arrive in order, from one thread or several, despite a client w
   CHECK_THROWS_AS(wait_for_more(), plenum::error);
 }
 
+TEST_CASE("a first send completes while its receiver makes no call, and outlives its sender") {
+  pair link(1, GENERATE(encryption::off, encryption::always));
+  const std::vector<std::byte> sent = rig::random_bytes(20'000, rig::seed());
+  std::vector<std::byte> got(sent.size());
+  const auto finish = [](tcp& end, auto rest, const auto& move) {
+    for (int turn = 0; !(rest = rest.subspan(move(end, rest))).empty(); ++turn) {
+      REQUIRE(turn < 5000);
+      end.wait(1ms);
+    }
+  };
+  finish(link.ends[0], std::span(sent), [](tcp& end, auto rest) { return end.send(1, rest); });
+  link.ends[0] = tcp();
+  finish(link.ends[1], std::span(got), [](tcp& end, auto rest) { return end.receive(0, rest); });
+  CHECK((got == sent));
+}
+
+TEST_CASE("a rank that returns to a handshake after its peer has given up dials again", "[.slow]") {
+  pair link(1, encryption::always);
+  const std::byte sent{7};
+  std::byte got{};
+  // The listener answers only once the control thread is free again.
+  std::size_t count = 0;
+  plenum::detail::control_thread::get()->run([&] { count = link.ends[0].send(1, {&sent, 1}); });
+  REQUIRE(count == 0);
+  std::this_thread::sleep_for(plenum::detail::handshake_timeout + 2s);
+  for (int turn = 0; link.ends[1].receive(0, {&got, 1}) == 0; ++turn) {
+    REQUIRE(turn < 5000);
+    if (count == 0) count = link.ends[0].send(1, {&sent, 1});
+    link.ends[1].wait(1ms);
+  }
+  CHECK(got == sent);
+}
+
 TEST_CASE("a reset connection is replaced if it has lost no byte, and is an error otherwise") {
   const int sender = GENERATE(0, 1);
-  pair link(1);
+  pair link(1, GENERATE(encryption::off, encryption::always));
   std::array<std::byte, 1> byte{};
   const auto repeat = [&](const auto& is_done) {
     for (int turn = 0; !is_done(); ++turn) {

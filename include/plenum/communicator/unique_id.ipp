@@ -10,12 +10,25 @@
 #include <charconv>
 
 namespace plenum {
+namespace detail {
+
+/// The keys of an id's rendezvous, as yet without an address. If ranks differ in `options::secret`,
+/// the id's own key tells the server that they belong to its job.
+inline root root_of_id(const secret& id_key, const options& settings) {
+  return {
+      .key = settings.secret.empty() ? id_key : derive(id_key, concat("secret ", settings.secret)),
+      .name_key = derive(id_key, "name")};
+}
+
+}  // namespace detail
 
 unique_id unique_id::create(const options& settings) {
   unique_id id;
   id.key_ = detail::random_secret();
+  const detail::root keys = detail::root_of_id(id.key_, settings);
   id.address_ = detail::root_server::start(
-      detail::from_ip(detail::interface_address(detail::chosen_interface(settings)), 0), id.key_);
+      detail::from_ip(detail::interface_address(detail::chosen_interface(settings)), 0), keys.key,
+      nullptr, keys.name_key);
   id.checksum_ = id.expected_checksum();
   return id;
 }
@@ -55,7 +68,9 @@ void detail::bootstrap<unique_id>::run(const unique_id& id, int rank, int size,
         "the unique_id is empty or damaged; give every rank a copy of what unique_id::create() "
         "returned");
   }
-  socket_rendezvous::run({{id.address_}, id.key_}, rank, size, settings, join);
+  root server = root_of_id(id.key_, settings);
+  server.addresses = {id.address_};
+  socket_rendezvous::run(server, rank, size, settings, join);
 }
 
 }  // namespace plenum

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/config.hpp>
+#include <plenum/core/encryption.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/detail/util/bytes.hpp>
 
@@ -60,6 +61,14 @@ struct options {
 
   /// Passed to the `open` of each message transport, as `context::argument`.
   std::any transport_argument = {};
+
+  /// Whether TCP that leaves the machine is encrypted. `PLENUM_ENCRYPT=0` turns that off too. All
+  /// ranks must agree.
+  bool encrypt = true;
+
+  /// Random text that all ranks must know. It serves as `PLENUM_SECRET` does, and also protects a
+  /// `unique_id` that others can read. Pass it to `unique_id::create` too.
+  std::string secret = {};
 };
 
 namespace detail {
@@ -78,6 +87,9 @@ inline constexpr int most_ranks = 65'536;
 
 /// Limited because a kernel keeps a table of the island's ranks in shared memory.
 inline constexpr int most_island_ranks = 2000;
+
+/// What `settings.encrypt` and `PLENUM_ENCRYPT` come to. Either can turn encryption off.
+PLENUM_DECL encryption chosen_encryption(const options& settings);
 
 PLENUM_DECL void validate_timeout(const char* name, std::chrono::duration<double> timeout);
 

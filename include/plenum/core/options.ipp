@@ -1,8 +1,27 @@
 #pragma once
 
 #include <plenum/core/options.hpp>
+#include <plenum/detail/util/text.hpp>
+
+#include <optional>
+#include <string_view>
 
 namespace plenum::detail {
+
+encryption chosen_encryption(const options& settings) {
+  const std::string_view typed = setting("PLENUM_ENCRYPT");
+  const std::string_view word = trim(unquote(typed));
+  const bool is_always = lower_case(word) == "always";
+  // `parse_switch` takes an empty value for "off", also in a second pair of quotes.
+  const std::optional<bool> is_on = unquote(word).empty() || is_always ? true : parse_switch(word);
+  if (!is_on) {
+    throw_invalid_argument("PLENUM_ENCRYPT is \"", typed.substr(0, 100),
+                           "\"; set it to 1 to encrypt TCP between machines, to 0 not to, or to "
+                           "always to encrypt loopback too");
+  }
+  if (!*is_on || !settings.encrypt) return encryption::off;
+  return is_always ? encryption::always : encryption::between_machines;
+}
 
 void validate_timeout(const char* name, std::chrono::duration<double> timeout) {
   if (!(timeout.count() > 0)) {
@@ -16,6 +35,7 @@ void validate(const options& settings, int ranks) {
     throw_invalid_argument("a communicator has at most ", most_ranks, " ranks, not ", ranks);
   }
   validate_timeout("options.timeout", settings.timeout);
+  chosen_encryption(settings);
   if (settings.max_blocks < 0) {
     throw_invalid_argument("options.max_blocks is ", settings.max_blocks,
                            "; pass a positive limit, or 0 for none");

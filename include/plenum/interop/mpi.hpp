@@ -76,6 +76,7 @@ Comm from_mpi(MPI_Comm ranks, options settings = {}) {
   detail::check_usable(ranks);
   detail::validate_timeout("options.timeout", settings.timeout);
   const auto channel = detail::mpi_channel::of(ranks, settings.timeout);
+  channel->set_takes_device_pointers(detect_mpi_device_support().takes_device_pointers);
   if (!settings.transport_argument.has_value()) settings.transport_argument = channel;
   return Comm(detail::share_id(*channel, settings), channel->rank(), channel->size(), settings);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/core/encryption.hpp>
 #include <plenum/memory/region.hpp>
 
 #include <any>
@@ -12,6 +13,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 namespace plenum {
 namespace transport {
@@ -31,7 +33,7 @@ struct endpoint {
   friend bool operator==(const endpoint&, const endpoint&) = default;
 };
 
-/// What a message transport's `open` is given. New fields are only ever added at the end.
+/// What a transport's `open` is given. New fields are only ever added at the end.
 struct context {
   /// This rank.
   int rank = 0;
@@ -53,7 +55,13 @@ struct context {
 
   /// The communicator's `options::transport_argument`.
   std::any argument = {};
+
+  /// Which connections the user wants encrypted.
+  plenum::encryption encryption = plenum::encryption::between_machines;
 };
+
+/// Where peers find a rank of a `network_transport`. It may have any length.
+using network_address = std::vector<std::byte>;
 
 }  // namespace transport
 
@@ -118,6 +126,53 @@ concept message_transport =
       link.meet(all);
       { link.send(peer, std::span<const std::byte>(bytes)) } -> std::same_as<std::size_t>;
       { link.receive(peer, bytes) } -> std::same_as<std::size_t>;
+    };
+
+/// A transport that carries whole messages from any rank to any other, through posted requests. A
+/// rank may have several objects of it, each of which one thread at a time uses. `name`, `obstacle`
+/// and `reaches` are as above.
+///
+/// - `open(context)` gives this rank's address, and `meet(addresses)` hands over those of all
+///   ranks. If either throws an `error` with `errc::unreachable` on any rank, all ranks use their
+///   next transport.
+/// - `post_send(peer, bytes, registration)` and `post_receive(peer, bytes, registration)` do not
+///   block. They return a request, which is any pointer, and any number may be pending. The n-th
+///   send to a peer goes to its n-th receive from this rank. No message is empty. If the two ends
+///   differ in length, the transport may throw or deliver wrong bytes, but stays within both
+///   buffers.
+/// - `test(request)` returns how many of the request's bytes have moved so far. Once that is all of
+///   them, the request has ended. It throws as a `message_transport` does, but only if this request
+///   cannot end. plenum keeps testing the oldest request of each peer and direction.
+/// - Destroying the transport abandons its pending requests, which is how a failure ends them.
+///   After that it must not touch their buffers.
+///
+/// The other members are optional.
+///
+/// - `register_memory(region)` prepares memory for many requests. It returns a
+///   `std::shared_ptr<void>`, or null if it cannot. The memory stays registered while that lives,
+///   which may be longer than the transport. A request within the region gets the raw pointer as
+///   its `registration`, and any other gets null. The two ends need not register alike.
+/// - `takes_device_pointers()` says whether that region may be device memory. By default it may
+///   not. A buffer without a registration is always host memory.
+/// - `cancels_requests` is a static constant, and true by default. If it is false, an abandoned
+///   request may go on using registered memory, whose region the transport must then keep alive.
+///   plenum registers only its own memory with such a transport, and never the program's.
+/// - `wait(limit)` sleeps until a pending request may make progress.
+/// - `flush()` precedes the destructor unless the communicator has failed. It waits a short time
+///   for the sends that have ended to arrive, since a peer may receive them later.
+template <class T>
+concept network_transport =
+    detail::named_transport<T> &&
+    requires(T& link, const transport::context& job,
+             std::span<const transport::network_address> all, int peer, std::span<std::byte> bytes,
+             void* registration, void* request) {
+      { link.open(job) } -> std::same_as<transport::network_address>;
+      link.meet(all);
+      {
+        link.post_send(peer, std::span<const std::byte>(bytes), registration)
+      } -> std::same_as<void*>;
+      { link.post_receive(peer, bytes, registration) } -> std::same_as<void*>;
+      { link.test(request) } -> std::same_as<std::size_t>;
     };
 
 }  // namespace plenum

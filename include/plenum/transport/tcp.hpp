@@ -17,7 +17,8 @@ class tcp_sockets;
 namespace plenum::transport {
 
 /// Connects any two ranks over TCP. Each rank has one listening socket. The lower rank of a pair
-/// connects when a connection is first needed.
+/// connects when a connection is first needed. Connections use TLS 1.3 where
+/// `context::encryption` asks for it.
 class tcp {
  public:
   /// As shown in `stats`.

@@ -4,9 +4,11 @@
 #include <plenum/detail/socket/address.hpp>
 #include <plenum/detail/socket/connection.hpp>
 #include <plenum/detail/socket/listener.hpp>
+#include <plenum/detail/socket/tls_session.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/deadline.hpp>
 #include <plenum/memory/host_memory.hpp>
+#include <plenum/transport/detail/tcp_acceptor.hpp>
 #include <plenum/transport/detail/tcp_link.hpp>
 #include <plenum/transport/detail/tcp_substreams.hpp>
 #include <plenum/transport/tcp.hpp>
@@ -28,13 +30,20 @@ namespace plenum::detail {
 class tcp_sockets {
  public:
   explicit tcp_sockets(const transport::context& job)
-      : job_(job), listener_(*io_, listener::any_port_of(job.local_host), key_of(job.rank)) {}
+      : job_(job),
+        acceptor_(listener::any_port_of(job.local_host), key_of(job.rank), job.encryption, event_) {
+  }
 
-  socket_address address() const { return listener_.address(); }
+  socket_address address() const { return acceptor_.address(); }
 
   void set_peers(std::vector<socket_address> all) {
     addresses_ = std::move(all);
     for (socket_address& next : addresses_) next = with_default_host(next, job_.root_host);
+    // A lack of OpenSSL should fail the joining, and not some later call.
+    const socket_address& own = addresses_[static_cast<std::size_t>(job_.rank)];
+    for (const socket_address& next : addresses_) {
+      if (needs_tls(job_.encryption, own, next)) return tls_session::require_support();
+    }
   }
 
   std::size_t send(int peer, std::span<const std::byte> data) {
@@ -51,12 +60,10 @@ class tcp_sockets {
   void wait(std::chrono::nanoseconds limit) {
     std::vector<pollfd> watched;
     for (auto& [peer, to_peer] : links_) watch(peer, to_peer, watched);
-    watched.push_back({*helpers_finished_, POLLIN, 0});
-    const std::size_t event = watched.size() - 1;
-    listener_.watch(watched);
+    watched.push_back({*event_, POLLIN, 0});
     await_sockets(watched, after(limit));
     eventfd_t count = 0;
-    if (watched[event].revents != 0) eventfd_read(*helpers_finished_, &count);
+    if (watched.back().revents != 0) eventfd_read(*event_, &count);
     for (const pollfd* next = watched.data(); auto& [peer, to_peer] : links_) {
       repair(peer, to_peer, next);
     }
@@ -70,7 +77,7 @@ class tcp_sockets {
   bool has_helpers(int peer) const { return senders_.peer() == peer || receivers_.peer() == peer; }
 
   static bool is_in_use(substream& next) {
-    return next.conn || next.is_broken || next.dialing_descriptor() >= 0;
+    return next.conn || next.is_broken || next.is_dialing();
   }
 
   /// Appends an entry for each substream in use. `poll` reports an error whatever is asked for.
@@ -80,8 +87,8 @@ class tcp_sockets {
       const short awaited = std::exchange(next.awaited, short{0});
       const bool is_ignored = (awaited == 0 && next.is_draining) || !to_peer.failure.empty() ||
                               (awaited == 0 && has_helpers(peer));
-      const pollfd entry = next.conn ? pollfd{next.conn->descriptor(), awaited, 0}
-                                     : pollfd{next.dialing_descriptor(), POLLOUT, 0};
+      const pollfd entry =
+          next.conn ? pollfd{next.conn->descriptor(), awaited, 0} : next.dialing_interest();
       watched.push_back(is_ignored ? pollfd{-1, 0, 0} : entry);
     }
   }
@@ -165,12 +172,12 @@ class tcp_sockets {
 
   void dial(int peer, link& to_peer, std::size_t number) {
     to_peer.substreams[number].advance_dial({*io_, addresses_[static_cast<std::size_t>(peer)],
-                                             key_of(peer), job_.rank, peer, number,
+                                             key_of(peer), job_.encryption, job_.rank, peer, number,
                                              to_peer.totals_of(number)});
   }
 
   void accept_all() {
-    while (std::optional<listener::accepted> next = listener_.try_accept()) {
+    while (std::optional<listener::accepted> next = acceptor_.take()) {
       const int peer = next->hello.rank;
       if (peer >= 0 && peer < job_.size && peer != job_.rank && next->hello.number >= 0) {
         accept(peer, links_[peer], *next);
@@ -202,12 +209,14 @@ class tcp_sockets {
   transport::context job_;
   std::vector<socket_address> addresses_;
   std::shared_ptr<socket_context> io_ = socket_context::for_polling();
-  listener listener_;
-  std::unordered_map<int, link> links_;
-  std::shared_ptr<const int> helpers_finished_ =
+
+  /// Ends a `wait` when a helper has finished, or a connection has been accepted.
+  std::shared_ptr<const int> event_ =
       own_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an event");
-  socket_helpers<const std::byte> senders_{*helpers_finished_};
-  socket_helpers<std::byte> receivers_{*helpers_finished_};
+  tcp_acceptor acceptor_;
+  std::unordered_map<int, link> links_;
+  socket_helpers<const std::byte> senders_{*event_};
+  socket_helpers<std::byte> receivers_{*event_};
 };
 
 }  // namespace plenum::detail

@@ -106,8 +106,9 @@ void proxy(asio::ip::tcp::acceptor& front, const std::string& back) {
        onward.connect(to_ip(where), failure) && !has_passed(limit);) {
     onward.close();
   }
-  std::array ends{connection(context, AF_INET, front.accept().release()),
-                  connection(context, AF_INET, onward.release())};
+  const socket_address loopback = from_native(front.local_endpoint());
+  std::array ends{connection(context, loopback, front.accept().release()),
+                  connection(context, loopback, onward.release())};
   try {
     for (std::size_t from = 0; !has_passed(limit); from = 1 - from) {
       std::array<std::byte, 4096> piece{};

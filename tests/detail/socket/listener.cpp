@@ -9,6 +9,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <thread>
@@ -32,6 +33,14 @@ struct server {
   connection connect_and_send(const Data& data) {
     connection conn = connection::dial(context, acceptor.address());
     REQUIRE(conn.send_all(&data, sizeof(data), after(5s)));
+    return conn;
+  }
+
+  connection begin_tls(const auth_hello& hello) {
+    connection conn = connection::dial(context, acceptor.address());
+    conn.begin_handshake(hello, key, plenum::encryption::always);
+    REQUIRE(
+        conn.repeat(POLLOUT, after(5s), [&] { return conn.handshake() || conn.has_sent_hello(); }));
     return conn;
   }
 
@@ -99,6 +108,41 @@ TEST_CASE("a replayed hello does not pass a challenge") {
   nonce_for(replay);
   replay.send_all(&answer, sizeof(answer), after(5s));
   CHECK(here.drops(replay));
+}
+
+TEST_CASE("a listener that requires TLS drops a plain hello, and a stranger's TLS") {
+  server here(true, {.required = plenum::encryption::always});
+  const auth_hello hello = auth_hello::of(here.key, 1, 2);
+  connection plain = here.connect_and_send(hello);
+  CHECK(here.drops(plain));
+  connection stranger = here.connect_and_send(hello.with_tls(random_secret()));
+  CHECK(here.drops(stranger));
+}
+
+TEST_CASE("a TLS handshake is valid only behind its own hello") {
+  server here(true, {});
+  const auth_hello hello = auth_hello::of(here.key, 1, 2);
+  connection swapped = here.connect_and_send(auth_hello::of(here.key, 3, 2).with_tls(here.key));
+  std::span<const std::byte> no_input;
+  std::vector<std::byte> first_flight;
+  tls_session(tls_role::client, hello.tls_key(here.key)).handshake(no_input, first_flight);
+  REQUIRE(swapped.send_all(first_flight.data(), first_flight.size(), after(5s)));
+  CHECK(here.drops(swapped));
+}
+
+TEST_CASE("a TLS handshake that stalls holds up no other, and is dropped in time") {
+  server here(true, {.auth_timeout = 1s});
+  connection stalled = here.connect_and_send(auth_hello::of(here.key, 1, 2).with_tls(here.key));
+  connection client = here.begin_tls(auth_hello::of(here.key, 3, 4));
+  int accepted_rank = -1;
+  REQUIRE(poll_until(after(5s), [&] {
+    client.handshake();
+    const std::optional<listener::accepted> next = here.acceptor.try_accept();
+    if (next && next->conn.is_encrypted()) accepted_rank = next->hello.rank;
+    return next.has_value();
+  }));
+  CHECK(accepted_rank == 3);
+  CHECK(here.drops(stalled));
 }
 
 TEST_CASE("half-open connections are bounded in number and in time") {

@@ -143,7 +143,7 @@ TEST_CASE("parameters can be listed and read") {
     const char** names = nullptr;
     int length = 0;
     SUCCEEDS(ncclParamGetAllParameterKeys(&names, &length));
-    expect(length == 4 && names[3] == std::string_view("NCCL_SOCKET_IFNAME"), "the names");
+    expect(length == 7 && names[3] == std::string_view("NCCL_SOCKET_IFNAME"), "the names");
 
     const char* text = nullptr;
     SUCCEEDS(ncclParamGetParameter(names[3], &text, &length));
@@ -174,11 +174,6 @@ TEST_CASE("what is not offered fails with a reason, and with its group") {
     SUCCEEDS(ncclGroupStart());
     GIVES(ncclInvalidUsage, "one-sided", ncclSignal(0, 0, 0, 0, comm, nullptr));
     GIVES(ncclInvalidUsage, "one-sided", ncclGroupEnd());
-
-    ncclEncryptionConfig_t encryption = NCCL_ENCRYPTION_CONFIG_INITIALIZER;
-    SUCCEEDS(ncclSetEncryption(&encryption));
-    encryption.mode = NCCL_ENCRYPTION_MODE_PSK;
-    GIVES(ncclInvalidUsage, "does not encrypt", ncclSetEncryption(&encryption));
     SUCCEEDS(ncclCommDestroy(comm));
   }));
 }

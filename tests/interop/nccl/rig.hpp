@@ -147,6 +147,7 @@ inline ncclUniqueId shared_id(int rank, rig::common& shared) {
 inline std::vector<rig::outcome> run(const std::vector<int>& processes,
                                      const std::function<void(int, rig::common&)>& body) {
   set("NCCL_SOCKET_IFNAME", "lo");
+  set("NCCL_IB_DISABLE", "1");
   set("PLENUM_NCCL_TIMEOUT", "30");
   return rig::run_processes(processes, body);
 }

@@ -4,6 +4,7 @@
 #include <plenum/core/error.hpp>
 #include <plenum/detail/bootstrap/rendezvous.hpp>
 #include <plenum/detail/net/broken_link.hpp>
+#include <plenum/detail/net/network.hpp>
 #include <plenum/detail/shm/island.hpp>
 #include <plenum/detail/trace/timeline.hpp>
 #include <plenum/detail/util/bytes.hpp>
@@ -11,7 +12,6 @@
 #include <plenum/detail/util/secret.hpp>
 #include <plenum/detail/util/table.hpp>
 #include <plenum/memory/region.hpp>
-#include <plenum/transport/detail/erased.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -44,13 +44,10 @@ class window_proxy {
         fifo_memory_(std::move(fifo)),
         connections_(island_->peer_table().size()),
         peers_(peers),
-        transports_(island_->open_transports(
-            world, derive(island_->peer_table().key(), world.all_gather(random_secret())[0]))) {
-    for (const int peer : peers) {
-      connections_[peer] = std::make_unique<connection>();
-      connections_[peer]->transport =
-          transports_[island_->peer_table().message_transport_index(peer)].get();
-    }
+        network_(world, *island_,
+                 derive(island_->peer_table().key(), world.all_gather(random_secret())[0])) {
+    for (const int peer : peers) connections_[peer] = std::make_unique<connection>();
+    if (!peers.empty()) network_.register_memory(data_, network::owner::program);
     if (!peers.empty()) thread_ = std::thread([this] { serve(); });
   }
 
@@ -70,21 +67,22 @@ class window_proxy {
   using kind = work_request::kind;
 
   /// A request in transit: first its header, and then its body.
-  template <class Byte>
   struct transfer {
-    work_request header;
-    std::size_t header_left = 0;
-    std::span<Byte> body;
-    std::int64_t began = 0;
+    enum class stage { done, unposted, posted };
 
-    bool is_pending() const { return header_left != 0 || !body.empty(); }
-    std::span<Byte> rest_of_header() { return raw_bytes(&header).last(header_left); }
+    stage reached = stage::done;
+    work_request header = {};
+    std::int64_t began = 0;
+    network::request of_header = {};
+    network::request of_body = {};
+
+    bool is_pending() const { return reached != stage::done; }
   };
+  using stage = transfer::stage;
 
   struct connection {
-    open_transport* transport = nullptr;
-    transfer<const std::byte> out;
-    transfer<std::byte> in{{}, sizeof(work_request), {}};
+    transfer out;
+    transfer in{stage::unposted};
     std::vector<packet> packets;  ///< Packets are received here, since a transport may tear them.
     bool sent_close = false;
     bool received_close = false;
@@ -103,7 +101,7 @@ class window_proxy {
       if (is_closing && (has_passed(progressed + close_timeout) || is_closed())) break;
       if (moved == 0) back_off(progressed);
     }
-    transports_ = table<std::unique_ptr<open_transport>>();
+    network_.close();
   }
 
   bool is_closed() const {
@@ -133,10 +131,7 @@ class window_proxy {
     has_request_ = true;
     connection& to = *connections_[next.request.peer];
     if (to.sent_close) return nullptr;
-    to.out = {next.request, sizeof(work_request), {}, now()};
-    if (next.request.moves != kind::value) {
-      to.out.body = {area_of(next.request).memory.get() + next.request.from, next.request.bytes};
-    }
+    to.out = {stage::unposted, next.request, now()};
     return &to;
   }
 
@@ -147,14 +142,14 @@ class window_proxy {
   std::size_t progress(int peer, bool is_leaving) {
     connection& to = *connections_[peer];
     if ((is_leaving || to.received_close) && !to.sent_close && !to.out.is_pending()) {
-      to.out = {{}, sizeof(work_request), {}};
+      to.out = {stage::unposted};
       to.sent_close = true;
     }
     try {
       return send(peer, to) + receive(peer, to);
     } catch (const std::exception& cause) {
       if (!to.sent_close && !to.received_close) report_broken_link(*island_, peer, cause);
-      to.out = {};
+      to.out.reached = stage::done;
       to.sent_close = to.received_close = true;
       return 0;
     }
@@ -164,41 +159,48 @@ class window_proxy {
     return island_->error_state().timeline() == nullptr ? 0 : timeline::now();
   }
 
-  template <class Byte>
-  void trace(activity what, int peer, const transfer<Byte>& done) const {
+  void trace(activity what, int peer, const transfer& done) const {
     if (done.began == 0 || done.header.moves == kind::close) return;
     island_->error_state().timeline()->end(what, peer, done.header.bytes, done.began);
   }
 
-  std::size_t send(int peer, connection& to) const {
-    if (!to.out.is_pending()) return 0;
-    std::size_t moved = 0;
-    if (to.out.header_left != 0) {
-      moved = to.transport->send(peer, to.out.rest_of_header());
-      to.out.header_left -= moved;
+  std::size_t send(int peer, connection& to) {
+    transfer& out = to.out;
+    if (!out.is_pending()) return 0;
+    if (std::exchange(out.reached, stage::posted) == stage::unposted) {
+      out.of_header = network_.post(peer, raw_bytes(&std::as_const(out.header)));
+      out.of_body = network_.post(peer, source_of(out.header));
     }
-    if (to.out.header_left != 0) return moved;
-    const std::size_t more = to.out.body.empty() ? 0 : to.transport->send(peer, to.out.body);
-    to.out.body = to.out.body.subspan(more);
-    if (to.out.body.empty()) trace(activity::send, peer, to.out);
-    return moved + more;
+    std::size_t moved = network::test(out.of_header);
+    if (out.of_header.is_pending()) return moved;
+    moved += network::test(out.of_body);
+    if (out.of_body.is_pending()) return moved;
+    out.reached = stage::done;
+    trace(activity::send, peer, out);
+    return moved;
   }
 
   std::size_t receive(int peer, connection& from) {
     if (from.received_close) return 0;
-    transfer<std::byte>& in = from.in;
+    transfer& in = from.in;
+    if (std::exchange(in.reached, stage::posted) == stage::unposted) {
+      in.of_header = network_.post(peer, raw_bytes(&in.header));
+    }
     std::size_t moved = 0;
-    if (in.header_left != 0) {
-      moved = from.transport->receive(peer, in.rest_of_header());
-      in.header_left -= moved;
-      if (in.header_left != 0) return moved;
-      in.body = destination_for(from);
+    if (in.of_header.is_pending()) {
+      moved = network::test(in.of_header);
+      if (in.of_header.is_pending()) return moved;
+      in.of_body = network_.post(peer, destination_for(from));
       in.began = now();
     }
-    const std::size_t more = in.body.empty() ? 0 : from.transport->receive(peer, in.body);
-    in.body = in.body.subspan(more);
-    if (in.body.empty()) deliver(peer, from);
-    return moved + more;
+    moved += network::test(in.of_body);
+    if (!in.of_body.is_pending()) deliver(peer, from);
+    return moved;
+  }
+
+  std::span<const std::byte> source_of(const work_request& request) const {
+    if (request.moves == kind::value || request.moves == kind::close) return {};
+    return {area_of(request).memory.get() + request.from, request.bytes};
   }
 
   std::span<std::byte> destination_for(connection& from) const {
@@ -231,7 +233,7 @@ class window_proxy {
       }
     }
     trace(activity::receive, peer, from.in);
-    from.in.header_left = sizeof(work_request);
+    from.in.reached = stage::unposted;
   }
 
   void report_activity() const {
@@ -246,8 +248,7 @@ class window_proxy {
   region fifo_memory_;
   table<std::unique_ptr<connection>> connections_;
   std::vector<int> peers_;
-  // Closed before the memory that they use is freed.
-  table<std::unique_ptr<open_transport>> transports_;
+  network network_;  // closed before the memory that it uses is freed
 
   packet completed_ = 0;
   bool has_request_ = false;

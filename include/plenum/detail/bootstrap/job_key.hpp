@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
+#include <plenum/core/options.hpp>
 #include <plenum/detail/bootstrap/launched_job.hpp>
 #include <plenum/detail/bootstrap/launcher.hpp>
 #include <plenum/detail/util/bytes.hpp>
@@ -87,6 +88,11 @@ class user_key_file {
   }
 };
 
+/// The secret that the user has chosen, or nothing.
+inline std::string user_secret_of(const options& settings) {
+  return concat(setting("PLENUM_SECRET"), settings.secret);
+}
+
 inline secret key_from(std::string_view secret_text, std::string_view job_name) {
   return derive(derive({}, secret_text), job_name);
 }
@@ -94,7 +100,7 @@ inline secret key_from(std::string_view secret_text, std::string_view job_name) 
 /// The key of `job`. A Unix socket accepts only this user, so there the job's name is enough.
 inline secret key_of(const launched_job& job, bool over_tcp) {
   // `job.details` is left out, so PLENUM_SECRET also rescues a job whose hosts differ in it.
-  if (is_set("PLENUM_SECRET")) return key_from(setting("PLENUM_SECRET"), job.id);
+  if (!job.user_secret.empty()) return key_from(job.user_secret, job.id);
   if (job.id.empty()) throw_invalid_argument("nothing tells this job from another; ", set_a_secret);
   const bool needs_file = over_tcp && job.key.empty();
   return key_from(needs_file ? user_key_file::read() : job.key, job.id + job.details);

@@ -12,10 +12,11 @@ namespace plenum::detail {
 struct launched_job {
   int rank = 0;
   int size = 1;
-  bool on_one_host = true;   ///< True only if that is certain.
-  std::string id = {};       ///< The same on all ranks. Empty if the job has no name.
-  std::string details = {};  ///< The rest of its name.
-  std::string key = {};      ///< The launcher's own secret, if it has one.
+  bool on_one_host = true;       ///< True only if that is certain.
+  std::string id = {};           ///< The same on all ranks. Empty if the job has no name.
+  std::string details = {};      ///< The rest of its name.
+  std::string key = {};          ///< The launcher's own secret, if it has one.
+  std::string user_secret = {};  ///< From `PLENUM_SECRET` and `options::secret`, if either is set.
 
   launcher_store store = launcher_store::none;
   std::string root_host = {};  ///< Where the ranks meet, if the launcher names a host.

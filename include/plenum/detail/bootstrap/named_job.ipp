@@ -27,7 +27,7 @@
 namespace plenum::detail {
 
 inline bool has_no_name(const launched_job& job) {
-  return job.id.empty() && !is_set("PLENUM_SECRET");
+  return job.id.empty() && job.user_secret.empty();
 }
 
 /// `cause`, with advice on how the ranks of `job` can meet without their launcher's help.
@@ -161,18 +161,20 @@ inline void join_at(const host_and_port& address, const launched_job& job, const
 
 /// An address does not identify a job, since two jobs may be given the same one. If the ranks are
 /// exactly those of a launcher, its name for the job can replace `PLENUM_SECRET`.
-inline launched_job job_of(int rank, int size) {
+inline launched_job job_of(int rank, int size, const std::string& user_secret) {
   try {
     launched_job job = launched_job::read();
-    if (!is_set("PLENUM_SECRET") && job.rank == rank && job.size == size) return job;
+    if (user_secret.empty() && job.rank == rank && job.size == size) return job;
   } catch (const error&) {  // NOLINT(bugprone-empty-catch): no usable launcher.
   }
-  return {.rank = rank, .size = size, .on_one_host = false};
+  return {.rank = rank, .size = size, .on_one_host = false, .user_secret = user_secret};
 }
 
-void bootstrap<launched_job>::run(const launched_job& job, int rank, int size,
+void bootstrap<launched_job>::run(const launched_job& launched, int rank, int size,
                                   const options& settings, const join_function& join) {
   if (size == 1) return local_rendezvous::run_alone(join);
+  launched_job job = launched;
+  job.user_secret = user_secret_of(settings);
   const bool has_store = job.store != launcher_store::none;
   if (is_set("PLENUM_ROOT")) {
     const auto address = host_and_port::parse(setting("PLENUM_ROOT"), "PLENUM_ROOT");
@@ -190,7 +192,8 @@ void bootstrap<launched_job>::run(const launched_job& job, int rank, int size,
 
 void address_bootstrap::run(std::string_view address, int rank, int size, const options& settings,
                             const join_function& join) {
-  join_at(host_and_port::parse(address, "the address"), job_of(rank, size), settings, join);
+  join_at(host_and_port::parse(address, "the address"),
+          job_of(rank, size, user_secret_of(settings)), settings, join);
 }
 
 }  // namespace plenum::detail

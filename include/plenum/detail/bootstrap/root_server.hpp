@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/core/encryption.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/detail/bootstrap/identity.hpp>
@@ -29,6 +30,9 @@ namespace plenum::detail {
 
 /// Serves one rendezvous on the control thread: it accepts a connection from every rank, then
 /// relays all-gather rounds between them. If anything fails, it sends the error to all ranks.
+///
+/// It has no setting for encryption. It accepts each rank as it comes, so that ranks that disagree
+/// can be told so, and relays nothing until it has compared their settings.
 class root_server : public std::enable_shared_from_this<root_server> {
  public:
   /// Returns the address on which the server listens. If `lease` is given, it receives an object
@@ -56,7 +60,8 @@ class root_server : public std::enable_shared_from_this<root_server> {
     };
     listener_ = std::make_shared<async_listener>(
         thread_->context(), where, key,
-        listener_policy{.uses_challenge = true, .on_wrong_key = on_wrong_key});
+        listener_policy{
+            .uses_challenge = true, .required = encryption::off, .on_wrong_key = on_wrong_key});
   }
 
  private:
@@ -68,6 +73,8 @@ class root_server : public std::enable_shared_from_this<root_server> {
   struct member {
     std::shared_ptr<frame_connection> conn;  ///< Null once it has ended.
     auth_hello hello;
+    bool is_exposed;  ///< Whether its connection leaves the machine without TLS.
+    encryption mode = encryption::off;
     bool has_joined = false;
     bool is_same_process = false;
     std::optional<frame> part = {};
@@ -75,8 +82,12 @@ class root_server : public std::enable_shared_from_this<root_server> {
 
   void serve() {
     self_ = shared_from_this();
+    // Without OpenSSL it listens a little longer, so that the ranks that need it are turned away
+    // and do not take this server for one that is late.
     listener_->start([this](listener::accepted next) { accept(std::move(next)); },
-                     [this](const error& cause) { fail(cause); });
+                     [this](const error& cause) {
+                       cause.code() == errc::invalid_usage ? note_loss(cause) : fail(cause);
+                     });
   }
 
   /// Runs one step of the server, which may destroy it. What the step throws fails the rendezvous.
@@ -93,8 +104,10 @@ class root_server : public std::enable_shared_from_this<root_server> {
   }
 
   void accept(listener::accepted next) {
+    const bool is_exposed =
+        !next.conn.is_encrypted() && next.conn.needs_tls(encryption::between_machines);
     member& added = members_.emplace_back(
-        member{std::make_shared<frame_connection>(std::move(next.conn)), next.hello});
+        member{std::make_shared<frame_connection>(std::move(next.conn)), next.hello, is_exposed});
     added.conn->start([this, &added] { guarded([&] { read(added); }); });
     if (members_.size() != 1) return;
     waited_.restart();
@@ -187,6 +200,7 @@ class root_server : public std::enable_shared_from_this<root_server> {
       throw error(errc::mismatch, concat("two processes joined as rank ", rank), {rank});
     }
     timeout_ = std::min(timeout_, seconds(request.timeout_seconds));
+    next.mode = request.mode;
     next.is_same_process = request.process == process_;
     if (!own_rank_.empty()) {
       next.conn->send(own_rank_);
@@ -207,6 +221,7 @@ class root_server : public std::enable_shared_from_this<root_server> {
     }
     if (loss_ && !listener_) throw error(*loss_);
     if (listener_ || parts_ < size_) return;
+    require_same_encryption();
     frame gathered;
     for (const auto& [rank, next] : joined_) {
       const frame part = std::exchange(next->part, std::nullopt).value_or(frame());
@@ -217,6 +232,35 @@ class root_server : public std::enable_shared_from_this<root_server> {
     waited_.restart();
     send_to_all(gathered.encode());
     if (gathered.type != frame::kind::round) close();
+  }
+
+  /// It runs only once all ranks have joined, so that all of them hear the error.
+  void require_same_encryption() const {
+    const encryption mode = joined_.begin()->second->mode;
+    for (const auto& [rank, next] : joined_) {
+      if (next->mode != mode) {
+        throw error(errc::mismatch,
+                    concat("encryption is ", name_encryption(mode), " for rank 0, but ",
+                           name_encryption(next->mode), " for rank ", rank,
+                           "; give all ranks the same PLENUM_ENCRYPT and options.encrypt, or the "
+                           "same call of ncclSetEncryption"),
+                    {rank});
+      }
+      // This also keeps anyone from altering an unencrypted request to say that it is encrypted.
+      if (mode != encryption::off && next->is_exposed) {
+        throw error(errc::invalid_usage,
+                    concat("rank ", rank,
+                           " took the rendezvous for one on its own machine and did not encrypt, "
+                           "but came from another, as through a tunnel; set PLENUM_ENCRYPT=always "
+                           "on all ranks"),
+                    {rank});
+      }
+    }
+  }
+
+  static const char* name_encryption(encryption mode) {
+    if (mode == encryption::off) return "off";
+    return mode == encryption::always ? "always on" : "on";
   }
 
   error absence_error() const {

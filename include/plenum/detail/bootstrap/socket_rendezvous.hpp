@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/core/encryption.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/detail/bootstrap/identity.hpp>
@@ -52,6 +53,7 @@ class socket_rendezvous final : public rendezvous {
           error(code, concat("rank ", rank, " failed while joining: ", reason), std::move(blamed)));
     };
     try {
+      if (ranks.openssl_error_) throw error(*ranks.openssl_error_);
       join(ranks);
     } catch (const error& cause) {
       report(static_cast<errc>(cause.code().value()), cause.what(), cause.ranks());
@@ -94,6 +96,7 @@ class socket_rendezvous final : public rendezvous {
                     std::function<void()> interrupt)
       : rendezvous(rank, size),
         key_(server.key),
+        encryption_(chosen_encryption(settings)),
         timeout_(settings.timeout),
         interface_(chosen_interface(settings)),
         root_listens_everywhere_(server.listens_everywhere),
@@ -110,27 +113,26 @@ class socket_rendezvous final : public rendezvous {
          pause = std::min(2 * pause, std::chrono::milliseconds(200))) {
       for (const socket_address& address : server.addresses) {
         reached_ = address;
-        const auth_hello hello = auth_hello::of(server.key, rank(), size());
         is_connected = false;
+        std::optional<connection> conn;
         try {
-          connection conn = connection::dial(*context_, address);
+          conn = connection::dial(*context_, address);
           // An address that drops packets must not use up the time for the other addresses.
           const seconds left = timeout_ - waited.elapsed();
           const seconds limit =
               waited.elapsed() +
               (server.addresses.size() > 1 ? std::min<seconds>(left, 5 * reply_timeout) : left);
-          is_connected = await(conn, POLLOUT, waited, limit) &&
-                         conn.send_all(&hello, sizeof(hello), after(reply_timeout));
-          if (is_connected && await(conn, POLLIN, waited, limit) &&
-              authenticate(conn, hello, server.key)) {
-            return conn;
-          }
+          if (authenticate(*conn, waited, limit)) return std::move(*conn);
+          is_connected = conn->has_sent_hello();
           reason = "no answer";
         } catch (const error& cause) {
           if (cause.code() != errc::peer_lost) throw;
           interrupt_();
           reason = cause.what();
-          if (is_connected && ++rejections == most_rejections) throw_rejection(server, cause);
+          is_connected = conn && conn->has_sent_hello();
+          if (is_connected && ++rejections == most_rejections) {
+            throw_rejection(server, cause, conn->is_encrypted());
+          }
         }
       }
       throw_unless_retryable(server.may_be_late || is_connected, waited.elapsed(), reason);
@@ -138,7 +140,7 @@ class socket_rendezvous final : public rendezvous {
     }
   }
 
-  [[noreturn]] void throw_rejection(const root& server, const error& cause) {
+  [[noreturn]] void throw_rejection(const root& server, const error& cause, bool is_encrypted) {
     try {
       if (server.name_key) {
         const auth_hello hello = auth_hello::of(*server.name_key, rank(), size());
@@ -146,12 +148,15 @@ class socket_rendezvous final : public rendezvous {
       }
     } catch (const error&) {  // NOLINT(bugprone-empty-catch): the root has gone.
     }
-    const char* const ending = "; its process has ended, or it belongs to another job, or ";
-    throw hang_up_error(cause, concat(ending, differing_keys));
+    throw hang_up_error(
+        cause, concat("; its process has ended, ",
+                      is_encrypted ? "or it lacks OpenSSL (PLENUM_ENCRYPT=0 does without), " : "",
+                      "or it belongs to another job, or ", differing_keys));
   }
 
   /// Whether `conn` becomes ready for `event` before `waited` shows `limit`.
   bool await(connection& conn, short event, stopwatch& waited, seconds limit) const {
+    if (event == POLLIN && conn.has_buffered_input()) return true;
     for (pollfd interest{conn.descriptor(), event, 0};; interrupt_()) {
       await_sockets({&interest, 1}, after(stopwatch::interval));
       if (interest.revents != 0) return true;
@@ -159,13 +164,35 @@ class socket_rendezvous final : public rendezvous {
     }
   }
 
-  bool authenticate(connection& conn, const auth_hello& hello, const secret& key) const {
-    const join_request request{join_request::this_version, process_identity(), timeout_.count()};
-    return answer_challenge(conn, hello, key, after(reply_timeout)) &&
-           conn.send_all(&request, sizeof(request), after(reply_timeout));
+  /// Returns false if `waited` shows `limit` first.
+  bool authenticate(connection& conn, stopwatch& waited, seconds limit) {
+    const auth_hello hello = auth_hello::of(key_, rank(), size());
+    try {
+      conn.begin_handshake(hello, key_, encryption_);
+    } catch (const error& cause) {
+      if (cause.code() != errc::invalid_usage) throw;
+      // It joins only to report this, so that the other ranks need not wait for their timeout.
+      openssl_error_ = cause;
+      conn.begin_handshake(hello, key_, encryption::off);
+    }
+    while (!conn.handshake()) {
+      if (!await(conn, conn.handshake_event(), waited, limit) || waited.elapsed() > limit) {
+        return false;
+      }
+      interrupt_();
+    }
+    const bool is_authenticated =
+        conn.is_encrypted() || (await(conn, POLLIN, waited, limit) &&
+                                answer_challenge(conn, hello, key_, after(reply_timeout)));
+    const join_request request{join_request::this_version, encryption_, process_identity(),
+                               timeout_.count()};
+    return is_authenticated && conn.send_all(&request, sizeof(request), after(reply_timeout));
   }
 
   void throw_unless_retryable(bool may_answer, seconds waited, const std::string& reason) const {
+    if (openssl_error_ && (!may_answer || waited > std::min<seconds>(reply_timeout, timeout_))) {
+      throw error(*openssl_error_);
+    }
     const std::string what = concat("rank ", rank(), " cannot reach the rendezvous at ",
                                     name_address(reached_), ": ", reason);
     if (!may_answer && waited > std::min<seconds>(redial_period, timeout_)) {
@@ -233,6 +260,8 @@ class socket_rendezvous final : public rendezvous {
   }
 
   secret key_;
+  encryption encryption_;
+  std::optional<error> openssl_error_;  ///< Why this rank cannot encrypt, though it must.
   seconds timeout_;
   std::string interface_;
   bool root_listens_everywhere_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/core/encryption.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/detail/socket/address.hpp>
@@ -51,6 +52,7 @@ class control_link {
     int node;
     socket_address address;
     secret key;  ///< That of the peer's listener.
+    encryption mode;
   };
 
   /// A frame may carry two sets of ranks.
@@ -106,6 +108,10 @@ class control_link {
   /// Returns whether it wants to be called again soon.
   bool dial_if_due() {
     if (is_open() || end_ != ending::none) return false;
+    // After a partition, the peer may have given up a handshake without this end hearing of it.
+    const bool is_stuck = dialed_.conn && dialed_.conn->is_in_handshake() &&
+                          owner_.now() >= next_dial_ + handshake_timeout;
+    if (is_stuck) dialed_.conn.reset();
     if (!dialed_.conn && owner_.now() >= next_dial_) dial();
     return silence() < 2 * redial_period || is_refused();
   }
@@ -130,9 +136,10 @@ class control_link {
     next_dial_ = owner_.now() + std::clamp<seconds>(silence() / 8, std::chrono::milliseconds(20),
                                                     redial_period / 5);
     try {
-      attach(dialed_, connection::dial(context_, ends_.address),
-             auth_hello::of(ends_.key, ends_.own_node, dialed_.hello.number + 1));
-      dialed_.conn->send({reinterpret_cast<const char*>(&dialed_.hello), sizeof(auth_hello)});
+      const auth_hello hello = auth_hello::of(ends_.key, ends_.own_node, dialed_.hello.number + 1);
+      connection conn = connection::dial(context_, ends_.address);
+      conn.begin_handshake(hello, ends_.key, ends_.mode);
+      attach(dialed_, std::move(conn), hello);
     } catch (const connection_error& cause) {
       note_attempt(cause.is_refusal());
     } catch (const std::exception& cause) {

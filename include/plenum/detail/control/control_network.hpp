@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/core/encryption.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/detail/control/control_link.hpp>
@@ -60,13 +61,19 @@ class control_network final : public std::enable_shared_from_this<control_networ
   static constexpr std::chrono::milliseconds fast_tick{10};
 
   /// Ranks that see each other's Unix sockets use those. `host` is where it listens for the others.
-  control_network(socket_context& context, const peer_table& job, const std::string& host)
-      : context_(context), node_(job.rank()), key_(job.key()), addresses_(job.size()) {
+  control_network(socket_context& context, const peer_table& job, const std::string& host,
+                  encryption mode)
+      : context_(context),
+        node_(job.rank()),
+        key_(job.key()),
+        encryption_(mode),
+        addresses_(job.size()) {
     for (int node = 0; node < job.size(); ++node) {
       if (node != node_ && job.on_my_host(node)) addresses_[node] = local_address_of(node);
     }
     const auto listen_at = [&](const socket_address& where) {
-      listeners_.push_back(std::make_shared<async_listener>(context, where, key_of(node_)));
+      listeners_.push_back(std::make_shared<async_listener>(context, where, key_of(node_),
+                                                            listener_policy{.required = mode}));
     };
     if (std::ranges::any_of(addresses_, [](auto& next) { return next.length != 0; })) {
       listen_at(local_address_of(node_));
@@ -158,7 +165,7 @@ class control_network final : public std::enable_shared_from_this<control_networ
   control_link& link_to(int node) {
     return links_
         .try_emplace(node, static_cast<control_link::owner&>(*this), context_,
-                     control_link::ends{node_, node, addresses_[node], key_of(node)})
+                     control_link::ends{node_, node, addresses_[node], key_of(node), encryption_})
         .first->second;
   }
 
@@ -243,6 +250,7 @@ class control_network final : public std::enable_shared_from_this<control_networ
   socket_context& context_;
   int node_;
   secret key_;
+  encryption encryption_;
   table<socket_address> addresses_;
   std::vector<std::shared_ptr<async_listener>> listeners_;
   std::map<int, control_link> links_;

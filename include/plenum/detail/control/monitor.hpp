@@ -137,7 +137,8 @@ class monitor final : public job_monitor, control_network::subscriber {
     std::shared_ptr<control_network> shared;
     owns_network_ = parent == nullptr;
     if (owns_network_) {
-      shared = std::make_shared<control_network>(thread_->context(), job, island_.hosts().local);
+      shared = std::make_shared<control_network>(thread_->context(), job, island_.hosts().local,
+                                                 island_.encryption());
       address_ = shared->address();
     } else {
       shared = parent->channel_.network();

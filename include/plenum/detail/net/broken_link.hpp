@@ -7,7 +7,7 @@
 
 namespace plenum::detail {
 
-/// Fails the communicator because the message transport to `peer` has thrown `cause`.
+/// Fails the communicator because the transport to `peer` has thrown `cause`.
 inline void report_broken_link(island& members, int peer, const std::exception& cause) {
   const peer_table& job = members.peer_table();
   const auto* const ours = dynamic_cast<const error*>(&cause);
@@ -17,11 +17,10 @@ inline void report_broken_link(island& members, int peer, const std::exception& 
                                        {job.rank()}});
   }
   // The peer may have closed the connection because a third rank failed, so ask for a diagnosis.
-  const error local_error(
-      errc::peer_lost,
-      concat("rank ", job.rank(), " lost rank ", peer, " over ",
-             job.transport(job.message_transport_index(peer)).name, ": ", cause.what()),
-      {peer});
+  const error local_error(errc::peer_lost,
+                          concat("rank ", job.rank(), " lost rank ", peer, " over ",
+                                 job.transport(job.network_index(peer)).name, ": ", cause.what()),
+                          {peer});
   members.error_state().diagnose_and_fail(local_error);
   members.error_state().fail(local_error);
 }

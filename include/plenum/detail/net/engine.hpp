@@ -25,7 +25,9 @@ class host_net_engine final : public net_engine, private executor {
       : rank_(rank),
         scratch_(rank.island().share_slices(rank.island().among(world),
                                             rank.island().settings().scratch_bytes)),
-        framing_(world, rank.island()) {}
+        framing_(world, rank.island()) {
+    framing_.register_own(arrivals_);
+  }
 
   stats run(call_batch calls) override {
     if (calls.front().call->is_message()) check_own_messages(calls);
@@ -88,7 +90,8 @@ class host_net_engine final : public net_engine, private executor {
   void exchange_all(std::span<const exchange_job> jobs) override { framing_.exchange_all(jobs); }
 
   void exchange(const exchange_job& job) override {
-    if (job.operand == nullptr || job.from == nobody) {
+    // A rank that only sends in a reducing round cuts the same pieces as the one that folds them.
+    if (job.operand == nullptr) {
       return framing_.exchange(job.to, {job.data, job.send_bytes}, job.from,
                                {job.into, job.receive_bytes}, job.message_signatures);
     }

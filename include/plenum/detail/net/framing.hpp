@@ -7,12 +7,13 @@
 #include <plenum/detail/fault/stall_timer.hpp>
 #include <plenum/detail/net/algorithms/executor.hpp>
 #include <plenum/detail/net/broken_link.hpp>
+#include <plenum/detail/net/network.hpp>
 #include <plenum/detail/shm/island.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/secret.hpp>
 #include <plenum/detail/util/table.hpp>
 #include <plenum/detail/util/text.hpp>
-#include <plenum/transport/detail/erased.hpp>
+#include <plenum/memory/region.hpp>
 
 #include <sched.h>
 
@@ -22,7 +23,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
-#include <memory>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -31,32 +31,38 @@
 
 namespace plenum::detail {
 
-/// Sends and receives one rank's bytes over the message transports, and checks that both ends are
-/// in the same call.
+/// Sends and receives one rank's bytes over the network, and checks that both ends are in the same
+/// call.
 ///
-/// The first message of a call to each peer has a header with the call's number and signature.
+/// The first payload of a call to each peer follows a header with the call's number and signature.
+/// A header has a fixed length, so it arrives whole even if the two ends disagree about the rest.
 /// Ranks that disagree might never send to each other, so the first ranks of the islands also pass
 /// the header round a ring. An exchange that concerns only two ranks has a header of its own (see
 /// `message_signatures`), whose number is 0.
+///
+/// A transport matches whole messages. So ranks that divide data into several exchanges must divide
+/// it alike, except that they may cut it at any multiple of `longest_message`.
 class framing_layer {
  public:
   /// `activity_counter`, if given, rises for as long as an exchange runs, even while it only waits.
+  /// A payload travels in messages of `longest_message` bytes, so that the timeout sees progress
+  /// even over a transport that reports only whole messages.
   framing_layer(rendezvous& world, island& mine,
-                std::atomic<std::uint64_t>* activity_counter = nullptr)
+                std::atomic<std::uint64_t>* activity_counter = nullptr,
+                std::size_t longest_message = 32 * mebibyte)
       : island_(mine),
         activity_(activity_counter),
         job_(mine.peer_table()),
-        transports_(mine.open_transports(world, derive(job_.key(), "transports"))),
-        peers_(job_.size()) {
-    int last_transport = 0;
-    for (int peer = 0; peer < job_.size(); ++peer) {
-      peers_[peer].transport_index = job_.message_transport_index(peer);
-      last_transport = std::max(last_transport, peers_[peer].transport_index);
-    }
-    transport_name_ = job_.transport(last_transport).name;
-  }
+        longest_message_(longest_message),
+        peers_(job_.size()),
+        network_(world, mine, derive(job_.key(), "transports")) {}
 
-  std::string_view transport_name() const noexcept { return transport_name_; }
+  std::string_view transport_name() const noexcept { return network_.transport_name(); }
+
+  /// Registers memory that the program never sees, and that many exchanges will use.
+  void register_own(const region& memory) {
+    network_.register_memory(memory, network::owner::library);
+  }
 
   void begin(const signature& call) noexcept {
     mine_ = {mine_.number + 1, call};
@@ -67,34 +73,36 @@ class framing_layer {
   /// error, after which no transport touches the buffers.
   void exchange(int to, std::span<const std::byte> out, int from, std::span<std::byte> in,
                 const message_signatures& signatures) {
-    close_on_error([&] {
-      open_exchange(to, out, from, in, signatures);
-      complete(out_, in_);
+    run(4, [&] {
+      const island_map& places = job_.places();
+      const auto ring_peer = [&](int step) {
+        return places.rank_at((places.island + step) % places.count(), 0);
+      };
+      const bool checks_ring = std::exchange(checks_ring_, false);
+      const int next = checks_ring ? ring_peer(1) : nobody;
+      const int previous = checks_ring ? ring_peer(places.count() - 1) : nobody;
+
+      if (next != nobody && next != to) post(next, out.first(0), signatures);
+      if (to != nobody) post(to, or_dummy(out), signatures);
+      if (previous != nobody && previous != from) post(previous, in.first(0), signatures);
+      if (from != nobody) post(from, or_dummy(in), signatures);
     });
   }
 
   /// See `executor::exchange_all`.
   void exchange_all(std::span<const exchange_job> jobs) {
-    close_on_error([&] {
-      const auto sends = std::count_if(jobs.begin(), jobs.end(),
-                                       [](const exchange_job& job) { return job.from == nobody; });
-      table<outflow> out(static_cast<int>(sends));
-      table<inflow> in(static_cast<int>(std::ssize(jobs) - sends));
-      outflow* next_out = out.begin();
-      inflow* next_in = in.begin();
+    run(jobs.size(), [&] {
       for (const exchange_job& job : jobs) {
         job.from == nobody
-            ? open(*next_out++, job.to, or_dummy(std::span(job.data, job.send_bytes)),
-                   job.message_signatures)
-            : open(*next_in++, job.from, or_dummy(std::span(job.into, job.receive_bytes)),
+            ? post(job.to, or_dummy(std::span(job.data, job.send_bytes)), job.message_signatures)
+            : post(job.from, or_dummy(std::span(job.into, job.receive_bytes)),
                    job.message_signatures);
       }
-      complete(out, in);
     });
   }
 
   /// Closes the transports, which a failed communicator needs no more.
-  void disconnect() noexcept { transports_ = table<std::unique_ptr<open_transport>>(); }
+  void disconnect() noexcept { network_.abandon(); }
 
  private:
   struct header {
@@ -103,87 +111,72 @@ class framing_layer {
   };
 
   struct peer_state {
-    int transport_index = -1;
     std::uint64_t last_sent = 0;  ///< The last call whose header was sent to the peer.
     std::uint64_t last_received = 0;
   };
 
-  /// A message in flight. A short payload is copied behind the header, so that one system call
-  /// moves both.
-  template <class Byte>
-  struct flow {
+  /// A payload in flight, with its header if it has one.
+  struct transfer {
     int peer = nobody;
-    std::span<Byte> prefix_left;  ///< What remains of `prefix`.
-    std::span<Byte> body;         ///< What remains of a payload that is not inlined.
-    std::span<Byte> inlined;
+    activity direction = activity::send;
     std::size_t bytes = 0;
-    bool has_header = false;
-    header own;  ///< The header to send, or to expect.
-    std::byte prefix[sizeof(header) + 16 * kibibyte];
+    header own = {};  ///< The header to send, or to expect.
+    header arrived = {};
+    bool awaits_header = false;
 
-    void open(int other, bool with_header, std::span<Byte> payload) {
-      const bool fits = with_header && payload.size() <= sizeof(prefix) - sizeof(header);
-      peer = other;
-      bytes = payload.size();
-      has_header = with_header;
-      inlined = payload.first(fits ? payload.size() : 0);
-      body = payload.subspan(inlined.size());
-      prefix_left = {prefix, with_header ? sizeof(header) + inlined.size() : 0};
-    }
+    /// Its pending requests, as a range of `requests_`.
+    std::size_t next = 0;
+    std::size_t end = 0;
 
-    bool pending() const { return !prefix_left.empty() || !body.empty(); }
-    std::span<Byte>& next() { return prefix_left.empty() ? body : prefix_left; }
+    bool pending() const { return next != end; }
   };
 
-  using outflow = flow<const std::byte>;
-  using inflow = flow<std::byte>;
-
-  template <class Work>
-  void close_on_error(const Work& work) {
+  /// Runs `post_all`, which posts at most `most_transfers`, and waits for those.
+  template <class PostAll>
+  void run(std::size_t most_transfers, const PostAll& post_all) {
     try {
       throw_if_failed();
-      work();
+      requests_.clear();
+      transfers_.clear();
+      transfers_.reserve(most_transfers);  // A header must stay where it was posted.
+      const std::int64_t began = errors_.timeline() == nullptr ? 0 : timeline::now();
+      post_all();
+      complete(began);
     } catch (...) {
       disconnect();
       throw;
     }
   }
 
-  /// A transport cannot signal with zero bytes, so an empty payload travels as one byte.
+  /// A transport has no empty messages, so an empty payload travels as one byte.
   template <class Byte>
   std::span<Byte> or_dummy(std::span<Byte> payload) {
     return payload.empty() ? std::span<Byte>(dummies_ + (std::is_const_v<Byte> ? 1 : 0), 1)
                            : payload;
   }
 
-  void open_exchange(int to, std::span<const std::byte> out, int from, std::span<std::byte> in,
-                     const message_signatures& signatures) {
-    const island_map& places = job_.places();
-    const auto ring_peer = [&](int step) {
-      return places.rank_at((places.island + step) % places.count(), 0);
-    };
-    const int next = checks_ring_ ? ring_peer(1) : nobody;
-    const int previous =
-        std::exchange(checks_ring_, false) ? ring_peer(places.count() - 1) : nobody;
-
-    if (to != nobody) open(out_[1], to, or_dummy(out), signatures);
-    if (from != nobody) open(in_[1], from, or_dummy(in), signatures);
-    if (next != nobody && next != to) open(out_[0], next, {}, signatures);
-    if (previous != nobody && previous != from) open(in_[0], previous, {}, signatures);
-  }
-
-  void open(outflow& message, int peer, std::span<const std::byte> payload,
-            const message_signatures& signatures) {
-    message.open(peer, needs_header(signatures, peers_[peer].last_sent), payload);
-    message.own = signatures.apply ? header{0, signatures.sent} : mine_;
-    store_as(message.prefix, message.own);
-    std::copy_n(message.inlined.data(), message.inlined.size(), message.prefix + sizeof(header));
-  }
-
-  void open(inflow& message, int peer, std::span<std::byte> payload,
-            const message_signatures& signatures) {
-    message.open(peer, needs_header(signatures, peers_[peer].last_received), payload);
-    message.own = signatures.apply ? header{0, signatures.expected} : mine_;
+  /// Sends `payload` if `Byte` is `const`, and otherwise receives into it.
+  template <class Byte>
+  void post(int peer, std::span<Byte> payload, const message_signatures& signatures) {
+    constexpr bool sends = std::is_const_v<Byte>;
+    require_transport(peer);
+    const bool has_header =
+        needs_header(signatures, sends ? peers_[peer].last_sent : peers_[peer].last_received);
+    transfer& added = transfers_.emplace_back(
+        transfer{peer, sends ? activity::send : activity::receive, payload.size(), mine_});
+    if (signatures.apply) added.own = {0, sends ? signatures.sent : signatures.expected};
+    added.awaits_header = has_header && !sends;
+    added.next = requests_.size();
+    over_link(peer, [&] {
+      const std::span<Byte> header_bytes = raw_bytes(sends ? &added.own : &added.arrived);
+      if (has_header) requests_.push_back(network_.post(peer, header_bytes));
+      while (!payload.empty()) {
+        const std::size_t bytes = lesser(payload.size(), longest_message_);
+        requests_.push_back(network_.post(peer, payload.first(bytes)));
+        payload = payload.subspan(bytes);
+      }
+    });
+    added.end = requests_.size();
   }
 
   bool needs_header(const message_signatures& signatures, std::uint64_t& last) const noexcept {
@@ -191,21 +184,17 @@ class framing_layer {
                             : std::exchange(last, mine_.number) != mine_.number;
   }
 
-  /// Polls the transports until all messages are complete. After 200 us without progress, it sleeps
-  /// in the transport between polls.
-  void complete(std::span<outflow> out, std::span<inflow> in) {
+  /// Polls until all transfers are complete. After 200 us without progress, it sleeps in the
+  /// transport between polls.
+  void complete(std::int64_t began) {
     constexpr std::chrono::microseconds poll_for(200);
     constexpr std::chrono::milliseconds longest_sleep(5);
     wait_scope shown(errors_.mine());
-    const std::int64_t began = errors_.timeline() == nullptr ? 0 : timeline::now();
     for (stall_timer stall;;) {
-      poll_result outcome;
-      poll(out, activity::send, began, outcome);
-      poll(in, activity::receive, began, outcome);
-      const auto [moved, awaited, subject] = outcome;
+      const auto [moved, awaited] = poll(began);
       if (activity_ != nullptr) activity_->store(++polls_, std::memory_order_relaxed);
       if (moved != 0) island_.backoff_wait().show_progress();
-      if (awaited == nobody) return;
+      if (awaited == nullptr) return;
 
       throw_if_failed();
       if (moved != 0) {
@@ -213,57 +202,47 @@ class framing_layer {
       } else if (stall.elapsed() < poll_for) {
         if (oversubscribed_) sched_yield();
       } else {
-        shown.await(awaited);
-        give_up_if_late(awaited, *subject, stall);
-        with_transport(awaited, [&](open_transport& link) {
-          link.wait(longest_sleep);
-          return std::size_t{0};
-        });
+        const int peer = awaited->peer;
+        shown.await(peer);
+        give_up_if_late(peer, awaited->own, stall);
+        over_link(peer, [&] { network_.wait(peer, longest_sleep); });
       }
     }
   }
 
-  /// The bytes that one poll of all messages has moved, and a message that is still pending.
+  /// The bytes that one poll of all transfers has moved, and the last that is still pending.
   struct poll_result {
     std::size_t moved = 0;
-    int awaited = nobody;
-    const header* subject = nullptr;
+    const transfer* awaited = nullptr;
   };
 
-  template <class Flow>
-  void poll(std::span<Flow> messages, activity what, std::int64_t began, poll_result& outcome) {
-    int blocked = nobody;  // Later messages for this peer must wait their turn.
-    for (Flow& message : messages) {
-      if (!message.pending()) continue;
-      if (message.peer != blocked) outcome.moved += advance(message);
-      if (message.pending()) {
-        outcome.awaited = blocked = message.peer;
-        outcome.subject = &message.own;
+  poll_result poll(std::int64_t began) {
+    poll_result outcome;
+    for (transfer& next : transfers_) {
+      if (!next.pending()) continue;
+      const bool must_wait_its_turn = outcome.awaited != nullptr &&
+                                      outcome.awaited->peer == next.peer &&
+                                      outcome.awaited->direction == next.direction;
+      if (!must_wait_its_turn) outcome.moved += advance(next);
+      if (next.pending()) {
+        outcome.awaited = &next;
       } else if (timeline* const trace = errors_.timeline()) {
-        trace->end(what, message.peer, message.bytes, began);
+        trace->end(next.direction, next.peer, next.bytes, began);
       }
     }
+    return outcome;
   }
 
-  std::size_t advance(outflow& message) {
-    std::span<const std::byte>& rest = message.next();
-    const std::size_t moved = with_transport(
-        message.peer, [&](open_transport& link) { return link.send(message.peer, rest); });
-    rest = rest.subspan(moved);
-    return moved;
-  }
-
-  std::size_t advance(inflow& message) {
-    std::span<std::byte>& rest = message.next();
-    const std::size_t moved = with_transport(
-        message.peer, [&](open_transport& link) { return link.receive(message.peer, rest); });
-    rest = rest.subspan(moved);
-    if (message.has_header && message.prefix_left.size() <= message.inlined.size()) {
-      check(message.peer, load_as<header>(message.prefix), message.own);
-      message.has_header = !message.prefix_left.empty();
-      if (!message.has_header) {
-        std::copy_n(message.prefix + sizeof(header), message.inlined.size(),
-                    message.inlined.begin());
+  /// The header is checked before the payload is tested, so that different lengths show as the
+  /// mismatch that they are, and not as an error of the transport.
+  std::size_t advance(transfer& current) {
+    std::size_t moved = 0;
+    for (; current.pending(); ++current.next) {
+      network::request& oldest = requests_[current.next];
+      over_link(current.peer, [&] { moved += network::test(oldest); });
+      if (oldest.is_pending()) break;
+      if (std::exchange(current.awaits_header, false)) {
+        check(current.peer, current.arrived, current.own);
       }
     }
     return moved;
@@ -307,18 +286,19 @@ class framing_layer {
     if (stall.diagnose_if_late(errors_, describe)) throw_if_failed();
   }
 
-  /// Calls `use` with the transport to `peer`, and fails the communicator if that throws.
+  void require_transport(int peer) const {
+    if (network_.reaches(peer)) return;
+    fail({errc::unreachable,
+          concat("this call needs a message transport between ranks ", job_.rank(), " and ", peer,
+                 "; add one to the communicator's list"),
+          {peer}});
+  }
+
+  /// Runs `use`, which calls the transport to `peer`, and fails the communicator if that throws.
   template <class Use>
-  std::size_t with_transport(int peer, const Use& use) const {
-    const int transport_index = peers_[peer].transport_index;
-    if (transport_index < 0) {
-      fail({errc::unreachable,
-            concat("this call needs a message transport between ranks ", job_.rank(), " and ", peer,
-                   "; add one to the communicator's list"),
-            {peer}});
-    }
+  void over_link(int peer, const Use& use) const {
     try {
-      return use(*transports_[transport_index]);
+      use();
     } catch (const std::exception& cause) {
       report_broken_link(island_, peer, cause);
       throw errors_.cause();
@@ -340,15 +320,15 @@ class framing_layer {
   std::uint64_t polls_ = 0;
   const peer_table& job_;
   bool oversubscribed_ = job_.cores() == 0;
-  std::string_view transport_name_;
+  std::size_t longest_message_;
   header mine_;
 
   bool checks_ring_ = false;
   std::byte dummies_[2] = {};
-  outflow out_[2];  // One for the ring's header, and one for the payload.
-  inflow in_[2];
-  table<std::unique_ptr<open_transport>> transports_;
+  std::vector<transfer> transfers_;
+  std::vector<network::request> requests_;
   table<peer_state> peers_;
+  network network_;  // closed before the memory that it uses is freed
 };
 
 }  // namespace plenum::detail

@@ -27,6 +27,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -62,6 +63,7 @@ class island : public std::enable_shared_from_this<island> {
   int island_size() const noexcept { return peer_table_.island_size(); }
   const detail::peer_table& peer_table() const noexcept { return peer_table_; }
   const options& settings() const noexcept { return settings_; }
+  plenum::encryption encryption() const noexcept { return encryption_; }
   detail::error_state& error_state() noexcept { return errors_; }
   const detail::backoff_wait& backoff_wait() const noexcept { return backoff_; }
 
@@ -109,20 +111,35 @@ class island : public std::enable_shared_from_this<island> {
     return all;
   }
 
-  /// Opens the message transports, indexed as in the communicator's list. Peers must know `key`.
-  table<std::unique_ptr<open_transport>> open_transports(rendezvous& world,
-                                                         const secret& key) const {
+  /// Opens the network transports that some pair of ranks needs, indexed as in the communicator's
+  /// list. Peers must know `key`. The first call settles which those are: it skips any that
+  /// declines. Later calls throw instead, since the transports of the first are in use by then.
+  table<std::unique_ptr<erased_network>> open_transports(rendezvous& world, const secret& key) {
     const transport::context context{peer_table_.rank(),
                                      peer_table_.size(),
                                      key,
                                      hosts_.local,
                                      hosts_.root,
                                      std::max(peer_table_.cores(), 1),
-                                     settings_.transport_argument};
-    table<std::unique_ptr<open_transport>> all(static_cast<int>(peer_table_.transports().size()));
-    for (int index = 0; const any_transport& entry : peer_table_.transports()) {
-      if (entry.open != nullptr) all[index] = entry.open(world, context);
-      ++index;
+                                     settings_.transport_argument,
+                                     encryption_};
+    const bool is_settled = std::exchange(has_opened_transports_, true);
+    table<std::unique_ptr<erased_network>> all(static_cast<int>(peer_table_.transports().size()));
+    for (int index = 0; index < all.size(); ++index) {
+      const any_transport& entry = peer_table_.transport(index);
+      if (entry.make_network == nullptr || world.all_agree(!peer_table_.uses_network(index))) {
+        continue;
+      }
+      all[index] = entry.make_network();
+      const std::optional<error> declined = entry.connect(*all[index], world, context);
+      if (!declined) continue;
+      if (is_settled) {
+        throw error(errc::unreachable,
+                    concat("cannot open ", entry.name, " once more: ", declined->what()),
+                    declined->ranks());
+      }
+      all[index] = nullptr;
+      peer_table_.skip_transport(index, declined->what());
     }
     return all;
   }
@@ -217,7 +234,9 @@ class island : public std::enable_shared_from_this<island> {
 
   detail::peer_table peer_table_;
   options settings_;
+  plenum::encryption encryption_ = chosen_encryption(settings_);
   int last_transport_ = find_last_transport();
+  bool has_opened_transports_ = false;
   rendezvous::addresses hosts_;
   table<int> gpus_;
   table<std::atomic<bool>> gone_;

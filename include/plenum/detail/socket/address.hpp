@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/core/encryption.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/detail/socket/asio.hpp>
 #include <plenum/detail/socket/interface.hpp>
@@ -65,6 +66,27 @@ inline int family_of(const socket_address& where) { return to_native(where).prot
 
 inline bool is_ip(const socket_address& where) {
   return family_of(where) == AF_INET || family_of(where) == AF_INET6;
+}
+
+/// The host of an IP address. A socket that listens for both versions maps IPv4 into IPv6.
+inline asio::ip::address unmapped_host(const socket_address& where) {
+  const asio::ip::address host = to_ip(where).address();
+  if (!host.is_v6() || !host.to_v6().is_v4_mapped()) return host;
+  return asio::ip::make_address_v4(asio::ip::v4_mapped, host.to_v6());
+}
+
+/// Whether traffic from `own` to `peer` may reach a network. Linux sends it over loopback if `peer`
+/// is one of the machine's own addresses, and then uses that address as the source too.
+inline bool leaves_machine(const socket_address& own, const socket_address& peer) {
+  if (!is_ip(peer)) return false;
+  const asio::ip::address host = unmapped_host(peer);
+  return !host.is_loopback() && !host.is_unspecified() && host != unmapped_host(own);
+}
+
+/// Whether `mode` asks that a connection between these addresses be encrypted.
+inline bool needs_tls(encryption mode, const socket_address& own, const socket_address& peer) {
+  if (mode == encryption::off) return false;
+  return mode == encryption::always ? is_ip(peer) : leaves_machine(own, peer);
 }
 
 /// `where`, with `host` in place of the wildcard if it listens on all addresses.

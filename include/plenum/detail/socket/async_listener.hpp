@@ -33,6 +33,8 @@ class async_listener : public std::enable_shared_from_this<async_listener> {
   }
 
  private:
+  static constexpr std::chrono::milliseconds pause_after_error{20};
+
   void accept_next() {
     const auto again = while_alive(weak_from_this(), &async_listener::accept_next);
     const auto again_after = [&](std::chrono::milliseconds pause) {
@@ -47,8 +49,11 @@ class async_listener : public std::enable_shared_from_this<async_listener> {
       listener_.async_wait(again);
       // Clients that stay silent are dropped in time.
       if (listener_.has_pending()) again_after(std::chrono::seconds(1));
+    } catch (const error& cause) {
+      again_after(pause_after_error);
+      on_error_(cause);
     } catch (const std::exception& cause) {
-      again_after(std::chrono::milliseconds(20));
+      again_after(pause_after_error);
       on_error_({errc::system, cause.what()});
     }
   }

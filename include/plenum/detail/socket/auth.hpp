@@ -13,7 +13,8 @@ namespace plenum::detail {
 
 inline constexpr std::string_view differing_keys =
     "PLENUM_SECRET differs, or without it ~/.plenum_key or the launcher's name for the job does; "
-    "set PLENUM_SECRET to the same random text on all ranks";
+    "set PLENUM_SECRET to the same random text on all ranks, and likewise any options.secret or "
+    "key of ncclSetEncryption";
 
 /// The first message on every connection. Its proof is valid only for this rank and number.
 struct auth_hello {
@@ -30,6 +31,20 @@ struct auth_hello {
   }
 
   bool proves(const secret& key) const { return proof == signed_as("connect", key); }
+
+  /// The same hello for a connection that goes on with a TLS handshake. Only the proof says so, and
+  /// thus nobody without the key can turn either kind into the other.
+  auth_hello with_tls(const secret& key) const {
+    return {rank, number, nonce, signed_as("connect with TLS", key)};
+  }
+
+  bool proves_with_tls(const secret& key) const { return proof == with_tls(key).proof; }
+
+  /// The pre-shared key of that handshake. It ties the session to this hello, which is sent in the
+  /// clear and could otherwise be swapped for another connection's.
+  secret tls_key(const secret& key) const {
+    return derive(key, concat("TLS ", rank, " ", number, " ", nonce));
+  }
 
   /// The listener's proof that it knows the key too.
   std::uint64_t auth_response(const secret& key) const { return signed_as("host", key); }

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <plenum/core/encryption.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/detail/socket/address.hpp>
 #include <plenum/detail/socket/asio.hpp>
+#include <plenum/detail/socket/auth.hpp>
+#include <plenum/detail/socket/connection_error.hpp>
 #include <plenum/detail/socket/fork_guard.hpp>
+#include <plenum/detail/socket/tls_stream.hpp>
+#include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/deadline.hpp>
 #include <plenum/detail/util/per_process.hpp>
 
@@ -55,45 +60,15 @@ class socket_context : public asio::io_context {
   }
 };
 
-/// The `peer_lost` error that a broken connection throws.
-class connection_error : public error {
- public:
-  enum class kind { other, refusal, reset };
-
-  explicit connection_error(const std::string& reason, kind what = kind::other)
-      : error(errc::peer_lost, reason), kind_(what) {}
-
-  explicit connection_error(const boost::system::error_code& result)
-      : connection_error(
-            result == asio::error::eof ? "the connection was closed" : result.message(),
-            kind_of(result)) {}
-
-  /// Whether the cause is that no process of this user listens at the address.
-  bool is_refusal() const noexcept { return kind_ == kind::refusal; }
-
-  /// Whether the connection was torn down, which says nothing about the peer's process.
-  bool is_reset() const noexcept { return kind_ == kind::reset; }
-
- private:
-  static kind kind_of(const boost::system::error_code& result) {
-    if (result == asio::error::connection_refused) return kind::refusal;
-    const bool is_reset = result == asio::error::connection_reset ||
-                          result == asio::error::connection_aborted ||
-                          result == asio::error::broken_pipe;
-    return is_reset ? kind::reset : kind::other;
-  }
-
-  kind kind_;
-};
-
-/// A non-blocking stream socket. Once it is broken or closed, its calls throw `connection_error`.
+/// A non-blocking stream socket, with or without TLS. Once it is broken or closed, its calls throw
+/// `connection_error`. One thread may send while another receives.
 class connection {
  public:
-  /// Takes ownership of `descriptor`.
-  connection(socket_context& context, int family, int descriptor)
-      : socket_(context, {family, 0}, descriptor), guard_(descriptor) {
+  /// Takes ownership of `descriptor`, which leads to `peer`.
+  connection(socket_context& context, const socket_address& peer, int descriptor)
+      : socket_(context, {family_of(peer), 0}, descriptor), guard_(descriptor), peer_(peer) {
     socket_.non_blocking(true);
-    if (family != AF_UNIX) socket_.set_option(asio::ip::tcp::no_delay(true));
+    if (is_ip(peer)) socket_.set_option(asio::ip::tcp::no_delay(true));
   }
 
   /// Starts to connect. `send` returns 0 until the connection is established.
@@ -103,7 +78,7 @@ class connection {
       throw connection_error("this host lacks that protocol");
     }
     if (descriptor < 0) throw_no_descriptor("open a socket");
-    connection conn(context, family_of(peer), descriptor);
+    connection conn(context, peer, descriptor);
     const native_endpoint where = to_native(peer);
     if (connect(descriptor, where.data(), static_cast<socklen_t>(where.size())) != 0 &&
         errno != EINPROGRESS) {
@@ -124,26 +99,72 @@ class connection {
   bool is_with_my_user() {
     ucred peer{};
     socklen_t size = sizeof(peer);
-    return is_ip(local_address()) ||
-           (getsockopt(descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-            peer.uid == geteuid());
+    return is_ip(peer_) || (getsockopt(descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+                            peer.uid == geteuid());
   }
 
-  /// Both return the number of bytes that they moved without blocking.
+  /// Whether `mode` asks that this connection be encrypted.
+  bool needs_tls(encryption mode) const { return detail::needs_tls(mode, local_address(), peer_); }
+
+  bool is_encrypted() const noexcept { return tls_ != nullptr; }
+
+  /// Begins a client's handshake with a `listener`: the hello, and then TLS if `mode` asks for it.
+  void begin_handshake(const auth_hello& hello, const secret& key, encryption mode) {
+    if (needs_tls(mode)) tls_ = std::make_unique<tls_stream>(tls_role::client, hello.tls_key(key));
+    hello_ = is_encrypted() ? hello.with_tls(key) : hello;
+    hello_left_ = sizeof(hello_);
+  }
+
+  /// Begins the listener's handshake with a client whose `hello` has announced TLS.
+  void accept_tls(const auth_hello& hello, const secret& key) {
+    tls_ = std::make_unique<tls_stream>(tls_role::server, hello.tls_key(key));
+  }
+
+  /// Goes on with the handshake, if one has begun. Send and receive only once this has returned
+  /// true.
+  bool handshake() {
+    plain_socket next{socket_};
+    if (!has_sent_hello()) hello_left_ -= next.send(raw_bytes(&hello_).last(hello_left_));
+    return has_sent_hello() && (!is_encrypted() || tls_->handshake(next));
+  }
+
+  bool has_sent_hello() const noexcept { return hello_left_ == 0; }
+
+  /// What to poll for after `handshake` has returned false.
+  short handshake_event() const noexcept {
+    return has_sent_hello() && is_encrypted() && !tls_->has_output() ? POLLIN : POLLOUT;
+  }
+
+  /// Both return the number of bytes that they moved without blocking. What `send` has not moved
+  /// must be offered again before any other data.
   std::size_t send(std::span<const std::byte> data) {
-    boost::system::error_code result;
-    const std::size_t moved = socket_.write_some(asio::buffer(data.data(), data.size()), result);
-    return unless_broken(moved, result);
+    plain_socket next{socket_};
+    return is_encrypted() ? tls_->send(next, data) : next.send(data);
   }
   std::size_t receive(std::span<std::byte> data) {
-    boost::system::error_code result;
-    const std::size_t moved = socket_.read_some(asio::buffer(data.data(), data.size()), result);
-    return unless_broken(moved, result);
+    plain_socket next{socket_};
+    return is_encrypted() ? tls_->receive(next, data) : next.receive(data);
   }
+
+  /// Whether TLS holds input, which polling the socket does not show. It holds none after `receive`
+  /// has returned 0.
+  bool has_buffered_input() const noexcept { return is_encrypted() && tls_->has_input(); }
 
   bool has_unread_data() {
     boost::system::error_code ignored;
-    return socket_.available(ignored) != 0;
+    return has_buffered_input() || socket_.available(ignored) != 0;
+  }
+
+  /// Hands the socket to another context.
+  void move_to(socket_context& context) {
+    socket_ = socket_type(context, {family_of(peer_), 0}, socket_.release());
+    socket_.non_blocking(true);
+  }
+
+  /// Calls `handler` on the context's thread soon.
+  template <class Handler>
+  void post(Handler handler) {
+    asio::post(socket_.get_executor(), std::move(handler));
   }
 
   /// Calls `handler` on the context's thread once the socket is ready.
@@ -175,6 +196,24 @@ class connection {
   }
 
  private:
+  using socket_type = asio::generic::stream_protocol::socket;
+
+  /// The bytes as they cross the network.
+  struct plain_socket {
+    socket_type& socket;
+
+    std::size_t send(std::span<const std::byte> data) {
+      boost::system::error_code result;
+      const std::size_t moved = socket.write_some(asio::buffer(data.data(), data.size()), result);
+      return unless_broken(moved, result);
+    }
+    std::size_t receive(std::span<std::byte> data) {
+      boost::system::error_code result;
+      const std::size_t moved = socket.read_some(asio::buffer(data.data(), data.size()), result);
+      return unless_broken(moved, result);
+    }
+  };
+
   static std::size_t unless_broken(std::size_t moved, const boost::system::error_code& result) {
     if (!result || result == asio::error::would_block || result == asio::error::interrupted) {
       return moved;
@@ -182,8 +221,12 @@ class connection {
     throw connection_error(result);
   }
 
-  asio::generic::stream_protocol::socket socket_;
+  socket_type socket_;
   fork_guard guard_;
+  socket_address peer_;
+  auth_hello hello_;
+  std::size_t hello_left_ = 0;
+  std::unique_ptr<tls_stream> tls_;
 };
 
 }  // namespace plenum::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/core/encryption.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/detail/socket/connection.hpp>
 #include <plenum/detail/util/bytes.hpp>
@@ -22,9 +23,10 @@ namespace plenum::detail {
 inline constexpr std::chrono::seconds reply_timeout{2};
 
 struct join_request {
-  static constexpr std::uint64_t this_version = 3;
+  static constexpr std::uint32_t this_version = 4;
 
-  std::uint64_t version = this_version;
+  std::uint32_t version = this_version;
+  encryption mode = encryption::between_machines;
   std::uint64_t process = 0;
   double timeout_seconds = 0;
 };

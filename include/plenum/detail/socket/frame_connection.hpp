@@ -6,6 +6,8 @@
 #include <plenum/detail/socket/frame.hpp>
 #include <plenum/detail/util/bytes.hpp>
 
+#include <poll.h>
+
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -22,16 +24,19 @@ class frame_connection : public std::enable_shared_from_this<frame_connection> {
  public:
   explicit frame_connection(connection conn) : conn_(std::move(conn)) {}
 
-  /// Calls `on_input` whenever `next` may have something new. Once that throws, drop this object.
+  /// Completes the connection's handshake, and then calls `on_input` whenever `next` may have
+  /// something new. Once that throws, drop this object.
   void start(std::function<void()> on_input) {
     on_input_ = std::move(on_input);
-    await_input();
+    continue_handshake();
   }
+
+  bool is_in_handshake() const noexcept { return is_in_handshake_; }
 
   void send(std::string_view bytes) {
     const bool is_flushing = !unsent_.empty();
     unsent_ += bytes;
-    if (!is_flushing) flush();
+    if (!is_flushing && !is_in_handshake_) flush();
   }
 
   /// The next complete frame, if any. Throws once the connection has ended and all frames are read.
@@ -58,12 +63,31 @@ class frame_connection : public std::enable_shared_from_this<frame_connection> {
   }
 
  private:
+  void continue_handshake() {
+    is_in_handshake_ = true;
+    try {
+      if (!conn_.handshake()) {
+        return conn_.async_wait(
+            conn_.handshake_event() == POLLIN ? asio::socket_base::wait_read
+                                              : asio::socket_base::wait_write,
+            while_alive(weak_from_this(), &frame_connection::continue_handshake));
+      }
+      is_in_handshake_ = false;
+      if (!unsent_.empty()) flush();
+    } catch (const connection_error& cause) {
+      send_failure_ = cause;
+    }
+    await_input();
+  }
+
   void await_input() {
-    conn_.async_wait(asio::socket_base::wait_read,
-                     while_alive(weak_from_this(), [](frame_connection& self) {
-                       self.on_input_();
-                       self.await_input();
-                     }));
+    const auto on_ready = while_alive(weak_from_this(), [](frame_connection& self) {
+      self.on_input_();
+      self.await_input();
+    });
+    const bool handshake_has_failed = is_in_handshake_;
+    if (handshake_has_failed || conn_.has_buffered_input()) return conn_.post(on_ready);
+    conn_.async_wait(asio::socket_base::wait_read, on_ready);
   }
 
   /// Leaves a failure for `next` to report, because the peer's last frames may still be unread.
@@ -81,6 +105,7 @@ class frame_connection : public std::enable_shared_from_this<frame_connection> {
 
   /// Whether more bytes have arrived.
   bool receive() {
+    if (is_in_handshake_ && send_failure_) throw connection_error(*send_failure_);
     char piece[4096];
     try {
       const std::size_t length = conn_.receive(raw_bytes(&piece));
@@ -95,6 +120,7 @@ class frame_connection : public std::enable_shared_from_this<frame_connection> {
 
   connection conn_;
   std::function<void()> on_input_;
+  bool is_in_handshake_ = false;
   std::string unsent_;
   std::string unread_;
   std::optional<connection_error> send_failure_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/core/encryption.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/core/options.hpp>
 #include <plenum/detail/socket/address.hpp>
@@ -30,24 +31,35 @@
 
 namespace plenum::detail {
 
+/// How long a client has to authenticate.
+inline constexpr std::chrono::seconds handshake_timeout{10};
+
 /// How a `listener` authenticates connections.
 struct listener_policy {
   /// Whether a client must also answer a challenge. This is needed at a well-known address, where
-  /// another program could have listened earlier and recorded a hello.
+  /// another program could have listened earlier and recorded a hello. A TLS handshake serves as
+  /// one.
   bool uses_challenge = false;
-  std::chrono::duration<double> auth_timeout = std::chrono::seconds(10);
+  std::chrono::duration<double> auth_timeout = handshake_timeout;
+
+  /// Which clients it drops unless they use TLS. Any client may.
+  encryption required = encryption::between_machines;
 
   /// Called with each hello that has the wrong key, before its connection is dropped.
   std::function<void(const auth_hello&)> on_wrong_key = {};
 };
 
 /// A listening socket that accepts only clients that know a key. It drops others without a reply.
+/// The hello comes before TLS, so a stranger costs no key exchange and never reaches OpenSSL.
 class listener {
  public:
   /// Limits on connections that have not sent a hello yet. All listeners of a process share the
   /// first, and each may keep the second regardless. The oldest connection is dropped first.
   static constexpr std::size_t most_unauthenticated = 128;
   static constexpr std::size_t reserved_unauthenticated = 8;
+
+  /// The limit on TLS handshakes in progress. Each holds some 100 KiB, and may be a replay.
+  static constexpr std::size_t most_tls_handshakes = 4096;
 
   struct accepted {
     connection conn;
@@ -174,7 +186,9 @@ class listener {
     // With no descriptor left, `accept4` fails even if no connection is pending, so poll first.
     pollfd ready{acceptor_.native_handle(), POLLIN, 0};
     if (poll(&ready, 1, 0) <= 0) return false;
-    const int descriptor = accept4(ready.fd, nullptr, nullptr, socket_flags);
+    native_endpoint peer;
+    auto peer_size = static_cast<socklen_t>(peer.capacity());
+    const int descriptor = accept4(ready.fd, peer.data(), &peer_size, socket_flags);
     if (descriptor < 0 && (errno == EMFILE || errno == ENFILE)) {
       queue& victims =
           unauthenticated_.size() > reserved_unauthenticated ? unauthenticated_ : challenged_;
@@ -182,39 +196,66 @@ class listener {
       victims.pop_front();
     }
     if (descriptor < 0) return false;
+    peer.resize(peer_size);
     unauthenticated_.push_back(
-        {{connection(context_, family_, descriptor)}, after(policy_.auth_timeout)});
+        {{connection(context_, from_native(peer), descriptor)}, after(policy_.auth_timeout)});
     return true;
   }
 
+  enum class verdict : std::uint8_t { undecided, challenged, admitted, refused };
+
   std::optional<accepted> authenticate(queue& waiting, queue::iterator next) {
     if (!next->wait.expired() && !has_passed(next->limit)) return std::nullopt;
-    const bool is_challenged = &waiting == &challenged_;
-    std::optional<accepted> result;
+    verdict found = verdict::refused;
     try {
-      if (!(is_challenged ? next->receive(next->answer) : next->receive(next->hello))) {
-        if (!has_passed(next->limit) && next->conn.is_with_my_user()) return std::nullopt;
-      } else if (is_challenged ? next->answer == next->hello.answer(key_, next->nonce)
-                               : next->hello.proves(key_) && next->conn.is_with_my_user()) {
-        if (policy_.uses_challenge && !is_challenged) return send_challenge(next);
-        result.emplace(std::move(*next));
-      } else if (!is_challenged && policy_.on_wrong_key && next->conn.is_with_my_user()) {
-        policy_.on_wrong_key(next->hello);
-      }
-    } catch (const error&) {  // NOLINT(bugprone-empty-catch): the client hung up.
+      found = &waiting == &challenged_ ? check_answer(*next) : check_hello(*next);
+    } catch (const connection_error&) {  // NOLINT(bugprone-empty-catch): it hung up, or failed TLS.
+    } catch (...) {
+      waiting.erase(next);
+      throw;
     }
+    if (found == verdict::undecided && !has_passed(next->limit)) return std::nullopt;
+    if (found == verdict::challenged) {
+      const std::size_t most = next->conn.is_encrypted() ? most_tls_handshakes : most_ranks;
+      if (challenged_.size() >= most) challenged_.pop_front();
+      challenged_.splice(challenged_.end(), waiting, next);
+      return std::nullopt;
+    }
+    std::optional<accepted> result;
+    if (found == verdict::admitted) result.emplace(std::move(*next));
     waiting.erase(next);
     return result;
   }
 
-  std::nullopt_t send_challenge(queue::iterator next) {
-    next->received = 0;
-    next->nonce = random_secret()[0];
-    const challenge reply{next->hello.auth_response(key_), next->nonce};
-    next->conn.send(raw_bytes(&reply));  // fits a new socket's buffer
-    if (std::cmp_greater_equal(challenged_.size(), most_ranks)) challenged_.pop_front();
-    challenged_.splice(challenged_.end(), unauthenticated_, next);
-    return std::nullopt;
+  /// What the listener sends during a handshake fits a new socket's buffer, so it waits only to
+  /// read.
+  verdict check_hello(pending& client) const {
+    if (!client.conn.is_with_my_user()) return verdict::refused;
+    if (!client.receive(client.hello)) return verdict::undecided;
+    if (client.hello.proves_with_tls(key_)) {
+      client.conn.accept_tls(client.hello, key_);
+      return client.conn.handshake() ? verdict::admitted : verdict::challenged;
+    }
+    if (!client.hello.proves(key_)) {
+      if (policy_.on_wrong_key) policy_.on_wrong_key(client.hello);
+      return verdict::refused;
+    }
+    if (client.conn.needs_tls(policy_.required)) return verdict::refused;
+    if (!policy_.uses_challenge) return verdict::admitted;
+    client.received = 0;
+    client.nonce = random_secret()[0];
+    const challenge reply{client.hello.auth_response(key_), client.nonce};
+    client.conn.send(raw_bytes(&reply));
+    return verdict::challenged;
+  }
+
+  verdict check_answer(pending& client) const {
+    if (client.conn.is_encrypted()) {
+      return client.conn.handshake() ? verdict::admitted : verdict::undecided;
+    }
+    if (!client.receive(client.answer)) return verdict::undecided;
+    const bool is_right = client.answer == client.hello.answer(key_, client.nonce);
+    return is_right ? verdict::admitted : verdict::refused;
   }
 
   socket_context& context_;

@@ -12,11 +12,10 @@ namespace plenum::detail {
 
 /// "over tcp (not p2p: another process; not ipc: ...)"
 inline std::string describe_transport(const peer_table& job, int peer) {
-  const int used =
-      job.in_my_island(peer) ? job.transport_index(peer) : job.message_transport_index(peer);
+  const int used = job.in_my_island(peer) ? job.transport_index(peer) : job.network_index(peer);
   std::string text = concat("over ", job.transport(used).name);
   for (int faster = 0; faster < used; ++faster) {
-    text += concat(faster == 0 ? " (not " : "; not ", job.why_not(job.transport(faster), peer));
+    text += concat(faster == 0 ? " (not " : "; not ", job.why_not(faster, peer));
   }
   return used == 0 ? text : text + ")";
 }

@@ -83,17 +83,12 @@ class peer_table {
         key_(derive(world.key(), infos_[0].nonce)),
         rank_(world.rank()),
         transports_(transports),
+        reasons_to_skip_(static_cast<int>(transports.size())),
         tuned_(std::move(tuned)),
         places_(form_islands(), rank_) {
     require_same_config();
+    require_connected();
     for (int peer = 0; peer < size(); ++peer) {
-      if (!in_my_island(peer) && message_transport_index(peer) < 0) {
-        throw error(errc::unreachable,
-                    concat("no transport of this communicator connects ranks ", rank_, " and ",
-                           peer, " (", why_unreachable(peer),
-                           "); add one that does to its list, such as transport::tcp"),
-                    {peer});
-      }
       one_process_ = one_process_ && (!in_my_island(peer) || in_my_process(peer));
       if (peer != rank_ && in_my_process(peer)) {
         (in_my_island(peer) ? has_same_process_peer_ : process_spans_islands_) = true;
@@ -161,15 +156,38 @@ class peer_table {
 
   /// The first transport that connects this rank and `peer`, or -1.
   int transport_index(int peer) const { return first_transport(rank_, peer, false); }
-  int message_transport_index(int peer) const { return first_transport(rank_, peer, true); }
+
+  /// The same among those that carry messages and have not declined.
+  int network_index(int peer) const { return first_transport(rank_, peer, true); }
+
   const any_transport& transport(int index) const {
     return transports_[static_cast<std::size_t>(index)];
   }
 
+  /// Whether `index` is the `network_index` of any peer.
+  bool uses_network(int index) const {
+    for (int peer = 0; peer < size(); ++peer) {
+      if (peer != rank_ && network_index(peer) == index) return true;
+    }
+    return false;
+  }
+
+  /// Gives up a network transport that has declined to open. All ranks do so together, while they
+  /// join. Throws if that leaves a peer out of reach.
+  void skip_transport(int index, std::string reason) {
+    reasons_to_skip_[index] = std::move(reason);
+    require_connected();
+  }
+
   /// Why a transport is not used for `peer`, as in "p2p: another process".
-  std::string why_not(const any_transport& unused, int peer) const {
-    const bool reaches = unused.reaches(info(rank_).where, info(peer).where);
-    return concat(unused.name, ": ", reaches ? "another island" : unused.obstacle);
+  std::string why_not(int index, int peer) const {
+    const any_transport& unused = transport(index);
+    std::string_view reason = unused.obstacle;
+    if (unused.reaches(info(rank_).where, info(peer).where)) {
+      reason = reasons_to_skip_[index];
+      if (reason.empty()) reason = "another island";
+    }
+    return concat(unused.name, ": ", reason);
   }
 
   bool any_traces() const noexcept {
@@ -193,22 +211,28 @@ class peer_table {
   }
 
  private:
-  int first_transport(int a, int b, bool by_message) const {
+  int first_transport(int a, int b, bool by_network) const {
     for (int index = 0; const any_transport& next : transports_) {
-      if ((!by_message || next.open != nullptr) && next.reaches(info(a).where, info(b).where)) {
-        return index;
-      }
+      const bool is_wanted =
+          !by_network || (next.make_network != nullptr && reasons_to_skip_[index].empty());
+      if (is_wanted && next.reaches(info(a).where, info(b).where)) return index;
       ++index;
     }
     return -1;
   }
 
-  std::string why_unreachable(int peer) const {
-    std::string text;
-    for (const any_transport& next : transports_) {
-      text += concat(text.empty() ? "" : "; ", why_not(next, peer));
+  void require_connected() const {
+    for (int peer = 0; peer < size(); ++peer) {
+      if (in_my_island(peer) || network_index(peer) >= 0) continue;
+      std::string reasons;
+      for (int index = 0; index < reasons_to_skip_.size(); ++index) {
+        reasons += concat(index == 0 ? "" : "; ", why_not(index, peer));
+      }
+      throw error(errc::unreachable,
+                  concat("no transport of this communicator connects ranks ", rank_, " and ", peer,
+                         " (", reasons, "); add one that does to its list, such as transport::tcp"),
+                  {peer});
     }
-    return text;
   }
 
   bool maps(int a, int b) const {
@@ -253,6 +277,7 @@ class peer_table {
   secret key_;
   int rank_;
   transport_list transports_;
+  table<std::string> reasons_to_skip_;  ///< Empty for a transport that has not declined.
   tuning_file tuned_;
   std::size_t round_bytes_ = tuned_.round_bytes();
   island_map places_;

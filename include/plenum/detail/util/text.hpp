@@ -43,13 +43,16 @@ inline std::string_view setting(const char* name) {
   return value == nullptr ? std::string_view() : trim(value);
 }
 
+/// `text` without the quotes that Docker's --env-file, among others, leaves around a value.
+inline std::string_view unquote(std::string_view text) {
+  const bool is_quoted =
+      text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'');
+  return is_quoted ? text.substr(1, text.size() - 2) : text;
+}
+
 /// Parses the usual words for "on" and "off". Returns nothing for any other text.
 inline std::optional<bool> parse_switch(std::string_view text) {
-  // Docker's --env-file, among others, leaves the quotes in the value.
-  if (text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'')) {
-    text = text.substr(1, text.size() - 2);
-  }
-  const std::string word = lower_case(text.substr(0, 20));
+  const std::string word = lower_case(unquote(text).substr(0, 20));
   for (const char* yes : {"1", "on", "y", "yes", "true", "enable", "enabled"}) {
     if (word == yes) return true;
   }

@@ -10,6 +10,7 @@
 #include <plenum/detail/fault/membership.hpp>
 #include <plenum/detail/socket/address.hpp>
 #include <plenum/interop/nccl/comm_state.hpp>
+#include <plenum/interop/nccl/encryption.hpp>
 #include <plenum/interop/nccl/group.hpp>
 #include <plenum/interop/nccl/log.hpp>
 #include <plenum/interop/nccl/settings.hpp>
@@ -33,7 +34,7 @@ namespace plenum::detail::nccl {
 
 inline options begin_setup() {
   log::get().print_version(concat(NCCL_MAJOR, ".", NCCL_MINOR, ".", NCCL_PATCH, "+plenum"));
-  return options_from_environment();
+  return encryption_choice::get().applied_to(options_from_environment());
 }
 
 inline void adopt_and_log(comm_state& owner, communicator made) {
@@ -176,8 +177,9 @@ inline ncclResult_t shrink(ncclComm_t comm, const int* excluded, int count, nccl
 }
 
 inline ncclUniqueId create_growth_id(ncclComm_t comm) {
-  comm_state::of(comm)->made();
-  return std::bit_cast<ncclUniqueId>(unique_id::create(options_from_environment()));
+  // The old ranks join with the key that they began with.
+  const options parent_settings = access::state(comm_state::of(comm)->made())->island().settings();
+  return std::bit_cast<ncclUniqueId>(unique_id::create(parent_settings));
 }
 
 /// The id of the lowest rank that has one.

@@ -2,6 +2,7 @@
 
 #include <plenum/interop/nccl/handle_table.hpp>
 #include <plenum/interop/nccl/include/nccl.h>
+#include <plenum/interop/nccl/network.hpp>
 
 #if defined(__CUDACC__)
 #include <plenum/memory/virtual_memory.cuh>
@@ -19,10 +20,13 @@
 namespace plenum::detail::nccl {
 
 #if defined(__CUDACC__)
-using communicator = device_communicator;
+using buffer_space = device_space;
 #else
-using communicator = host_communicator;
+using buffer_space = host_space;
 #endif
+
+using communicator =
+    plenum::communicator<buffer_space, transport::p2p, transport::ipc, chosen_ucx, transport::tcp>;
 
 int current_device();
 void* allocate(std::size_t bytes);

@@ -7,6 +7,7 @@
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/text.hpp>
 #include <plenum/interop/nccl/include/nccl.h>
+#include <plenum/interop/nccl/name_list.hpp>
 
 #include <algorithm>
 #include <charconv>
@@ -19,22 +20,10 @@
 
 namespace plenum::detail::nccl {
 
-/// Whether `NCCL_SOCKET_IFNAME` allows an interface. It is a list of prefixes, or after `=` of
-/// exact names. A leading `^` makes it a list of interfaces to exclude.
+/// Whether `NCCL_SOCKET_IFNAME` allows an interface.
 inline bool admits(std::string_view list, std::string_view name) {
-  const auto strip = [&](char mark) {
-    const bool is_marked = list.starts_with(mark);
-    if (is_marked) list = trim(list.substr(1));
-    return is_marked;
-  };
-  const bool excludes = strip('^');
-  const bool is_exact = strip('=');
-  for (std::size_t start = 0, end = 0; start < list.size(); start = end + 1) {
-    end = std::min(list.find(',', start), list.size());
-    const std::string_view entry = trim(list.substr(start, end - start));
-    if (!entry.empty() && (is_exact ? name == entry : name.starts_with(entry))) return !excludes;
-  }
-  return excludes;
+  return list_admits(
+      list, [&](std::string_view entry, bool is_exact) { return names(entry, is_exact, name); });
 }
 
 inline std::string interface_for(std::string_view list) {

@@ -1,63 +1,25 @@
 #pragma once
 
 #include <plenum/core/config.hpp>
+#include <plenum/core/error.hpp>
 #include <plenum/detail/bootstrap/rendezvous.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/secret.hpp>
 #include <plenum/memory/region.hpp>
 #include <plenum/transport/concepts.hpp>
+#include <plenum/transport/detail/erased_network.hpp>
+#include <plenum/transport/detail/stream_adapter.hpp>
 
 #include <chrono>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace plenum::detail {
-
-/// A type-erased message transport that has been opened.
-class open_transport {
- public:
-  open_transport() = default;
-  open_transport(const open_transport&) = delete;
-  open_transport& operator=(const open_transport&) = delete;
-  virtual ~open_transport() = default;
-
-  virtual std::size_t send(int peer, std::span<const std::byte> data) = 0;
-  virtual std::size_t receive(int peer, std::span<std::byte> data) = 0;
-
-  /// By default it sleeps briefly, for a transport that has no `wait`.
-  PLENUM_DECL virtual void wait(std::chrono::nanoseconds limit);
-};
-
-template <message_transport Transport>
-class open_transport_of final : public open_transport {
- public:
-  open_transport_of(rendezvous& ranks, const transport::context& job) {
-    const auto addresses = ranks.all_gather(transport_.open(job));
-    transport_.meet(std::span(addresses.begin(), addresses.end()));
-  }
-
-  std::size_t send(int peer, std::span<const std::byte> data) override {
-    return transport_.send(peer, data);
-  }
-  std::size_t receive(int peer, std::span<std::byte> data) override {
-    return transport_.receive(peer, data);
-  }
-
-  void wait(std::chrono::nanoseconds limit) override {
-    if constexpr (requires { transport_.wait(limit); }) {
-      transport_.wait(limit);
-    } else {
-      open_transport::wait(limit);
-    }
-  }
-
- private:
-  Transport transport_;
-};
 
 /// A peer's region to map: the peer's rank in the rendezvous, and where to store the result.
 struct wanted_region {
@@ -71,8 +33,12 @@ struct setup_problem {
   int peer = -1;  ///< The rendezvous's number for the rank that is at fault, if that is another.
 };
 
-/// Throws `unreachable` on all ranks if any has a `problem`. `my_rank` is this rank's number in the
-/// job.
+/// Gives all ranks the same `unreachable` error if any has a `problem`. `my_rank` is this rank's
+/// number in the job.
+PLENUM_DECL std::optional<error> find_problem(rendezvous& ranks, int my_rank,
+                                              const setup_problem& problem);
+
+/// Throws what `find_problem` finds.
 PLENUM_DECL void agree_on_problem(rendezvous& ranks, int my_rank, const setup_problem& problem);
 
 /// A type-erased mapping transport, for one exchange of regions.
@@ -122,19 +88,29 @@ class region_exchange_of final : public region_exchange {
 };
 
 /// A type-erased transport. A mapping transport has `exchange`, which makes the object for one
-/// exchange of regions. A message transport has `open`.
+/// exchange of regions. The others have `make_network`.
 struct any_transport {
   std::string_view name;
   std::string_view obstacle = "does not reach";
   bool (*reaches)(const transport::endpoint&, const transport::endpoint&) = nullptr;
   std::unique_ptr<region_exchange> (*exchange)(const secret&) = nullptr;
-  std::unique_ptr<open_transport> (*open)(rendezvous&, const transport::context&) = nullptr;
+  std::unique_ptr<erased_network> (*make_network)() = nullptr;
+
+  /// Whether `errc::unreachable` from `open` or `meet` means that the next transport is to serve.
+  bool may_decline = false;
+
+  /// Collective. Opens `link`, and has it meet its peers. If it declines on any rank, all get the
+  /// same error.
+  PLENUM_DECL std::optional<error> connect(erased_network& link, rendezvous& ranks,
+                                           const transport::context& job) const;
 
   template <class Transport>
   static constexpr any_transport of() {
-    static_assert(mapping_transport<Transport> || message_transport<Transport>,
-                  "plenum: each of a communicator's transports is a mapping_transport or a "
-                  "message_transport");
+    static_assert(
+        mapping_transport<Transport> || message_transport<Transport> ||
+            network_transport<Transport>,
+        "plenum: each of a communicator's transports is a mapping_transport, a message_transport "
+        "or a network_transport");
     any_transport erased{Transport::name};
     erased.reaches = [](const transport::endpoint& a, const transport::endpoint& b) {
       return Transport::reaches(a, b);
@@ -145,10 +121,14 @@ struct any_transport {
         return std::make_unique<region_exchange_of<Transport>>(key);
       };
     } else if constexpr (message_transport<Transport>) {
-      erased.open = [](rendezvous& ranks,
-                       const transport::context& job) -> std::unique_ptr<open_transport> {
-        return std::make_unique<open_transport_of<Transport>>(ranks, job);
+      erased.make_network = [] {
+        return adapt_stream(std::unique_ptr<erased_stream>(new erased_stream_of<Transport>()));
       };
+    } else if constexpr (network_transport<Transport>) {
+      erased.make_network = [] {
+        return std::unique_ptr<erased_network>(new erased_network_of<Transport>());
+      };
+      erased.may_decline = true;
     }
     return erased;
   }

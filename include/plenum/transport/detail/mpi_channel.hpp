@@ -68,6 +68,9 @@ class mpi_channel {
   int rank() const noexcept { return rank_; }
   int size() const noexcept { return size_; }
 
+  bool takes_device_pointers() const noexcept { return takes_device_pointers_; }
+  void set_takes_device_pointers(bool answer) noexcept { takes_device_pointers_ = answer; }
+
   /// A tag for one transport's incoming messages. Every MPI supports tags up to 32,767.
   int next_tag() noexcept { return static_cast<int>(tags_++ % 32'768); }
 
@@ -106,6 +109,7 @@ class mpi_channel {
   int rank_ = 0;
   int size_ = 0;
   std::atomic<unsigned> tags_ = 0;
+  std::atomic<bool> takes_device_pointers_ = false;
 };
 
 }  // namespace plenum::detail

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <plenum/core/encryption.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/detail/socket/auth.hpp>
 #include <plenum/detail/socket/connection.hpp>
-#include <plenum/detail/util/bytes.hpp>
+#include <plenum/detail/socket/listener.hpp>
 #include <plenum/detail/util/deadline.hpp>
 #include <plenum/detail/util/secret.hpp>
 #include <plenum/transport/detail/tcp_substreams.hpp>
+
+#include <poll.h>
 
 #include <algorithm>
 #include <chrono>
@@ -68,6 +71,7 @@ struct tcp_substream {
     socket_context& context;
     socket_address address;
     secret key;
+    encryption mode;
     int own_rank;
     int peer;
     std::size_t number;
@@ -76,40 +80,47 @@ struct tcp_substream {
 
   /// Dials, or goes on with that, without blocking. Throws once the peer has refused for long.
   void advance_dial(const dial_plan& plan) {
+    // A rank may leave its call during a handshake. If it went on much later, it could send data
+    // over a connection that the listener has given up.
+    if (has_passed(dialed_at_ + handshake_timeout / 2)) dialing_.reset();
+    if (!dialing_ && !has_passed(dialed_at_ + std::chrono::milliseconds(20))) return;
     try {
-      if (!dialing_ && !has_passed(next_dial_)) return;
-      if (!dialing_) {
-        next_dial_ = after(std::chrono::milliseconds(20));
-        hello_ = auth_hello::of(plan.key, plan.own_rank,
-                                generation * substreams + static_cast<int>(plan.number),
-                                plan.moved.digest());
-        hello_left_ = sizeof(hello_);
-        dialing_ = connection::dial(plan.context, plan.address);
-      }
-      hello_left_ -= dialing_->send(raw_bytes(&hello_).last(hello_left_));
+      if (!dialing_) dialing_ = dial(plan);
+      if (!dialing_->handshake()) return;
     } catch (const connection_error&) {
       dialing_.reset();
       refused_since_ = std::min(refused_since_, after({}));
       if (has_passed(refused_since_ + redial_period)) throw;
       return;
     }
-    if (hello_left_ != 0) return;
     if (plan.own_rank < plan.peer) conn = std::move(dialing_);
     dialing_.reset();
     is_broken = false;
     refused_since_ = deadline::max();
   }
 
-  /// The socket to poll while it dials, or -1.
-  int dialing_descriptor() { return dialing_ ? dialing_->descriptor() : -1; }
+  bool is_dialing() const { return dialing_.has_value(); }
+
+  /// What to poll for while it has no connection.
+  pollfd dialing_interest() {
+    return dialing_ ? pollfd{dialing_->descriptor(), dialing_->handshake_event(), 0}
+                    : pollfd{-1, 0, 0};
+  }
 
  private:
   static constexpr int substreams = substream_layout::substreams;
 
+  connection dial(const dial_plan& plan) {
+    dialed_at_ = after({});
+    const int number = generation * substreams + static_cast<int>(plan.number);
+    connection made = connection::dial(plan.context, plan.address);
+    made.begin_handshake(auth_hello::of(plan.key, plan.own_rank, number, plan.moved.digest()),
+                         plan.key, plan.mode);
+    return made;
+  }
+
   std::optional<connection> dialing_;
-  auth_hello hello_;
-  std::size_t hello_left_ = 0;
-  deadline next_dial_;
+  deadline dialed_at_;
   deadline refused_since_ = deadline::max();
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/interop/nccl/calls.hpp>
+#include <plenum/interop/nccl/encryption.hpp>
 #include <plenum/interop/nccl/functions/define.hpp>
 #include <plenum/interop/nccl/group.hpp>
 #include <plenum/interop/nccl/include/nccl.h>
@@ -47,6 +48,11 @@ PLENUM_NCCL_DEFINE(void, ncclResetDebugInit, ()) {
 }
 
 void ncclResetDebugInitInternal() { pncclResetDebugInit(); }
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclSetEncryption, (const ncclEncryptionConfig_t* config)) {
+  return plenum_detail_nccl::guarded(
+      [&] { plenum_detail_nccl::encryption_choice::get().set(config); });
+}
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclGetUniqueId, (ncclUniqueId * id)) {
   return plenum_detail_nccl::guarded([&] {

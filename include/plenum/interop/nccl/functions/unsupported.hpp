@@ -4,7 +4,6 @@
 #include <plenum/interop/nccl/group.hpp>
 #include <plenum/interop/nccl/include/nccl.h>
 #include <plenum/interop/nccl/results.hpp>
-#include <plenum/interop/nccl/settings.hpp>
 
 #include <cstddef>
 
@@ -73,18 +72,6 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclWaitSignal,
                    (int /*count*/, ncclWaitSignalDesc_t* /*signals*/, ncclComm_t /*comm*/,
                     cudaStream_t /*stream*/)) {
   return plenum_detail_nccl::unsupported_in_group(plenum_detail_nccl::no_one_sided_calls);
-}
-
-// Fail, so that a program that asks for encryption does not silently run without it.
-PLENUM_NCCL_DEFINE(ncclResult_t, ncclSetEncryption, (const ncclEncryptionConfig_t* config)) {
-  return plenum_detail_nccl::guarded([&] {
-    const ncclEncryptionConfig_t& asked = plenum_detail_nccl::required(config, "the config");
-    plenum_detail_nccl::require_initialised(asked, "ncclEncryptionConfig_t",
-                                            "NCCL_ENCRYPTION_CONFIG_INITIALIZER");
-    if (asked.mode == NCCL_ENCRYPTION_MODE_NONE) return;
-    plenum_detail_nccl::misuse(
-        "plenum does not encrypt; use a private network or a tunnel, or NVIDIA's library");
-  });
 }
 
 // The device API. The stubs omit their parameters, which C linkage allows since none is read.

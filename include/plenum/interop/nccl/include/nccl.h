@@ -462,7 +462,10 @@ PLENUM_NCCL_DECLARE(ncclResult_t, ncclParamGetU64, (ncclParamHandle_t handle, ui
 /** Writes all parameters to the log. */
 PLENUM_NCCL_DECLARE(void, ncclParamDumpAll, (void));
 
-/** Accepts NCCL_ENCRYPTION_MODE_NONE, and fails for any other. */
+/** Applies to the ids and communicators that this process makes from now on. With
+ * NCCL_ENCRYPTION_MODE_PSK, ranks must also know `psk`, a string of at least 32 characters.
+ * NCCL_ENCRYPTION_MODE_NONE turns encryption off. NULL restores the default, which is to encrypt
+ * TCP between machines with the job's own secret. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclSetEncryption, (const ncclEncryptionConfig_t* config));
 /** Not offered: ends a group, drops its calls, and fails. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclGroupSimulateEnd, (ncclSimInfo_t* info));
