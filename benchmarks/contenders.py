@@ -18,7 +18,8 @@ COLLECTIVES = ["all_reduce", "reduce", "broadcast", *WITH_BLOCKS, "send_recv"]
 COLLECTIVES += ["inclusive_scan", "exclusive_scan", "barrier", "fused", "group"]
 COLLECTIVES += [f"{name}_v" for name in WITH_BLOCKS]
 ONLY_ON_GPU = ["after", "after_kernel"]
-COLLECTIVES += ["grouped_all_to_all", *ONLY_ON_GPU]
+ONLY_ON_HOST = ["halo"]
+COLLECTIVES += ["grouped_all_to_all", *ONLY_ON_GPU, *ONLY_ON_HOST]
 
 # Modes that time one all-reduce of a fixed size, while the ranks' CPUs are out of step.
 UNEVEN_MODES = {
@@ -62,7 +63,7 @@ class Contender:
     def share_of(self, job: Job) -> list[str]:
         """The job's collectives that it has."""
         on_gpu = self.worker.startswith(("device", "nccl"))
-        lacks = LACKS.get(self.name, []) + ([] if on_gpu else ONLY_ON_GPU)
+        lacks = LACKS.get(self.name, []) + (ONLY_ON_HOST if on_gpu else ONLY_ON_GPU)
         return [name for name in job.collectives if name not in lacks]
 
     @property

@@ -12,13 +12,11 @@ namespace {
 
 void run(const bench::job& given) {
   using communicator = plenum::communicator<plenum::host_space, plenum::transport::p2p>;
-  const plenum::algorithm algorithm = bench::algorithm_of(given);
   bench::starting_line all_ranks(given.ranks);
   plenum::spawn<communicator>(given.ranks, [&](communicator& comm) {
     const auto total = [&](std::size_t mine) { return plenum::all_reduce_value(comm, mine); };
-    bench::sweep_host(
-        given, comm.rank(), all_ranks, total, bench::plain_vector,
-        [&](const bench::task& next, auto memory) { call_plenum(comm, next, memory, algorithm); });
+    bench::sweep_host(given, comm.rank(), all_ranks, total, bench::plain_vector,
+                      host_caller(comm, given));
   });
 }
 

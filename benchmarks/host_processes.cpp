@@ -15,12 +15,9 @@ void run(const bench::job& given) {
   bench::mpi_job::run([&](const bench::mpi_job& ranks) {
     auto comm =
         plenum::from_environment<plenum::host_communicator>(bench::options_of(given, ranks.rank()));
-    const plenum::algorithm algorithm = bench::algorithm_of(given);
     const auto sweep = [&](const auto& allocate) {
       bench::sweep_host(given, ranks.rank(), ranks, bench::mpi_job::total, allocate,
-                        [&](const bench::task& next, auto memory) {
-                          call_plenum(comm, next, memory, algorithm);
-                        });
+                        host_caller(comm, given));
     };
     if (given.variant == "vector") return sweep(bench::plain_vector);
     sweep(

@@ -39,7 +39,9 @@ void sweep_host(const job& given, int rank, Barrier& all_ranks, const Total& tot
       wrong += out[i] == static_cast<float>(expected(next, i, sample)) ? 0U : 1U;
     }
     wrong = total(wrong);
-    if (rank == 0) given.report(name, "blocking", bytes, time / calls, wrong);
+    if (rank == 0) {
+      given.report(name, given.is_async() ? "async" : "blocking", bytes, time / calls, wrong);
+    }
   }
 }
 

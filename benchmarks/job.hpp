@@ -53,6 +53,9 @@ struct job {
 
   bool runs(const char* way) const { return mode == "all" || mode == way; }
 
+  /// Whether host calls are started without blocking, and then awaited.
+  bool is_async() const { return mode == "async"; }
+
   /// A collective at a size.
   struct cell {
     std::string name;

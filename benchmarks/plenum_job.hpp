@@ -30,75 +30,111 @@ struct plus_residual {
   PLENUM_HOST_DEVICE float operator()(float x, std::size_t i) const { return x + residual[i]; }
 };
 
-/// Makes the call, with an algorithm and on the device a stream.
-template <class Comm, class... Stream>
+inline void finish(const plenum::stats& /*done*/) {}
+inline void finish(const plenum::request& started) { started.wait(); }
+
+template <class Comm>
+void exchange_halo(Comm& comm, const task& next, std::span<const float> in, std::span<float> out) {
+  if constexpr (std::same_as<typename Comm::space_type, plenum::device_space>) {
+    throw std::invalid_argument("halo is measured only on the host");
+  } else {
+    const std::size_t half = in.size() / 2;
+    const plenum::request all[] = {
+        recv(comm, out.first(half), next.previous(), plenum::tag{0}, plenum::async),
+        recv(comm, out.subspan(half), next.next(), plenum::tag{1}, plenum::async),
+        send(comm, in.first(half), next.next(), plenum::tag{0}, plenum::async),
+        send(comm, in.subspan(half), next.previous(), plenum::tag{1}, plenum::async)};
+    wait_all(all);
+  }
+}
+
+template <class Comm, class... Options>
+void call_group(Comm& comm, const task& next, std::span<const float> in, std::span<float> out,
+                const Options&... options) {
+  const plenum::group_scope scope;
+  for (int peer = 0; next.what == kind::grouped_all_to_all && peer < next.ranks; ++peer) {
+    send(comm, in.subspan(next.start_of_block(peer), next.block()), peer, options...);
+    recv(comm, out.subspan(next.start_of_block(peer), next.block()), peer, options...);
+  }
+  for (std::size_t first = 0; next.what == kind::group && first < in.size(); first += next.count) {
+    all_reduce(comm, in.subspan(first, next.count), out.subspan(first, next.count), options...);
+  }
+}
+
+/// Makes the call, with an algorithm. The options are a stream on the device, and may be `async` on
+/// the host. A group of `async` calls would only add requests, so groups go without.
+template <class Comm, class... Options>
 void call_plenum(Comm& comm, const task& next, buffers<float> memory, plenum::algorithm how,
-                 const Stream&... stream) {
+                 const Options&... options) {
   const std::span in(memory.in, next.inputs());
   const std::span out(memory.out, next.outputs());
   const std::vector<std::size_t> counts(next.irregular ? static_cast<std::size_t>(next.ranks) : 0,
                                         next.block());
   switch (next.what) {
-    case kind::all_reduce: all_reduce(comm, in, out, how, stream...); break;
-    case kind::reduce: reduce(comm, in, out, 0, how, stream...); break;
-    case kind::broadcast: broadcast(comm, in, out, 0, how, stream...); break;
+    case kind::all_reduce: finish(all_reduce(comm, in, out, how, options...)); break;
+    case kind::reduce: finish(reduce(comm, in, out, 0, how, options...)); break;
+    case kind::broadcast: finish(broadcast(comm, in, out, 0, how, options...)); break;
     case kind::all_gather:
-      next.irregular ? all_gather_v(comm, in, out, counts, how, stream...)
-                     : all_gather(comm, in, out, how, stream...);
+      finish(next.irregular ? all_gather_v(comm, in, out, counts, how, options...)
+                            : all_gather(comm, in, out, how, options...));
       break;
     case kind::reduce_scatter:
-      next.irregular ? reduce_scatter_v(comm, in, out, counts, how, stream...)
-                     : reduce_scatter(comm, in, out, how, stream...);
+      finish(next.irregular ? reduce_scatter_v(comm, in, out, counts, how, options...)
+                            : reduce_scatter(comm, in, out, how, options...));
       break;
     case kind::gather:
-      next.irregular ? gather_v(comm, in, out, counts, 0, how, stream...)
-                     : gather(comm, in, out, 0, how, stream...);
+      finish(next.irregular ? gather_v(comm, in, out, counts, 0, how, options...)
+                            : gather(comm, in, out, 0, how, options...));
       break;
     case kind::scatter:
-      next.irregular ? scatter_v(comm, in, out, counts, 0, how, stream...)
-                     : scatter(comm, in, out, 0, how, stream...);
+      finish(next.irregular ? scatter_v(comm, in, out, counts, 0, how, options...)
+                            : scatter(comm, in, out, 0, how, options...));
       break;
     case kind::all_to_all:
-      next.irregular ? all_to_all_v(comm, in, counts, out, counts, how, stream...)
-                     : all_to_all(comm, in, out, how, stream...);
+      finish(next.irregular ? all_to_all_v(comm, in, counts, out, counts, how, options...)
+                            : all_to_all(comm, in, out, how, options...));
       break;
     case kind::grouped_all_to_all:
-      plenum::group([&] {
-        for (int peer = 0; peer < next.ranks; ++peer) {
-          send(comm, in.subspan(next.start_of_block(peer), next.block()), peer, how, stream...);
-          recv(comm, out.subspan(next.start_of_block(peer), next.block()), peer, how, stream...);
-        }
-      });
+    case kind::group:
+      if constexpr (std::same_as<typename Comm::space_type, plenum::device_space>) {
+        call_group(comm, next, in, out, how, options...);
+      } else {
+        call_group(comm, next, in, out, how);
+      }
       break;
     case kind::send_recv:
-      send_recv(comm, in, next.next(), out, next.previous(), how, stream...);
+      finish(send_recv(comm, in, next.next(), out, next.previous(), how, options...));
       break;
-    case kind::inclusive_scan: inclusive_scan(comm, in, out, how, stream...); break;
-    case kind::exclusive_scan: exclusive_scan(comm, in, out, 0, how, stream...); break;
-    case kind::barrier: barrier(comm, stream...); break;
+    case kind::halo: exchange_halo(comm, next, in, out); break;
+    case kind::inclusive_scan: finish(inclusive_scan(comm, in, out, how, options...)); break;
+    case kind::exclusive_scan: finish(exclusive_scan(comm, in, out, 0, how, options...)); break;
+    case kind::barrier: finish(barrier(comm, options...)); break;
     case kind::fused:
-      all_reduce(comm, in, out, plenum::before(twice{}),
-                 plenum::after(plus_residual{memory.residual}), how, stream...);
+      finish(all_reduce(comm, in, out, plenum::before(twice{}),
+                        plenum::after(plus_residual{memory.residual}), how, options...));
       break;
     case kind::after:
     case kind::after_kernel:
-      if constexpr (sizeof...(Stream) == 0) {
+      if constexpr (std::same_as<typename Comm::space_type, plenum::host_space>) {
         throw std::invalid_argument("after is measured only on a GPU");
       } else if (next.what == kind::after) {
-        all_reduce(comm, in, out, plenum::after(plus_residual{memory.residual}), how, stream...);
+        all_reduce(comm, in, out, plenum::after(plus_residual{memory.residual}), how, options...);
       } else {
-        all_reduce(comm, in, out, how, stream...);
-        add_residual(memory, next.count, stream...);
+        all_reduce(comm, in, out, how, options...);
+        add_residual(memory, next.count, options...);
       }
       break;
-    case kind::group:
-      plenum::group([&] {
-        for (std::size_t first = 0; first < in.size(); first += next.count) {
-          all_reduce(comm, in.subspan(first, next.count), out.subspan(first, next.count), how,
-                     stream...);
-        }
-      });
   }
+}
+
+/// `call_plenum` on the host, in the job's mode.
+template <class Comm>
+auto host_caller(Comm& comm, const job& given) {
+  return [&comm, how = algorithm_of(given), is_async = given.is_async()](const task& next,
+                                                                         buffers<float> memory) {
+    is_async ? call_plenum(comm, next, memory, how, plenum::async)
+             : call_plenum(comm, next, memory, how);
+  };
 }
 
 inline plenum::options options_of(const job& given, int rank = 0) {

@@ -51,8 +51,8 @@ def make_parser() -> argparse.ArgumentParser:
     steps("--sizes", type=size, nargs="+", help="these sizes, in place of a range")
     add("-n", "--iters", type=count, default=0, help="calls in a timed burst (default: by size)")
     add("-c", "--collective", choices=[*COLLECTIVES, "all"], nargs="+", default=["all_reduce"])
-    modes = ["eager", "graph", "between-kernels", *UNEVEN_MODES, "all", "beside-compute"]
-    add("--mode", choices=modes, default="all", help="all (default) leaves out beside-compute")
+    modes = ["eager", "graph", "between-kernels", *UNEVEN_MODES, "all", "beside-compute", "async"]
+    add("--mode", choices=modes, default="all", help="all (default) leaves out the last two")
     add("-d", "--datatype", choices=ELEMENT_BYTES, nargs="+", default=["float"])
     add("-g", "--ranks", type=count, nargs="+", help="rank counts (default: the GPUs, or 2)")
     add("--space", choices=["host", "device"], help="default: device, if there is a GPU")
@@ -127,6 +127,8 @@ def plan(given: argparse.Namespace, gpus: list[str]) -> list[Run]:
         raise ValueError(f"{given.mode} needs a GPU, ranks that are processes, and all_reduce")
     if not on_device and set(given.collective) & set(contenders.ONLY_ON_GPU):
         raise ValueError("after and after_kernel need a GPU; on the host, try fused")
+    if on_device and (given.mode == "async" or "halo" in given.collective):
+        raise ValueError("async and halo are measured on the host; add --space host")
     may_start_mps = on_gpu_processes and not given.no_mps and mps.is_installed()
     if names != ["all_reduce"] and given.datatype != ["float"]:
         raise ValueError("only all_reduce is measured with other types than -d float")
@@ -222,7 +224,9 @@ def carry_out(given: argparse.Namespace) -> bool:
     if given.tune and gpus and given.placement == "processes":
         raise ValueError("GPUs are tuned with --placement threads; the values serve processes too")
     if given.check:
-        runs = check.runs(len(gpus), given.ranks or sorted({2, max(3, len(gpus))}), given.patience)
+        ranks = given.ranks or sorted({2, max(3, len(gpus))})
+        sizes = [max(4, n - n % 4) for n in given.sizes or check.SIZES]
+        runs = check.runs(len(gpus), ranks, sizes, given.patience)
     else:
         runs = plan(given, gpus)
 

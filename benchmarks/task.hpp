@@ -22,6 +22,7 @@ enum class kind {
   all_to_all,
   grouped_all_to_all,  ///< From a send and a receive for each rank, in one group.
   send_recv,           ///< Round a ring.
+  halo,                ///< Half to each neighbour in a ring, by four requests with tags.
   inclusive_scan,
   exclusive_scan,
   barrier,
@@ -50,12 +51,12 @@ struct task {
   std::size_t count;
 
   static task of(std::string_view name, int rank, int ranks, std::size_t count) {
-    constexpr std::string_view names[] = {"all_reduce", "reduce",         "broadcast",
-                                          "all_gather", "reduce_scatter", "gather",
-                                          "scatter",    "all_to_all",     "grouped_all_to_all",
-                                          "send_recv",  "inclusive_scan", "exclusive_scan",
-                                          "barrier",    "fused",          "group",
-                                          "after",      "after_kernel"};
+    constexpr std::string_view names[] = {"all_reduce",     "reduce",         "broadcast",
+                                          "all_gather",     "reduce_scatter", "gather",
+                                          "scatter",        "all_to_all",     "grouped_all_to_all",
+                                          "send_recv",      "halo",           "inclusive_scan",
+                                          "exclusive_scan", "barrier",        "fused",
+                                          "group",          "after",          "after_kernel"};
     const bool irregular = name.ends_with("_v");
     const auto* const found =
         std::ranges::find(names, name.substr(0, name.size() - (irregular ? 2 : 0)));
@@ -63,7 +64,7 @@ struct task {
     return {static_cast<kind>(found - names), irregular, rank, ranks, count};
   }
 
-  int next() const { return (rank + 1) % ranks; }
+  PLENUM_HOST_DEVICE int next() const { return (rank + 1) % ranks; }
   PLENUM_HOST_DEVICE int previous() const { return (rank + ranks - 1) % ranks; }
   PLENUM_HOST_DEVICE std::size_t block() const { return count / static_cast<std::size_t>(ranks); }
 
@@ -99,6 +100,10 @@ struct task {
       case kind::scatter: return {0, 0, mine + i};
       case kind::reduce_scatter: return {0, ranks - 1, mine + i};
       case kind::send_recv: return {previous(), previous(), i};
+      case kind::halo: {
+        const int from = i < count / 2 ? previous() : next();
+        return {from, from, i};
+      }
       case kind::inclusive_scan: return {0, rank, i};
       case kind::exclusive_scan: return {0, rank - 1, i};
       case kind::all_gather:

@@ -31,8 +31,9 @@ void run(std::size_t bytes, std::size_t messages) {
   if (!sends) std::ranges::fill(memory, 99);
 
   const auto stream = [&](std::size_t count) {
-    for (; count != 0; --count)
+    for (; count != 0; --count) {
       sends ? plenum::send(comm, memory, 1) : plenum::recv(comm, memory, 0);
+    }
     plenum::barrier(comm);
   };
   stream(messages / 10 + 1);

@@ -10,10 +10,10 @@ fail() {
   exit 1
 }
 
-# Whether there is a command of this name, or a header if it ends in .hpp.
+# Whether there is a command of this name, or a header if it ends in .h or .hpp.
 have() {
   case $1 in
-    *.hpp) echo "#include <$1>" | "${CXX:-c++}" -std=c++20 -E -x c++ - ;;
+    *.h | *.hpp) echo "#include <$1>" | "${CXX:-c++}" -std=c++20 -E -x c++ - ;;
     *) command -v "$1" ;;
   esac &>/dev/null
 }

@@ -11,6 +11,7 @@ function(plenum_add_example source)
 endfunction()
 
 plenum_add_example(host_all_reduce.cpp HEADER_ONLY)
+plenum_add_example(manager.cpp)
 plenum_add_example(own_transport.cpp)
 plenum_add_example(sample_sort.cpp)
 plenum_add_example(survivors.cpp)

@@ -8,7 +8,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <iostream>
-#include <numeric>
 #include <random>
 #include <vector>
 
@@ -41,10 +40,8 @@ keys sort(plenum::host_communicator& comm, keys mine) {
   }
   sent.push_back(static_cast<std::size_t>(mine.end() - rest));
 
-  std::vector<std::size_t> received(sent.size());
-  plenum::all_to_all(comm, sent, received);
-  keys share(std::reduce(received.begin(), received.end()));
-  plenum::all_to_all_v(comm, mine, sent, share, received);
+  keys share;
+  plenum::all_to_all_v(comm, mine, sent, plenum::resize(share));
   std::ranges::sort(share);
   return share;
 }

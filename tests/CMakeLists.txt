@@ -96,7 +96,11 @@ set(mps_sources detail/device/enqueue.cu detail/device/registrations.cu interop/
 # Cases tagged [ucx] run once more over UCX, and those tagged [.ucx] only over that. Under a sanitizer
 # there is time only for the latter.
 set(ucx_tag "\\[\\.?ucx\\]")
+set(with_ucx ${CMAKE_CURRENT_SOURCE_DIR}/support/with_ucx)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  # UCX's hooks on mmap would overwrite the sanitizer's.
+  list(PREPEND with_ucx env UCX_MEM_EVENTS=n
+       LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/ucx_leaks.txt)
   set(ucx_tag "\\[\\.ucx\\]")
 endif()
 
@@ -138,7 +142,7 @@ function(plenum_add_tests space program)
     endif()
     file(STRINGS ${source} ucx_cases REGEX "${ucx_tag}")
     if(ucx_cases)
-      set(launch ${CMAKE_CURRENT_SOURCE_DIR}/support/with_ucx)
+      set(launch ${with_ucx})
       plenum_test_program(${space}/${name}_ucx ${select} "[#${tag}][ucx]")
       set_property(TEST ${space}/${name}_ucx APPEND PROPERTY LABELS ${family})
       unset(launch)
@@ -158,35 +162,40 @@ function(plenum_add_tests space program)
   endforeach()
 endfunction()
 
-plenum_add_tests(host ranks/algorithm detail/protocol/stripe.cpp detail/protocol/fifo.cpp
-                 detail/net/algorithms/schedule.cpp detail/topology/tuning.cpp detail/control/agreement.cpp
-                 detail/control/timeout_hold.cpp
-                 detail/device/launch_plan.cpp detail/topology/gpu_choice.cpp detail/topology/gpu_topology.cpp)
+# The family `ranks` is about how ranks work together. `values` is about what they compute, or has no
+# ranks at all, and so has nothing for ThreadSanitizer to find.
+plenum_add_tests(host values/algorithm detail/net/algorithms/schedule.cpp detail/topology/tuning.cpp
+                 detail/control/agreement.cpp detail/device/launch_plan.cpp detail/topology/gpu_choice.cpp
+                 detail/topology/gpu_topology.cpp detail/topology/tuning_file.cpp)
+plenum_add_tests(host values/basics interop/mpi_device_support.cpp memory/buffer_traits.cpp detail/util/call_site.cpp
+                 detail/util/host_copy.cpp detail/util/range_index.cpp op/operation.cpp detail/enqueue/sign.cpp)
+plenum_add_tests(host ranks/protocol detail/protocol/stripe.cpp detail/protocol/fifo.cpp detail/control/timeout_hold.cpp)
 plenum_add_tests(host ranks/basics detail/bootstrap/local_rendezvous.cpp detail/host/engine.cpp core/error.cpp
-                 communicator/request.cpp interop/mpi_device_support.cpp memory/buffer_traits.cpp
-                 detail/util/call_site.cpp detail/util/host_copy.cpp op/operation.cpp detail/enqueue/sign.cpp
-                 detail/util/lease_lock.cpp transport/concepts.cpp)
+                 communicator/request.cpp detail/util/lease_lock.cpp transport/concepts.cpp)
 plenum_add_tests(host ranks/sockets detail/net/algorithms/between_islands.cpp detail/socket/address.cpp detail/bootstrap/named_job.cpp
                  detail/bootstrap/socket_rendezvous.cpp detail/util/fork.cpp transport/p2p.cpp transport/tcp.cpp)
 plenum_add_tests(host ranks/sockets core/options.cpp detail/socket/openssl.cpp detail/socket/tls_session.cpp
                  detail/socket/tls_stream.cpp)
+plenum_add_tests(host ranks/messages collective/resize.cpp detail/host/message_engine.cpp detail/host/message_protocol.cpp
+                 detail/shm/host_barrier.cpp)
 plenum_add_tests(host ranks/network detail/net/network.cpp transport/ucx.cpp)
 plenum_add_tests(host ranks/launch detail/socket/interface.cpp detail/bootstrap/network_choice.cpp
                  detail/bootstrap/invitation.cpp detail/bootstrap/launched_job.cpp detail/bootstrap/pmi.cpp)
-plenum_add_tests(host ranks/watch detail/topology/tuning_file.cpp detail/socket/listener.cpp detail/control/monitor.cpp
+plenum_add_tests(host ranks/watch detail/socket/listener.cpp detail/control/monitor.cpp
                  detail/host/cma.cpp detail/shm/registrar.cpp detail/trace/logger.cpp detail/trace/timeline.cpp transport/failing.cpp)
 
 plenum_add_tests(host ranks/faults communicator/grow.cpp communicator/outages.cpp)
-plenum_add_tests(host types/plan_files plan/detail/parse/reader.cpp plan/verify.cpp)
+plenum_add_tests(host values/plan_files plan/detail/parse/reader.cpp plan/verify.cpp)
 
 # These run on host memory and on device memory.
 foreach(space IN LISTS spaces)
-  plenum_add_tests(${space} ranks/calls collective/all_reduce_huge.cpp collective/all_reduce_order.cpp
-                   collective/all_reduce_shapes.cpp collective/barrier.cpp communicator/buffer.cpp
+  plenum_add_tests(${space} values/shapes collective/all_reduce_huge.cpp collective/all_reduce_order.cpp
+                   collective/all_reduce_shapes.cpp)
+  plenum_add_tests(${space} ranks/calls collective/barrier.cpp communicator/buffer.cpp
                    communicator/group.cpp detail/fault/error_state.cpp communicator/create.cpp)
-  plenum_add_tests(${space} types/short_integers collective/all_reduce_int8.cpp collective/all_reduce_int16.cpp)
-  plenum_add_tests(${space} types/long_integers collective/all_reduce_int32.cpp collective/all_reduce_int64.cpp)
-  plenum_add_tests(${space} types/floats collective/all_reduce_floats.cpp collective/all_reduce_user_types.cpp)
+  plenum_add_tests(${space} values/short_integers collective/all_reduce_int8.cpp collective/all_reduce_int16.cpp)
+  plenum_add_tests(${space} values/long_integers collective/all_reduce_int32.cpp collective/all_reduce_int64.cpp)
+  plenum_add_tests(${space} values/floats collective/all_reduce_floats.cpp collective/all_reduce_user_types.cpp)
   set(floats_program ${added_program})
   plenum_add_tests(${space} ranks/conformance collective/own_collective.cpp collective/typed_jobs.cpp communicator/split.cpp
                    transport/conformance.cpp)
@@ -194,12 +203,12 @@ foreach(space IN LISTS spaces)
   plenum_add_tests(${space} ranks/property collective/property.cpp)
   plenum_add_tests(${space} ranks/moves collective/send_recv.cpp collective/shapes.cpp
                    detail/enqueue/temporaries.cpp detail/util/readable.cpp)
-  plenum_add_tests(${space} types/hooks collective/hooks.cpp collective/range.cpp)
+  plenum_add_tests(${space} values/hooks collective/hooks.cpp collective/range.cpp)
   plenum_add_tests(${space} ranks/interop interop/any_communicator.cpp)
   plenum_add_tests(${space} ranks/channels channel/channel.cpp)
   plenum_add_tests(${space} ranks/plans plan/execute.cpp)
   if(PLENUM_WITH_CUDA)
-    plenum_add_tests(${space} types/small_floats collective/all_reduce_float8.cpp
+    plenum_add_tests(${space} values/small_floats collective/all_reduce_float8.cpp
                      collective/all_reduce_float16.cpp)
   endif()
 endforeach()

@@ -8,9 +8,11 @@
 #include <plenum/collective/barrier.hpp>
 #include <plenum/collective/broadcast.hpp>
 #include <plenum/collective/gather.hpp>
+#include <plenum/collective/probe.hpp>
 #include <plenum/collective/range.hpp>
 #include <plenum/collective/reduce.hpp>
 #include <plenum/collective/reduce_scatter.hpp>
+#include <plenum/collective/resize.hpp>
 #include <plenum/collective/scan.hpp>
 #include <plenum/collective/scatter.hpp>
 #include <plenum/collective/send_recv.hpp>

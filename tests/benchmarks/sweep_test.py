@@ -66,7 +66,7 @@ class Sweep(unittest.TestCase):
             done = sweep("-c", "all", "--sizes", "20", "9K", "-n", "1", "-g", "3", "--json", path)
             self.assertEqual(done.returncode, 0, done.stderr)
             rows = json.loads(path.read_text())["results"]
-        self.assertEqual(len([row for row in rows if row["name"] == "plenum"]), 2 * 20)
+        self.assertEqual(len([row for row in rows if row["name"] == "plenum"]), 2 * 21)
         self.assertEqual([row for row in rows if row["wrong"]], [])
 
     def test_writes_a_tuning_that_loads_and_keeps_the_rest_of_the_file(self):
@@ -99,7 +99,7 @@ class Sweep(unittest.TestCase):
 
     @unittest.skipUnless(Path(WORKERS, "host_processes").exists(), "there is no MPI")
     def test_checks_every_path_of_the_host(self):
-        done = sweep("--check", "--space", "host", "-g", "2")
+        done = sweep("--check", "--space", "host", "-g", "2", "--sizes", "4", "1004", "70004")
         self.assertEqual(done.returncode, 0, done.stdout)
         self.assertEqual(len(re.findall(r": [1-9]\d+ cells; all right", done.stdout)), 4)
 

@@ -97,6 +97,7 @@ TEST_CASE("a mismatch names a new collective") {
     comm.rank() == 0 ? prefix_gather(comm, in.span(), out.span())
                      : plenum::all_gather(comm, in.span(), out.span());
     finish(comm);
+    plenum::barrier(comm);  // On the host, the first rank of a scan has not waited.
   };
   for (const rig::outcome& rank : rig::run_job<communicator>(places, rig::job_options(), body)) {
     CHECK(rank == rig::failure{plenum::errc::mismatch, "prefix_gather(4 x uint32)"});

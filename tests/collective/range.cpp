@@ -149,6 +149,7 @@ TEST_CASE("ranks that make different calls on a range are told so") {
     } else {
       CALL(mine, exclusive_scan_range, first, last, first, word{is_odd}, chain{});
     }
+    if (!rig::on_device) plenum::barrier(mine.comm);  // The first rank of a scan has not waited.
   });
   for (const rig::outcome& end : ends) CHECK(end == rig::failure{plenum::errc::mismatch, message});
 }

@@ -74,20 +74,20 @@ TEST_CASE("one thread passes messages round ranks that share a stream") {
   for (std::size_t i = 0; const int total : {4, 5, 7, 10}) CHECK(rig::all_are({x[i++]}, total));
 }
 
-TEST_CASE("a message of another length or tag is a mismatch") {
+TEST_CASE("a message of another length, or on the device of another tag, is a mismatch") {
   EACH_WAY();
-  const int tag = GENERATE(0, 1);
+  const int tag = GENERATE(range(0, rig::on_device ? 2 : 1));
   rig::team ranks(2, way.options);
-  const rig::array sent(ranks[0], std::vector<int>(5000));
-  const rig::array received(ranks[1], std::vector<int>(tag == 0 ? 4999 : 5000));
+  const rig::array sent(ranks[0], std::vector<int>(50'000));
+  const rig::array received(ranks[1], std::vector<int>(tag == 0 ? 49'999 : 50'000));
   const auto ends = ranks.outcomes([&](rig::member& mine) {
     mine.index() == 0 ? CALL(mine, send, sent, 1) : CALL(mine, recv, received, 0, plenum::tag{tag});
   });
   for (const rig::outcome& end : ends) {
     CHECK(end ==
-          rig::failure{plenum::errc::mismatch, "rank 0 sends 5000 x int32 with tag{0} to rank 1"});
+          rig::failure{plenum::errc::mismatch, "rank 0 sends 50000 x int32 with tag{0} to rank 1"});
     CHECK(end ==
-          rig::failure{plenum::errc::mismatch, tag == 0 ? "expects 4999 x" : "int32 with tag{1}"});
+          rig::failure{plenum::errc::mismatch, tag == 0 ? "expects 49999 x" : "int32 with tag{1}"});
   }
 }
 

@@ -88,9 +88,11 @@ TEST_CASE("a reset that discards data is an error, though only the sender sees i
                                   .host_id = std::to_string(rank)};
     communicator comm(rig::id_of(rank, shared, options), rank, 3, options);
     faults::worker(comm, 100).run(faults::call::all_to_all, 100, 1);
+    std::vector<int> token(1);
+    // Messages have connections of their own.
+    plenum::send_recv(comm, std::vector{rank}, (rank + 1) % 3, token, (rank + 2) % 3);
     ++shared.counters[0];
     rig::await(shared.counters[1], 1);
-    std::vector<int> token(1);
     if (rank == sender) {
       plenum::send(comm, token, 1 - sender);
       shared.counters[1] = 2;

@@ -68,6 +68,10 @@ void call(communicator<plenum::host_space>& comm, std::vector<float>& x) {
   plenum::reduce_range(comm, x.begin(), x.end(), 0);
 #elif MISTAKE == 27  // a call on a range takes only an operation and a stream
   plenum::reduce_range(comm, x.begin(), x.end(), 0.0F, plenum::reproducible);
+#elif MISTAKE == 28  // any_tag is for a receive
+  plenum::send(comm, x, 0, plenum::any_tag);
+#elif MISTAKE == 29  // a collective with resize.. exchanges the lengths first
+  plenum::broadcast(comm, plenum::resize(x), 0, plenum::async);
 #else
   plenum::all_reduce(comm, x, plenum::reproducible, plenum::maximum);
 #endif

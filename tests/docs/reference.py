@@ -29,7 +29,15 @@ WIDTH = 100
 SECTIONS = {
     "Communicators": ("communicator/communicator", "communicator/", "core/options"),
     "Collectives": ("collective/all_reduce", "collective/"),
-    "Call options and results": ("detail/", "op/hooks", "memory/offsets", "core/alg", "core/stats"),
+    "Call options and results": (
+        "detail/",
+        "op/hooks",
+        "memory/offsets",
+        "memory/resize",
+        "core/peers",
+        "core/alg",
+        "core/stats",
+    ),
     "Operations and elements": ("op/",),
     "Memory": ("memory/",),
     "Errors": ("core/",),

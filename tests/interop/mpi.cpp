@@ -8,10 +8,12 @@
 
 #include <mpi.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <vector>
 
 namespace mpi_tests {
@@ -110,13 +112,47 @@ void check_failures() {
 
 void check_threads(bool are_free) {
   communicator comm = join("abcd");
-  std::vector<int> x(1000, 1);
+  std::vector<int> x(100'000, 1);  // The waiting thread would run a small call itself.
   const auto end =
       rig::outcome::of([&] { plenum::all_reduce(host_of(comm), x, plenum::async).wait(); });
   if (are_free || rig::on_device) {
-    return expect(!end.code && x == std::vector(1000, 4), end.message);
+    return expect(!end.code && x == std::vector(x.size(), 4), end.message);
   }
   expect_outcome(end, {errc::invalid_usage, "needs MPI_THREAD_MULTIPLE"});
+}
+
+/// MPI keeps a message of this size until its receive, and no thread may be left to see to that.
+void check_late_receiver() {
+  communicator comm = join("abcd");
+  std::vector<int> x(8000, comm.rank());
+  for (int i = 0; i < 20; ++i) {
+    if (comm.rank() % 2 == 0) {
+      plenum::send(host_of(comm), x, comm.rank() + 1);
+      continue;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    plenum::recv(host_of(comm), x, comm.rank() - 1);
+  }
+  plenum::barrier(host_of(comm));
+  expect(x == std::vector(8000, comm.rank() / 2 * 2), "the messages");
+}
+
+/// Nor when it has work inside the island, while this thread waits for another island.
+void check_background_thread_stays_in_island() {
+  communicator comm = join("aabb");
+  const int near = comm.rank() ^ 1;
+  const int far = comm.rank() ^ 2;
+  std::vector<int> sent(15'000, comm.rank());
+  std::vector<int> got(sent.size(), -1);
+  for (int round = 0; round < 5; ++round) {
+    // They overfill the ring, so the rest is left to the background thread.
+    for (int i = 0; i < 3; ++i) plenum::send(host_of(comm), sent, near);
+    if (comm.rank() >= 2) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    plenum::send_recv(host_of(comm), sent, far, got, far);
+    expect(got == std::vector(sent.size(), far), "the message from the other island");
+    for (int i = 0; i < 3; ++i) plenum::recv(host_of(comm), got, near);
+    expect(got == std::vector(sent.size(), near), "the messages from this island");
+  }
 }
 
 void check_device_support() {
@@ -156,6 +192,8 @@ void check_all(int wanted_level) {
   check_ranks();
   check_failures();
   check_threads(are_free);
+  check_late_receiver();
+  check_background_thread_stays_in_island();
 
   communicator last = join("abcd");
   MPI_Finalize();

@@ -7,11 +7,11 @@
 #include <plenum/detail/socket/control_thread.hpp>
 #include <plenum/detail/socket/listener.hpp>
 #include <plenum/detail/util/threads.hpp>
+#include <plenum/transport/detail/tcp_listener.hpp>
 #include <plenum/transport/tcp.hpp>
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <chrono>
 #include <random>
 #include <thread>
@@ -31,7 +31,7 @@ struct pair {
           ends[rank].open({rank, 2, {12, 34}, "127.0.0.1", "127.0.0.1", cores, {}, mode});
     }
     for (tcp& end : ends) end.meet(addresses);
-    second_address = std::bit_cast<plenum::detail::socket_address>(addresses[1]);
+    second_address = plenum::detail::tcp_listener::get("127.0.0.1", mode)->address();
   }
 
   tcp ends[2];
@@ -78,7 +78,8 @@ TEST_CASE("bytes arrive in order, from one thread or several, despite a client w
   pair link(GENERATE(1, 8), mode);
   plenum::detail::socket_context context;
   auto outsider = plenum::detail::connection::dial(context, link.second_address);
-  const auto guess = plenum::detail::auth_hello::of({12, 35}, 0, 0);
+  const auto guess =
+      plenum::detail::auth_hello::of({12, 35}, 0, 0, plenum::detail::tcp_listener::nonce_of(1, 0));
   REQUIRE(outsider.send_all(&guess, sizeof(guess), plenum::detail::after(5s)));
 
   bool right[2] = {};
@@ -96,6 +97,26 @@ TEST_CASE("bytes arrive in order, from one thread or several, despite a client w
     }
   };
   CHECK_THROWS_AS(wait_for_more(), plenum::error);
+}
+
+TEST_CASE("transports that share a listener and a secret keep their bytes apart") {
+  const encryption mode = GENERATE(encryption::off, encryption::always);
+  pair links[] = {{1, mode}, {1, mode}};
+  for (const int index : {0, 1}) {
+    const auto sent = static_cast<std::byte>(index + 1);
+    for (int turn = 0; links[index].ends[0].send(1, {&sent, 1}) == 0; ++turn) {
+      REQUIRE(turn < 5000);
+      links[index].ends[0].wait(1ms);
+    }
+  }
+  for (const int index : {1, 0}) {
+    std::byte got{};
+    for (int turn = 0; links[index].ends[1].receive(0, {&got, 1}) == 0; ++turn) {
+      REQUIRE(turn < 5000);
+      links[index].ends[1].wait(1ms);
+    }
+    CHECK(got == static_cast<std::byte>(index + 1));
+  }
 }
 
 TEST_CASE("a first send completes while its receiver makes no call, and outlives its sender") {

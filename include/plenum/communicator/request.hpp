@@ -4,9 +4,12 @@
 #include <plenum/detail/comm/access.hpp>
 #include <plenum/detail/enqueue/submit.hpp>
 
+#include <cstddef>
 #include <exception>
 #include <memory>
+#include <span>
 #include <utility>
+#include <vector>
 
 namespace plenum {
 
@@ -35,7 +38,7 @@ class [[nodiscard]] request {
   /// Waits for the call, and returns its stats or throws its failure.
   stats wait() const { return call_ ? detail::wait_for_request(*call_) : stats{}; }
 
-  /// Returns whether the call has ended, without blocking. Throws if it has failed.
+  /// Advances the call without blocking, and returns whether it has ended. Throws if it has failed.
   bool test() const { return !call_ || detail::test_request(*call_); }
 
  private:
@@ -46,5 +49,23 @@ class [[nodiscard]] request {
   std::shared_ptr<detail::request_state> call_;
   int exceptions_ = std::uncaught_exceptions();
 };
+
+/// Waits until one of `requests` has ended, and returns its index, or throws its failure. Its
+/// `wait()` then gives the stats. It passes over empty requests and those that it has returned
+/// before, and returns the size of the range if there are no others.
+inline std::size_t wait_any(std::span<const request> requests) {
+  std::vector<detail::request_state*> calls;
+  calls.reserve(requests.size());
+  for (const request& next : requests) calls.push_back(detail::access::call_of(next));
+  return detail::wait_for_any(calls);
+}
+
+/// Waits for all `requests`, and then throws the first failure among them, if there is one.
+inline void wait_all(std::span<const request> requests) {
+  for (const request& next : requests) {
+    if (auto* const call = detail::access::call_of(next)) detail::finish_request(*call, false);
+  }
+  for (const request& next : requests) next.wait();
+}
 
 }  // namespace plenum

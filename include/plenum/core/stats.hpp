@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/algorithm.hpp>
+#include <plenum/core/peers.hpp>
 
 #include <cstddef>
 #include <string_view>
@@ -24,6 +25,15 @@ struct stats {
   /// The number of kernels that did this rank's work. A kernel that serves several ranks counts for
   /// each of them that is in its process.
   std::size_t launches = 0;
+
+  /// For a receive on the host, or a `probe`: the rank that sent the message.
+  int peer = no_peer;
+
+  /// The tag with which that message was sent.
+  int tag = 0;
+
+  /// Its number of elements.
+  std::size_t count = 0;
 
   /// Compares every field.
   friend bool operator==(const stats&, const stats&) = default;

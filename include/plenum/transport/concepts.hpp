@@ -107,8 +107,9 @@ concept mapping_transport =
       { link.map(shared, timeout) } -> std::same_as<region>;
     };
 
-/// A transport that carries a stream of bytes from any rank to any other. Each rank has one object
-/// of it, which one thread at a time uses. `name`, `obstacle` and `reaches` are as above.
+/// A transport that carries a stream of bytes from any rank to any other. A rank may have several
+/// objects of it, each of which one thread at a time uses. `name`, `obstacle` and `reaches` are as
+/// above.
 ///
 /// - `open(context)` gives the `address`, of at most 240 bytes, at which peers find this rank.
 /// - `meet(addresses)` hands over those of all ranks.
@@ -117,6 +118,9 @@ concept mapping_transport =
 ///   has been moved or the transport is destroyed. An `error` with `errc::system` or
 ///   `errc::invalid_usage` blames this rank instead.
 /// - `wait(limit)` is optional. It sleeps until a call that returned 0 may make progress.
+/// - `works_between_calls` is an optional static constant, and true by default. If it is false, a
+///   program with only blocking host calls uses the transport from its own thread alone. A small
+///   `send` then waits until the transport has taken it.
 template <class T>
 concept message_transport =
     detail::named_transport<T> && detail::small_plain_data<typename T::address> &&
@@ -157,6 +161,7 @@ concept message_transport =
 /// - `cancels_requests` is a static constant, and true by default. If it is false, an abandoned
 ///   request may go on using registered memory, whose region the transport must then keep alive.
 ///   plenum registers only its own memory with such a transport, and never the program's.
+/// - `works_between_calls` is as above.
 /// - `wait(limit)` sleeps until a pending request may make progress.
 /// - `flush()` precedes the destructor unless the communicator has failed. It waits a short time
 ///   for the sends that have ended to arrive, since a peer may receive them later.

@@ -43,6 +43,10 @@ class mpi {
   /// else is copied through the transport's own buffers.
   static constexpr bool cancels_requests = false;
 
+  /// The program may end MPI as soon as a call has returned, and may allow no other thread to use
+  /// it.
+  static constexpr bool works_between_calls = false;
+
   /// A transport that is not open.
   mpi() = default;
 

@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -16,7 +17,7 @@ class tcp_sockets;
 
 namespace plenum::transport {
 
-/// Connects any two ranks over TCP. Each rank has one listening socket. The lower rank of a pair
+/// Connects any two ranks over TCP. Each process has one listening socket. The lower rank of a pair
 /// connects when a connection is first needed. Connections use TLS 1.3 where
 /// `context::encryption` asks for it.
 class tcp {
@@ -29,6 +30,7 @@ class tcp {
     friend tcp;
 
     detail::socket_address where_;
+    std::uint32_t subscription_ = 0;
   };
 
   /// Always true.

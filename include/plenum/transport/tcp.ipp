@@ -30,13 +30,12 @@ namespace plenum::detail {
 class tcp_sockets {
  public:
   explicit tcp_sockets(const transport::context& job)
-      : job_(job),
-        acceptor_(listener::any_port_of(job.local_host), key_of(job.rank), job.encryption, event_) {
-  }
+      : job_(job), acceptor_(job.local_host, key_of(job.rank), job.encryption) {}
 
-  socket_address address() const { return acceptor_.address(); }
+  const tcp_acceptor& acceptor() const noexcept { return acceptor_; }
 
-  void set_peers(std::vector<socket_address> all) {
+  void set_peers(std::vector<socket_address> all, std::vector<std::uint32_t> subscriptions) {
+    subscriptions_ = std::move(subscriptions);
     addresses_ = std::move(all);
     for (socket_address& next : addresses_) next = with_default_host(next, job_.root_host);
     // A lack of OpenSSL should fail the joining, and not some later call.
@@ -60,10 +59,11 @@ class tcp_sockets {
   void wait(std::chrono::nanoseconds limit) {
     std::vector<pollfd> watched;
     for (auto& [peer, to_peer] : links_) watch(peer, to_peer, watched);
-    watched.push_back({*event_, POLLIN, 0});
+    const int event = acceptor_.event();  // the helpers set it too
+    watched.push_back({event, POLLIN, 0});
     await_sockets(watched, after(limit));
     eventfd_t count = 0;
-    if (watched.back().revents != 0) eventfd_read(*event_, &count);
+    if (watched.back().revents != 0) eventfd_read(event, &count);
     for (const pollfd* next = watched.data(); auto& [peer, to_peer] : links_) {
       repair(peer, to_peer, next);
     }
@@ -145,7 +145,7 @@ class tcp_sockets {
     }
     // The helpers cannot replace a connection that has been reset.
     if (poll(sockets.data(), sockets.size(), 0) == 0) {
-      helpers.start(peer, connections, position, data);
+      helpers.start(peer, connections, position, data, acceptor_.event());
     }
   }
 
@@ -171,7 +171,8 @@ class tcp_sockets {
   secret key_of(int rank) const { return derive(job_.secret, concat("tcp ", rank)); }
 
   void dial(int peer, link& to_peer, std::size_t number) {
-    to_peer.substreams[number].advance_dial({*io_, addresses_[static_cast<std::size_t>(peer)],
+    const auto index = static_cast<std::size_t>(peer);
+    to_peer.substreams[number].advance_dial({*io_, addresses_[index], subscriptions_[index],
                                              key_of(peer), job_.encryption, job_.rank, peer, number,
                                              to_peer.totals_of(number)});
   }
@@ -195,8 +196,8 @@ class tcp_sockets {
                             : generation > current.generation || !current.has_been_open;
     if (!is_new) return;
     const auto [sent, received] = to_peer.totals_of(number);
-    const bool has_lost_data =
-        peer < job_.rank && made.hello.nonce != substream::totals{received, sent}.digest();
+    const bool has_lost_data = peer < job_.rank && static_cast<std::uint32_t>(made.hello.nonce) !=
+                                                       substream::totals{received, sent}.digest();
     if (has_lost_data || (current.conn && has_helpers(peer))) {
       to_peer.failure = "the connection was reset with data in flight";
     } else if (peer < job_.rank) {
@@ -208,15 +209,12 @@ class tcp_sockets {
 
   transport::context job_;
   std::vector<socket_address> addresses_;
+  std::vector<std::uint32_t> subscriptions_;
   std::shared_ptr<socket_context> io_ = socket_context::for_polling();
-
-  /// Ends a `wait` when a helper has finished, or a connection has been accepted.
-  std::shared_ptr<const int> event_ =
-      own_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an event");
   tcp_acceptor acceptor_;
   std::unordered_map<int, link> links_;
-  socket_helpers<const std::byte> senders_{*event_};
-  socket_helpers<std::byte> receivers_{*event_};
+  socket_helpers<const std::byte> senders_;
+  socket_helpers<std::byte> receivers_;
 };
 
 }  // namespace plenum::detail
@@ -226,15 +224,19 @@ namespace plenum::transport {
 tcp::address tcp::open(const context& job) {
   sockets_.reset(new detail::tcp_sockets(job));
   address mine;
-  mine.where_ = sockets_->address();
+  mine.where_ = sockets_->acceptor().address();
+  mine.subscription_ = sockets_->acceptor().subscription();
   return mine;
 }
 
 void tcp::meet(std::span<const address> all) {
   std::vector<detail::socket_address> plain;
-  plain.reserve(all.size());
-  for (const address& next : all) plain.push_back(next.where_);
-  sockets_->set_peers(std::move(plain));
+  std::vector<std::uint32_t> subscriptions;
+  for (const address& next : all) {
+    plain.push_back(next.where_);
+    subscriptions.push_back(next.subscription_);
+  }
+  sockets_->set_peers(std::move(plain), std::move(subscriptions));
 }
 
 std::size_t tcp::send(int peer, std::span<const std::byte> data) {

@@ -137,12 +137,12 @@ TEST_CASE("a job outlasts idle connections at every listener, and a lack of desc
           size = static_cast<socklen_t>(where.capacity());
           if (listens == 0 || getsockname(descriptor, where.data(), &size) != 0) continue;
           where.resize(size);
-          for (int i = 0; i < 60; ++i) {
+          for (int i = 0; i < 150; ++i) {
             outsiders.push_back(connection::dial(context, from_native(where)));
           }
         }
-        expect(outsiders.size() >= std::size_t{5} * 60,
-               "a listener for each communicator, and one for heartbeats");
+        expect(outsiders.size() >= std::size_t{2} * 150,
+               "a listener for data, and one for heartbeats");
 
         rlimit usual{};
         getrlimit(RLIMIT_NOFILE, &usual);
@@ -249,7 +249,8 @@ TEST_CASE("splits and unused ids share one thread, and splits their parent's con
   options.scratch_bytes = 64 << 10;
   options.on_error = [](const plenum::error& /*cause*/) {};
   CHECK(rig::all_succeeded(rig::run_job<communicator>(
-      "a0 a1 a2 a3", options, [&](communicator& comm, rig::common& /*shared*/) {
+      GENERATE("a0 a1 a2 a3", "a0 a1 b2 b3"), options,
+      [&](communicator& comm, rig::common& /*shared*/) {
         const auto threads = entries("/proc/self/task");
         const auto descriptors = entries("/proc/self/fd");
         std::vector<communicator> parts;

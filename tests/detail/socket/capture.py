@@ -211,7 +211,7 @@ def lacking_openssl():
 
 
 def posing_with_a_certificate():
-    """A server that ignores the key and offers a certificate gets no data, even if it is trusted."""
+    """A server that ignores the key and offers a certificate gets no data, even if trusted."""
     make = "req -x509 -newkey ed25519 -nodes -subj /CN=a -keyout /run/key -out /run/certificate"
     subprocess.run([find("openssl"), *make.split()], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

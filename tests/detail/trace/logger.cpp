@@ -1,10 +1,8 @@
 #include "support/catch.hpp"
 #include "support/job.hpp"
+#include "support/standard_error.hpp"
 
 #include <plenum/detail/trace/logger.hpp>
-
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <string>
@@ -18,21 +16,17 @@ namespace {
 
 /// What two ranks on two hosts write to standard error.
 std::string log_with(const char* setting) {
-  const int file = memfd_create("log", 0);
-  CHECK(rig::all_succeeded(rig::run_processes({0}, [&](int /*rank*/, rig::common& /*shared*/) {
-    setenv("PLENUM_LOG", setting, 1);  // NOLINT(concurrency-mt-unsafe)
-    dup2(file, STDERR_FILENO);
-    using over_tcp = plenum::communicator<plenum::host_space, plenum::transport::tcp>;
-    plenum::spawn<over_tcp>(2, [](over_tcp& comm) {
-      std::vector<int> x(10);
-      plenum::all_reduce(comm, x);
-      plenum::all_reduce(comm, x, plenum::algorithm::ring);
-    });
-  })));
-  std::string text(10'000, '\0');
-  text.resize(static_cast<std::size_t>(pread(file, text.data(), text.size(), 0)));
-  close(file);
-  return text;
+  return rig::standard_error_of([&] {
+    CHECK(rig::all_succeeded(rig::run_processes({0}, [&](int /*rank*/, rig::common& /*shared*/) {
+      setenv("PLENUM_LOG", setting, 1);  // NOLINT(concurrency-mt-unsafe)
+      using over_tcp = plenum::communicator<plenum::host_space, plenum::transport::tcp>;
+      plenum::spawn<over_tcp>(2, [](over_tcp& comm) {
+        std::vector<int> x(10);
+        plenum::all_reduce(comm, x);
+        plenum::all_reduce(comm, x, plenum::algorithm::ring);
+      });
+    })));
+  });
 }
 
 }  // namespace

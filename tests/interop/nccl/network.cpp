@@ -75,6 +75,8 @@ TEST_CASE("NCCL's variables choose UCX's devices, or rule it out") {
   CHECK(choice({"Socket", "", "", ""}, ports) == "no: NCCL_NET is Socket");
   CHECK(choice({"UCX", "1", "", ""}, ports) == "no: NCCL_IB_DISABLE is 1");
   CHECK(choice({"", "2", "", ""}, ports) == "no: NCCL_IB_DISABLE is 2");
+  CHECK(choice({"UCX", "", "", "", true}, ports) ==
+        "no: ncclSetEncryption has set a key, and UCX does not encrypt");
 
   const std::vector<nccl::rdma_port> none;
   CHECK(choice({"IB", "", "", ""}, none) == "no: there is no RDMA device with an active port");

@@ -104,6 +104,10 @@ struct call {
   bool accepts_overlap = false;   ///< Whether buffers may overlap in any way, as under NCCL.
   bool needs_input_copy = false;  ///< Whether the input would be overwritten while it is read.
 
+  /// For a receive with `resize`: gives `container` so many elements, and returns their address.
+  std::byte* (*resize)(void* container, std::size_t count) = nullptr;
+  void* container = nullptr;
+
   stream_handle stream = nullptr;
   std::uint64_t stream_id = 0;      ///< CUDA's id of the stream, or of the capture if there is one.
   bool reachable = true;            ///< Whether peers could use the buffers in place.
@@ -122,6 +126,20 @@ struct call {
   /// that only moves data has parts of one byte.
   std::size_t part_bytes() const { return shape.element_bytes; }
   std::size_t parts() const { return signature.bytes() / part_bytes(); }
+
+  /// The caller's memory that the call reads, and that it may write.
+  std::span<const std::byte> reads() const {
+    return {(passes != nullptr ? callers : buffers).input,
+            input_bytes * (signature.narrowed ? 2 : 1)};
+  }
+  std::span<const std::byte> writes() const {
+    const pattern& kind = signature.pattern();
+    const bool is_host_root_in_place = program != nullptr && passes == nullptr && kind.from_root &&
+                                       used_input_bytes != 0 && buffers.input == buffers.output;
+    if (is_host_root_in_place) return {};
+    return {(passes != nullptr ? callers : buffers).output,
+            output_bytes * (signature.narrowed ? 2 : 1)};
+  }
 
   island_work work() const { return signature.collective.work; }
   bool is_message() const { return work() == island_work::message; }

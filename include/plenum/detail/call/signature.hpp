@@ -33,7 +33,8 @@ struct signature {
   bool captured : 1 = false;
   bool irregular : 1 = false;  ///< A `_v` call: each pair of ranks has its own count.
   bool narrowed : 1 = false;   ///< The elements are the wire format of floats.
-  std::uint8_t unused : 4 = 0;
+  bool any_tag : 1 = false;    ///< A receive that selects every tag.
+  std::uint8_t unused : 3 = 0;
 
   const detail::pattern& pattern() const { return collective.pattern; }
   std::size_t bytes() const { return count * element_bytes; }

@@ -52,7 +52,9 @@ inline std::string name_arguments(const signature& call) {
   if (call.irregular && call.count != 0) text += concat(", counts with digest ", call.count);
   if (kind.has_root()) text += concat(", root ", call.root);
   if (kind.folds) text += concat(", ", name_operation(call));
-  if (call.collective.work == island_work::message) text += concat(", tag{", call.root, "}");
+  if (call.collective.work == island_work::message) {
+    text += call.any_tag ? ", any_tag" : concat(", tag{", call.root, "}");
+  }
   const collective_text* const known = digest_table<collective_text>::find(call.collective.bits());
   if (known != nullptr && !known->digested.empty()) {
     text += concat(", ", known->digested, " with digest ", static_cast<std::uint32_t>(call.root));

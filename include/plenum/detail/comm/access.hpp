@@ -43,6 +43,11 @@ struct access {
     return comm.rank_.state();
   }
 
+  template <class Request>
+  static auto* call_of(const Request& handle) noexcept {
+    return handle.call_.get();
+  }
+
   /// The host communicator of the same ranks.
   template <class Comm>
   static auto& host_side(Comm& comm) {

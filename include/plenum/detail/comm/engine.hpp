@@ -12,9 +12,16 @@
 
 namespace plenum::detail {
 
+class message_engine;
+
 /// What the peers hear when a user's functor throws on the host.
 inline error functor_error(int rank) {
   return {errc::aborted, concat("the functor threw on rank ", rank), {rank}};
+}
+
+/// What the peers hear when a process exits, and so frees the buffers of a call.
+inline error exit_error(int rank) {
+  return {errc::aborted, concat("rank ", rank, " called exit during an async call"), {rank}};
 }
 
 /// Runs calls. A rank has a `local_engine`, and in a job of several islands a `net_engine` too.
@@ -73,6 +80,9 @@ class local_engine : public engine {
 
   /// Copies the input of a call, in order with the rank's other calls.
   virtual void copy_input(const call& request, std::byte* to) = 0;
+
+  /// On the host, what carries all of the rank's messages, also those to other islands.
+  virtual message_engine* messages() noexcept { return nullptr; }
 
   /// The rank's GPU, or -1.
   virtual int device() const noexcept { return -1; }

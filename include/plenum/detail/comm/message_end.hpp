@@ -56,8 +56,8 @@ inline void check_own_messages(call_batch all) {
   pair_own_messages(all, [](const auto&... /*ends*/) {});
 }
 
-/// A send or a receive inside an island. Each end posts its descriptor in the mailbox of the two
-/// ranks, waits for the other end's, moves the data, and then calls `finish`.
+/// A device send or receive for which the hosts meet. Each end posts its descriptor in the mailbox
+/// of the two ranks, waits for the other end's, moves the data, and then calls `finish`.
 class message_end {
  public:
   message_end() = default;
@@ -103,11 +103,6 @@ class message_end {
     }
     rank_->error_state().throw_if_failed();
     return true;
-  }
-
-  /// The buffer at the other end of a matched message, if both ends can use both in place.
-  std::byte* resolve() const {
-    return rank_->resolve_peer(peer_, theirs_->of(number_).exported, mine_->of(number_).exported);
   }
 
   void finish() const noexcept {

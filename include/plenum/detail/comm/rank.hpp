@@ -33,11 +33,10 @@ struct host_ipc;
 /// engines share, and hands each batch to the engine that fits the job.
 class rank_state {
  public:
-  /// All ranks construct it together, and then give it its engines.
-  rank_state(std::shared_ptr<detail::island> members, rendezvous& world)
-      : island_(std::move(members)),
-        barrier_(*island_, island_->among(world), mailboxes::bytes(island_->island_size())),
-        mailboxes_(barrier_.extra(), island_->island_size()) {
+  /// All ranks construct it together, and then give it its engines. Those get `message_bytes` of
+  /// the island's memory, as `barrier().extra()`.
+  rank_state(std::shared_ptr<detail::island> members, rendezvous& world, std::size_t message_bytes)
+      : island_(std::move(members)), barrier_(*island_, island_->among(world), message_bytes) {
     if (!peers().one_island()) step_barrier_.emplace(*island_, island_->among(world));
   }
 
@@ -70,7 +69,11 @@ class rank_state {
 
   void attach(std::unique_ptr<net_engine> net) noexcept { net_ = std::move(net); }
 
-  stats run(call_batch calls) { return net_ ? net_->run(calls) : local_->run(calls); }
+  stats run(call_batch calls) {
+    const bool is_local =
+        !net_ || (calls.front().call->is_message() && local_->messages() != nullptr);
+    return is_local ? local_->run(calls) : net_->run(calls);
+  }
 
   local_engine& local() const noexcept { return *local_; }
   net_engine& net() const noexcept { return *net_; }
@@ -100,17 +103,17 @@ class rank_state {
   /// calls, since islands take different numbers of them. In a job of one island it is `barrier()`.
   call_barrier& step_barrier() noexcept { return step_barrier_ ? *step_barrier_ : barrier_; }
 
-  const mailboxes& mail() const noexcept { return mailboxes_; }
+  /// Only a device rank has them.
+  mailboxes mail() const noexcept { return {barrier_.extra(), island_size()}; }
+
   window_table& windows() noexcept { return windows_; }
 
   /// How the peers are to find this rank's buffers: by address within a process, and otherwise
   /// through the window table.
   buffer_handles export_buffers(const call& request) const {
     if (!request.reachable) return {};
-    if (!peers().island_is_one_process()) return windows_.export_buffers(request);
-    const bool receives = request.is_message() && !request.sends;
-    return buffer_handles::by_address(receives ? rank_buffers{request.buffers.output}
-                                               : request.buffers);
+    return peers().island_is_one_process() ? buffer_handles::by_address(request.buffers)
+                                           : windows_.export_buffers(request);
   }
 
   /// Finds the buffers that the island has exported at `agreed`. False if any cannot be used in
@@ -123,13 +126,6 @@ class rank_state {
       in_place = in_place && all[peer].input != nullptr;
     }
     return in_place;
-  }
-
-  /// The buffer at the other end of a message, or null unless both ends can use both in place.
-  std::byte* resolve_peer(int peer, const buffer_handles& theirs,
-                          const buffer_handles& mine) const {
-    if (!peers().island_is_one_process()) return windows_.resolve_peer(peer, theirs, mine);
-    return mine.input == 0 ? nullptr : const_cast<std::byte*>(theirs.as_addresses().input);
   }
 
   /// Memory in this rank's space for the passes of a call.
@@ -161,7 +157,7 @@ class rank_state {
   /// The memory of the plans that have run on this rank, once there has been one.
   std::shared_ptr<plan_workspaces>& workspaces() noexcept { return workspaces_; }
 
-  /// The thread that runs this rank's `async` calls, once there has been one.
+  /// The thread that runs this rank's `async` collectives, once there has been one.
   async_worker* worker() const noexcept { return worker_.get(); }
 
   void set_worker(std::shared_ptr<async_worker> worker, void (*drain)(async_worker&)) noexcept {
@@ -169,7 +165,7 @@ class rank_state {
     drain_ = drain;
   }
 
-  /// Waits for the `async` calls, which come before any call that is made now.
+  /// Waits for the `async` collectives, which come before any call that is made now.
   void await_async_calls() const {
     if (worker_) drain_(*worker_);
   }
@@ -183,7 +179,6 @@ class rank_state {
   std::shared_ptr<detail::island> island_;
   call_barrier barrier_;
   std::optional<call_barrier> step_barrier_;
-  mailboxes mailboxes_;
   window_table windows_;
   table<peer_extents> extents_;
   growing_region temp_storage_;

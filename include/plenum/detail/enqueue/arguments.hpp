@@ -22,6 +22,7 @@ namespace plenum {
 namespace detail {
 struct reproducible_tag {};
 struct async_tag {};
+struct any_tag_option {};
 
 /// An internal argument, by which a call on a range has the ranks compare their `init`.
 struct init_digest {
@@ -33,15 +34,18 @@ struct init_digest {
 /// order, so that the bits do not depend on the size, transport or placement.
 inline constexpr detail::reproducible_tag reproducible;
 
-/// An option of host calls: return a `request` at once, and run the call on a worker thread.
+/// An option of host calls: return a `request` at once, and run the call in the background.
 inline constexpr detail::async_tag async;
 
-/// An option of messages. Both ends must pass the same tag, or the communicator fails. Unlike in
-/// MPI, a tag does not select a message: messages between two ranks always match in order.
+/// An option of messages. On the host, a receive takes the oldest message that has its tag. On the
+/// device, messages match in order, and different tags fail the communicator.
 struct tag {
   /// Any number; 0 if there is no tag.
   int value;
 };
+
+/// An option of a host receive or a `probe`: take a message whatever its tag.
+inline constexpr detail::any_tag_option any_tag;
 
 /// An option of device calls: use at most this many thread blocks for each rank. All ranks must
 /// pass the same value.
@@ -59,6 +63,7 @@ enum class argument_kind {
   algorithm,
   max_blocks,
   tag,
+  any_tag,
   offsets,
   async,
   before,
@@ -84,6 +89,7 @@ consteval argument_kind kind_of() {
   if (std::same_as<Argument, algorithm>) return argument_kind::algorithm;
   if (std::same_as<Argument, max_blocks>) return argument_kind::max_blocks;
   if (std::same_as<Argument, tag>) return argument_kind::tag;
+  if (std::same_as<Argument, any_tag_option>) return argument_kind::any_tag;
   if (std::same_as<Argument, offsets>) return argument_kind::offsets;
   if (std::same_as<Argument, async_tag>) return argument_kind::async;
   if (is_instance_of<Argument, before_hook>) return argument_kind::before;
@@ -96,8 +102,11 @@ consteval argument_kind kind_of() {
 
 inline constexpr sum_op default_operation;
 
+template <class Option, class... Arguments>
+inline constexpr bool has_option = (std::same_as<Arguments, Option> || ...);
+
 template <class... Arguments>
-inline constexpr bool has_async = (std::same_as<Arguments, async_tag> || ...);
+inline constexpr bool has_async = has_option<async_tag, Arguments...>;
 
 /// The lower of a call's block limit and its communicator's, where 0 means no limit.
 inline int limit_blocks(int of_call, int of_communicator) {
@@ -125,7 +134,8 @@ struct arguments {
                     count<argument_kind::max_blocks> <= 1 && count<argument_kind::tag> <= 1 &&
                     count<argument_kind::offsets> <= 1 && count<argument_kind::async> <= 1 &&
                     count<argument_kind::before> <= 1 && count<argument_kind::after> <= 1 &&
-                    count<argument_kind::wire> <= 1 && count<argument_kind::site> <= 1,
+                    count<argument_kind::wire> <= 1 && count<argument_kind::site> <= 1 &&
+                    count<argument_kind::any_tag> <= 1,
                 "plenum: an option is repeated; pass each at most once");
   static_assert(std::same_as<Space, device_space> ||
                     count<argument_kind::stream> + count<argument_kind::max_blocks> == 0,
@@ -142,8 +152,12 @@ struct arguments {
                     count<argument_kind::operation> + count<argument_kind::reproducible> == 0,
                 "plenum: this call only moves data, and takes neither an operation nor "
                 "reproducible; every argument that is no stream or option counts as an operation");
-  static_assert(Collective.work == island_work::message || count<argument_kind::tag> == 0,
+  static_assert(Collective.work == island_work::message ||
+                    count<argument_kind::tag> + count<argument_kind::any_tag> == 0,
                 "plenum: only send, recv and send_recv take a tag");
+  static_assert(
+      std::same_as<Space, host_space> || count<argument_kind::any_tag> == 0,
+      "plenum: device messages match in order, and take no any_tag; pass the sender's tag");
   static_assert(Irregular || count<argument_kind::offsets> == 0,
                 "plenum: only the _v calls take offsets");
 

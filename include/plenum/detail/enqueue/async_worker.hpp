@@ -6,24 +6,31 @@
 #include <plenum/detail/comm/rank.hpp>
 #include <plenum/detail/enqueue/batch.hpp>
 #include <plenum/detail/enqueue/deferred_call.hpp>
+#include <plenum/detail/enqueue/validate.hpp>
+#include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/exit_hook.hpp>
-#include <plenum/detail/util/fork.hpp>
+#include <plenum/detail/util/progress_thread.hpp>
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
+#include <cstddef>
 #include <exception>
+#include <iterator>
 #include <memory>
 #include <mutex>
 #include <thread>
-#include <vector>
+#include <utility>
 
 namespace plenum::detail {
 
-/// One `async` collective, or several messages that run concurrently, and the outcome.
+/// An `async` collective, and its outcome.
 struct async_task {
-  std::vector<deferred_call> calls;
-  stats done = {};
-  std::exception_ptr failure = {};
+  explicit async_task(deferred_call&& issued) : made(std::move(issued)) {}
+
+  deferred_call made;
+  stats done;
+  std::exception_ptr failure;
   bool has_ended = false;
   async_task* next = nullptr;
 };
@@ -36,97 +43,147 @@ struct async_task {
 /// `exit_watch`.
 class async_calls {
  public:
-  static void note_start() noexcept {
-    watch_this_thread();
-    ++unfinished;
-  }
-  static void note_end() noexcept { --unfinished; }
+  /// Counts one call for as long as it lives.
+  class entry {
+   public:
+    entry() noexcept {
+      watch_this_thread();
+      ++count_;
+    }
+    entry(const entry&) = delete;
+    entry& operator=(const entry&) = delete;
+    ~entry() { --count_; }
+
+   private:
+    std::atomic<int>& count_ = own_counter();
+  };
 
  private:
+  /// Ranks that are threads would slow each other down with a single counter.
+  struct alignas(cache_line) counter {
+    std::atomic<int> unfinished;
+  };
+
   struct exit_watch {
     ~exit_watch() {
-      if (unfinished != 0) exit_hook::precede_all_statics();
+      const auto is_in_use = [](const counter& next) { return next.unfinished != 0; };
+      if (std::ranges::any_of(counters, is_in_use)) exit_hook::precede_all_statics();
     }
   };
+
+  static std::atomic<int>& own_counter() noexcept {
+    static std::atomic<std::size_t> threads = 0;
+    static thread_local const std::size_t own = threads++ % std::size(counters);
+    return counters[own].unfinished;
+  }
 
   static bool watch_this_thread() noexcept {
     [[maybe_unused]] static thread_local const exit_watch watch;
     return true;
   }
 
-  static inline std::atomic<int> unfinished = 0;
+  static inline counter counters[16];
   static inline const bool watches_main_thread = watch_this_thread();
 };
 
-/// Runs one rank's `async` tasks in order, on a thread of its own.
+/// Runs one rank's `async` collectives in order, in the background. A thread that waits for one
+/// which has not begun runs it itself. So a small call need not wake a thread, which would take ten
+/// times as long as the call.
 class async_worker {
  public:
   explicit async_worker(const rank_state& rank) : rank_(rank) {}
-  async_worker(const async_worker&) = delete;
-  async_worker& operator=(const async_worker&) = delete;
-
-  ~async_worker() {
-    push(end_);
-    thread_.join();
-  }
 
   /// `task` must stay alive until it has ended.
   void push(async_task& task) {
-    if (&task != &end_) async_calls::note_start();
-    const std::scoped_lock lock(mutex_);
-    (first_ == nullptr ? first_ : last_->next) = &task;
-    last_ = &task;
-    changed_.notify_all();
+    const bool is_short = suits_caller(task);
+    {
+      const std::scoped_lock lock(mutex_);
+      (first_ == nullptr ? first_ : last_->next) = &task;
+      last_ = &task;
+      has_news_ = true;
+    }
+    is_short ? background_.wake() : background_.hurry();
   }
 
-  bool has_ended(const async_task& task, bool waits) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return task.has_ended || !waits; });
+  /// If the caller `polls`, it is eager for the result, but must not block.
+  bool has_ended(const async_task& task, bool polls) {
+    const std::scoped_lock lock(mutex_);
+    if (polls && !task.has_ended && is_idle()) background_.hurry();
     return task.has_ended;
   }
 
+  void wait(const async_task& task) {
+    wait_until([&] { return task.has_ended; }, true);
+  }
+
   void drain() {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return is_idle(); });
+    wait_until([this] { return first_ == nullptr; }, true);
+  }
+
+  /// Waits for the calls whose buffers `message` would disturb, or depends on.
+  void await_conflicts(const call& message) {
+    const auto has_none = [&] {
+      const async_task* next = first_;
+      while (next != nullptr && !conflict(next->made.call(), message)) next = next->next;
+      return next == nullptr;
+    };
+    wait_until(has_none, true);
   }
 
  private:
-  /// Aborts the unfinished calls and waits for them, before `exit` frees their buffers.
-  void cancel() {
-    if (const std::scoped_lock lock(mutex_); is_idle()) return;
-    rank_.error_state().fail({errc::aborted,
-                              concat("rank ", rank_.rank(), " called exit during an async call"),
-                              {rank_.rank()}});
-    if (std::this_thread::get_id() != thread_id_) drain();  // `on_error` may call `exit` here
+  /// A plan makes calls of its own, which a group that the waiting thread has open would collect.
+  static bool suits_caller(const async_task& task) {
+    const call& made = task.made.call();
+    return made.own_algorithm == nullptr && made.input_bytes + made.output_bytes <= 32 * kibibyte;
   }
 
-  bool is_idle() const { return first_ == nullptr || first_ == &end_; }
+  bool is_idle() const { return runner_ == std::thread::id(); }
 
-  void serve() {
-    std::unique_lock lock(mutex_);
-    for (;;) {
-      changed_.wait(lock, [this] { return first_ != nullptr; });
-      async_task& task = *first_;
-      if (&task == &end_) return;
-      lock.unlock();
-      run(task);
-      async_calls::note_end();
-      lock.lock();
-      task.has_ended = true;
-      first_ = task.next;
-      changed_.notify_all();
+  template <class Condition>
+  void wait_until(const Condition& holds, bool helps) {
+    for (std::unique_lock lock(mutex_); !holds();) {
+      if (helps && is_idle() && suits_caller(*first_)) {
+        run_first(lock);
+        continue;
+      }
+      if (is_idle()) background_.hurry();
+      changed_.wait(lock);
     }
   }
 
-  static void run(async_task& task) noexcept {
+  /// It reports no progress, since the thread would then spin, and take every short call.
+  progress_thread::found serve() {
+    std::unique_lock lock(mutex_);
+    while (first_ != nullptr && is_idle()) run_first(lock);
+    const bool is_in_use = std::exchange(has_news_, false) || first_ != nullptr;
+    return is_in_use ? progress_thread::found::pending_work : progress_thread::found::nothing;
+  }
+
+  void run_first(std::unique_lock<std::mutex>& lock) noexcept {
+    async_task& task = *first_;
+    runner_ = std::this_thread::get_id();
+    lock.unlock();
     try {
-      std::vector<issued_call> issued;
-      issued.reserve(task.calls.size());
-      for (const deferred_call& each : task.calls) issued.push_back(each.issued());
-      task.done = run_batch(issued);
+      const issued_call issued = task.made.issued();
+      task.done = run_batch({&issued, 1});
     } catch (...) {
       task.failure = std::current_exception();
     }
+    lock.lock();
+    runner_ = {};
+    task.has_ended = true;
+    first_ = task.next;
+    changed_.notify_all();
+  }
+
+  /// Aborts the unfinished calls and waits for them, before `exit` frees their buffers.
+  void cancel() {
+    std::unique_lock lock(mutex_);
+    if (first_ == nullptr) return;
+    const bool is_in_call = runner_ == std::this_thread::get_id();  // `on_error` may call `exit`
+    lock.unlock();
+    rank_.error_state().fail(exit_error(rank_.rank()));
+    if (!is_in_call) wait_until([this] { return first_ == nullptr; }, false);
   }
 
   const rank_state& rank_;
@@ -134,44 +191,18 @@ class async_worker {
   std::condition_variable changed_;
   async_task* first_ = nullptr;
   async_task* last_ = nullptr;
-  async_task end_;  ///< A sentinel that stops the thread.
-  std::thread thread_{[this] { serve(); }};
-  std::thread::id thread_id_ = thread_.get_id();
+  std::thread::id runner_;  ///< The thread that is running `first_`, if any.
+  bool has_news_ = false;   ///< Whether a call has come since the last `serve`.
+  progress_thread background_{[this] { return serve(); }};
   exit_hook at_exit_{[this] { cancel(); }};
 };
 
-/// Queues a task on its rank's worker, which is started on first use.
-inline void start_task(async_task& task) {
-  rank_state& rank = task.calls.front().rank();
+/// The rank's worker, which is started on first use.
+inline async_worker& worker_of(rank_state& rank) {
   if (rank.worker() == nullptr) {
     rank.set_worker(std::make_shared<async_worker>(rank), [](async_worker& own) { own.drain(); });
   }
-  rank.worker()->push(task);
+  return *rank.worker();
 }
-
-/// The state behind a `request`.
-struct request_state {
-  std::shared_ptr<async_task> task;  ///< Null while the call waits in an open group.
-  async_worker* worker = nullptr;    ///< Null if a group ran the call on the caller's thread.
-  owning_process owner;
-
-  void follow(const std::shared_ptr<async_task>& started) {
-    task = started;
-    worker = task->calls.front().rank().worker();
-  }
-
-  /// Whether the call has ended, after waiting for that if `waits`. Rethrows the call's failure.
-  bool has_ended(bool waits) const {
-    owner.require_current("request");
-    if (!task) {
-      throw_invalid_argument(
-          "this request's call was made in a group that is still open or was dropped; "
-          "wait for it after the group has closed");
-    }
-    if (worker != nullptr && !worker->has_ended(*task, waits)) return false;
-    if (task->failure) std::rethrow_exception(task->failure);
-    return true;
-  }
-};
 
 }  // namespace plenum::detail

@@ -29,6 +29,9 @@ inline void record_call(const rank_state& rank, const call& call) noexcept {
 inline std::string_view reason_for(algorithm used, const call& call) {
   if (call.own_algorithm != nullptr) return "the plan says so";
   if (used == call.signature.algorithm) return "the call asks for it";
+  if (call.is_message() && call.program != nullptr && used == algorithm::direct) {
+    return "it is too large to be buffered, or the receiver has no more room";
+  }
   if (used == algorithm::packets) return "it is small enough for one step";
   if (used == algorithm::direct) return "it is too large for packets, or its elements are";
   if (call.signature.reproducible) return "the fastest between islands that keeps the rank order";
@@ -41,7 +44,12 @@ inline std::string_view reason_for(algorithm used, const call& call) {
 [[gnu::cold, gnu::noinline]] inline void log_calls(call_batch calls, const stats& done) {
   for (const auto& [rank, call] : calls) {
     std::string line = to_string(call->signature);
-    if (call->is_message()) line += concat(call->sends ? " to rank " : " from rank ", call->peer);
+    if (call->peer == no_peer) continue;
+    if (call->is_message()) {
+      line += call->peer == any_source
+                  ? " from any rank"
+                  : concat(call->sends ? " to rank " : " from rank ", call->peer);
+    }
     if (call->site.file_name() != nullptr) {
       line += concat(" at ", call->site.file_name(), ":", call->site.line());
     }
@@ -76,8 +84,9 @@ class batch_trace_scope {
     for (const auto& [rank, call] : calls_) {
       timeline* const events = rank->error_state().timeline();
       if (events == nullptr) continue;
-      events->end(activity::call, call->peer, std::max(call->input_bytes, call->output_bytes),
-                  begin_, &call->signature, call->site);
+      events->end(activity::call, std::max(call->peer, nobody),
+                  std::max(call->input_bytes, call->output_bytes), begin_, &call->signature,
+                  call->site);
     }
   }
 

@@ -9,7 +9,7 @@
 
 namespace plenum::detail {
 
-struct request_state;
+class request_state;
 
 /// The calls that a thread has made in its open groups. `group_scheduler` implements it; this
 /// interface keeps the scheduler out of users' files.

@@ -2,12 +2,12 @@
 
 #include <plenum/core/error.hpp>
 #include <plenum/detail/comm/rank.hpp>
-#include <plenum/detail/enqueue/async_worker.hpp>
 #include <plenum/detail/enqueue/batch.hpp>
 #include <plenum/detail/enqueue/concurrent_group.hpp>
 #include <plenum/detail/enqueue/deferred_call.hpp>
 #include <plenum/detail/enqueue/fusion.hpp>
 #include <plenum/detail/enqueue/group_queue.hpp>
+#include <plenum/detail/enqueue/request_state.hpp>
 #include <plenum/detail/enqueue/validate.hpp>
 
 #include <algorithm>
@@ -37,6 +37,8 @@ class group_scheduler final : public group_queue {
             const std::shared_ptr<request_state>& awaited) override {
     for (const call& call : calls) {
       if (call.is_message()) check_against_messages(*rank, call);
+      if (has_resize_) check_against_resizes(call);
+      has_resize_ = has_resize_ || call.container != nullptr;
     }
     for (const call& call : calls) {
       calls_.push_back({deferred_call(rank, call, reduction), awaited});
@@ -155,6 +157,16 @@ class group_scheduler final : public group_queue {
           "the messages of a group travel at once, and two of rank ", rank.rank(),
           &other.rank() == &rank ? "" : concat(" and rank ", other.rank().rank()),
           " use memory that one receives into; give them buffers that lie apart");
+    }
+  }
+
+  /// `added` has the address and the length that a container had before its `resize`.
+  void check_against_resizes(const call& added) const {
+    for (const deferred& earlier : calls_) {
+      if (earlier.call().container == nullptr || !conflict(earlier.call(), added)) continue;
+      throw_invalid_argument(
+          "an earlier receive of the group resizes this container; use it after the group has "
+          "closed");
     }
   }
 
@@ -289,44 +301,47 @@ class group_scheduler final : public group_queue {
     return true;
   }
 
-  /// Runs a batch on this thread, unless all its calls are `async` calls of one rank whose buffers
-  /// no later call of another rank uses.
   void run(const pending_batch& next) {
-    const rank_state& first = calls_[next.calls.front()].rank();
-    const auto is_async = [&](std::size_t index) {
-      const deferred& mine = calls_[index];
-      const auto needs_it = [&](const deferred& later) {
-        return later.issued().rank != &first && conflict(mine.call(), later.call());
-      };
-      return !mine.awaited.expired() && &mine.rank() == &first &&
-             std::none_of(calls_.begin() + static_cast<std::ptrdiff_t>(index), calls_.end(),
-                          needs_it);
-    };
-    if (std::all_of(next.calls.begin(), next.calls.end(), is_async)) return run_on_worker(next);
-
+    const auto is_async = [this](std::size_t index) { return !calls_[index].awaited.expired(); };
+    if (std::any_of(next.calls.begin(), next.calls.end(), is_async)) return start_requests(next);
     std::vector<issued_call> issued;
     issued.reserve(next.calls.size());
-    std::shared_ptr<async_task> outcome;
     for (const std::size_t index : next.calls) {
-      calls_[index].rank().await_async_calls();
+      await_earlier_calls(calls_[index].rank(), calls_[index].call());
       issued.push_back(calls_[index].issued());
-      if (const std::shared_ptr<request_state> awaited = calls_[index].awaited.lock()) {
-        awaited->task = outcome = outcome ? outcome : std::make_shared<async_task>();
-      }
     }
-    try {
-      run_batch(issued);
-    } catch (...) {
-      if (outcome) outcome->failure = std::current_exception();
-      throw;
-    }
+    run_batch(issued);
   }
 
-  void run_on_worker(const pending_batch& next) {
-    const auto task = std::make_shared<async_task>();
-    for (const std::size_t index : next.calls) task->calls.push_back(std::move(calls_[index]));
-    start_task(*task);
-    for (const std::size_t index : next.calls) calls_[index].awaited.lock()->follow(task);
+  /// Starts each call of a batch in the background. Then it waits for those that are not `async`,
+  /// and for those whose buffers a later call of another rank uses.
+  void start_requests(const pending_batch& next) {
+    std::vector<std::shared_ptr<request_state>> started;
+    std::vector<request_state*> blocking;
+    for (const std::size_t index : next.calls) {
+      const std::shared_ptr<request_state> own = calls_[index].awaited.lock();
+      started.push_back(own ? own : std::make_shared<request_state>());
+      if (!own || is_needed_by_other_rank(index)) blocking.push_back(started.back().get());
+    }
+    for (std::size_t i = 0; i < started.size(); ++i) {
+      try {
+        started[i]->start(std::move(calls_[next.calls[i]]));
+      } catch (...) {
+        for (const std::shared_ptr<request_state>& each : started) each->finish(true);
+        throw;
+      }
+    }
+    for (request_state* const each : blocking) each->finish(false);
+    for (request_state* const each : blocking) each->wait();
+  }
+
+  bool is_needed_by_other_rank(std::size_t index) const {
+    const deferred& mine = calls_[index];
+    return std::any_of(calls_.begin() + static_cast<std::ptrdiff_t>(index), calls_.end(),
+                       [&](const deferred& later) {
+                         return later.issued().rank != &mine.rank() &&
+                                conflict(mine.call(), later.call());
+                       });
   }
 
   std::vector<deferred> calls_;
@@ -334,6 +349,7 @@ class group_scheduler final : public group_queue {
   std::vector<std::size_t> order_;
   std::size_t first_unscheduled_ = 0;
   bool is_concurrent_ = false;
+  bool has_resize_ = false;
 };
 
 }  // namespace plenum::detail

@@ -7,6 +7,7 @@
 #include <plenum/detail/comm/handle.hpp>
 #include <plenum/detail/enqueue/group_queue.hpp>
 
+#include <cstddef>
 #include <memory>
 #include <span>
 #include <type_traits>
@@ -21,8 +22,9 @@ namespace detail {
 template <bool Async>
 using result_of_call = std::conditional_t<Async, request, stats>;
 
-/// Prepares `calls`, or throws before anything has changed. Returns whether a group is open.
-PLENUM_DECL bool prepare_calls(const rank_handle& rank, std::span<call> calls);
+/// Prepares `calls`, or throws before anything has changed. It drops the messages that do nothing,
+/// and returns whether a group is open.
+PLENUM_DECL bool prepare_calls(const rank_handle& rank, std::span<call>& calls);
 
 PLENUM_DECL stats run_now(const rank_handle& rank, std::span<call> calls, const void* reduction);
 
@@ -34,11 +36,20 @@ PLENUM_DECL std::shared_ptr<request_state> start_async(
     const rank_handle& rank, std::span<const call> calls,
     const std::shared_ptr<const void>& reduction);
 
+/// Waits for the `async` calls that use `memory`.
+PLENUM_DECL void await_calls_on(const rank_handle& rank, std::span<std::byte> memory);
+
 // The members of `group_scope` and `request`.
 PLENUM_DECL std::unique_ptr<group_queue> make_group_queue();
-PLENUM_DECL bool test_request(const request_state& awaited);
-PLENUM_DECL stats wait_for_request(const request_state& awaited);
-PLENUM_DECL void finish_request(const request_state& awaited, bool is_unwinding);
+PLENUM_DECL bool test_request(request_state& awaited);
+PLENUM_DECL stats wait_for_request(request_state& awaited);
+PLENUM_DECL void finish_request(request_state& awaited, bool is_unwinding);
+
+/// `wait_any`, where an empty request is null.
+PLENUM_DECL std::size_t wait_for_any(std::span<request_state* const> all);
+
+/// Looks for the message that `wanted` would receive. Its `peer` is `no_peer` if there is none.
+PLENUM_DECL stats run_probe(const rank_handle& rank, call& wanted, bool waits);
 
 /// A copy of `reduction` for a call that runs later. It also keeps `temporaries` alive.
 template <class Reduction>
@@ -57,7 +68,7 @@ std::shared_ptr<const void> hold(const Reduction& reduction,
 }
 
 /// Runs one collective, or a send and a receive. In an open group it leaves them to the group, and
-/// otherwise with `Async` to the rank's worker thread.
+/// otherwise with `Async` it starts them in the background.
 template <bool Async, class Reduction>
 result_of_call<Async> submit(const rank_handle& rank, std::span<call> calls,
                              const Reduction& reduction,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
+#include <plenum/core/peers.hpp>
 #include <plenum/detail/comm/rank.hpp>
 #include <plenum/detail/enqueue/validate.hpp>
 #include <plenum/detail/net/algorithms/schedule.hpp>
@@ -253,7 +254,10 @@ void validate_v(call& call, const call_shape& given, rank_state& self) {
 
 void validate_message(call& message, const void* data, std::size_t alignment, int peer, bool sends,
                       int ranks) {
-  check_rank("peer", peer, ranks);
+  if (peer == any_source && (sends || message.program == nullptr)) {
+    throw_invalid_argument("any_source is only for a receive on the host; pass a rank");
+  }
+  if (peer != any_source && peer != no_peer) check_rank("peer", peer, ranks);
   message.peer = peer;
   message.sends = sends;
   call_shape shape{.alignment = alignment};
@@ -269,25 +273,18 @@ void validate_message(call& message, const void* data, std::size_t alignment, in
 }
 
 void check_apart(const call& send, const call& receive) {
-  if (conflict(send, receive)) {
+  if (send.peer != no_peer && (receive.peer != no_peer || receive.container != nullptr) &&
+      conflict(send, receive)) {
     throw_invalid_argument("the input and output of send_recv overlap; pass two that lie apart");
   }
 }
 
 bool conflict(const call& a, const call& b) {
-  using bytes = std::span<const std::byte>;
-  const auto footprint = [](const call& one) {
-    const rank_buffers& passed = one.passes != nullptr ? one.callers : one.buffers;
-    const std::size_t scale = one.signature.narrowed ? 2 : 1;
-    return std::pair(bytes(passed.input, scale * one.input_bytes),
-                     bytes(passed.output, scale * one.output_bytes));
-  };
-  const auto overlaps = [](bytes x, bytes y) {
+  const auto overlaps = [](std::span<const std::byte> x, std::span<const std::byte> y) {
     return overlap(x.data(), x.size(), y.data(), y.size());
   };
-  const auto [a_reads, a_writes] = footprint(a);
-  const auto [b_reads, b_writes] = footprint(b);
-  return overlaps(a_writes, b_reads) || overlaps(b_writes, a_reads) || overlaps(a_writes, b_writes);
+  return overlaps(a.writes(), b.reads()) || overlaps(b.writes(), a.reads()) ||
+         overlaps(a.writes(), b.writes()) || (a.container != nullptr && a.container == b.container);
 }
 
 }  // namespace plenum::detail

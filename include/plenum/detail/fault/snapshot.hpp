@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/error.hpp>
+#include <plenum/core/peers.hpp>
 #include <plenum/detail/call/signature.hpp>
 #include <plenum/detail/fault/flight_recorder.hpp>
 #include <plenum/detail/util/table.hpp>
@@ -41,8 +42,12 @@ inline std::string name_call(const call_history& history, std::uint32_t index) {
   const char* kind = made.on_device == 0 && history.collectives[1] != 0 ? "host call " : "call ";
   if (made.part == call_history::role::sender) kind = "to rank ";
   if (made.part == call_history::role::receiver) kind = "from rank ";
-  return concat(kind, made.number, ", ", to_string(made.call),
-                made.is_replay != 0 ? ", replayed" : "", site.empty() ? "" : " at ", site);
+  std::string which = concat(kind, made.number);
+  const auto peer = static_cast<std::int64_t>(made.number);
+  if (peer == any_source) which = "from any rank";
+  if (peer == no_peer) which = "from no rank";
+  return concat(which, ", ", to_string(made.call), made.is_replay != 0 ? ", replayed" : "",
+                site.empty() ? "" : " at ", site);
 }
 
 inline const char* name_state(const rank_snapshot& rank) {

@@ -57,7 +57,8 @@ class cma_reader {
     return read(island_.island_rank(), &first, data, 1) == 0;
   }
 
-  /// Copies from an address in the peer's process. Throws if the communicator fails.
+  /// Copies from an address in the peer's process. Throws if the communicator fails, but leaves
+  /// `on_error` to the caller, which may hold a lock.
   void fetch(int island_rank, std::byte* to, const std::byte* from, std::size_t bytes) const {
     constexpr std::size_t chunk_bytes = 16 * mebibyte;
     for (std::size_t at = 0; at < bytes; at += chunk_bytes) {
@@ -67,7 +68,7 @@ class cma_reader {
         fail_communicator(island_rank, error_number);
       }
       // A peer that has failed may have put its memory to another use.
-      island_.error_state().throw_if_failed();
+      if (island_.error_state().failed()) throw island_.error_state().cause();
       island_.backoff_wait().show_progress();
     }
   }

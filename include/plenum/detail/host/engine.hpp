@@ -3,6 +3,7 @@
 #include <plenum/detail/comm/engine.hpp>
 #include <plenum/detail/comm/rank.hpp>
 #include <plenum/detail/host/cma_collective.hpp>
+#include <plenum/detail/host/message_engine.hpp>
 #include <plenum/detail/host/send_recv.hpp>
 #include <plenum/detail/host/worker.hpp>
 #include <plenum/detail/topology/tuning.hpp>
@@ -13,6 +14,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -41,6 +43,15 @@ class host_engine final : public local_engine {
     }
   }
 
+  /// No later call can report what the last ones have left uncompared.
+  ~host_engine() override {
+    const error_state& errors = rank_.error_state();
+    if (!worker_ || errors.failed()) return;
+    if (const std::optional<error> found = barrier_.find_last_mismatch()) {
+      errors.log().warn(concat("the communicator ends with calls that differ: ", found->what()));
+    }
+  }
+
   void prepare(call& request) override {
     constexpr std::string_view way_out = "pass GPU memory to a device communicator";
     require_readable(request.buffers.input, request.input_bytes, "input", way_out);
@@ -57,6 +68,8 @@ class host_engine final : public local_engine {
         rank_.island().share(barrier_, allocate_host(bytes, sharing_scope::host)),
         rank_.island_rank());
   }
+
+  message_engine* messages() noexcept override { return &messages_; }
 
   void copy_input(const call& request, std::byte* to) override {
     host_copy(to, request.buffers.input, request.used_input_bytes);
@@ -106,6 +119,8 @@ class host_engine final : public local_engine {
 
   bool run_protocol(const call& request, stats& done) {
     worker_->begin_call(barrier_.number() + 1);
+    if (may_run_ahead(request)) return run_ahead(request, done);
+    if (!barrier_.catch_up()) return false;
     if (request.own_algorithm != nullptr) {
       agree(request, rank_.export_buffers(request));
       done =
@@ -127,6 +142,35 @@ class host_engine final : public local_engine {
     }
     agree(request, rank_.export_buffers(request));
     return run_large(request, done);
+  }
+
+  /// Whether the call is small, and some ranks receive from only some others. That follows from the
+  /// signature, so it is the same on all ranks that agree.
+  bool may_run_ahead(const call& request) const {
+    const pattern& kind = request.signature.pattern();
+    return (kind.has_root() || kind.is_scan) && request.is_table_driven() &&
+           !request.signature.irregular &&
+           suits_eager(request, barrier_.longest_input_bytes(request));
+  }
+
+  /// Waits only for the ranks whose data this one needs.
+  bool run_ahead(const call& request, stats& done) {
+    if (!barrier_.make_room()) return false;
+    fill_eager_buffer(request, request.used_input_bytes);
+    barrier_.announce(request, {});
+    const call_extents extents = barrier_.extents_of(request);
+    const int me = rank_.island_rank();
+    return barrier_.gather_from([&](int peer) { return extents.connects(peer, me); }) &&
+           pull_from_eager_buffers(request, extents, done);
+  }
+
+  bool pull_from_eager_buffers(const call& request, const call_extents& extents, stats& done) {
+    for (int peer = 0; peer < ranks(); ++peer) {
+      worker_->buffers()[peer] = {worker_->eager_buffer(peer), request.buffers.output};
+    }
+    worker_->prefetch_next_eager_buffer(request.used_input_bytes);
+    done = worker_->pull_stats(request, extents, algorithm::packets, 1);
+    return worker_->pull(request, extents, false);
   }
 
   /// Between processes, the eager buffers spare a small all-reduce the staging of its input.
@@ -157,13 +201,7 @@ class host_engine final : public local_engine {
         request.signature.algorithm != algorithm::packets && resolve()) {
       return worker_->two_shot(request, done);
     }
-
-    for (int peer = 0; peer < ranks(); ++peer) {
-      worker_->buffers()[peer] = {worker_->eager_buffer(peer), request.buffers.output};
-    }
-    const call_extents extents = barrier_.extents_of(request);
-    done = worker_->pull_stats(request, extents, algorithm::packets, 1);
-    return worker_->pull(request, extents, false);
+    return pull_from_eager_buffers(request, barrier_.extents_of(request), done);
   }
 
   /// Runs an agreed call in place, by cross-memory attach, or through the scratch areas.
@@ -216,6 +254,7 @@ class host_engine final : public local_engine {
   tuning tuning_;
   std::unique_ptr<host_worker> worker_;  ///< Null in a job of several islands.
   std::unique_ptr<host_ipc> ipc_;        ///< Null then too, and among the threads of one process.
+  message_engine messages_{rank_, barrier_.extra()};
 };
 
 }  // namespace plenum::detail

@@ -6,6 +6,7 @@
 #include <plenum/detail/host/team.hpp>
 #include <plenum/detail/protocol/partitioner.hpp>
 #include <plenum/detail/shm/staging_buffers.hpp>
+#include <plenum/detail/util/prefetch.hpp>
 #include <plenum/detail/util/table.hpp>
 #include <plenum/memory/host_memory.hpp>
 
@@ -39,8 +40,9 @@ struct host_ipc {
 /// that return a `bool` return false if the communicator has failed.
 class host_worker {
  public:
-  /// The first bytes of a rank's LL buffer are two eager buffers of this size, which calls use in
-  /// turn. A rank copies a small input there before the host barrier, and peers read it afterwards.
+  /// The first bytes of a rank's LL buffer are eager buffers of this size, one for each descriptor
+  /// of the host barrier. A rank copies a small input there before the host barrier, and peers read
+  /// it afterwards.
   static constexpr std::size_t eager_bytes = 2 * kibibyte;
 
   host_worker(rank_state& rank, rendezvous& ranks)
@@ -51,7 +53,7 @@ class host_worker {
               ll_shape::fitting(256 * kibibyte, 1, rank.island_size(), 1024),
               {}},
         shared_(
-            rank.island().share_slices(ranks, 2 * eager_bytes + view_.shape.bytes(view_.ranks))),
+            rank.island().share_slices(ranks, all_eager_bytes + view_.shape.bytes(view_.ranks))),
         ll_buffers_(view_.ranks),
         buffers_(view_.ranks),
         work_(view_.ranks),
@@ -60,7 +62,7 @@ class host_worker {
         team_(rank.island().backoff_wait()),
         stripe_(team_, view_, 0) {
     for (int peer = 0; peer < view_.ranks; ++peer) {
-      ll_buffers_[peer] = reinterpret_cast<packet*>(shared_.of(peer) + 2 * eager_bytes);
+      ll_buffers_[peer] = reinterpret_cast<packet*>(shared_.of(peer) + all_eager_bytes);
     }
     view_.ll_buffers = ll_buffers_.begin();
   }
@@ -69,11 +71,19 @@ class host_worker {
 
   /// The eager buffer that a rank uses in the current call.
   std::byte* eager_buffer(int island_rank) const {
-    return shared_.of(island_rank) + eager_offset();
+    return shared_.of(island_rank) + eager_offset(call_);
+  }
+
+  /// Prepares this rank's eager buffer for a next call with as much input.
+  void prefetch_next_eager_buffer(std::size_t bytes) const noexcept {
+    const std::byte* const next = shared_.of(view_.rank) + eager_offset(call_ + 1);
+    for (std::size_t at = 0; at < bytes; at += cache_line) prefetch_for_store(next + at);
   }
 
   /// The eager buffers of all ranks, as the operands of a fold.
-  operands eager_operands() const { return {shared_.starts(), eager_offset(), 0, view_.ranks}; }
+  operands eager_operands() const {
+    return {shared_.starts(), eager_offset(call_), 0, view_.ranks};
+  }
 
   /// Where the members below find every rank's buffers.
   table<rank_buffers>& buffers() noexcept { return buffers_; }
@@ -138,6 +148,8 @@ class host_worker {
   }
 
  private:
+  static constexpr std::size_t all_eager_bytes = host_barrier::depth * eager_bytes;
+
   /// The host barrier compares the calls, so the flags need not.
   static constexpr std::uint32_t any_digest = 2;
 
@@ -168,7 +180,9 @@ class host_worker {
     job.stage(scratch_.begin(), shape, view_.ranks, 1, part_bytes, cache_line);
   }
 
-  std::size_t eager_offset() const { return call_ % 2 * eager_bytes; }
+  static std::size_t eager_offset(std::uint64_t call) {
+    return call % host_barrier::depth * eager_bytes;
+  }
 
   host_program::host_table_job list_work(const partitioner& slices, bool are_blocks) {
     const table_params params =

@@ -27,7 +27,8 @@ inline std::shared_ptr<island> make_device_island(rendezvous& world, const optio
 
 inline std::shared_ptr<rank_state> make_device_rank(const std::shared_ptr<island>& members,
                                                     rendezvous& world, const topology& machine) {
-  std::shared_ptr<rank_state> rank = make_rank(members, world);
+  std::shared_ptr<rank_state> rank =
+      make_rank(members, world, mailboxes::bytes(members->island_size()));
   device_engine::attach_to(*rank, members->among(world), machine);
   if (colocated_launcher::applies(machine, rank->gpu().site().chosen(), rank->island_rank())) {
     collective_launcher& launcher = rank->gpu().launcher();

@@ -6,10 +6,12 @@
 #include <plenum/detail/comm/handle.hpp>
 #include <plenum/detail/comm/rank.hpp>
 #include <plenum/detail/host/engine.hpp>
+#include <plenum/detail/host/ring_link.hpp>
 #include <plenum/detail/topology/peer_table.hpp>
 #include <plenum/detail/topology/tuning_file.hpp>
 #include <plenum/detail/trace/logger.hpp>
 
+#include <cstddef>
 #include <memory>
 
 namespace plenum::detail {
@@ -28,13 +30,14 @@ inline std::shared_ptr<island> make_host_island(rendezvous& world, const options
 
 /// A rank without engines, which a child of `fork` does not destroy.
 inline std::shared_ptr<rank_state> make_rank(const std::shared_ptr<island>& members,
-                                             rendezvous& world) {
-  return kept_from_children(std::make_shared<rank_state>(members, world));
+                                             rendezvous& world, std::size_t message_bytes) {
+  return kept_from_children(std::make_shared<rank_state>(members, world, message_bytes));
 }
 
 inline std::shared_ptr<rank_state> make_host_rank(const std::shared_ptr<island>& members,
                                                   rendezvous& world) {
-  std::shared_ptr<rank_state> rank = make_rank(members, world);
+  std::shared_ptr<rank_state> rank =
+      make_rank(members, world, ring_link::bytes(members->island_size()));
   host_engine::attach_to(*rank, world);
   return rank;
 }

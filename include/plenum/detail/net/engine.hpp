@@ -3,21 +3,23 @@
 #include <plenum/detail/comm/engine.hpp>
 #include <plenum/detail/comm/rank.hpp>
 #include <plenum/detail/host/entry_points.hpp>
+#include <plenum/detail/host/message_engine.hpp>
 #include <plenum/detail/host/team.hpp>
 #include <plenum/detail/net/algorithms/executor.hpp>
 #include <plenum/detail/net/between_islands.hpp>
 #include <plenum/detail/net/framing.hpp>
-#include <plenum/detail/net/send_recv.hpp>
+#include <plenum/detail/net/network_link.hpp>
 #include <plenum/detail/shm/staging_buffers.hpp>
 #include <plenum/memory/host_memory.hpp>
 
 #include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <span>
 
 namespace plenum::detail {
 
-/// Runs the host calls of a job with several islands. The calling thread does all the work.
+/// Runs the host collectives of a job with several islands. The calling thread does all the work.
 class host_net_engine final : public net_engine, private executor {
  public:
   /// All ranks of the job construct it together.
@@ -27,18 +29,17 @@ class host_net_engine final : public net_engine, private executor {
                                             rank.island().settings().scratch_bytes)),
         framing_(world, rank.island()) {
     framing_.register_own(arrivals_);
+    rank.local().messages()->attach(std::make_unique<network_link>(world, rank.island()));
   }
 
   stats run(call_batch calls) override {
-    if (calls.front().call->is_message()) check_own_messages(calls);
     return run_on_rank_threads(
         calls, [](call_batch mine) { return mine.front().rank->net().run_own(mine); });
   }
 
   stats run_own(call_batch mine) override {
     try {
-      const call& first = *mine.front().call;
-      stats done = first.is_message() ? exchange_messages(*this, mine) : run_collective(first);
+      stats done = run_collective(*mine.front().call);
       done.transport = framing_.transport_name();
       return done;
     } catch (const error& cause) {

@@ -64,6 +64,12 @@ class network {
   /// Every rank of another island is reached, and one of this island may be.
   bool reaches(int peer) const noexcept { return indices_[peer] >= 0; }
 
+  /// Whether a background thread may use all its transports.
+  bool works_between_calls() const noexcept {
+    return std::ranges::all_of(
+        links_, [](const auto& link) { return !link || link->works_between_calls(); });
+  }
+
   /// Prepares `memory` for many requests, and keeps it alive until `deregister`. Returns whether
   /// all transports have taken it. If not, host memory can be posted all the same, while device
   /// memory must be staged through host memory.

@@ -50,11 +50,13 @@ class proxy {
   /// The pinned memory that it needs, of which `room` is for data.
   static std::size_t bytes(std::size_t room) { return slots * sizeof(fifo_slot) + room; }
 
+  /// A lone message leaves slot by slot, and a group's leave whole. The two ends may differ in
+  /// that, so the framing layer cuts all at the slot's size.
   proxy(rendezvous& world, std::shared_ptr<island> members, region pinned)
       : island_(std::move(members)),
         memory_(std::move(pinned)),
         slot_bytes_((memory_.size - bytes(0)) / (2 * slots) / kibibyte * kibibyte),
-        framing_(world, *island_, &island_->error_state().mine().proxy_activity),
+        framing_(world, *island_, &island_->error_state().mine().proxy_activity, slot_bytes_),
         thread_([this] { serve(); }) {}
 
   proxy(const proxy&) = delete;

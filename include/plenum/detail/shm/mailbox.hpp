@@ -17,7 +17,6 @@ struct mailbox_end {
 
   /// The last message for which this rank no longer needs its peer's memory.
   alignas(cache_line) std::atomic<std::uint64_t> finished;
-  std::atomic<std::uint64_t> staged;  ///< Total bytes written to, or read from, staging.
   alignas(cache_line) std::uint64_t issued;
 
   void post(std::uint64_t number, const call_descriptor& mine) noexcept {
@@ -32,38 +31,24 @@ struct mailbox_end {
   }
 };
 
-/// The shared state of send and receive: a mailbox for each ordered pair of ranks in an island. A
-/// page takes no physical memory until it is touched.
+/// Where the hosts of device messages meet: a mailbox for each ordered pair of ranks in an island.
+/// A page takes no physical memory until it is touched.
 class mailboxes {
  public:
   static std::size_t bytes(int island_size) {
     const auto count = static_cast<std::size_t>(island_size);
-    return count * count * box_bytes(island_size);
+    return count * count * 2 * sizeof(mailbox_end);
   }
 
-  mailboxes(std::byte* shared, int island_size) : start_(shared), island_size_(island_size) {}
+  mailboxes(std::byte* shared, int island_size)
+      : ends_(reinterpret_cast<mailbox_end*>(shared)), island_size_(island_size) {}
 
   mailbox_end& end(int from, int to, bool of_sender) const noexcept {
-    return reinterpret_cast<mailbox_end*>(box(from, to))[of_sender ? 1 : 0];
-  }
-
-  /// The size of the eager buffer. A message that fits is copied into the mailbox itself.
-  std::size_t slot_bytes() const noexcept { return slot_bytes(island_size_); }
-  std::byte* slot(int from, int to, std::uint64_t number) const noexcept {
-    return box(from, to) + 2 * sizeof(mailbox_end) + number % 2 * slot_bytes();
+    return ends_[2 * (from * island_size_ + to) + (of_sender ? 1 : 0)];
   }
 
  private:
-  static std::size_t slot_bytes(int island_size) { return island_size <= 128 ? 2 * kibibyte : 0; }
-  static std::size_t box_bytes(int island_size) {
-    return 2 * (sizeof(mailbox_end) + slot_bytes(island_size));
-  }
-
-  std::byte* box(int from, int to) const noexcept {
-    return start_ + static_cast<std::size_t>(from * island_size_ + to) * box_bytes(island_size_);
-  }
-
-  std::byte* start_;
+  mailbox_end* ends_;
   int island_size_;
 };
 

@@ -16,6 +16,10 @@ namespace plenum::detail {
 /// How a host thread waits for other ranks: it spins, then yields, then sleeps. Ranks are
 /// identified by their `peer_table::wait_name`.
 class backoff_wait {
+  struct never {
+    bool operator()(int /*missing*/) const noexcept { return false; }
+  };
+
  public:
   PLENUM_DECL explicit backoff_wait(detail::error_state& errors);
 
@@ -33,9 +37,11 @@ class backoff_wait {
   /// Calls `poll()`, which returns a rank that is still missing, until it returns `nobody`. Returns
   /// false once the communicator has failed. `late(missing)` gives the error for a timeout. Only
   /// the missing rank wakes a sleeping thread, so set `serves_others` if `poll` has work to do for
-  /// other ranks too; the thread then sleeps only briefly.
-  template <class Poll, class Late>
-  bool wait(Poll& poll, const Late& late, bool serves_others = false) const {
+  /// other ranks too; the thread then sleeps only briefly. `sleep(missing)` may sleep in a better
+  /// place, and says whether it has.
+  template <class Poll, class Late, class Sleep = never>
+  bool wait(Poll& poll, const Late& late, bool serves_others = false,
+            const Sleep& sleep = {}) const {
     int missing = poll();
     if (missing == nobody) return true;
     traced step(errors_.timeline(), activity::wait);
@@ -49,6 +55,10 @@ class backoff_wait {
         {&poll, [](void* erased) -> int { return (*static_cast<Poll*>(erased))(); }, &late,
          [](const void* erased, int name) -> error {
            return (*static_cast<const Late*>(erased))(name);
+         },
+         &sleep,
+         [](const void* erased, int name) -> bool {
+           return (*static_cast<const Sleep*>(erased))(name);
          }},
         serves_others, step);
   }
@@ -72,6 +82,8 @@ class backoff_wait {
     int (*call_poll)(void*);
     const void* late;
     error (*call_late)(const void*, int);
+    const void* sleep;
+    bool (*call_sleep)(const void*, int);
   };
 
   PLENUM_DECL bool yield_then_sleep(const callbacks& caller, bool serves_others,

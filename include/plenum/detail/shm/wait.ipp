@@ -62,7 +62,8 @@ bool backoff_wait::yield_then_sleep(const callbacks& caller, bool serves_others,
     const auto describe = [&] { return caller.call_late(caller.late, missing); };
     if (gone) {
       errors_.fail(departure_error(step.peer));
-    } else if (!stall.diagnose_if_late(errors_, describe) && !errors_.failed()) {
+    } else if (!stall.diagnose_if_late(errors_, describe) && !errors_.failed() &&
+               !caller.call_sleep(caller.sleep, missing)) {
       peer.event_count.wait(key, longest_sleep);
     }
   }

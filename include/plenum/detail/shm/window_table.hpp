@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -24,6 +25,7 @@ class window_table {
  public:
   /// Takes the regions by island rank. Returns this rank's, which now owns the mappings too.
   region add(table<region> all, int island_rank) {
+    const std::scoped_lock lock(changes_);
     std::erase_if(entries_, [](const entry& known) { return known.owner.expired(); });
     const auto owner = std::make_shared<table<region>>(std::move(all));
     region mine = (*owner)[island_rank];
@@ -35,23 +37,20 @@ class window_table {
     return mine;
   }
 
-  /// The handles of a call's buffers. A sender and a receiver may use different entries, so for a
-  /// message `output` is instead a bit mask of the entries that this rank still maps.
   buffer_handles export_buffers(const call& request) const {
-    const std::uint64_t input = handle_of(request.buffers.input, request.input_bytes);
-    const std::uint64_t output = handle_of(request.buffers.output, request.output_bytes);
-    if (!request.is_message()) return {input, output};
-    // If the message runs after the call returns, only its own entry is sure to exist by then.
-    const std::uint64_t own = request.sends ? input : output;
-    const bool runs_later = request.is_async || request.signature.captured;
-    return {own, latest_held(runs_later ? own >> offset_bits : 0)};
+    return {handle_of(request.buffers.input, request.input_bytes),
+            handle_of(request.buffers.output, request.output_bytes)};
   }
 
-  /// The buffer at the other end of a message, or null unless both ends can use both in place.
-  std::byte* resolve_peer(int peer, const buffer_handles& theirs,
-                          const buffer_handles& mine) const {
-    if (!holds(mine, theirs.input) || !holds(theirs, mine.input)) return nullptr;
-    return find(theirs.input)->at(peer, theirs.input);
+  /// The memory behind a peer's handle, which stays mapped for as long as the result is held. Null
+  /// if this rank has freed its own region of that entry. Unlike the other members, any thread may
+  /// call this.
+  std::shared_ptr<const std::byte> find_mapped(int peer, std::uint64_t handle) const {
+    const std::scoped_lock lock(changes_);
+    const entry* const found = find(handle);
+    const std::shared_ptr<const void> owner = found == nullptr ? nullptr : found->owner.lock();
+    if (!owner) return nullptr;
+    return {owner, found->at(peer, handle)};
   }
 
   /// Finds every rank's buffers. False if any cannot be used in place.
@@ -97,32 +96,14 @@ class window_table {
     return 0;
   }
 
-  /// Bit i is set if the i-th newest entry is still mapped. If `only` is not 0, just that entry
-  /// counts.
-  std::uint64_t latest_held(std::uint64_t only) const {
-    std::uint64_t bits = 0;
-    for (std::size_t i = entries_.size(); i-- > 0;) {
-      const entry& next = entries_[i];
-      if (added_ - next.number >= 64) break;
-      if (only == 0 ? !next.owner.expired() : next.number == only) {
-        bits |= std::uint64_t{1} << (added_ - next.number);
-      }
-    }
-    return bits;
-  }
-
-  bool holds(const buffer_handles& holder, std::uint64_t handle) const {
-    const std::uint64_t age = added_ - (handle >> offset_bits);
-    return handle != 0 && age < 64 && (holder.output >> age & 1) != 0;
-  }
-
   const entry* find(std::uint64_t handle) const {
     const auto found = std::partition_point(
         entries_.begin(), entries_.end(),
         [handle](const entry& next) { return next.number < handle >> offset_bits; });
-    return handle == 0 ? nullptr : &*found;
+    return found != entries_.end() && found->number == handle >> offset_bits ? &*found : nullptr;
   }
 
+  mutable std::mutex changes_;
   std::vector<entry> entries_;
   std::uint64_t added_ = 0;
 };

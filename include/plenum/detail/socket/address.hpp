@@ -70,7 +70,7 @@ inline bool is_ip(const socket_address& where) {
 
 /// The host of an IP address. A socket that listens for both versions maps IPv4 into IPv6.
 inline asio::ip::address unmapped_host(const socket_address& where) {
-  const asio::ip::address host = to_ip(where).address();
+  asio::ip::address host = to_ip(where).address();
   if (!host.is_v6() || !host.to_v6().is_v4_mapped()) return host;
   return asio::ip::make_address_v4(asio::ip::v4_mapped, host.to_v6());
 }

@@ -47,6 +47,9 @@ struct listener_policy {
 
   /// Called with each hello that has the wrong key, before its connection is dropped.
   std::function<void(const auth_hello&)> on_wrong_key = {};
+
+  /// For a listener with many keys: the one that a hello must prove, in place of its own.
+  std::function<const secret*(const auth_hello&)> key_for = {};
 };
 
 /// A listening socket that accepts only clients that know a key. It drops others without a reply.
@@ -232,11 +235,12 @@ class listener {
   verdict check_hello(pending& client) const {
     if (!client.conn.is_with_my_user()) return verdict::refused;
     if (!client.receive(client.hello)) return verdict::undecided;
-    if (client.hello.proves_with_tls(key_)) {
-      client.conn.accept_tls(client.hello, key_);
+    const secret* const key = policy_.key_for ? policy_.key_for(client.hello) : &key_;
+    if (key != nullptr && client.hello.proves_with_tls(*key)) {
+      client.conn.accept_tls(client.hello, *key);
       return client.conn.handshake() ? verdict::admitted : verdict::challenged;
     }
-    if (!client.hello.proves(key_)) {
+    if (key == nullptr || !client.hello.proves(*key)) {
       if (policy_.on_wrong_key) policy_.on_wrong_key(client.hello);
       return verdict::refused;
     }

@@ -36,6 +36,7 @@ class openssl_guard {
   ~openssl_guard() { --holders; }
 
   /// Whether OpenSSL had freed its state when this was made, and so must not be called.
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): only a holder may ask.
   bool is_too_late() const noexcept { return has_cleaned_up; }
 
   static void before_clean_up() noexcept {

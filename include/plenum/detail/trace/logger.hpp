@@ -30,9 +30,13 @@ class logger {
 
   bool shows(level least) const noexcept { return level_ >= least; }
 
-  /// Writes all lines with one call, so that the output of different ranks does not interleave.
   [[gnu::cold]] void write(std::string_view text) const {
-    if (!shows(level::setup)) return;
+    if (shows(level::setup)) warn(text);
+  }
+
+  /// Writes at every level, for a fault that no call is left to throw. All lines go out with one
+  /// call, so that the output of different ranks does not interleave.
+  [[gnu::cold]] void warn(std::string_view text) const {
     const std::string lines = prefix_lines(concat("plenum[", rank_, "] "), text);
     std::fwrite(lines.data(), 1, lines.size(), stderr);
   }

@@ -121,6 +121,7 @@ inline ncclResult_t issue(const passed_call& passed,
                   .accepts_overlap = true};
     if (passed.collective.work == island_work::message) {
       (passed.sends ? args.output : args.input).reset();
+      check_rank("peer", passed.root_or_peer, comm.size());  // NCCL has no `no_peer`
     }
     passed.collective.pattern.folds ? issue_reduction(guard, comm, args, number_of(passed.op))
                                     : issue_copy(comm, args);

@@ -43,6 +43,11 @@ class encryption_choice {
     store(true, key);
   }
 
+  bool has_key() const {
+    const std::scoped_lock lock(mutex_);
+    return !key_.empty();
+  }
+
   options applied_to(options settings) const {
     const std::scoped_lock lock(mutex_);
     settings.encrypt = encrypts_;

@@ -4,6 +4,7 @@
 
 #include <plenum/core/error.hpp>
 #include <plenum/detail/util/text.hpp>
+#include <plenum/interop/nccl/encryption.hpp>
 #include <plenum/interop/nccl/name_list.hpp>
 #include <plenum/transport/concepts.hpp>
 #include <plenum/transport/detail/ucx_library.hpp>
@@ -58,12 +59,13 @@ inline bool admits_port(std::string_view list, const rdma_port& port) {
   });
 }
 
-/// The variables that bear on the choice.
+/// The settings that bear on the choice.
 struct network_settings {
   std::string_view net = setting("NCCL_NET");
   std::string_view ib_disable = setting("NCCL_IB_DISABLE");
   std::string_view ib_hca = setting("NCCL_IB_HCA");
   std::string_view ucx_net_devices = setting("UCX_NET_DEVICES");
+  bool wants_encryption = encryption_choice::get().has_key();
 
   /// The devices for `transport::ucx::open`. Throws `unreachable` if UCX is not to be used.
   ///
@@ -74,6 +76,7 @@ struct network_settings {
     if (parse_switch(ib_disable).value_or(true)) {
       decline("NCCL_IB_DISABLE is ", ib_disable.substr(0, 100));
     }
+    if (wants_encryption) decline("ncclSetEncryption has set a key, and UCX does not encrypt");
     if (lower_case(net) == "ucx" && ib_hca.empty()) return {};
     if (active.empty()) decline("there is no RDMA device with an active port");
 

@@ -29,6 +29,7 @@ class erased_network {
   virtual std::shared_ptr<void> register_memory(const region& /*memory*/) { return nullptr; }
   virtual bool takes_device_pointers() { return false; }
   virtual bool cancels_requests() const { return true; }
+  virtual bool works_between_calls() const { return true; }
   virtual void flush() {}
 
   /// Returns false at once if the transport has no `wait`.
@@ -40,6 +41,12 @@ template <class Transport>
 bool wait_if_able(Transport& link, std::chrono::nanoseconds limit) {
   if constexpr (requires { link.wait(limit); }) link.wait(limit);
   return requires { link.wait(limit); };
+}
+
+template <class Transport>
+constexpr bool can_work_between_calls() {
+  if constexpr (requires { Transport::works_between_calls; }) return Transport::works_between_calls;
+  return true;
 }
 
 template <network_transport Transport>
@@ -81,6 +88,8 @@ class erased_network_of final : public erased_network {
       return erased_network::cancels_requests();
     }
   }
+
+  bool works_between_calls() const override { return can_work_between_calls<Transport>(); }
 
   void flush() override {
     if constexpr (requires { link_.flush(); }) link_.flush();

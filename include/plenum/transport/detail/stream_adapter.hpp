@@ -28,6 +28,8 @@ class erased_stream {
 
   /// Returns false at once if the transport has no `wait`.
   virtual bool wait(std::chrono::nanoseconds limit) = 0;
+
+  virtual bool works_between_calls() const = 0;
 };
 
 template <message_transport Transport>
@@ -55,6 +57,7 @@ class erased_stream_of final : public erased_stream {
     return link_.receive(peer, data);
   }
   bool wait(std::chrono::nanoseconds limit) override { return wait_if_able(link_, limit); }
+  bool works_between_calls() const override { return can_work_between_calls<Transport>(); }
 
  private:
   using address = typename Transport::address;

@@ -39,6 +39,7 @@ class stream_adapter final : public erased_network {
   }
 
   bool wait(std::chrono::nanoseconds limit) override { return link_->wait(limit); }
+  bool works_between_calls() const override { return link_->works_between_calls(); }
 
  private:
   /// Room for a payload of 16 KiB and its header.

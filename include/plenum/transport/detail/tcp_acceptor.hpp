@@ -2,20 +2,20 @@
 
 #include <plenum/core/encryption.hpp>
 #include <plenum/core/error.hpp>
-#include <plenum/detail/socket/asio.hpp>
-#include <plenum/detail/socket/async_listener.hpp>
 #include <plenum/detail/socket/connection.hpp>
-#include <plenum/detail/socket/control_thread.hpp>
 #include <plenum/detail/socket/listener.hpp>
 #include <plenum/detail/util/secret.hpp>
 #include <plenum/memory/host_memory.hpp>
+#include <plenum/transport/detail/tcp_listener.hpp>
 
 #include <sys/eventfd.h>
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <utility>
 
 namespace plenum::detail {
@@ -24,28 +24,21 @@ namespace plenum::detail {
 /// A TLS handshake needs an answer, and a peer must be able to send while the rank is in no call.
 class tcp_acceptor {
  public:
-  /// It writes to the eventfd `event` whenever `take` has something new.
-  tcp_acceptor(const socket_address& where, const secret& key, encryption required,
-               std::shared_ptr<const int> event)
-      : listener_(std::make_shared<async_listener>(thread_->context(), where, key,
-                                                   listener_policy{.required = required})),
-        address_(listener_->address()),
-        inbox_(std::make_shared<inbox>(std::move(event))) {
-    asio::post(thread_->context(), [source = listener_, to = inbox_] {
-      source->start([to](listener::accepted made) { to->add(std::move(made)); },
-                    [to](const error& cause) { to->add(cause); });
-    });
-  }
+  tcp_acceptor(const std::string& host, const secret& key, encryption required)
+      : listener_(tcp_listener::get(host, required)),
+        subscription_(listener_->subscribe(
+            {key, [to = inbox_](listener::accepted made) { to->add(std::move(made)); },
+             [to = inbox_](const error& cause) { to->add(cause); }})) {}
 
   tcp_acceptor(const tcp_acceptor&) = delete;
   tcp_acceptor& operator=(const tcp_acceptor&) = delete;
+  ~tcp_acceptor() { listener_->unsubscribe(subscription_); }
 
-  /// The listener belongs to the control thread, so that thread destroys it.
-  ~tcp_acceptor() {
-    asio::post(thread_->context(), [last = std::move(listener_)] {});
-  }
+  socket_address address() const { return listener_->address(); }
+  std::uint32_t subscription() const noexcept { return subscription_; }
 
-  socket_address address() const { return address_; }
+  /// An eventfd that is set whenever `take` may have something new. It is made on first use.
+  int event() { return inbox_->event(); }
 
   /// The next authenticated connection, if there is one. Throws if this rank cannot accept any.
   std::optional<listener::accepted> take() { return inbox_->take(); }
@@ -53,20 +46,24 @@ class tcp_acceptor {
  private:
   class inbox {
    public:
-    explicit inbox(std::shared_ptr<const int> event) : event_(std::move(event)) {}
+    int event() {
+      const std::scoped_lock lock(mutex_);
+      if (!event_) event_ = own_descriptor(eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK), "make an event");
+      return *event_;
+    }
 
     void add(listener::accepted made) {
       // Otherwise all data that arrives would wake the control thread.
       made.conn.move_to(*polled_);
       const std::scoped_lock lock(mutex_);
       waiting_.try_emplace({made.hello.rank, made.hello.number}, std::move(made));
-      eventfd_write(*event_, 1);
+      if (event_) eventfd_write(*event_, 1);
     }
 
     void add(const error& cause) {
       const std::scoped_lock lock(mutex_);
       trouble_ = cause;
-      eventfd_write(*event_, 1);
+      if (event_) eventfd_write(*event_, 1);
     }
 
     std::optional<listener::accepted> take() {
@@ -90,10 +87,9 @@ class tcp_acceptor {
     std::optional<error> trouble_;
   };
 
-  std::shared_ptr<control_thread> thread_ = control_thread::get();
-  std::shared_ptr<async_listener> listener_;
-  socket_address address_;
-  std::shared_ptr<inbox> inbox_;
+  std::shared_ptr<inbox> inbox_ = std::make_shared<inbox>();
+  std::shared_ptr<tcp_listener> listener_;
+  std::uint32_t subscription_;
 };
 
 }  // namespace plenum::detail

@@ -7,6 +7,7 @@
 #include <plenum/detail/socket/listener.hpp>
 #include <plenum/detail/util/deadline.hpp>
 #include <plenum/detail/util/secret.hpp>
+#include <plenum/transport/detail/tcp_listener.hpp>
 #include <plenum/transport/detail/tcp_substreams.hpp>
 
 #include <poll.h>
@@ -33,7 +34,9 @@ struct tcp_substream {
     std::uint64_t sent;
     std::uint64_t received;
 
-    std::uint64_t digest() const { return detail::digest(concat(sent, " ", received)); }
+    std::uint32_t digest() const {
+      return static_cast<std::uint32_t>(detail::digest(concat(sent, " ", received)));
+    }
   };
 
   std::optional<connection> conn;
@@ -70,6 +73,7 @@ struct tcp_substream {
   struct dial_plan {
     socket_context& context;
     socket_address address;
+    std::uint32_t subscription;  ///< The peer's, at its `tcp_listener`.
     secret key;
     encryption mode;
     int own_rank;
@@ -114,8 +118,10 @@ struct tcp_substream {
     dialed_at_ = after({});
     const int number = generation * substreams + static_cast<int>(plan.number);
     connection made = connection::dial(plan.context, plan.address);
-    made.begin_handshake(auth_hello::of(plan.key, plan.own_rank, number, plan.moved.digest()),
-                         plan.key, plan.mode);
+    made.begin_handshake(
+        auth_hello::of(plan.key, plan.own_rank, number,
+                       tcp_listener::nonce_of(plan.subscription, plan.moved.digest())),
+        plan.key, plan.mode);
     return made;
   }
 

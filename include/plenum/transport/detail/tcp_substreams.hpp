@@ -68,8 +68,7 @@ class socket_helpers {
  public:
   using connections = std::array<connection*, substream_layout::substreams>;
 
-  /// Each thread writes to the eventfd `finished` when it has done its part.
-  explicit socket_helpers(int finished) : finished_(finished) {}
+  socket_helpers() = default;
   socket_helpers(const socket_helpers&) = delete;
   socket_helpers& operator=(const socket_helpers&) = delete;
 
@@ -87,8 +86,10 @@ class socket_helpers {
   /// The peer whose transfer is in progress, or -1.
   int peer() const noexcept { return reported_ < job_.data.size() ? peer_ : -1; }
 
-  /// Starts to transfer `data`, which begins at `position` in the stream.
-  void start(int peer, const connections& sockets, std::uint64_t position, std::span<Byte> data) {
+  /// Starts to transfer `data`, which begins at `position` in the stream. Each thread writes to the
+  /// eventfd `finished` when it has done its part.
+  void start(int peer, const connections& sockets, std::uint64_t position, std::span<Byte> data,
+             int finished) {
     for (std::size_t substream = 0; substream < threads_.size(); ++substream) {
       if (!threads_[substream].joinable()) {
         threads_[substream] = std::thread([this, substream] { serve(substream); });
@@ -97,7 +98,7 @@ class socket_helpers {
     }
     {
       const std::scoped_lock lock(mutex_);
-      job_ = {sockets, position, data, job_.number + 1};
+      job_ = {sockets, position, data, finished, job_.number + 1};
     }
     assigned_.notify_all();
     peer_ = peer;
@@ -122,6 +123,7 @@ class socket_helpers {
     connections sockets = {};
     std::uint64_t position = 0;
     std::span<Byte> data;
+    int finished = -1;
     std::uint64_t number = 0;
   };
 
@@ -140,8 +142,8 @@ class socket_helpers {
         if (!failure_) {
           failure_ = std::current_exception();  // the owner may be reading an earlier one
         }
-        eventfd_write(finished_, 1);
       }
+      eventfd_write(mine.finished, 1);
     }
   }
 
@@ -158,7 +160,6 @@ class socket_helpers {
     }
   }
 
-  int finished_;
   int peer_ = -1;
   std::size_t reported_ = 0;
   std::atomic<std::size_t> reached_[substream_layout::substreams] = {};

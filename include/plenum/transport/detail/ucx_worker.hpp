@@ -23,6 +23,7 @@
 #include <mutex>
 #include <span>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -60,7 +61,7 @@ class ucx_worker {
 
   /// UCX cancels a receive that has not begun. Any other request ends only with its connection.
   ~ucx_worker() {
-    stop_ticking();
+    is_ticking_ = false;
     const std::scoped_lock lock(mutex_);
     for (const request& next : requests_) {
       if (next.running != nullptr && next.what == kind::receive) {
@@ -136,6 +137,7 @@ class ucx_worker {
   }
 
   void wait(std::chrono::nanoseconds limit) {
+    if (is_barred()) return std::this_thread::sleep_for(limit);
     const std::scoped_lock lock(mutex_);
     // Testing one request may have ended another, which the caller has yet to test again.
     progress();
@@ -266,6 +268,7 @@ class ucx_worker {
   }
 
   bool progress() noexcept {
+    if (is_barred()) return false;
     const bool has_worked = ucx_.progress(worker_.get()) != 0;
     has_news_ = has_news_ || has_worked;
     return has_worked;
@@ -284,19 +287,24 @@ class ucx_worker {
 
   /// UCX works only while it is called, but a rank that is between calls still owes its peers
   /// something: the rest of a send that has ended, or an acknowledgement.
-  /// While a request runs, the rank's own thread is calling, and no other may touch its buffer.
   bool tick() noexcept {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!is_ticking_) return false;
     constexpr int most_rounds = 64;
-    for (int round = 0; lock && running_ == 0 && round < most_rounds && progress(); ++round) {
+    for (int round = 0; lock && round < most_rounds && progress(); ++round) {
     }
     return true;
   }
 
-  void stop_ticking() noexcept {
-    is_ticking_ = false;
-    const std::scoped_lock last_tick_has_ended(mutex_);
+  /// Sends that have ended must still arrive, and no thread may poll while UCX is unloaded.
+  void prepare_for_exit() {
+    exiting_thread_ = std::this_thread::get_id();
+    flush();
+  }
+
+  bool is_barred() const noexcept {
+    const std::thread::id only = exiting_thread_;
+    return only != std::thread::id() && only != std::this_thread::get_id();
   }
 
   std::shared_ptr<ucx_context> context_;
@@ -312,7 +320,8 @@ class ucx_worker {
 
   std::mutex mutex_;  ///< Between the rank's thread and the ticker's.
   std::atomic<bool> is_ticking_ = true;
-  exit_hook before_ucx_ends_{[this] { stop_ticking(); }};
+  std::atomic<std::thread::id> exiting_thread_ = std::thread::id();
+  exit_hook before_ucx_ends_{[this] { prepare_for_exit(); }};
   ticker ticker_{[this] { return tick(); }};
 };
 
