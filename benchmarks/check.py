@@ -15,13 +15,13 @@ from measurement import Measurement, Run
 SIZES = [4, 1004, 70_004, 5_000_004]
 
 
-def runs(gpus: int, ranks: list[int], patience: int) -> list[Run]:
+def runs(gpus: int, ranks: list[int], sizes: list[int], patience: int) -> list[Run]:
     """plenum's contenders, in every space and placement."""
     found: list[Run] = []
     for placement in ("threads", "processes", "hosts"):
         for count in ranks:
             names = [name for name in COLLECTIVES if name != "group"]
-            job = Job(count, "float", SIZES, "automatic", 0, 1, patience, placement, "all", names)
+            job = Job(count, "float", sizes, "automatic", 0, 1, patience, placement, "all", names)
             field = contenders.on_host(job) + (contenders.on_device(job, gpus) if gpus else [])
             if gpus and placement == "threads":
                 field.append(contenders.Contender("plenum pinned", "device", "pinned"))

@@ -96,8 +96,8 @@ with tempfile.TemporaryDirectory() as folder:
     else:
         setting = provide(plenum, user, work)
         compilers = [f"-DCMAKE_CXX_COMPILER={cxx}"]
-        # The other two ways end in the same CMake code as these, and go without CUDA.
-        if nvcc and way in ("submodule", "install"):
+        # The other ways end in the same CMake code as this one, and go without CUDA.
+        if nvcc and way == "install":
             compilers += [f"-DCMAKE_CUDA_COMPILER={nvcc[0]}", "-DCMAKE_CUDA_ARCHITECTURES=75"]
         if way == "install":
             compilers += ["-DCOMPILED=ON"]
