@@ -102,8 +102,9 @@ class message_engine {
       };
       const auto sleep = [&](int name) {
         bool has_slept = false;
-        if (!has_others)
+        if (!has_others) {
           locked([&] { has_slept = protocol_.wait_in_transport(waits_.rank_named(name)); });
+        }
         return has_slept;
       };
       if (poll() != nobody) waits_.wait(poll, late, serves_others, sleep);
