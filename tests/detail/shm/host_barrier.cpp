@@ -86,3 +86,17 @@ TEST_CASE("a mismatch in the last call is reported when the communicator ends") 
         std::string::npos);
   CHECK(log_of(first, true, 0).find("root 0), but rank 1 never did") != std::string::npos);
 }
+
+TEST_CASE("a rank that has run far ahead still counts when a mismatch is blamed") {
+  const auto body = [](rig::host_rank& comm, rig::common& shared) {
+    if (comm.rank() != 0) rig::await(shared.counters[0], 1);
+    std::vector<int> values(comm.rank() == 1 ? 3 : 2);
+    for (int i = 0; i < 15; ++i) inclusive_scan(comm, values, values);
+    shared.counters[0] = 1;
+    barrier(comm);
+  };
+  for (const rig::outcome& end : rig::run_on_host(GENERATE("a0 a0 a0", "a0 a1 a2"), body)) {
+    CHECK(end.code == plenum::errc::mismatch);
+    CHECK(end.ranks == std::vector{1});
+  }
+}

@@ -12,6 +12,7 @@
 #include <limits>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 // Finds the root cause of a failure. A rank sees only the peers that it waits for, and those may be
@@ -148,7 +149,14 @@ class disagreement {
       calls[count] = all_[rank].history.calls[index].call;
       sites[count++] = name_site(all_[rank].history, index);
     }
-    return describe_mismatch(disputed_->number, ranks, calls, sites);
+    error found = describe_mismatch(disputed_->number, ranks, calls, sites);
+    // A host rank may have run so far ahead that its history has lost the call. The host barrier
+    // has seen that rank's too, and so can break a tie.
+    const bool barrier_knows_more =
+        disputed_->on_device == 0 && std::cmp_less(ranks.size(), all_.size()) &&
+        !local_error.ranks().empty() && local_error.ranks().size() < found.ranks().size();
+    if (barrier_knows_more) return local_error;
+    return found;
   }
 
  private:
