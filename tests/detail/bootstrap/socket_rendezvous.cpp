@@ -3,10 +3,12 @@
 #include "support/network.hpp"
 #include "support/variable.hpp"
 
+#include <plenum/detail/bootstrap/root_server.hpp>
 #include <plenum/detail/socket/connection.hpp>
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/time.h>
 
@@ -178,6 +180,40 @@ TEST_CASE("ranks that disagree on who they are hear of it") {
     CHECK(end == failure{errc::mismatch,
                          same_rank ? "two processes joined as rank 1" : "joined as one of"});
   }
+}
+
+TEST_CASE("the server's own process hears of an error last, as it may then exit") {
+  CHECK(rig::all_succeeded(rig::run_processes({0}, [](int /*rank*/, rig::common& /*shared*/) {
+    const secret key = random_secret();
+    const socket_address where = root_server::start(abstract_address(random_secret()[0]), key);
+    socket_context context;
+    const auto dial_as_rank_1 = [&] {
+      connection conn = connection::dial(context, where);
+      const auth_hello hello = auth_hello::of(key, 1, 3);
+      conn.send_all(&hello, sizeof(hello), after(20s));
+      expect(answer_challenge(conn, hello, key, after(20s)), "a challenge");
+      return conn;
+    };
+    connection own = dial_as_rank_1();
+    connection other = dial_as_rank_1();
+
+    // Unlike poll, epoll lists sockets in the order in which they became ready.
+    const int events = epoll_create1(0);
+    for (connection* const conn : {&own, &other}) {
+      epoll_event interest{EPOLLIN, {.ptr = conn}};
+      epoll_ctl(events, EPOLL_CTL_ADD, conn->descriptor(), &interest);
+    }
+    // The server's own rank is the one that is refused, although it connected first.
+    const join_request foreign{.process = process_identity() + 1, .timeout_seconds = 20};
+    const join_request local{.process = process_identity(), .timeout_seconds = 20};
+    other.send_all(&foreign, sizeof(foreign), after(20s));
+    std::this_thread::sleep_for(50ms);
+    own.send_all(&local, sizeof(local), after(20s));
+
+    epoll_event first{};
+    expect(epoll_wait(events, &first, 1, 20'000) == 1 && first.data.ptr == &other,
+           "the other process is told first");
+  })));
 }
 
 TEST_CASE("ranks that disagree on encryption all hear of it, also one that comes late") {

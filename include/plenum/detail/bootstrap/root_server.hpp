@@ -17,6 +17,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <list>
 #include <map>
@@ -70,13 +71,16 @@ class root_server : public std::enable_shared_from_this<root_server> {
   /// After a rank has failed, the ranks that are still on their way get this long to hear why.
   static constexpr std::chrono::seconds wait_for_latecomers{1};
 
+  /// Which process a rank is in, as its `join_request` tells.
+  enum class process : std::uint8_t { other, unknown, own };
+
   struct member {
     std::shared_ptr<frame_connection> conn;  ///< Null once it has ended.
     auth_hello hello;
     bool is_exposed;  ///< Whether its connection leaves the machine without TLS.
     encryption mode = encryption::off;
     bool has_joined = false;
-    bool is_same_process = false;
+    process place = process::unknown;
     std::optional<frame> part = {};
   };
 
@@ -182,6 +186,8 @@ class root_server : public std::enable_shared_from_this<root_server> {
 
   void admit(member& next, const join_request& request) {
     const auto [rank, size, nonce, proof] = next.hello;
+    // This comes before the checks, because it decides who hears first if they fail.
+    next.place = request.process == process_ ? process::own : process::other;
     if (request.version != join_request::this_version) {
       throw error(errc::mismatch,
                   concat("rank ", rank, " was built with another version of plenum"), {rank});
@@ -201,10 +207,9 @@ class root_server : public std::enable_shared_from_this<root_server> {
     }
     timeout_ = std::min(timeout_, seconds(request.timeout_seconds));
     next.mode = request.mode;
-    next.is_same_process = request.process == process_;
     if (!own_rank_.empty()) {
       next.conn->send(own_rank_);
-    } else if (next.is_same_process) {
+    } else if (next.place == process::own) {
       own_rank_ = frame::of(frame::kind::server_rank, rank).encode();
       send_to_all(own_rank_);
     }
@@ -278,9 +283,9 @@ class root_server : public std::enable_shared_from_this<root_server> {
 
   /// Serves this process's ranks last: once they have their reply, the process may exit.
   void send_to_all(const std::string& bytes) {
-    for (const bool same_process : {false, true}) {
+    for (const process place : {process::other, process::unknown, process::own}) {
       for (const member& next : members_) {
-        if (next.conn && next.is_same_process == same_process) next.conn->send(bytes);
+        if (next.conn && next.place == place) next.conn->send(bytes);
       }
     }
   }
