@@ -156,8 +156,14 @@ def openmpi():
     launcher += ["--mca", "btl_tcp_if_include", "eno1", "--mca", "pml", "ob1"]
     launcher += ["--host", ",".join(NODES), "--map-by", "node", "--bind-to", "none"]
     version = subprocess.check_output([launcher[0], "--version"], env=BASE, text=True)
-    job = with_mpi([*launcher, "-n"], must_be_first=") 4." not in version)
-    expect_jobs([job(3, "init", "finalize", "plenum")], (3, "tcp"))
+    is_version_5 = ") 4." not in version
+    job = with_mpi([*launcher, "-n"], must_be_first=is_version_5)
+    late, _ = job(3, "init", "finalize", "plenum")
+    expect_failure([(late, {})], "in MPI_Finalize; set PLENUM_ROOT")
+    late.insert(late.index(program), "PLENUM_ROOT=10.1.0.1:7000")
+    if is_version_5:
+        late.insert(late.index(program), "PLENUM_SECRET=ours")
+    expect_jobs([(late, {})], (3, "tcp"))
 
 
 def mpich():

@@ -67,12 +67,16 @@ class pmix_client {
   static constexpr const directive* no_directives = nullptr;
   static constexpr std::size_t none = 0;
 
+  /// Whether the program has an MPI, and its function `query` sets its flag.
+  static bool mpi_says(const char* query) {
+    const auto ask = reinterpret_cast<int (*)(int*)>(dlsym(RTLD_DEFAULT, query));
+    int flag = 0;
+    return ask != nullptr && ask(&flag) == 0 && flag != 0;
+  }
+
   /// Whether the program links Open MPI 5 and has yet to start it. Its `MPI_Init` would abort.
   static bool awaits_open_mpi_5() {
-    if (dlsym(RTLD_DEFAULT, "ompi_mpi_instance_null") == nullptr) return false;
-    const auto ask = reinterpret_cast<int (*)(int*)>(dlsym(RTLD_DEFAULT, "MPI_Initialized"));
-    int has_started = 0;
-    return ask != nullptr && ask(&has_started) == 0 && has_started == 0;
+    return dlsym(RTLD_DEFAULT, "ompi_mpi_instance_null") != nullptr && !mpi_says("MPI_Initialized");
   }
 
   /// The library's plug-ins may look for its symbols, so those must be global.
@@ -84,6 +88,10 @@ class pmix_client {
       throw error(errc::unreachable,
                   "Open MPI 5 must be the first to start PMIx, so MPI_Init must come before "
                   "from_environment");
+    }
+    // The library would start a second time, but the launcher then sometimes never ends a fence.
+    if (mpi_says("MPI_Finalized") && try_call("PMIx_Initialized") == 0) {
+      throw error(errc::unreachable, "PMIx has ended, as it does in MPI_Finalize");
     }
     call("PMIx_Init", &first_, no_directives, none);
     first_.rank = 0;
