@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstddef>
 #include <filesystem>
+#include <future>
 #include <iterator>
 #include <memory>
 #include <random>
@@ -98,11 +99,17 @@ TEST_CASE("ranks leave in any order, with calls in flight, and leave nothing beh
   };
 
   EACH_WAY();
-  for (int i = 0; i < 3; ++i) cycle(way);
+  // glibc counts the freed blocks in a thread's cache as in use until that thread ends.
+  const auto cycle_on_a_thread = [&](int times) {
+    std::async(std::launch::async, [&] {
+      for (int i = 0; i < times; ++i) cycle(way);
+    }).get();
+  };
+  cycle_on_a_thread(3);
   const auto descriptors = entries("/proc/self/fd");
   const auto threads = entries("/proc/self/task");
   const std::size_t heap = mallinfo2().uordblks;
-  for (int i = 0; i < (rig::on_device ? 30 : 1000); ++i) cycle(way);
+  cycle_on_a_thread(rig::on_device ? 30 : 1000);
   if (!rig::on_device) CHECK(mallinfo2().uordblks < heap + 16'000);  // the driver keeps pools
   CHECK(entries("/proc/self/fd") <= descriptors);
   CHECK(entries("/proc/self/task") <= threads + 3);  // a joined thread may still be listed
