@@ -38,7 +38,7 @@ endfunction()
 # their kernels side by side, as they would on a GPU each.
 function(plenum_test_under_mps test target)
   # A client of MPS has 2 hardware queues, and some jobs of these tests have more ranks in a process.
-  if(test MATCHES "conformance|faults")
+  if(test MATCHES "conformance|faults|property|typed_jobs")
     list(PREPEND launch env CUDA_DEVICE_MAX_CONNECTIONS=8)
   endif()
   list(PREPEND launch ${CMAKE_CURRENT_SOURCE_DIR}/support/with_mps)
@@ -91,7 +91,8 @@ endif()
 
 # On the device, these sources also run under MPS.
 set(mps_sources detail/device/enqueue.cu detail/device/registrations.cu interop/nccl/enqueue.cu
-                transport/conformance.cpp communicator/faults.cpp)
+                transport/conformance.cpp communicator/faults.cpp collective/property.cpp
+                collective/typed_jobs.cpp)
 
 # Cases tagged [ucx] run once more over UCX, and those tagged [.ucx] only over that. Under a sanitizer
 # there is time only for the latter.
@@ -145,6 +146,11 @@ function(plenum_add_tests space program)
       set(launch ${with_ucx})
       plenum_test_program(${space}/${name}_ucx ${select} "[#${tag}][ucx]")
       set_property(TEST ${space}/${name}_ucx APPEND PROPERTY LABELS ${family})
+      if(space STREQUAL device AND ucx_cases MATCHES gpu_direct)
+        list(PREPEND launch env PLENUM_GPU_DIRECT=1)
+        plenum_test_under_mps(${space}/${name}_gpu_direct ${target} --filenames-as-tags --warn ${none_ran}
+                              "[#${tag}][gpu_direct]")
+      endif()
       unset(launch)
     endif()
     file(STRINGS ${source} corpus_cases REGEX "\\[\\.corpus")
@@ -180,7 +186,8 @@ plenum_add_tests(host ranks/sockets core/options.cpp detail/socket/openssl.cpp d
 set_property(TEST host/detail/bootstrap/socket_rendezvous_huge PROPERTY RUN_SERIAL ON)
 plenum_add_tests(host ranks/messages collective/resize.cpp detail/host/message_engine.cpp detail/host/message_protocol.cpp
                  detail/shm/host_barrier.cpp)
-plenum_add_tests(host ranks/network detail/net/network.cpp transport/ucx.cpp)
+plenum_add_tests(host ranks/network detail/net/network.cpp transport/ucx.cpp detail/net/proxy.cpp
+                 detail/net/collective_proxy.cpp detail/net/message_proxy.cpp)
 plenum_add_tests(host ranks/launch detail/socket/interface.cpp detail/bootstrap/network_choice.cpp
                  detail/bootstrap/invitation.cpp detail/bootstrap/launched_job.cpp detail/bootstrap/pmi.cpp)
 plenum_add_tests(host ranks/watch detail/socket/listener.cpp detail/control/monitor.cpp

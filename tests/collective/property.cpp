@@ -2,6 +2,10 @@
 #include "support/catch.hpp"
 #include "support/transports.hpp"
 
+#if !defined(__CUDACC__)
+#include "support/mock_grid.hpp"
+#endif
+
 #include <chrono>
 #include <complex>
 #include <cstring>
@@ -325,3 +329,20 @@ TEST_CASE("any call on any layout of ranks agrees with a sequential reference") 
         for (int i = 0; i < (takes_turns ? 12 : rig::effort(40)); ++i) runner.run();
       })));
 }
+
+#if !defined(__CUDACC__)
+TEST_CASE("so does any call that runs as a device's does between islands") {
+  const auto [places, kernels_wait] = GENERATE(table<std::string, bool>(
+      {{"a0 b1", true}, {"a0 a0 b1 b1", true}, {"a0 b1 a2 c3 a0", true}, {"a0 a1 b2", false}}));
+  CAPTURE(places, kernels_wait);
+  plenum::options options = rig::job_options();
+  options.scratch_bytes = 64 << 10;
+  const auto body = [waits = kernels_wait, seed = plenum::detail::digest(places)](
+                        drawn::job_communicator& comm, rig::common& /*shared*/) {
+    mock::step_engine::install(comm, waits);
+    drawn::burst_runner runner(comm, seed, {});
+    for (int i = 0; i < rig::effort(15); ++i) runner.run();
+  };
+  CHECK(rig::all_succeeded(rig::run_job<drawn::job_communicator>(places, options, body)));
+}
+#endif

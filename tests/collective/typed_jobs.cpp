@@ -195,10 +195,25 @@ void check_device_counts(const member& mine, int extra) {
   const held in(mine, sent);
   const held out(mine, std::vector(expected.size(), -1));
   const held counts(mine, std::vector(3, -1));
-  CALL(mine, all_to_all_v, in, plenum::device_span(send_counts.data(), 3), out,
-       plenum::device_span(counts.data(), 3));
+  const auto swap_into = [&](const member& by, const held<int>& blocks, const held<int>& lengths) {
+    CALL(by, all_to_all_v, in, plenum::device_span(send_counts.data(), 3), blocks,
+         plenum::device_span(lengths.data(), 3));
+  };
+  swap_into(mine, out, counts);
   mine.finish();
   expect(counts.read() == expected_counts && out.read() == expected, "the blocks and their counts");
+
+  const held replayed(mine, std::vector(expected.size(), -1));
+  const held replayed_counts(mine, std::vector(3, -1));
+  const member apart{mine.comm, cudaStreamPerThread};
+  const rig::graph graph = rig::capture(
+      apart.stream, [&] { plenum::group([&] { swap_into(apart, replayed, replayed_counts); }); });
+  plenum::barrier(mine.comm.host());
+  rig::cuda(cudaGraphLaunch(graph.get(), apart.stream));
+  apart.finish();
+  plenum::barrier(mine.comm.host());
+  expect(replayed_counts.read() == expected_counts && replayed.read() == expected,
+         "the same from a group in a graph");
 }
 #endif
 

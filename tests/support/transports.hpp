@@ -14,6 +14,9 @@ namespace rig {
 /// `support/with_ucx` asks for that.
 inline bool tests_ucx() { return !plenum::detail::setting("PLENUM_TEST_UCX").empty(); }
 
+/// `support/with_ucx` then insists on a UCX with CUDA.
+inline bool tests_gpu_direct() { return tests_ucx() && plenum::detail::wants_gpu_direct({}); }
+
 /// The name of the transport between hosts.
 inline std::string network_name() { return tests_ucx() ? "ucx" : "tcp"; }
 

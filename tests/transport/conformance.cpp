@@ -54,6 +54,7 @@ struct setup {
 };
 
 std::vector<setup> every_setup() {
+  if (rig::tests_gpu_direct()) return {{"a0 b1", "ucx"}, {"a0 b1 a2 c3", "ucx"}};
   if (rig::tests_ucx()) return {{"a0 b1", "ucx"}, {"a0 b1 a0 c2", "ucx"}};
   std::vector<setup> all{{"a0 a0 a0", "p2p"}, {"a0 a1 a2", "ipc"},       {"a0 a1 a0", "ipc"},
                          {"a0 b1", "tcp"},    {"a0 a1 b2 b2 b2", "tcp"}, {"a0 b1 a0 c2 b1", "tcp"},
@@ -62,6 +63,7 @@ std::vector<setup> every_setup() {
     all.push_back({"a0 a1", "ipc", plenum::launch::kernel_per_rank});
     all.push_back({"a0 a1", "ipc", plenum::launch::automatic, false});
     all.push_back({"a0 a0 b1 b1", "tcp", plenum::launch::automatic, false});
+    all.push_back({"a0 b1 a2 b3", "tcp"});
   } else {
     all.push_back({"a0 b1 c2 d3 e4 f5 g6", "tcp"});
     all.push_back({"a0 a1 a2", "unix"});
@@ -80,22 +82,25 @@ constexpr auto short_timeout = 2s;
 
 }  // namespace
 
-TEST_CASE("every transport gives the right results", "[ucx]") {
+TEST_CASE("every transport gives the right results", "[ucx][gpu_direct]") {
   const setup job = GENERATE(from_range(every_setup()));
   CAPTURE(job);
-  CHECK(rig::all_succeeded(job.run(30s, [&](auto& /*comm*/, auto& tests, rig::common& /*shared*/) {
+  CHECK(rig::all_succeeded(job.run(30s, [&](auto& comm, auto& tests, rig::common& /*shared*/) {
     tests.check_everything(job.transport);
+    expect(!rig::tests_gpu_direct() ||
+               comm.describe().find("buffers are in GPU memory") != std::string::npos,
+           comm.describe());
   })));
 }
 
-TEST_CASE("every transport between islands keeps the promises of posted requests", "[ucx]") {
+TEST_CASE("every transport between islands keeps the promises of posted requests",
+          "[ucx][gpu_direct]") {
   const setup job = GENERATE(setup{"a0 b1 c2", rig::network_name()}, setup{"a0 a1", "unix"});
   CAPTURE(job);
   CHECK(rig::all_succeeded(job.run(30s, [&](auto& comm, auto& /*tests*/, rig::common& /*shared*/) {
     const bool has_registered = conformance::check_requests(comm);
     if (job.transport != "ucx") return expect(!has_registered, "a stream registers nothing");
-    // Not every UCX has CUDA, so PLENUM_TEST_UCX=cuda says that this one must.
-    const bool must = !rig::on_device || plenum::detail::setting("PLENUM_TEST_UCX") == "cuda";
+    const bool must = !rig::on_device || rig::tests_gpu_direct();  // Not every UCX has CUDA.
     expect(has_registered || !must, "UCX registers the memory");
   })));
 }
@@ -116,7 +121,7 @@ TEST_CASE("ranks that disagree all hear of it, though they choose different algo
   }
 }
 
-TEST_CASE("an abort ends the waits of all ranks", "[ucx]") {
+TEST_CASE("an abort ends the waits of all ranks", "[ucx][gpu_direct]") {
   const setup job = GENERATE(from_range(failing_setups()));
   CAPTURE(job);
   const auto outcomes = job.run(30s, [](auto& comm, auto& tests, rig::common& shared) {

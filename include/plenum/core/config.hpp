@@ -31,7 +31,9 @@
 #if defined(__CUDA_ARCH__)
 #define PLENUM_UNROLL _Pragma("unroll")
 #define PLENUM_NO_UNROLL _Pragma("unroll 1")
+#define PLENUM_OUTLINED __attribute__((noinline))
 #else
+#define PLENUM_OUTLINED
 #define PLENUM_UNROLL
 #define PLENUM_NO_UNROLL
 #endif

@@ -69,6 +69,12 @@ struct options {
   /// Random text that all ranks must know. It serves as `PLENUM_SECRET` does, and also protects a
   /// `unique_id` that others can read. Pass it to `unique_id::create` too.
   std::string secret = {};
+
+  /// Whether a transport that takes device pointers gets buffers in GPU memory, as GPUDirect RDMA
+  /// needs. `PLENUM_GPU_DIRECT=1` turns that on too. A transport may then call CUDA for a kernel
+  /// that is running, so the program must not call `cudaFree`, or launch a kernel for the first
+  /// time, before its calls have ended.
+  bool gpu_direct = false;
 };
 
 namespace detail {
@@ -90,6 +96,9 @@ inline constexpr int most_island_ranks = 2000;
 
 /// What `settings.encrypt` and `PLENUM_ENCRYPT` come to. Either can turn encryption off.
 PLENUM_DECL encryption chosen_encryption(const options& settings);
+
+/// What `settings.gpu_direct` and `PLENUM_GPU_DIRECT` come to. Either can turn it on.
+PLENUM_DECL bool wants_gpu_direct(const options& settings);
 
 PLENUM_DECL void validate_timeout(const char* name, std::chrono::duration<double> timeout);
 

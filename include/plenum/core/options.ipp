@@ -23,6 +23,15 @@ encryption chosen_encryption(const options& settings) {
   return is_always ? encryption::always : encryption::between_machines;
 }
 
+bool wants_gpu_direct(const options& settings) {
+  const std::string_view typed = setting("PLENUM_GPU_DIRECT");
+  const std::optional<bool> is_on = parse_switch(typed);
+  if (!is_on) {
+    throw_invalid_argument("PLENUM_GPU_DIRECT is \"", typed.substr(0, 100), "\"; set it to 0 or 1");
+  }
+  return *is_on || settings.gpu_direct;
+}
+
 void validate_timeout(const char* name, std::chrono::duration<double> timeout) {
   if (!(timeout.count() > 0)) {
     throw_invalid_argument(name, " must be positive; for no limit, pass a duration's max()");
@@ -36,6 +45,7 @@ void validate(const options& settings, int ranks) {
   }
   validate_timeout("options.timeout", settings.timeout);
   chosen_encryption(settings);
+  wants_gpu_direct(settings);
   if (settings.max_blocks < 0) {
     throw_invalid_argument("options.max_blocks is ", settings.max_blocks,
                            "; pass a positive limit, or 0 for none");

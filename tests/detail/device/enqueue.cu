@@ -51,8 +51,7 @@ struct typed {
     plenum::scatter(self, in, out, root, stream);
   }
 
-  // Leaving out the network spares compiling its kernels.
-  plenum::communicator<plenum::device_space, plenum::transport::p2p, plenum::transport::ipc> self;
+  plenum::device_communicator self;
 };
 
 using typed_rank = rank_of<typed>;
@@ -309,11 +308,14 @@ std::vector<scenario<typed>> typed_scenarios() {
   return all;
 }
 
-void run_typed(const std::vector<int>& processes, plenum::launch launch) {
-  plenum::options options = rig::job_options();
-  options.launch = launch;
-  options.devices = {0};  // where the ranks have allocated
+/// `hosts` has a letter for each rank.
+void run_typed(const std::vector<int>& processes, plenum::launch launch,
+               const std::string& hosts = "aaaa") {
   run_scenarios(processes, typed_scenarios(), [&](int rank, int size, rig::common& shared) {
+    plenum::options options = rig::job_options();
+    options.launch = launch;
+    options.devices = {0};  // where the ranks have allocated
+    options.host_id = hosts.substr(static_cast<std::size_t>(rank), 1);
     return typed{{rig::id_of(rank, shared, options), rank, size, options}};
   });
 }
@@ -326,6 +328,14 @@ TEST_CASE("the calls of two processes only enqueue") {
 
 TEST_CASE("the calls of four processes only enqueue") {
   run_typed({0, 1, 2, 3}, plenum::launch::automatic);
+}
+
+TEST_CASE("the calls of two hosts only enqueue") {
+  run_typed({0, 1}, plenum::launch::automatic, "ab");
+}
+
+TEST_CASE("the calls of two hosts with two processes each only enqueue") {
+  run_typed({0, 1, 2, 3}, plenum::launch::automatic, "aabb");
 }
 
 TEST_CASE("the calls of independent threads only enqueue") {

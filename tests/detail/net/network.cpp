@@ -1,9 +1,9 @@
 #include "support/catch.hpp"
 #include "support/job.hpp"
+#include "support/mock_grid.hpp"
 #include "support/mock_network.hpp"
 
 #include <plenum/detail/enqueue/host_rendezvous.hpp>
-#include <plenum/detail/net/framing.hpp>
 #include <plenum/detail/net/network.hpp>
 #include <plenum/memory/host_memory.hpp>
 
@@ -149,6 +149,39 @@ TEST_CASE("device memory is registered only with a transport that takes device p
   });
 }
 
+TEST_CASE("a proxy hands GPU memory to a transport only where that is safe, and never copies it") {
+  mock_fabric fabric;
+  fabric.takes_device_pointers = GENERATE(false, true);
+  const bool orders_writes = GENERATE(false, true);
+  const auto pretend_gpu = [](std::size_t bytes) {
+    plenum::region made = detail::allocate_host(bytes, detail::sharing_scope::process);
+    made.device = 0;
+    return made;
+  };
+  run(fabric, 2, [&](communicator& comm) {
+    mock::step_engine::install(comm, true, {pretend_gpu, nullptr, orders_writes});
+    std::vector<int> x = numbers_of(comm.rank(), 1234);
+    std::vector<int> sums = numbers_of(1 - comm.rank(), x.size());
+    std::ranges::transform(sums, x, sums.begin(), std::plus());
+    plenum::all_reduce(comm, x);
+    expect(x == sums, "the sums");
+
+    const std::scoped_lock lock(fabric.mutex);
+    int payloads = 0;
+    for (const mock_fabric::request& next : fabric.log) {
+      if (next.data.size() != sizeof(int) * x.size() ||
+          (next.sends ? next.from : next.to) != comm.rank())
+        continue;
+      ++payloads;
+      const bool is_on_gpu = fabric.takes_device_pointers && (next.sends || orders_writes);
+      expect(next.registration != nullptr && (next.registration->device == 0) == is_on_gpu &&
+                 next.data.data() == next.registration->memory.get(),
+             "the registered buffer itself");
+    }
+    expect(payloads == 2, "a send and a receive");
+  });
+}
+
 TEST_CASE("a transport that cannot cancel gets only the library's memory registered") {
   mock_fabric fabric;
   run_bare<rig::basic_mock_network<false>>(
@@ -163,24 +196,6 @@ TEST_CASE("a transport that cannot cancel gets only the library's memory registe
                    pass(links, fabric, world.rank(), own) != nullptr,
                "the library's");
       });
-}
-
-TEST_CASE("one end may cut a payload at the longest message, while the other passes it whole") {
-  mock_fabric fabric;
-  run_bare(fabric, [](detail::rendezvous& world, detail::island& members) {
-    detail::framing_layer framing(world, members, nullptr, 1024);
-    const std::vector<int> sent = numbers_of(0, 600);
-    const detail::signature call{.count = 600, .element_bytes = 4};
-    if (world.rank() == 0) {
-      return framing.exchange(1, std::as_bytes(std::span(sent)), detail::nobody, {},
-                              {call, call, true});
-    }
-    std::vector<int> got(600, -1);
-    const auto room = std::as_writable_bytes(std::span(got));
-    framing.exchange(detail::nobody, {}, 0, room.first(2048), {call, call, true});
-    framing.exchange(detail::nobody, {}, 0, room.subspan(2048), {call, call, true, true});
-    expect(got == sent, "the message");
-  });
 }
 
 TEST_CASE("a mismatch is reported as such, before the transport notices the lengths") {

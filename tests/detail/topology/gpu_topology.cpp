@@ -76,8 +76,20 @@ TEST_CASE("a host waits for its peers only if it shares a process with them, or 
   CHECK(choose_host_wait(machine, launch::automatic) == host_wait::process);
   machine.processes = {0, 1, 2};
   CHECK(choose_host_wait(machine, launch::automatic) == host_wait::none);
+}
+
+TEST_CASE("other islands make a rank wait only if they share its process") {
+  using plenum::launch;
+  topology machine = separate_gpus(GENERATE(1U, 2U));
   machine.whole_job = false;
-  CHECK(choose_host_wait(machine, launch::independent) == host_wait::island);
+  if (machine.gpus.size() == 2) machine.processes = {0, 1};
+  CHECK(choose_host_wait(machine, launch::automatic) == host_wait::none);
+  machine.process_spans_islands = true;
+  CHECK(choose_host_wait(machine, launch::automatic) != host_wait::none);
+  CHECK(choose_host_wait(machine, independent_on_own_gpus) == host_wait::none);
+  machine.other_ranks_on_gpu = 1;
+  CHECK(choose_host_wait(machine, independent_on_own_gpus) != host_wait::none);
+  CHECK(layout::of(machine).resident_blocks == machine.resident_stripes / 2);
 }
 
 TEST_CASE("up to 8 processes hold at most 61 MiB each in their LL buffer, scratch and FIFOs") {

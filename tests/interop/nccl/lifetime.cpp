@@ -151,7 +151,7 @@ TEST_CASE("a communicator whose peer never comes can be aborted, or times out") 
 TEST_CASE("an abort ends a call that another thread is in") {
   EACH_LAYOUT();
   // Such a call returns at once, and the abort then ends its wait on the stream.
-  const bool only_enqueues = rig::on_device && where == nccl_rig::layout::processes;
+  const bool only_enqueues = rig::on_device && where != nccl_rig::layout::threads;
   CHECK(rig::all_succeeded(nccl_rig::run_job(where, [only_enqueues](ncclComm_t& comm, int me,
                                                                     rig::common& shared) {
     if (me != 0) {

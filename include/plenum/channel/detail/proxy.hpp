@@ -5,6 +5,7 @@
 #include <plenum/detail/bootstrap/rendezvous.hpp>
 #include <plenum/detail/net/broken_link.hpp>
 #include <plenum/detail/net/network.hpp>
+#include <plenum/detail/net/proxy.hpp>
 #include <plenum/detail/shm/island.hpp>
 #include <plenum/detail/trace/timeline.hpp>
 #include <plenum/detail/util/bytes.hpp>
@@ -20,16 +21,16 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <span>
-#include <thread>
 #include <utility>
 #include <vector>
 
 namespace plenum::detail {
 
-/// The proxy thread of a window. It sends this rank's requests in order, and meanwhile stores
-/// whatever its peers send. It touches only host memory, and makes no CUDA call.
-class window_proxy {
+/// What the rank's `proxy` does for a window. It sends this rank's requests in order, and meanwhile
+/// stores whatever its peers send. It touches only host memory.
+class window_proxy final : proxy_task {
  public:
   static std::size_t fifo_bytes(int ranks) {
     return sizeof(proxy_fifo) + static_cast<std::size_t>(ranks) * sizeof(packet);
@@ -47,18 +48,18 @@ class window_proxy {
         network_(world, *island_,
                  derive(island_->peer_table().key(), world.all_gather(random_secret())[0])) {
     for (const int peer : peers) connections_[peer] = std::make_unique<connection>();
-    if (!peers.empty()) network_.register_memory(data_, network::owner::program);
-    if (!peers.empty()) thread_ = std::thread([this] { serve(); });
+    if (peers.empty()) return;
+    network_.register_memory(data_, network::owner::program);
+    service_.emplace(*island_, static_cast<proxy_task&>(*this));
   }
 
-  window_proxy(const window_proxy&) = delete;
-  window_proxy& operator=(const window_proxy&) = delete;
-
-  /// A socket that is closed with unread bytes drops those that it has yet to send. So the thread
-  /// sends `close` after its last request, and waits for the peers' threads to answer.
+  /// A socket that is closed with unread bytes drops those that it has yet to send. So the proxy
+  /// sends `close` after its last request, and waits for the peers to answer.
   ~window_proxy() {
+    if (!service_) return;
     closing_ = true;
-    if (thread_.joinable()) thread_.join();
+    (*service_)->wake();
+    poll_until(deadline::max(), [this] { return has_ended_.load(); });
   }
 
   proxy_fifo* fifo() const noexcept { return start_of<proxy_fifo>(fifo_memory_); }
@@ -88,20 +89,28 @@ class window_proxy {
     bool received_close = false;
   };
 
-  void serve() noexcept {
-    constexpr std::chrono::seconds close_timeout(2);
-    for (deadline progressed = after({}); !island_->error_state().failed();) {
-      const bool is_closing = closing_;
-      const bool has_requests = start_next_request();
-      std::size_t moved = 0;
-      for (const int peer : peers_) moved += progress(peer, is_closing && !has_requests);
-      if (moved != 0) report_activity();
-      if (moved != 0 || is_closing != was_closing_) progressed = after({});
-      was_closing_ = is_closing;
-      if (is_closing && (has_passed(progressed + close_timeout) || is_closed())) break;
-      if (moved == 0) back_off(progressed);
+  found poll() noexcept override {
+    if (has_ended_) return found::nothing;
+    if (island_->error_state().failed()) return end();
+    const bool is_closing = closing_;
+    const bool has_requests = start_next_request();
+    std::size_t moved = 0;
+    for (const int peer : peers_) moved += progress(peer, is_closing && !has_requests);
+    if (moved != 0) report_activity();
+    if (is_closing) {
+      if (moved != 0 || close_by_ == deadline::max()) close_by_ = after(std::chrono::seconds(2));
+      if (has_passed(close_by_) || is_closed()) return end();
     }
+    return moved != 0 ? found::progress : found::possible_work;
+  }
+
+  /// A request may come from this rank at any time, which would not end a transport's sleep.
+  bool wait(std::chrono::nanoseconds /*limit*/) noexcept override { return false; }
+
+  found end() noexcept {
     network_.close();
+    has_ended_ = true;
+    return found::nothing;
   }
 
   bool is_closed() const {
@@ -237,7 +246,7 @@ class window_proxy {
   }
 
   void report_activity() const {
-    ++island_->error_state().mine().proxy_activity;
+    show_proxy_activity(*island_);
     island_->backoff_wait().show_progress();
     island_->backoff_wait().notify();
   }
@@ -253,9 +262,10 @@ class window_proxy {
   packet completed_ = 0;
   bool has_request_ = false;
   connection* current_ = nullptr;
-  bool was_closing_ = false;
+  deadline close_by_ = deadline::max();
   std::atomic<bool> closing_ = false;
-  std::thread thread_;
+  std::atomic<bool> has_ended_ = false;
+  std::optional<proxy::service> service_;
 };
 
 }  // namespace plenum::detail

@@ -21,7 +21,8 @@
 
 namespace plenum::detail {
 
-/// Owns a rank's window, its mappings of the other windows in its island, and its proxy thread.
+/// Owns a rank's window, its mappings of the other windows in its island, and its task for the
+/// proxy.
 class one_sided_window {
  public:
   struct spec {

@@ -9,6 +9,7 @@
 #include <plenum/detail/util/call_site.hpp>
 #include <plenum/op/reduction.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -126,6 +127,16 @@ struct call {
   /// that only moves data has parts of one byte.
   std::size_t part_bytes() const { return shape.element_bytes; }
   std::size_t parts() const { return signature.bytes() / part_bytes(); }
+
+  /// The most parts that this rank sends to, or receives from, any one of so many `ranks`.
+  std::size_t longest_block(int ranks) const {
+    if (extents == nullptr) return parts();
+    std::size_t longest = 0;
+    for (const auto& [given, taken] : std::span(extents, static_cast<std::size_t>(ranks))) {
+      longest = std::max({longest, given.length, taken.length});
+    }
+    return longest;
+  }
 
   /// The caller's memory that the call reads, and that it may write.
   std::span<const std::byte> reads() const {

@@ -18,10 +18,10 @@ struct operands {
   std::uintptr_t stride = 0;
   int count = 1;
 
-  static operands row(const std::byte* first, std::size_t stride, int count) {
+  PLENUM_HOST_DEVICE static operands row(const std::byte* first, std::size_t stride, int count) {
     return {nullptr, address_of(first), stride, count};
   }
-  static operands pair(const std::byte* left, const std::byte* right) {
+  PLENUM_HOST_DEVICE static operands pair(const std::byte* left, const std::byte* right) {
     return row(left, address_of(right) - address_of(left), 2);
   }
 

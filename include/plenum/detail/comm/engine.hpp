@@ -35,6 +35,16 @@ class engine {
   /// Runs or enqueues a batch whose first rank owns this engine. The stats mean something only if
   /// the batch has one rank.
   virtual stats run(call_batch calls) = 0;
+
+  /// Whether all that it does for the calls so far is known to have ended. That is never known of a
+  /// captured call.
+  virtual bool is_idle() const { return true; }
+
+  /// The memory that the engine holds in its space.
+  virtual std::size_t held_bytes() const { return 0; }
+
+  /// Lines for `describe()`, on how collectives get onto the GPUs and why.
+  virtual std::string describe_launch() const { return {}; }
 };
 
 /// A rank's streams for the calls of a group: one for its collectives, and one for its messages.
@@ -93,9 +103,6 @@ class local_engine : public engine {
   /// Waits for `stream` and, if `last_call_too`, for the rank's last call on any stream.
   virtual void synchronize(stream_handle /*stream*/, bool /*last_call_too*/) {}
 
-  /// Whether all calls are known to have ended. That is never known of a captured call.
-  virtual bool is_idle() const noexcept { return true; }
-
   /// Waits for the last call that it knows of, for up to the timeout or a few seconds after a
   /// failure, and says whether it has ended.
   virtual bool ends_soon() const noexcept { return true; }
@@ -112,12 +119,6 @@ class local_engine : public engine {
   /// The passes that pack small calls into one, or null where packing does not pay.
   virtual const passes* packing_passes() const { return nullptr; }
 
-  /// The memory that the engine holds in its space.
-  virtual std::size_t held_bytes() const { return 0; }
-
-  /// A line for `describe()`, on how the island's work gets onto its GPUs and why.
-  virtual std::string describe_launch() const { return {}; }
-
   /// Marks a call for the GPU's profilers. `name` is a string literal.
   virtual void push_range(const char* /*name*/) const noexcept {}
   virtual void pop_range() const noexcept {}
@@ -128,9 +129,6 @@ class net_engine : public engine {
  public:
   /// The part of `run` that may block until the network has caught up, for this rank's own calls.
   virtual stats run_own(call_batch mine) = 0;
-
-  /// The memory that the engine holds in its space.
-  virtual std::size_t held_bytes() const { return 0; }
 };
 
 }  // namespace plenum::detail

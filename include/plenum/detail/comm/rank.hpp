@@ -17,7 +17,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -37,7 +36,8 @@ class rank_state {
   /// the island's memory, as `barrier().extra()`.
   rank_state(std::shared_ptr<detail::island> members, rendezvous& world, std::size_t message_bytes)
       : island_(std::move(members)), barrier_(*island_, island_->among(world), message_bytes) {
-    if (!peers().one_island()) step_barrier_.emplace(*island_, island_->among(world));
+    if (!peers().one_island())
+      step_barrier_ = std::make_unique<call_barrier>(*island_, island_->among(world));
   }
 
   rank_state(const rank_state&) = delete;
@@ -99,9 +99,9 @@ class rank_state {
   /// Where the island agrees on calls, and shares memory.
   call_barrier& barrier() noexcept { return barrier_; }
 
-  /// Where the island synchronizes inside a call that spans islands. Those steps must not count as
-  /// calls, since islands take different numbers of them. In a job of one island it is `barrier()`.
-  call_barrier& step_barrier() noexcept { return step_barrier_ ? *step_barrier_ : barrier_; }
+  /// In a job of several islands, a second barrier, for meetings that are not the start of a call
+  /// by the whole island.
+  call_barrier& step_barrier() noexcept { return *step_barrier_; }
 
   /// Only a device rank has them.
   mailboxes mail() const noexcept { return {barrier_.extra(), island_size()}; }
@@ -178,7 +178,7 @@ class rank_state {
 
   std::shared_ptr<detail::island> island_;
   call_barrier barrier_;
-  std::optional<call_barrier> step_barrier_;
+  std::unique_ptr<call_barrier> step_barrier_;
   window_table windows_;
   table<peer_extents> extents_;
   growing_region temp_storage_;

@@ -38,18 +38,20 @@ class device_engine final : public local_engine, side_streams {
   device_engine(rank_state& rank, rendezvous& local_peers, const topology& machine)
       : rank_(rank),
         one_gpu_(machine.one_gpu()),
+        hosts_record_(machine.hosts_record),
         slowdown_reason_(machine.slowdown_reason()),
         loader_(!rank.peers().one_island()),
         gpu_(rank, local_peers, machine),
         shared_gpu_(gpu_.launcher().shared_gpu()) {
-    if (!chosen().host_compares()) kernel_loader::load_all();
+    if (!chosen().host_compares() || !machine.whole_job) loader_.load_all();
   }
 
   void prepare(call& request) override {
     gpu_.on_device([&] {
       locate_buffers(request);
       order_.identify(request, device(), rank_.open_group() != nullptr);
-      request.is_noted_by_kernel = request.is_message() ? only_enqueues() : kernels_compare();
+      request.is_noted_by_kernel =
+          request.is_message() ? only_enqueues() : kernels_compare() && !hosts_record_;
       request.may_start_early = loader_.load(*request.kernels);
       if (request.passes == nullptr) return;
       for (const kernel_table* kernels : {request.passes->kernels, request.passes->fused_kernels}) {
@@ -94,7 +96,7 @@ class device_engine final : public local_engine, side_streams {
   }
 
   std::shared_ptr<std::byte> register_memory(const std::byte* data, std::size_t bytes) override {
-    if (!rank_.peers().one_island() || rank_.peers().island_is_one_process()) return nullptr;
+    if (rank_.peers().island_is_one_process()) return nullptr;
     if (bytes != 0) gpu_.on_device([&] { require_usable_on(device(), data, "registered memory"); });
     return gpu_.registrations().add(data, bytes);
   }
@@ -120,7 +122,7 @@ class device_engine final : public local_engine, side_streams {
     return poll_until(after(std::chrono::seconds(3)), [this] { return order_.has_ended(); });
   }
 
-  bool fuses_hooks() const override { return kernels_compare(); }
+  bool fuses_hooks() const override { return kernels_compare() && rank_.peers().one_island(); }
   side_streams* group_streams() override { return only_enqueues() ? this : nullptr; }
 
   void yield_to_peers() override {
@@ -133,7 +135,6 @@ class device_engine final : public local_engine, side_streams {
   }
 
   std::string describe_launch() const override {
-    if (rank_.island_size() == 1 && !rank_.peers().one_island()) return {};
     const std::string shared = shared_gpu_ ? shared_gpu_->describe_launch() : "";
     return shared.empty() ? concat("a kernel a rank", slowdown_reason_, "\n") : shared;
   }
@@ -208,6 +209,7 @@ class device_engine final : public local_engine, side_streams {
 
   rank_state& rank_;
   bool one_gpu_;
+  bool hosts_record_;
   std::string slowdown_reason_;
   kernel_loader loader_;
   gpu_context gpu_;

@@ -40,7 +40,7 @@ struct kernel_table {
 
   kernel<kernel_context, table_params, erased_argument, rank_table> device_counts = {};
   kernel<kernel_context, message_launch> messages = {};
-  kernel<abort_flag_view, fold_job, reduction> fold = {};  ///< Used between islands.
+  kernel<kernel_context, net_launch, reduction> net = {};  ///< Between islands, if the call folds.
 
   /// Kernels that typed code launches itself. They stand here so that they are loaded with the
   /// rest.
@@ -68,7 +68,7 @@ struct kernel_table {
     } else {
       made.messages = &message_kernel<Reduction>;
     }
-    if constexpr (!std::is_void_v<Fold>) made.fold = &fold_kernel<Fold>;
+    if constexpr (!std::is_void_v<Fold>) made.net = &net_kernel<Fold>;
     return made;
   }
 
@@ -77,18 +77,20 @@ struct kernel_table {
     return {.others = {kernels.address()...}};
   }
 
-  /// All kernels but `fold`, for `kernel_loader`. Those that are not set are null.
-  auto addresses() const {
-    return std::array{one_shot.address(),
-                      two_shot.address(),
-                      single_launch.address(),
-                      table_one_shot.address(),
-                      table_two_shot.address(),
-                      table_single_launch.address(),
-                      device_counts.address(),
-                      messages.address(),
-                      others[0],
-                      others[1]};
+  /// The kernels that a job of several islands can launch, or one of a single island. The rest of
+  /// the list is null.
+  std::array<const void*, 10> addresses(bool spans_islands) const {
+    if (spans_islands) return {net.address(), messages.address(), others[0], others[1]};
+    return {one_shot.address(),
+            two_shot.address(),
+            single_launch.address(),
+            table_one_shot.address(),
+            table_two_shot.address(),
+            table_single_launch.address(),
+            device_counts.address(),
+            messages.address(),
+            others[0],
+            others[1]};
   }
 
  private:

@@ -12,7 +12,6 @@
 
 #include <atomic>
 #include <cstddef>
-#include <memory>
 
 namespace plenum::detail {
 
@@ -27,15 +26,13 @@ class gpu_context {
         workspace_(local_peers, rank.island(),
                    layout::of(machine, rank.island().settings(), rank.peers().tuned())),
         order_(workspace_.chosen_layout().waits_for == host_wait::none),
-        step_order_(rank.peers().one_island() ? nullptr : std::make_unique<stream_order>()),
-        registrations_(rank.shared_island(), local_peers,
-                       machine.whole_job && workspace_.chosen_layout().in_place,
+        registrations_(rank.shared_island(), local_peers, workspace_.chosen_layout().in_place,
                        [end = order_.end_event()] {
                          const relaxed_capture_scope relaxed;
                          ignore(cudaEventSynchronize(end.get()));
                        }),
         site_(rank, workspace_, registrations_, machine),
-        launcher_(site_, step_order_ ? *step_order_ : order_, local_peers),
+        launcher_(site_, order_, local_peers),
         messages_(site_) {}
 
   gpu_context(const gpu_context&) = delete;
@@ -57,7 +54,7 @@ class gpu_context {
     return workspace_.gpu_bytes() + messages_.held_bytes();
   }
 
-  /// In a job of several islands it launches only the barriers inside a call.
+  /// Only a job of one island uses it.
   collective_launcher& launcher() noexcept { return launcher_; }
 
   /// Runs `work` with this rank's GPU current. If CUDA fails, so does the communicator, because the
@@ -80,7 +77,6 @@ class gpu_context {
   int device_;
   device_workspace workspace_;
   stream_order order_;
-  std::unique_ptr<stream_order> step_order_;  ///< Goes with `rank_state::step_barrier`.
   device_registrations registrations_;
   launch_site site_;
   collective_launcher launcher_;

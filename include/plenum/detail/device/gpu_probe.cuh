@@ -147,6 +147,32 @@ inline topology probe_topology(rendezvous& ranks, const island& members) {
   return machine;
 }
 
+/// Adds what ranks of other islands share with this one. All ranks of the job call it together.
+/// Returns whether this rank's kernels may wait for their peers: all other ranks on its GPU must be
+/// in other processes, and MPS must run those side by side.
+inline bool probe_other_islands(topology& machine, rendezvous& world, const island& members) {
+  const peer_table& job = members.peer_table();
+  const table<gpu_uuid> gpus = world.all_gather(gpu_uuid::of(members.gpu()));
+  bool kernels_wait = true;
+  for (const int member : job.members()) {
+    unsigned others = 0;
+    for (int peer = 0; peer < job.size(); ++peer) {
+      const bool shares_gpu = peer != member && gpus[peer] == gpus[member];
+      const bool shares_process = job.info(peer).where.process == job.info(member).where.process;
+      if (member == job.rank() && shares_gpu && (shares_process || !machine.mps)) {
+        kernels_wait = false;
+      }
+      if (job.in_my_island(peer)) continue;
+      others += shares_gpu ? 1 : 0;
+      machine.process_spans_islands = machine.process_spans_islands || shares_process;
+    }
+    machine.other_ranks_on_gpu = std::max(machine.other_ranks_on_gpu, others);
+  }
+  machine.hosts_record =
+      !world.all_agree(choose_host_wait(machine, members.settings().launch) != host_wait::island);
+  return kernels_wait;
+}
+
 template <class Word>
 __global__ void copy_words_kernel(Word* to, const Word* from) {
   to[threadIdx.x] = from[threadIdx.x];

@@ -15,15 +15,15 @@ namespace plenum::detail {
 /// kernel.
 class kernel_loader {
  public:
-  explicit kernel_loader(bool needs_fold) : needs_fold_(needs_fold) {}
+  explicit kernel_loader(bool spans_islands) : spans_islands_(spans_islands) {}
 
   /// Loads the whole `kernel_list` onto the current GPU. A kernel that is not built for this GPU is
   /// an error only once it is called.
-  static void load_all() {
+  void load_all() const {
     const relaxed_capture_scope relaxed;
     load_one(device_workspace::table_filler().address());
-    kernel_list::for_each([](const kernel_table& kernels) {
-      for (const void* const next : kernels.addresses()) {
+    kernel_list::for_each([this](const kernel_table& kernels) {
+      for (const void* const next : kernels.addresses(spans_islands_)) {
         cudaFuncAttributes attributes{};
         if (next != nullptr) ignore(cudaFuncGetAttributes(&attributes, next));
       }
@@ -36,9 +36,8 @@ class kernel_loader {
       if (known.kernels == &kernels) return known.may_start_early;
     }
     if (loads_ == 0) load_one(device_workspace::table_filler().address());
-    if (needs_fold_ && kernels.fold.address() != nullptr) load_one(kernels.fold.address());
     bool may_start_early = true;
-    for (const void* const next : kernels.addresses()) {
+    for (const void* const next : kernels.addresses(spans_islands_)) {
       if (next != nullptr && load_one(next) < 90) may_start_early = false;
     }
     latest_[loads_++ % std::size(latest_)] = {&kernels, may_start_early};
@@ -60,7 +59,7 @@ class kernel_loader {
     bool may_start_early;
   };
 
-  bool needs_fold_;
+  bool spans_islands_;
   entry latest_[64] = {};
   unsigned loads_ = 0;
 };

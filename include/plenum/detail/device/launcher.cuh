@@ -69,7 +69,7 @@ class collective_launcher {
     announced_stream_ = order_.stream();
     // A plan's kernel needs the buffers of all ranks from its start.
     is_compared_ = site_.chosen().host_compares() || request.own_algorithm != nullptr;
-    barrier_ = is_compared_ ? &rank_.step_barrier() : nullptr;
+    barrier_ = is_compared_ ? &rank_.barrier() : nullptr;
     if (is_compared_) return barrier_->announce(request, export_buffers(), this);
     if (!process_barrier_) return;
     barrier_ = &*process_barrier_;
@@ -211,12 +211,8 @@ class collective_launcher {
 
   call_extents extents() const {
     if (is_compared_) return barrier_->extents_of(*request_);
-    std::size_t longest = request_->parts();
-    for (int peer = 0; request_->extents != nullptr && peer < buffers_.size(); ++peer) {
-      const auto [given, taken] = request_->extents[peer];
-      longest = std::max({longest, given.length, taken.length});
-    }
-    return {request_->signature, buffers_.size(), longest, request_->extents, 0};
+    return {request_->signature, buffers_.size(), request_->longest_block(buffers_.size()),
+            request_->extents, 0};
   }
 
   /// Returns how many kernels that has taken, which is none unless the island is large.

@@ -65,7 +65,7 @@ class message_batch {
     for (std::size_t i = 0; const issued_call& message : messages_) {
       device_message& next = ends_[i++];
       if (message.call->peer == rank_.rank()) continue;
-      next = {rank_, *message.call, message.call->peer};
+      next = {rank_, *message.call, rank_.peers().wait_name(message.call->peer)};
       has_same_process_peer = has_same_process_peer || next.is_same_process();
       done_.bytes += message.call->signature.bytes();
       done_.steps = 1;

@@ -3,6 +3,7 @@
 #include <plenum/core/stats.hpp>
 #include <plenum/detail/call/call.hpp>
 #include <plenum/detail/comm/growing_region.hpp>
+#include <plenum/detail/comm/remote_fifos.hpp>
 #include <plenum/detail/device/entry_points.cuh>
 #include <plenum/detail/device/kernels/send_recv.cuh>
 #include <plenum/detail/device/launch_site.cuh>
@@ -21,11 +22,21 @@ namespace plenum::detail {
 /// Gets one rank's messages onto its GPU, any number of them in one kernel. It waits for no peer.
 class message_launcher {
  public:
-  explicit message_launcher(launch_site& site) : site_(site) {}
+  explicit message_launcher(launch_site& site) : site_(site) {
+    params_.shapes[0] = site.chosen().fifo;
+  }
+
+  /// `fifos` must live for as long as messages are added.
+  void reach_other_islands(remote_fifos& fifos) noexcept {
+    remote_ = &fifos;
+    params_.shapes[1] = fifos.shape();
+  }
 
   /// Adds a message with a peer to the next launch.
   void add(const call& message) {
-    const fifo_shape& shape = site_.chosen().fifo;
+    const int peer = name_of(message.peer);
+    const bool is_remote = peer >= site_.rank().island_size();
+    const fifo_shape& shape = params_.shapes[is_remote ? 1 : 0];
     fifo_message next{entry_of(message, true), message.sends
                                                    ? const_cast<std::byte*>(message.buffers.input)
                                                    : message.buffers.output};
@@ -38,12 +49,21 @@ class message_launcher {
                             : lesser(next.chunks, shape.slots);
     if (next.method == fifo_method::announced && message.sends) {
       if (const auto shared = site_.share(message, next.buffer, next.bytes())) {
-        next.mapped = site_.address_at(message.peer, *shared);
+        next.mapped = site_.address_at(peer, *shared);
         teams = 1;
       }
     }
-    add(message, next, teams);
-    done_.algorithm = next.method == fifo_method::packets ? algorithm::packets : algorithm::direct;
+    if (is_remote) {
+      add(message, peer, next, lesser(teams, remote_teams), &remote_->expect(message, next.chunks));
+      done_.algorithm = algorithm::pairwise;
+      done_.transport = remote_->transport_name();
+    } else {
+      add(message, peer, next, teams);
+    }
+    if (done_.transport.empty()) {
+      done_.algorithm =
+          next.method == fifo_method::packets ? algorithm::packets : algorithm::direct;
+    }
     done_.steps = 1;
     done_.bytes += next.bytes();
   }
@@ -51,7 +71,7 @@ class message_launcher {
   /// Adds a message of the rank to itself.
   void add(const call& send, const call& receive) {
     const fifo_message copy{entry_of(receive, true), receive.buffers.output, send.buffers.input};
-    add(receive, copy, ceil_div(copy.bytes(), team_bytes));
+    add(receive, site_.rank().island_rank(), copy, ceil_div(copy.bytes(), team_bytes));
   }
 
   bool is_empty() const noexcept { return added_.empty(); }
@@ -69,14 +89,12 @@ class message_launcher {
       queues_[i].first_team = std::exchange(first_team, first_team + teams_[i]);
     }
 
-    params_.shape = site_.chosen().fifo;
     params_.queues = static_cast<int>(queues_.size());
     params_.team_threads = grid.team_threads;
     params_.used_bytes =
-        sizeof(params_) -
-        sizeof(fifo_message) * (inline_ranks - lesser(messages_.size(), inline_ranks));
+        sizeof(params_) - decltype(params_.messages)::unused_bytes(messages_.size());
     stats done = std::exchange(done_, {algorithm::direct});
-    done.transport = site_.rank().island().transport_name();
+    if (done.transport.empty()) done.transport = site_.rank().island().transport_name();
     done.launches = 1 + fill_tables(stream);
     first.kernels->messages.launch({grid.blocks, grid.threads, stream, 0, first.may_start_early},
                                    site_.context_of(first), params_);
@@ -89,14 +107,23 @@ class message_launcher {
   /// What a team should have to copy in place.
   static constexpr std::size_t team_bytes = 16 * kibibyte;
 
+  /// Enough for one direction of PCIe.
+  static constexpr std::size_t remote_teams = 16;
+
   struct added_message {
     fifo_message message;
-    int queue;  ///< Twice the peer, plus 1 for a send.
+    int queue;  ///< Twice the peer's `wait_name`, plus 1 for a send.
     int index;
     unsigned teams;
+    const fifo_end* remote;
   };
 
-  void add(const call& made, fifo_message message, std::size_t teams) {
+  int name_of(int peer) const {
+    return remote_ == nullptr ? peer : site_.rank().peers().wait_name(peer);
+  }
+
+  void add(const call& made, int peer, fifo_message message, std::size_t teams,
+           const fifo_end* remote = nullptr) {
     if (added_.empty()) first_ = &made;
     // A launch notes one file.
     if (made.site.file_name() != first_->site.file_name()) message.entry.line = 0;
@@ -104,9 +131,9 @@ class message_launcher {
       most_blocks_ = std::min(most_blocks_, static_cast<unsigned>(limit));
     }
     constexpr std::size_t more_than_any_gpu = 4096;
-    added_.push_back({message, 2 * made.peer + (made.sends ? 1 : 0),
-                      static_cast<int>(added_.size()),
-                      static_cast<unsigned>(std::clamp<std::size_t>(teams, 1, more_than_any_gpu))});
+    added_.push_back({message, 2 * peer + (made.sends ? 1 : 0), static_cast<int>(added_.size()),
+                      static_cast<unsigned>(std::clamp<std::size_t>(teams, 1, more_than_any_gpu)),
+                      remote});
   }
 
   void form_queues() {
@@ -122,7 +149,9 @@ class message_launcher {
         const int peer = next.queue / 2;
         message_queue& queue = queues_.emplace_back();
         queue.end.peer = peer;
-        if (peer != site_.rank().island_rank()) {
+        if (next.remote != nullptr) {
+          queue.end = *next.remote;
+        } else if (peer != site_.rank().island_rank()) {
           queue.end = site_.workspace().fifo_with(peer, next.queue % 2 == 1);
         }
         queue.first_message = index;
@@ -151,6 +180,7 @@ class message_launcher {
   }
 
   launch_site& site_;
+  remote_fifos* remote_ = nullptr;  ///< Null in a job of one island.
   growing_region overflow_;
 
   // These keep their memory from launch to launch.

@@ -142,6 +142,19 @@ class device_workspace {
                   stream);
   }
 
+  /// Has the stream write whole words to GPU memory, and returns how many kernels that has taken.
+  static std::size_t upload(std::byte* to, const void* entries, std::size_t bytes,
+                            cudaStream_t stream) {
+    for (std::size_t done = 0; done < bytes; done += sizeof(table_chunk)) {
+      const std::size_t length = lesser(sizeof(table_chunk), bytes - done);
+      table_chunk part{};
+      std::memcpy(&part, static_cast<const std::byte*>(entries) + done, length);
+      table_filler().launch({1, static_cast<unsigned>(length / sizeof(std::uint64_t)), stream},
+                            reinterpret_cast<std::uint64_t*>(to + done), part);
+    }
+    return ceil_div(bytes, sizeof(table_chunk));
+  }
+
   static const kernel<std::uint64_t*, table_chunk>& table_filler() {
     static const kernel filler(&fill_table_kernel<table_chunk>);
     return filler;
@@ -162,18 +175,6 @@ class device_workspace {
       check(cudaMemcpyAsync(to, bytes.data(), bytes.size(), cudaMemcpyDefault, stream),
             "copy a table");
     });
-  }
-
-  static std::size_t upload(std::byte* to, const void* entries, std::size_t bytes,
-                            cudaStream_t stream) {
-    for (std::size_t done = 0; done < bytes; done += sizeof(table_chunk)) {
-      const std::size_t length = lesser(sizeof(table_chunk), bytes - done);
-      table_chunk part{};
-      std::memcpy(&part, static_cast<const std::byte*>(entries) + done, length);
-      table_filler().launch({1, static_cast<unsigned>(length / sizeof(std::uint64_t)), stream},
-                            reinterpret_cast<std::uint64_t*>(to + done), part);
-    }
-    return ceil_div(bytes, sizeof(table_chunk));
   }
 
   layout layout_;

@@ -139,7 +139,8 @@ inline error kernel_error(const kernel_report& report, const error_state& errors
     constexpr std::string_view advice =
         ". On a shared GPU it may also lack room (lower max_blocks) or a queue (raise "
         "CUDA_DEVICE_MAX_CONNECTIONS)";
-    if (call && report.call != kernel_report::block_length && job.one_island()) {
+    if (call && report.call != kernel_report::block_length && job.in_my_island(peer) &&
+        peer != rank) {
       return diagnose_stream_timeout(errors, rank, peer, *call, advice);
     }
     return {errc::timeout,

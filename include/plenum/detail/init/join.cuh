@@ -30,7 +30,8 @@ inline std::shared_ptr<rank_state> make_device_rank(const std::shared_ptr<island
   std::shared_ptr<rank_state> rank =
       make_rank(members, world, mailboxes::bytes(members->island_size()));
   device_engine::attach_to(*rank, members->among(world), machine);
-  if (colocated_launcher::applies(machine, rank->gpu().site().chosen(), rank->island_rank())) {
+  if (machine.whole_job &&
+      colocated_launcher::applies(machine, rank->gpu().site().chosen(), rank->island_rank())) {
     collective_launcher& launcher = rank->gpu().launcher();
     launcher.shared_gpu() = std::make_unique<colocated_launcher>(launcher, machine);
   }

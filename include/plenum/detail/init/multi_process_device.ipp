@@ -17,8 +17,9 @@ joined_rank initializer<device_space, true>::join(rendezvous& world, const optio
   joined_rank joined = complete_join(*members, world, [&](joined_rank& made) {
     host_side::start_monitor(*members, world);
     rendezvous& local_peers = members->among(world);
-    const topology machine =
+    topology machine =
         verify_peer_access(probe_topology(local_peers, *members), local_peers, *members);
+    const bool kernels_wait = machine.whole_job || probe_other_islands(machine, world, *members);
     const std::shared_ptr<rank_state> rank = make_device_rank(members, world, machine);
     made.rank = rank_handle(rank);
     if (time_sliced_launcher::applies(machine, settings)) {
@@ -26,7 +27,7 @@ joined_rank initializer<device_space, true>::join(rendezvous& world, const optio
       launcher.shared_gpu() = std::make_unique<time_sliced_launcher>(launcher, local_peers);
     }
     if (!machine.whole_job) {
-      rank->attach(std::make_unique<device_net_engine>(*rank, world, machine.peer_access));
+      rank->attach(std::make_unique<device_net_engine>(*rank, world, kernels_wait));
     }
     made.host_side = host_side::make_rank(members, world);
   });

@@ -14,8 +14,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
-#include <span>
 
 namespace plenum::detail {
 
@@ -28,7 +28,7 @@ class host_net_engine final : public net_engine, private executor {
         scratch_(rank.island().share_slices(rank.island().among(world),
                                             rank.island().settings().scratch_bytes)),
         framing_(world, rank.island()) {
-    framing_.register_own(arrivals_);
+    framing_.links().register_memory(arrivals_, network::owner::library);
     rank.local().messages()->attach(std::make_unique<network_link>(world, rank.island()));
   }
 
@@ -63,8 +63,9 @@ class host_net_engine final : public net_engine, private executor {
       rank_.barrier().await_agreement(request);
     }
     framing_.begin(request.signature);
-    const stats done = run_between_islands(
-        {&rank_, &request}, *this, {scratch_.starts(), scratch_.starts(), scratch_.bytes()});
+    stats done = run_between_islands({&rank_, &request}, *this,
+                                     {scratch_.starts(), scratch_.starts(), scratch_.bytes()});
+    if (request.own_algorithm != nullptr) done = run_own_algorithm({&rank_, &request}, nullptr);
     request.run_pass(pass::epilogue);
     return done;
   }
@@ -88,20 +89,16 @@ class host_net_engine final : public net_engine, private executor {
     rank_.step_barrier().compare({.collective = id_of<step_barrier_collective>});
   }
 
-  void exchange_all(std::span<const exchange_job> jobs) override { framing_.exchange_all(jobs); }
-
   void exchange(const exchange_job& job) override {
     // A rank that only sends in a reducing round cuts the same pieces as the one that folds them.
     if (job.operand == nullptr) {
-      return framing_.exchange(job.to, {job.data, job.send_bytes}, job.from,
-                               {job.into, job.receive_bytes}, job.message_signatures);
+      return framing_.exchange(job.piece_at(0, SIZE_MAX), job.data, job.into);
     }
     const std::size_t room = std::max(piece_bytes, job.unit);
     if (arrivals_.size < room) arrivals_ = allocate_host(room, sharing_scope::process);
     for (std::size_t index = 0, pieces = job.pieces(room); index < pieces; ++index) {
-      const exchange_job::piece part = job.piece_at(index, room);
-      framing_.exchange(part.to, {job.data + lesser(part.offset, job.send_bytes), part.send_bytes},
-                        part.from, {arrivals_.memory.get(), part.receive_bytes}, {});
+      const exchange_piece part = job.piece_at(index, room);
+      framing_.exchange(part, job.source_of(part), arrivals_.memory.get());
       if (part.receive_bytes != 0) fold(job.fold_of(part, arrivals_.memory.get()));
     }
   }

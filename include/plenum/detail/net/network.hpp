@@ -70,6 +70,9 @@ class network {
         links_, [](const auto& link) { return !link || link->works_between_calls(); });
   }
 
+  /// Whether all its transports do. Any thread may ask.
+  bool takes_device_pointers() const noexcept { return takes_device_pointers_; }
+
   /// Prepares `memory` for many requests, and keeps it alive until `deregister`. Returns whether
   /// all transports have taken it. If not, host memory can be posted all the same, while device
   /// memory must be staged through host memory.
@@ -130,8 +133,13 @@ class network {
     registered_.clear();
   }
 
-  /// `abandon`, after the sends that have ended have had time to arrive.
   void close() noexcept {
+    flush();
+    abandon();
+  }
+
+  /// Gives the sends that have ended time to arrive.
+  void flush() noexcept {
     for (const std::unique_ptr<erased_network>& link : links_) {
       try {
         if (link && !errors_.failed()) link->flush();
@@ -139,7 +147,6 @@ class network {
         // A peer that misses a message reports that itself.
       }
     }
-    abandon();
   }
 
  private:
@@ -160,6 +167,8 @@ class network {
   const error_state& errors_;
   table<int> indices_;  ///< Each peer's place in `links_`, or -1.
   table<std::unique_ptr<erased_network>> links_;
+  bool takes_device_pointers_ = std::ranges::all_of(
+      links_, [](const auto& link) { return !link || link->takes_device_pointers(); });
   std::vector<registered> registered_;
   std::string_view transport_name_;
 };

@@ -1,125 +1,174 @@
 #pragma once
 
-#include <plenum/core/error.hpp>
-#include <plenum/detail/bootstrap/rendezvous.hpp>
-#include <plenum/detail/call/signature.hpp>
-#include <plenum/detail/net/algorithms/executor.hpp>
-#include <plenum/detail/net/bounce_buffer.hpp>
-#include <plenum/detail/net/framing.hpp>
 #include <plenum/detail/shm/island.hpp>
-#include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/deadline.hpp>
-#include <plenum/memory/region.hpp>
+#include <plenum/detail/util/exit_hook.hpp>
+#include <plenum/detail/util/progress_thread.hpp>
+#include <plenum/detail/util/stopwatch.hpp>
 
+#include <algorithm>
 #include <atomic>
-#include <cstddef>
+#include <chrono>
 #include <cstdint>
 #include <memory>
-#include <new>
-#include <string_view>
+#include <mutex>
 #include <thread>
 #include <utility>
+#include <vector>
 
 namespace plenum::detail {
 
-/// The CPU thread that does a device rank's networking. A kernel copies the data and a work request
-/// into a slot in pinned memory, and the stream sets the slot's doorbell. The thread then exchanges
-/// the slot's bytes and sets `done`. It keeps no other state about the call, so graphs can replay
-/// the steps. It makes no CUDA call, so the driver cannot block it.
+/// One kind of traffic that a `proxy` serves. Each has connections of its own, so that none waits
+/// behind another's data.
+class proxy_task {
+ public:
+  /// What a poll has found, from the least urgent to the most.
+  enum class found {
+    nothing,        ///< No work comes without a call of `proxy::wake`.
+    possible_work,  ///< A graph, or a user's kernel, may bring some at any time.
+    pending_work,
+    progress,
+  };
+
+  proxy_task() = default;
+  proxy_task(const proxy_task&) = delete;
+  proxy_task& operator=(const proxy_task&) = delete;
+
+  /// Does what it can without waiting.
+  virtual found poll() noexcept = 0;
+
+  /// If it waits for a transport, sleeps in that for at most `limit`, and returns true.
+  virtual bool wait(std::chrono::nanoseconds limit) noexcept = 0;
+
+  /// Whether it has yet to send data of a call that has completed for its rank.
+  virtual bool has_unsent_data() const noexcept { return false; }
+
+  /// See `network::flush`.
+  virtual void flush() noexcept {}
+
+ protected:
+  ~proxy_task() = default;
+};
+
+/// The one thread that does a rank's networking for its kernels, channels and plans. It makes no
+/// CUDA call, so the driver cannot block it. A GPU cannot wake a thread, so it polls for as long as
+/// a kernel may need it.
 class proxy {
  public:
-  /// The stream fills one slot while the thread works on the other.
-  static constexpr std::size_t slots = 2;
+  /// Has the rank's proxy serve a task for as long as this lives. Its end, and `exit`, wait for the
+  /// task's unsent data, until the communicator fails or makes no progress for the timeout.
+  class service {
+   public:
+    service(island& members, proxy_task& task)
+        : errors_(members.error_state()), proxy_(of(members)), task_(&task) {
+      proxy_->between_polls([&] { proxy_->tasks_.push_back(task_); });
+      proxy_->wake();
+    }
+    service(const service&) = delete;
+    service& operator=(const service&) = delete;
 
-  struct order {
-    exchange_job::piece piece;
-    signature call;
-    detail::message_signatures message_signatures;
-    bounce_buffer::step bounce_step;
-    bool opens_call;
-    bool ends_exchange;  ///< If so, the next request is in slot 0.
+    ~service() {
+      await_unsent_data();
+      proxy_->between_polls([&] { std::erase(proxy_->tasks_, task_); });
+    }
+
+    proxy* operator->() const noexcept { return proxy_.get(); }
+
+    bool has_unsent_data() const {
+      bool has_some = false;
+      proxy_->between_polls([&] { has_some = !errors_.failed() && task_->has_unsent_data(); });
+      return has_some;
+    }
+
+   private:
+    void await_unsent_data() const {
+      stopwatch idle;
+      std::uint64_t progress = 0;
+      poll_until(deadline::max(), [&] {
+        const std::uint64_t now = errors_.mine().progress;
+        if (std::exchange(progress, now) != now) idle.restart();
+        return !has_unsent_data() || idle.elapsed() > errors_.timeout();
+      });
+    }
+
+    const error_state& errors_;
+    std::shared_ptr<proxy> proxy_;
+    proxy_task* task_;
+    exit_hook at_exit_{[this] {
+      await_unsent_data();
+      proxy_->between_polls([&] { task_->flush(); });
+    }};
   };
 
-  /// Each flag is set by one side and reset by the other.
-  struct alignas(2 * cache_line) fifo_slot {  // NOLINT(clang-analyzer-optin.performance.Padding)
-    std::atomic<std::uint32_t> doorbell;
-    alignas(cache_line) std::atomic<std::uint32_t> done;
-    alignas(cache_line) order pending;
-  };
+  /// With a core to spare, it keeps polling even if a call is queued behind a long kernel.
+  explicit proxy(int cores) : has_own_core_(cores >= 2) {}
 
-  /// The pinned memory that it needs, of which `room` is for data.
-  static std::size_t bytes(std::size_t room) { return slots * sizeof(fifo_slot) + room; }
-
-  /// A lone message leaves slot by slot, and a group's leave whole. The two ends may differ in
-  /// that, so the framing layer cuts all at the slot's size.
-  proxy(rendezvous& world, std::shared_ptr<island> members, region pinned)
-      : island_(std::move(members)),
-        memory_(std::move(pinned)),
-        slot_bytes_((memory_.size - bytes(0)) / (2 * slots) / kibibyte * kibibyte),
-        framing_(world, *island_, &island_->error_state().mine().proxy_activity, slot_bytes_),
-        thread_([this] { serve(); }) {}
-
-  proxy(const proxy&) = delete;
-  proxy& operator=(const proxy&) = delete;
-
-  ~proxy() {
-    closing_ = true;
-    thread_.join();
+  /// Call it once a task's `poll` would find new work.
+  void wake() {
+    is_woken_ = true;
+    thread_.hurry();
   }
 
-  std::string_view transport_name() const noexcept { return framing_.transport_name(); }
-  std::size_t slot_bytes() const noexcept { return slot_bytes_; }
-  fifo_slot& slot_of(std::size_t slot) const noexcept { return start_of<fifo_slot>(memory_)[slot]; }
-  std::byte* outbound(std::size_t slot) const noexcept {
-    return memory_.memory.get() + bytes(2 * slot * slot_bytes_);
+  /// Runs `change`, which may touch what belongs to the proxy's thread.
+  template <class Change>
+  void between_polls(const Change& change) {
+    ++visitors_;
+    const std::scoped_lock lock(mutex_);
+    --visitors_;
+    change();
   }
-  std::byte* inbound(std::size_t slot) const noexcept { return outbound(slot) + slot_bytes_; }
 
  private:
-  void execute(const order& request, std::size_t slot) {
-    if (request.bounce_step != bounce_buffer::step::none) {
-      return bounce_.serve(request.bounce_step, request.piece, request.message_signatures, framing_,
-                           outbound(slot), inbound(slot));
-    }
-    if (request.opens_call) framing_.begin(request.call);
-    framing_.exchange(request.piece.to, {outbound(slot), request.piece.send_bytes},
-                      request.piece.from, {inbound(slot), request.piece.receive_bytes},
-                      request.message_signatures);
+  using found = proxy_task::found;
+
+  static std::shared_ptr<proxy> of(island& members) {
+    std::shared_ptr<proxy> running = members.proxy().lock();
+    if (!running) members.proxy() = running = std::make_shared<proxy>(members.peer_table().cores());
+    return running;
   }
 
-  void serve() noexcept {
-    for (std::size_t slot = 0; await_doorbell(slot_of(slot));) {
-      const order request = slot_of(slot).pending;
-      slot_of(slot).doorbell = 0;
-      try {
-        if (!island_->error_state().failed()) execute(request, slot);
-      } catch (const error&) {  // NOLINT(bugprone-empty-catch)
-        // The communicator has failed. Keep setting `done`, so that the stream drains.
-      } catch (const std::bad_alloc&) {
-        island_->error_state().fail({errc::system,
-                                     "no host memory is left for the messages of a group",
-                                     {island_->peer_table().rank()}});
-      }
-      if (island_->error_state().failed()) framing_.disconnect();
-      slot_of(slot).done = 1;
-      slot = request.ends_exchange ? 0 : (slot + 1) % slots;
-    }
-  }
+  /// One round over all tasks, and a pause that grows with the time since the last progress.
+  bool serve() {
+    using namespace std::chrono_literals;
+    while (visitors_ != 0) std::this_thread::yield();  // A mutex alone could starve them.
+    std::unique_lock lock(mutex_);
+    found most = found::nothing;
+    for (proxy_task* const next : tasks_) most = std::max(most, next->poll());
 
-  bool await_doorbell(const fifo_slot& next) const {
-    for (const deadline began = after({}); next.doorbell.load() == 0; back_off(began)) {
-      if (closing_) return false;
+    const deadline now = after({});
+    if (most == found::progress || (is_woken_ && is_woken_.exchange(false))) last_progress_ = now;
+    const auto idle = std::chrono::duration_cast<std::chrono::nanoseconds>(now - last_progress_);
+    if (idle < (most == found::pending_work && has_own_core_ ? 50ms : 1ms)) {
+      lock.unlock();
+      if (idle > (has_own_core_ ? 50us : 0us)) std::this_thread::yield();
+      return true;
     }
+    if (most == found::nothing) return false;
+
+    // Every waiting transport gets its turn, because TCP mends its connections only then.
+    std::chrono::nanoseconds pause = std::min<std::chrono::nanoseconds>(idle / 64, 500us);
+    for (proxy_task* const next : tasks_) {
+      if (next->wait(pause)) pause = {};
+    }
+    lock.unlock();
+    std::this_thread::sleep_for(pause);
     return true;
   }
 
-  std::shared_ptr<island> island_;
-  region memory_;
-  std::size_t slot_bytes_;
-  framing_layer framing_;
-  bounce_buffer bounce_;
-  std::atomic<bool> closing_ = false;
-  std::thread thread_;
+  bool has_own_core_;
+  std::mutex mutex_;
+  std::atomic<int> visitors_ = 0;
+  std::atomic<bool> is_woken_ = false;
+  std::vector<proxy_task*> tasks_;
+  deadline last_progress_ = after({});
+  progress_thread thread_{[this] {
+    return serve() ? progress_thread::found::progress : progress_thread::found::nothing;
+  }};
 };
+
+/// Tells the island's kernels that a proxy thread is at work, and will report a timeout itself.
+inline void show_proxy_activity(island& members) noexcept {
+  members.error_state().mine().proxy_activity.fetch_add(1, std::memory_order_relaxed);
+}
 
 }  // namespace plenum::detail

@@ -80,9 +80,7 @@ class fifo {
     bool is_last;   ///< Whether the team has no more to do in this kernel.
   };
 
-  // A header begins with the flag, whose payload is the message's digest. In the first slot of a
-  // message the signature follows, for the error message, and then an announcement's address.
-  static constexpr unsigned signature_at = 1;
+  static constexpr unsigned signature_at = fifo_shape::signature_at;
   static constexpr unsigned address_at = signature_at + ll::packets_in<signature>;
 
   /// The payload of a credit while the receiver reads a message in place.
@@ -115,6 +113,10 @@ class fifo {
   PLENUM_EITHER_SIDE
   PLENUM_HOST_DEVICE bool transfer(const fifo_message& message, bool is_last) {
     team_.begin_message(message.entry, turn_ == team_.stripe());
+    if (end_.demand != nullptr && team_.stripe() == 0 && leads()) {
+      const place end = after(next_, message.chunks);
+      Team::template store<false>(end_.demand, make_packet(end.lap, end.slot));
+    }
     bool is_first = true;
     if (message.method == fifo_method::announced) {
       const std::byte* in_place = message.mapped;

@@ -45,6 +45,10 @@ struct fifo_end {
   packet* state = nullptr;
   int peer = nobody;
   bool sends = false;
+
+  /// If a proxy thread is the other end: where this one shows it the laps and the slot at which its
+  /// current message ends. The proxy can then tell whether a kernel waits.
+  packet* demand = nullptr;
 };
 
 }  // namespace plenum::detail

@@ -22,7 +22,10 @@ enum class fifo_method : std::uint8_t {
 /// header, room for LL packets, and room for plain bytes. The sender's memory has a credit for each
 /// slot, by which the receiver says that the slot is free again.
 struct fifo_shape {
+  /// A header begins with the flag, whose payload is the message's digest. In the first slot of a
+  /// message the signature follows, for the error message, and then an announcement's address.
   static constexpr unsigned header_packets = 16;
+  static constexpr unsigned signature_at = 1;
 
   // What a pair may have outstanding: sends that have ended before their receives have begun.
   static constexpr std::size_t outstanding_bytes = mebibyte;
@@ -61,6 +64,12 @@ struct fifo_shape {
     return made;
   }
 
+  /// A FIFO between a kernel and its proxy thread, in a job of so many ranks. It carries only plain
+  /// bytes.
+  static constexpr fifo_shape for_proxy(int ranks) {
+    return {ranks <= 16 ? 128U : 64U, 0, 32 * kibibyte, 0, SIZE_MAX};
+  }
+
   PLENUM_HOST_DEVICE constexpr unsigned slot_packets() const {
     return header_packets + data_packets;
   }
@@ -73,6 +82,7 @@ struct fifo_shape {
   }
 
   constexpr fifo_method method_for(std::size_t bytes, algorithm asked) const {
+    if (data_packets == 0) return fifo_method::buffered;
     if (bytes == 0 || asked == algorithm::packets ||
         (asked != algorithm::direct && bytes <= packet_limit)) {
       return fifo_method::packets;
@@ -82,7 +92,8 @@ struct fifo_shape {
 
   /// The slots that the data of a message fills, if it is not read in place.
   constexpr std::size_t chunks(std::size_t bytes, fifo_method method) const {
-    if (method == fifo_method::packets) return bytes == 0 ? 1 : ceil_div(bytes, packet_bytes());
+    if (bytes == 0) return 1;
+    if (method == fifo_method::packets) return ceil_div(bytes, packet_bytes());
     return slot_bytes == 0 ? 0 : ceil_div(bytes, slot_bytes);
   }
 };

@@ -35,6 +35,7 @@
 namespace plenum::detail {
 
 class monitor;
+class proxy;
 
 /// An island is a set of ranks that can all map each other's memory: typically the ranks of one
 /// node. Inside an island, ranks communicate with loads and stores. Between islands they send
@@ -159,6 +160,9 @@ class island : public std::enable_shared_from_this<island> {
   table<int>& gpus() noexcept { return gpus_; }
   int gpu() const noexcept { return gpus_[peer_table_.rank()]; }
 
+  /// The rank's proxy thread, which runs while it has a task.
+  std::weak_ptr<detail::proxy>& proxy() noexcept { return proxy_; }
+
   /// Null if the job is a single island in a single process.
   detail::monitor* monitor() const noexcept { return monitor_.get(); }
 
@@ -245,6 +249,7 @@ class island : public std::enable_shared_from_this<island> {
   host_barrier setup_barrier_;
   std::mutex tick_mutex_;
   std::function<void()> tick_task_;
+  std::weak_ptr<detail::proxy> proxy_;
   std::shared_ptr<detail::monitor> monitor_;
 };
 

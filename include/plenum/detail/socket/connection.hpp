@@ -31,8 +31,9 @@ namespace plenum::detail {
 
 /// Sleeps until a socket is ready, `limit` passes or a signal arrives.
 inline void await_sockets(std::span<pollfd> sockets, deadline limit) {
-  const std::chrono::duration<double, std::milli> left = limit - std::chrono::steady_clock::now();
-  poll(sockets.data(), sockets.size(), static_cast<int>(std::clamp(left.count() + 1, 0.0, 1000.0)));
+  const std::chrono::duration<double, std::nano> left = limit - std::chrono::steady_clock::now();
+  const timespec at_most{0, static_cast<long>(std::clamp(left.count(), 0.0, 999'999'999.0))};
+  ppoll(sockets.data(), sockets.size(), &at_most, nullptr);
 }
 
 /// How long an address must refuse connections before that is believed. A firewall that is being

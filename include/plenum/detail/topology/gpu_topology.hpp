@@ -25,8 +25,16 @@ struct topology {
   bool peer_atomics = true;  ///< Whether those loads and stores can be atomic.
   std::vector<int> processes = {};  ///< Like `gpus`, for processes. Empty if there is one.
   bool mps = false;                 ///< Whether the kernels of several processes run side by side.
-  bool whole_job = true;            ///< If false, the island's kernels are only barriers.
+  bool whole_job = true;            ///< Whether there is no other island.
   std::string no_access_reason = {};  ///< Why there is no peer access.
+
+  // What ranks of other islands share with those of this one.
+  unsigned other_ranks_on_gpu = 0;  ///< The most on any of the `gpus`.
+  bool process_spans_islands = false;
+
+  /// Whether some island's hosts compare its calls. All ranks then number their collectives as they
+  /// issue them, and not as kernels start them, so that a diagnosis can match the numbers.
+  bool hosts_record = false;
 
   bool one_process() const { return processes.empty(); }
 
@@ -77,7 +85,7 @@ struct topology {
     table<unsigned> ranks_on(static_cast<int>(gpus.size()));
     unsigned most = 0;
     for (const int gpu : gpus) most = std::max(most, ++ranks_on[gpu]);
-    return most;
+    return most + other_ranks_on_gpu;
   }
 };
 
@@ -91,10 +99,12 @@ enum class host_wait {
 /// Ranks of one process wait for each other by default. Otherwise one could call `cudaFree`, which
 /// waits for all kernels, while a kernel of another waits for the call that it has yet to make.
 inline host_wait choose_host_wait(const topology& machine, launch asked) {
-  if (!machine.whole_job) return host_wait::island;
   const bool is_independent = asked == launch::independent || (asked == independent_on_own_gpus &&
                                                                machine.most_ranks_per_gpu() == 1);
-  if (machine.gpus.size() > 1 && (is_independent || machine.process_per_rank())) {
+  const bool is_single = machine.gpus.size() == 1;
+  const bool has_own_process =
+      (is_single || machine.process_per_rank()) && !machine.process_spans_islands;
+  if (!(is_single && machine.whole_job) && (is_independent || has_own_process)) {
     return host_wait::none;
   }
   return machine.one_process() ? host_wait::island : host_wait::process;
@@ -142,7 +152,7 @@ struct layout {
     if (!machine.peer_access || !machine.peer_atomics) chosen.ll_buffer = memory_kind::pinned_host;
     chosen.always_in_place = machine.whole_job && local && chosen.host_compares();
     chosen.resident_blocks = fair_share;
-    if (machine.whole_job && !chosen.always_in_place) {
+    if (!chosen.always_in_place) {
       chosen.scratch = machine.peer_access ? memory_kind::device : memory_kind::pinned_host;
     }
     chosen.in_place = machine.peer_access;
@@ -152,7 +162,7 @@ struct layout {
     if (has_scratch) {
       chosen.staging = staging_shape::fitting(settings.scratch_bytes, ranks, chosen.shape.stripes);
     }
-    if (machine.whole_job && ranks > 1) {
+    if (ranks > 1) {
       const std::size_t peers = machine.gpus.size() - 1;
       const std::size_t spare = buffer_budget - lesser(buffer_budget, settings.scratch_bytes);
       chosen.fifo = chosen.waits_for == host_wait::none

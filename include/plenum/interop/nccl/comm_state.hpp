@@ -161,7 +161,12 @@ class comm_state {
   void end_calls() {
     const auto [creation, latest] = tasks();
     if (!has_ended(creation) || !comm_) return;
-    if (active_calls_ != 0 || !has_ended(latest) || !access::state(comm_)->local().is_idle()) {
+    const rank_state& rank = *access::state(comm_);
+    // A call that has completed here may still be leaving, which takes no time if its peers are
+    // well.
+    const auto has_sent_all = [&] { return rank.peers().one_island() || rank.net().is_idle(); };
+    if (active_calls_ != 0 || !has_ended(latest) || !rank.local().is_idle() ||
+        !poll_until(after(std::chrono::seconds(1)), has_sent_all)) {
       comm_.abort();
     }
   }

@@ -32,7 +32,7 @@ std::array<const void*, 3> waiting_kernels() {
   using sums = plan_folder<reduction_t<float, sum_op>, no_reduction, no_reduction>;
   return {reinterpret_cast<const void*>(&plan_kernel<sums>),
           reinterpret_cast<const void*>(&message_kernel<byte_copy>),
-          reinterpret_cast<const void*>(&all_to_all_v_kernel<device_counts<int, int>>)};
+          reinterpret_cast<const void*>(&all_to_all_v_kernel<device_counts>)};
 }
 
 std::array<kernel_table, 4> kernels() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/detail/call/device_counts.hpp>
 #include <plenum/detail/device/kernels/collective.cuh>
 #include <plenum/detail/device/kernels/params.cuh>
 #include <plenum/detail/device/kernels/team.cuh>
@@ -9,21 +10,11 @@
 #include <plenum/detail/util/bytes.hpp>
 
 #include <cstddef>
-#include <type_traits>
 
 namespace plenum::detail {
 
 /// The limit exists because each block keeps a work item for every rank in shared memory.
 inline constexpr int most_device_count_ranks = 512;
-
-template <class SendCount, class ReceiveCount>
-struct device_counts {
-  const SendCount* sent;
-  ReceiveCount* received;
-  std::size_t element_bytes;
-  std::size_t input_bytes;
-  std::size_t output_bytes;
-};
 
 /// Gives the `side` extents of all items consecutive offsets. False if they exceed `room` bytes.
 __device__ inline bool lay_out(work_item* items, int ranks, segment peer_extents::* side,
@@ -72,10 +63,7 @@ __device__ bool exchange_counts(stripe<block_team>& my_stripe, const Counts& cou
   const int rank = my_stripe.island().rank;
   const int ranks = my_stripe.island().ranks;
 
-  for_each_rank(ranks, [&](int peer) {
-    const auto count = static_cast<std::size_t>(counts.sent[peer]);
-    items[peer].uses.given.length = lesser(count, counts.input_bytes + 1) * counts.element_bytes;
-  });
+  for_each_rank(ranks, [&](int peer) { items[peer].uses.given.length = counts.length_for(peer); });
   block_team::sync();
   if (!fits_in(my_stripe, items, &peer_extents::given, counts.input_bytes)) return false;
   const auto longest_of = [&](const auto& length) {
@@ -99,10 +87,7 @@ __device__ bool exchange_counts(stripe<block_team>& my_stripe, const Counts& cou
     items[peer].ends.input = job.pointers[peer].input + items[peer].uses.given.offset;
     items[peer].ends.output = nullptr;
     job.pointers[peer].input += header.block.offset;
-    if (my_stripe.team().stripe() == 0) {
-      counts.received[peer] = static_cast<std::remove_pointer_t<decltype(counts.received)>>(
-          header.block.length / counts.element_bytes);
-    }
+    if (my_stripe.team().stripe() == 0) counts.set_length_from(peer, header.block.length);
   });
   block_team::sync();
   job.divide(longest_of([&](int peer) { return items[peer].uses.taken.offset; }),

@@ -4,6 +4,7 @@
 #include <plenum/detail/call/extents.hpp>
 #include <plenum/detail/protocol/ll_buffer.hpp>
 #include <plenum/detail/protocol/table_job.hpp>
+#include <plenum/detail/util/bytes.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -16,8 +17,13 @@ template <class T, int Inline>
 struct param_table {
   static constexpr int inline_entries = Inline;
 
-  T inlined[std::size_t{Inline}] = {};
   const T* overflow = nullptr;  ///< The other entries, in device memory.
+  T inlined[std::size_t{Inline}] = {};
+
+  /// How many bytes at the end of a table of `count` entries mean nothing.
+  static constexpr std::size_t unused_bytes(std::size_t count) {
+    return sizeof(T) * (Inline - lesser(count, Inline));
+  }
 
   __device__ T operator[](int index) const {
     return index < Inline ? inlined[index] : overflow[index - Inline];
@@ -41,6 +47,20 @@ struct table_chunk {
 template <class Chunk>
 __global__ void fill_table_kernel(std::uint64_t* to, const __grid_constant__ Chunk part) {
   to[threadIdx.x] = part.words[threadIdx.x];
+}
+
+/// The block's copy, in shared memory, of the first `used_bytes` of a kernel's parameter.
+/// Parameters at a computed address are read through the L1 cache, which every acquiring load
+/// empties.
+template <class Launch>
+__device__ const Launch& copy_to_shared(const Launch& launch) {
+  __shared__ std::uint64_t words[sizeof(Launch) / sizeof(std::uint64_t)];
+  PLENUM_NO_UNROLL
+  for (unsigned i = threadIdx.x; i * sizeof(std::uint64_t) < launch.used_bytes; i += blockDim.x) {
+    words[i] = reinterpret_cast<const std::uint64_t*>(&launch)[i];
+  }
+  __syncthreads();
+  return *reinterpret_cast<const Launch*>(words);
 }
 
 /// A block's copy of every rank's pointers, in dynamic shared memory. The loops over ranks then get

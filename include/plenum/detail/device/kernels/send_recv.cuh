@@ -102,7 +102,7 @@ struct message_table : param_table<T, inline_ranks> {
 };
 
 struct message_launch {
-  fifo_shape shape;
+  fifo_shape shapes[2];  ///< Of the FIFOs within the island, and of those that a proxy serves.
   int queues = 0;
   unsigned team_threads = 0;
   std::size_t used_bytes = 0;  ///< Of this object: a few messages leave the rest unused.
@@ -122,18 +122,6 @@ struct message_launch {
   }
 };
 
-/// The block's copy of the launch, in shared memory. Parameters at a computed address are read
-/// through the L1 cache, which every acquiring load empties.
-__device__ inline const message_launch& copy_to_shared(const message_launch& launch) {
-  __shared__ std::uint64_t words[sizeof(message_launch) / sizeof(std::uint64_t)];
-  PLENUM_NO_UNROLL
-  for (unsigned i = threadIdx.x; i * sizeof(std::uint64_t) < launch.used_bytes; i += blockDim.x) {
-    words[i] = reinterpret_cast<const std::uint64_t*>(&launch)[i];
-  }
-  __syncthreads();
-  return *reinterpret_cast<const message_launch*>(words);
-}
-
 /// Runs any number of messages. Those of one queue run in order, and the queues side by side.
 template <class Copy>
 __global__ __launch_bounds__(most_message_threads,
@@ -152,7 +140,7 @@ __global__ __launch_bounds__(most_message_threads,
                     present_teams);
   const bool is_copy = queue.end.peer == context.island.rank;
   if (which != nobody && !is_copy) {
-    fifo(team, passed.shape, queue.end)
+    fifo(team, launch.shapes[queue.end.demand == nullptr ? 0 : 1], queue.end)
         .run(launch.messages, queue.first_message, queue.last_message);
   }
   if (team.thread() + 1 == team.threads()) team.all_present();

@@ -132,7 +132,8 @@ class block_team {
     if (thread() == 0) *task_.state = (ok ? stripe_state{deferred} << 32 : failed) | step;
   }
 
-  template <class Poll>
+  /// With `Shows`, the host can see whom a long wait is for.
+  template <bool Shows = true, class Poll>
   __device__ bool wait(Poll& poll) const {
     std::uint64_t since = 0;
     int departed = nobody;
@@ -140,14 +141,14 @@ class block_team {
     for (unsigned polls = 1;; ++polls) {
       const int missing = poll();
       if (missing == nobody) {
-        if (since != 0) show_wait(nobody);
+        if (Shows && since != 0) show_wait(nobody);
         return true;
       }
       step.awaited = missing;
       if (polls % polls_between_checks != 0) [[likely]] {
         continue;
       }
-      show_wait(missing);
+      if (Shows) show_wait(missing);
       if (is_aborted()) return false;
       if (missing == departed || times_out(since)) {
         report(missing == departed ? errc::peer_lost : errc::timeout, missing);

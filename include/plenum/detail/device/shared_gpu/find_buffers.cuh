@@ -1,6 +1,5 @@
 #pragma once
 
-#include <plenum/detail/device/kernels/net.cuh>
 #include <plenum/detail/device/kernels/single_launch.cuh>
 #include <plenum/detail/device/kernels/team.cuh>
 #include <plenum/detail/protocol/ll_buffer.hpp>
@@ -8,6 +7,18 @@
 #include <cstddef>
 
 namespace plenum::detail {
+
+/// A failure ends a stream's wait without delivering any data, so the kernel behind it must ask
+/// this first. The loads acquire, which also makes the awaited data visible. All threads of the
+/// block must call it.
+__device__ inline bool is_aborted(const kernel_context& context) {
+  abort_word any = 0;
+  for (auto i = static_cast<int>(threadIdx.x); i <= context.island.ranks;
+       i += static_cast<int>(blockDim.x)) {
+    any |= block_team::load<true>(context.abort_flags + i);
+  }
+  return !block_team::all(any == 0);
+}
 
 /// Where one round of a time-sliced call lies in the ranks' memory.
 struct round_layout {
@@ -52,7 +63,7 @@ __global__ void find_buffers_kernel(const __grid_constant__ kernel_context conte
                          vector_bytes ==
                      0;
   }
-  const bool failed = abort_flag_view{context.abort_flags, 1 + ranks}.raised();
+  const bool failed = is_aborted(context);
   auto poll = [other_call] { return other_call; };
   const bool ok = block_team::all(!failed && block_team(context, 0U).wait(poll));
   is_aligned = block_team::all(is_aligned);

@@ -31,7 +31,8 @@ namespace plenum::detail {
 class time_sliced_launcher final : public shared_gpu_launcher {
  public:
   static bool applies(const topology& machine, const options& settings) {
-    return machine.time_sliced() && allows_single_launch(settings.launch) && machine.peer_access;
+    return machine.whole_job && machine.time_sliced() && allows_single_launch(settings.launch) &&
+           machine.peer_access;
   }
 
   /// All ranks of the island construct it together.
@@ -179,11 +180,8 @@ class time_sliced_launcher final : public shared_gpu_launcher {
     const bool is_captured = request.signature.captured;
     const bool follows_last = shown_ && (is_captured ? capture_ == request.stream_id : !capture_);
     words.copy(&barrier_[me_].offered, mine, follows_last ? &shown_->offered : nullptr);
-    // In a job of several islands this is only a step of the user's call.
-    if (own_.rank().peers().one_island()) {
-      words.copy(&own_.rank().error_state().mine().kernels.arrival, context_.call,
-                 follows_last ? &shown_->call : nullptr);
-    }
+    words.copy(&own_.rank().error_state().mine().kernels.arrival, context_.call,
+               follows_last ? &shown_->call : nullptr);
     shown_ = {mine, context_.call};
     if (is_captured) {
       capture_ = request.stream_id;

@@ -2,6 +2,7 @@
 
 #include <plenum/detail/call/fold_job.hpp>
 #include <plenum/detail/net/algorithms/context.hpp>
+#include <plenum/detail/net/algorithms/pipeline.hpp>
 #include <plenum/detail/net/algorithms/schedule.hpp>
 #include <plenum/detail/util/bytes.hpp>
 
@@ -26,29 +27,17 @@ class chain_broadcast {
         leader_(islands_.island_rank_of(rank_of(position_))) {}
 
   void run() {
-    const segment whole{0, call_.extents.longest()};
     const algorithm asked = call_.signature.algorithm;
-    const bool by_chain =
-        asked == algorithm::ring ||
-        (asked != algorithm::tree && islands_.count() > 2 && whole.length > chain_piece_bytes);
-    const std::size_t room =
-        lesser(call_.scratch.area_bytes(), chain_piece_bytes * (by_chain ? 1 : 4));
-    call_.done.algorithm = by_chain ? algorithm::ring : algorithm::tree;
-    std::size_t first = 0;
-    do {
-      part_ = whole.window(first, room);
-      if (!is_leader()) {
-        pass(nobody, nobody);
-      } else {
-        by_chain ? follow_chain() : follow_tree();
-      }
-      call_.keep_own_block(first, room);
-      spread();
-      first += room;
-    } while (first < whole.length);
+    by_chain_ = asked == algorithm::ring || (asked != algorithm::tree && islands_.count() > 2 &&
+                                             whole_.length > chain_piece_bytes);
+    call_.done.algorithm = by_chain_ ? algorithm::ring : algorithm::tree;
+    chunk_pipeline(call_, 1, 0, chain_piece_bytes * (by_chain_ ? 1 : 4)).run(*this);
   }
 
  private:
+  friend chunk_pipeline;
+  using chunk = chunk_pipeline::chunk;
+
   /// The leader of the island at `position`, counted from the root's island.
   int rank_of(int position) const {
     if (position == nobody || position == islands_.count()) return nobody;
@@ -80,13 +69,24 @@ class chain_broadcast {
     }
   }
 
-  void spread() {
-    if (call_.island_size() == 1) return;
-    std::byte* const shared = call_.scratch.of(leader_);
-    if (is_leader()) call_.executor.copy(shared, data(), part_.length);
-    call_.island_barrier();
-    if (!is_leader()) call_.fetch(call_.output(part_), leader_, shared, part_.length);
-    call_.island_barrier();
+  std::byte* shared(const chunk& next) const {
+    return call_.scratch.of(leader_, island_scratch::result) + next.half;
+  }
+
+  static void publish(const chunk& /*next*/) {}
+  static void combine(const chunk& /*next*/) {}
+
+  void transfer(const chunk& next) {
+    part_ = next.of(whole_);
+    if (!is_leader()) return pass(nobody, nobody);
+    by_chain_ ? follow_chain() : follow_tree();
+    call_.keep_own_block(next.first, next.room);
+    if (call_.island_size() != 1) call_.executor.copy(shared(next), data(), part_.length);
+  }
+
+  void collect(const chunk& next) {
+    const segment part = next.of(whole_);
+    if (!is_leader()) call_.fetch(call_.output(part), leader_, shared(next), part.length);
   }
 
   net_context& call_;
@@ -94,7 +94,9 @@ class chain_broadcast {
   int root_island_;
   int position_;
   int leader_;
-  segment part_;
+  bool by_chain_ = false;
+  segment whole_{0, call_.extents.longest()};
+  segment part_;  ///< What is being transferred.
 };
 
 /// Passes a running total from each rank to the next, which gives the left fold. Short vectors use

@@ -25,21 +25,24 @@ struct island_scratch {
   const std::uintptr_t* starts_for_folds = nullptr;  ///< A copy of `starts` that folds can read.
   std::size_t bytes = 0;
 
-  std::size_t area_bytes() const { return bytes / 4 / alignment * alignment; }
+  /// The size of an area, or of one of so many equal `parts` of it.
+  std::size_t area_bytes(std::size_t parts = 1) const {
+    return bytes / 4 / parts / alignment * alignment;
+  }
 
   std::byte* of(int island_rank, area which = staging) const {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     return reinterpret_cast<std::byte*>(starts[island_rank]) + which * area_bytes();
   }
 
-  /// How many items of `each` bytes fit in an area, less `slack` items. Throws unless that is
+  /// How many items of `each` bytes fit in that, less `slack` items. Throws unless that is
   /// positive.
-  std::size_t room_for(std::size_t each, std::size_t slack = 0) const {
-    if (area_bytes() / each > slack) return area_bytes() / each - slack;
+  std::size_t room_for(std::size_t each, std::size_t slack = 0, std::size_t parts = 1) const {
+    if (area_bytes(parts) / each > slack) return area_bytes(parts) / each - slack;
     throw error(errc::invalid_usage,
                 concat("options.scratch_bytes is too small for these elements on so many ranks; "
                        "raise it to ",
-                       4 * round_up((slack + 1) * each, alignment)));
+                       8 * round_up((slack + 1) * each, alignment)));
   }
 };
 
@@ -96,6 +99,16 @@ struct net_context {
   void fetch(std::byte* to, int owner, const std::byte* from, std::size_t bytes) {
     executor.copy(to, from, bytes);
     if (owner != island_rank()) done.bytes += bytes;
+  }
+
+  /// Folds the `count` elements that each rank of the island has at `offset` of its scratch buffer.
+  void fold_island(std::size_t offset, std::byte* accumulators, std::size_t count) {
+    executor.fold({{scratch.starts_for_folds, offset, 0, island_size()},
+                   holding::elements,
+                   accumulators,
+                   holding::accumulators,
+                   count});
+    done.bytes += static_cast<std::size_t>(island_size() - 1) * count * element_bytes();
   }
 
   /// Copies up to `most` elements, from `first` on, of the block that this rank sends to itself.

@@ -2,6 +2,7 @@
 
 #include <plenum/detail/call/fold_job.hpp>
 #include <plenum/detail/net/algorithms/context.hpp>
+#include <plenum/detail/net/algorithms/pipeline.hpp>
 #include <plenum/detail/net/algorithms/schedule.hpp>
 #include <plenum/detail/net/algorithms/scheduled_reduce.hpp>
 #include <plenum/detail/util/bytes.hpp>
@@ -18,47 +19,40 @@ namespace plenum::detail {
 
 class hierarchical_reduce {
  public:
-  explicit hierarchical_reduce(net_context& call)
-      : call_(call), islands_(call.islands), shape_(call.shape), flat_(call.is_flat()) {
-    const std::size_t count = call.extents.longest();
-    const int participants = flat_ ? islands_.ranks : islands_.count();
-    // Blocks are rounded up to equal length, so each may add one element to the chunk.
-    chunk_ =
-        call.scratch.room_for(shape_.accumulator_bytes, static_cast<std::size_t>(participants));
-
-    const std::size_t bytes = lesser(count, chunk_) * shape_.accumulator_bytes;
+  explicit hierarchical_reduce(net_context& call) : call_(call) {
+    const std::size_t bytes = lesser(whole_.length, pipeline_.room()) * shape_.accumulator_bytes;
     rails_ = flat_ ? 1
                    : static_cast<int>(std::clamp<std::size_t>(
                          bytes / least_rail_bytes, 1, static_cast<std::size_t>(islands_.smallest)));
     plan_ = schedule::is_kind(call.signature.algorithm)
-                ? schedule(call.signature.algorithm, participants)
-                : cheapest_schedule(participants, bytes / static_cast<std::size_t>(rails_),
+                ? schedule(call.signature.algorithm, participants_)
+                : cheapest_schedule(participants_, bytes / static_cast<std::size_t>(rails_),
                                     order_of(call.signature), call.round_bytes);
-    if (!call.extents.pattern().to_root) {
-      if (flat_ && shape_.is_plain && !plan_.folds_left()) chunk_ = count;  // Needs no scratch.
-      return;
-    }
+    if (!call.extents.pattern().to_root) return;
     root_ = flat_ ? call.extents.root() : islands_.island_of(call.extents.root());
     if (plan_.kind() == algorithm::recursive_doubling) {
-      plan_ = schedule(algorithm::tree, participants);
+      plan_ = schedule(algorithm::tree, participants_);
     }
   }
 
   void run() {
     call_.done.algorithm = plan_.kind();
-    const segment whole{0, call_.extents.longest()};
-    std::size_t first = 0;
-    do {
-      const segment part = whole.window(first, chunk_);
-      flat_ || call_.island_size() == 1 ? run_alone(part) : run_in_island(part);
-      first += part.length;
-    } while (first < whole.length);
+    if (!flat_ && call_.island_size() != 1) return pipeline_.run(*this);
+    const bool needs_no_scratch =
+        flat_ && shape_.is_plain && !plan_.folds_left() && root_ == nobody;
+    if (needs_no_scratch) return run_alone(whole_);
+    for (std::size_t index = 0; index < pipeline_.chunks(); ++index) {
+      run_alone(pipeline_.at(index).of(whole_));
+    }
   }
 
  private:
-  static constexpr std::size_t least_rail_bytes = 64 * kibibyte;
-
+  friend chunk_pipeline;
+  using chunk = chunk_pipeline::chunk;
   using enum island_scratch::area;
+
+  /// A shorter slice would cost its rail little but latency.
+  static constexpr std::size_t least_rail_bytes = 8 * kibibyte;
 
   bool gets_result() const { return call_.extents.has_output(call_.rank()); }
 
@@ -74,33 +68,36 @@ class hierarchical_reduce {
     run_schedule(totals, holding::accumulators, totals, results, part.length);
   }
 
-  void run_in_island(segment part) {
-    const std::size_t size = shape_.element_bytes;
-    const std::size_t slice = ceil_div(part.length, static_cast<std::size_t>(rails_));
-    const auto slice_of = [&](int rail) {
-      return segment{0, part.length}.window(static_cast<std::size_t>(rail) * slice, slice);
-    };
+  /// Where in a chunk the slice of a rail is. It is empty for a rank that is on no rail.
+  segment slice_of(const chunk& next, int rail) const {
+    const std::size_t length = next.of(whole_).length;
+    const std::size_t slice = ceil_div(length, static_cast<std::size_t>(rails_));
+    return segment{0, length}.window(static_cast<std::size_t>(rail) * slice, slice);
+  }
 
-    call_.executor.copy(call_.own(staging), call_.input(part), part.length * size);
-    call_.island_barrier();
-    if (islands_.island_rank < rails_) {
-      const segment mine = slice_of(islands_.island_rank);
-      std::byte* const totals = shape_.is_plain ? call_.own(result) : call_.own(work);
-      call_.executor.fold(
-          {{call_.scratch.starts_for_folds, mine.offset * size, 0, call_.island_size()},
-           holding::elements,
-           totals,
-           holding::accumulators,
-           mine.length});
-      call_.done.bytes += static_cast<std::size_t>(call_.island_size() - 1) * mine.length * size;
-      run_schedule(totals, holding::accumulators, totals, call_.own(result), mine.length);
-    } else {
-      call_.exchange({});
-    }
-    call_.island_barrier();
+  void publish(const chunk& next) {
+    const segment part = next.of(whole_);
+    call_.executor.copy(call_.own(staging) + next.half, call_.input(part), part.length * size_);
+  }
+
+  void combine(const chunk& next) {
+    const segment mine = slice_of(next, islands_.island_rank);
+    call_.fold_island(next.half + mine.offset * size_, call_.own(work) + next.half, mine.length);
+  }
+
+  void transfer(const chunk& next) {
+    if (islands_.island_rank >= rails_) return call_.exchange({});
+    std::byte* const totals = call_.own(work) + next.half;
+    std::byte* const results = call_.own(result) + next.half;
+    run_schedule(totals, holding::accumulators, shape_.is_plain ? results : totals, results,
+                 slice_of(next, islands_.island_rank).length);
+  }
+
+  void collect(const chunk& next) {
     for (int rail = 0; rail < rails_ && gets_result(); ++rail) {
-      call_.fetch(call_.output(part) + slice_of(rail).offset * size, rail,
-                  call_.scratch.of(rail, result), slice_of(rail).length * size);
+      const segment slice = slice_of(next, rail);
+      call_.fetch(call_.output(next.of(whole_)) + slice.offset * size_, rail,
+                  call_.scratch.of(rail, result) + next.half, slice.length * size_);
     }
   }
 
@@ -114,12 +111,17 @@ class hierarchical_reduce {
   }
 
   net_context& call_;
-  const island_map& islands_;
-  const reduction_shape& shape_;
-  bool flat_;
+  const island_map& islands_ = call_.islands;
+  const reduction_shape& shape_ = call_.shape;
+  std::size_t size_ = shape_.element_bytes;
+  segment whole_{0, call_.extents.longest()};
+  bool flat_ = call_.is_flat();
+  int participants_ = flat_ ? islands_.ranks : islands_.count();
+  // A schedule rounds its blocks up to equal length, so each may add one element to a chunk.
+  chunk_pipeline pipeline_{call_, shape_.accumulator_bytes,
+                           static_cast<std::size_t>(participants_)};
   int rails_ = 1;
   int root_ = nobody;  ///< The root's index in the schedule.
-  std::size_t chunk_ = 0;
   schedule plan_{algorithm::pairwise, 1};
 };
 

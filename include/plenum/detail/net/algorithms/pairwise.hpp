@@ -45,7 +45,10 @@ inline void deliver_pairwise(net_context& call) {
   const island_map& islands = call.islands;
   const int me = call.rank();
   const bool compares_blocks = call.signature.irregular && call.signature.count == 0;
-  if (compares_blocks) call.exchange({});
+  if (compares_blocks) {
+    call.exchange({});
+    if (call.executor.delivers_blocks(call)) return;
+  }
   for (int distance = 1; distance < islands.ranks; ++distance) {
     const int to = (me + distance) % islands.ranks;
     const int from = (me + islands.ranks - distance) % islands.ranks;
@@ -57,8 +60,7 @@ inline void deliver_pairwise(net_context& call) {
     const segment in = receives ? call.extents.received(me, from) : segment{};
     exchange_job next{sends ? to : nobody,      call.input(out), out.length,
                       receives ? from : nobody, call.output(in), in.length};
-    next.message_signatures = {call.signature.block_of(out.length),
-                               call.signature.block_of(in.length), compares_blocks};
+    next.compares_lengths = compares_blocks;
     call.exchange(next);
   }
   call.exchange({});

@@ -2,6 +2,7 @@
 
 #include <plenum/detail/call/fold_job.hpp>
 #include <plenum/detail/net/algorithms/context.hpp>
+#include <plenum/detail/net/algorithms/pipeline.hpp>
 #include <plenum/detail/topology/island_map.hpp>
 
 #include <cstddef>
@@ -43,94 +44,125 @@ struct rails {
 };
 
 /// Each block is sent to each island once, into the scratch buffer of its owner's rail peer.
-inline void all_gather_on_rails(net_context& call) {
-  const island_map& islands = call.islands;
-  const int me = call.rank();
-  const std::size_t room = call.scratch.room_for(static_cast<std::size_t>(islands.ranks));
-  const auto slot_of = [&](int rank) {
-    return call.scratch.of(islands.island_rank_of(rank) % call.island_size()) +
-           static_cast<std::size_t>(rank) * room;
-  };
-  std::size_t first = 0;
-  do {
-    const auto block_of = [&](int rank) {
-      return call.extents.received(me, rank).window(first, room);
-    };
-    const segment mine = call.extents.sent(me, me).window(first, room);
-    const bool alone = call.island_size() == 1;
-    if (!alone) call.executor.copy(slot_of(me), call.input(mine), mine.length);
-    rails{islands, false}.for_each_step([&](int rail_peer, int /*island*/, int served) {
-      const segment block = served == nobody ? segment{} : block_of(served);
-      std::byte* const into = alone || served == nobody ? call.output(block) : slot_of(served);
-      call.exchange({rail_peer, call.input(mine), mine.length, served, into, block.length});
+class all_gather_on_rails {
+ public:
+  explicit all_gather_on_rails(net_context& call) : call_(call) {}
+
+  void run() { chunk_pipeline(call_, static_cast<std::size_t>(call_.islands.ranks)).run(*this); }
+
+ private:
+  friend chunk_pipeline;
+  using chunk = chunk_pipeline::chunk;
+
+  segment block_of(const chunk& next, int rank) const {
+    return next.of(call_.extents.received(me_, rank));
+  }
+  int holder_of(int rank) const { return call_.islands.island_rank_of(rank) % call_.island_size(); }
+  std::byte* slot_of(const chunk& next, int rank) const {
+    return call_.scratch.of(holder_of(rank), island_scratch::result) + next.half +
+           static_cast<std::size_t>(rank) * next.room;
+  }
+
+  static void publish(const chunk& /*next*/) {}
+  static void combine(const chunk& /*next*/) {}
+
+  void transfer(const chunk& next) {
+    const segment mine = next.of(call_.extents.sent(me_, me_));
+    rails{call_.islands, false}.for_each_step([&](int rail_peer, int /*island*/, int served) {
+      const segment block = served == nobody ? segment{} : block_of(next, served);
+      std::byte* const into =
+          alone_ || served == nobody ? call_.output(block) : slot_of(next, served);
+      call_.exchange({rail_peer, call_.input(mine), mine.length, served, into, block.length});
     });
-    call.keep_own_block(first, room);
-    call.island_barrier();
-    for (int rank = 0; rank < islands.ranks && !alone; ++rank) {
-      if (rank == me) continue;
-      call.fetch(call.output(block_of(rank)), islands.island_rank_of(rank) % call.island_size(),
-                 slot_of(rank), block_of(rank).length);
+    if (!alone_) call_.executor.copy(slot_of(next, me_), call_.input(mine), mine.length);
+    call_.keep_own_block(next.first, next.room);
+  }
+
+  void collect(const chunk& next) {
+    for (int rank = 0; rank < call_.islands.ranks && !alone_; ++rank) {
+      if (rank == me_) continue;
+      const segment block = block_of(next, rank);
+      call_.fetch(call_.output(block), holder_of(rank), slot_of(next, rank), block.length);
     }
-    call.island_barrier();
-    first += room;
-  } while (first < call.extents.longest());
-}
+  }
+
+  net_context& call_;
+  int me_ = call_.rank();
+  bool alone_ = call_.island_size() == 1;
+};
 
 /// Each island reduces its contributions to a rank's block, and that rank's rail peer sends the
 /// total.
-inline void reduce_scatter_on_rails(net_context& call) {
-  const rails pairing{call.islands, call.is_flat()};
-  const int me = call.rank();
-  const holding holds = pairing.flat ? holding::elements : holding::accumulators;
-  const std::size_t unit = pairing.flat ? call.element_bytes() : call.shape.accumulator_bytes;
-  const std::size_t room =
-      call.scratch.room_for(static_cast<std::size_t>(call.islands.ranks) * unit);
-  const auto slot = [&](island_scratch::area which, int index, std::size_t size) {
-    return call.own(which) + static_cast<std::size_t>(index) * room * size;
-  };
+class reduce_scatter_on_rails {
+ public:
+  explicit reduce_scatter_on_rails(net_context& call) : call_(call) {}
 
-  std::size_t first = 0;
-  do {
-    const auto block_of = [&](int rank) { return call.extents.sent(me, rank).window(first, room); };
-    const auto island_total = [&](int rank, std::byte* to) {
-      const std::size_t length = block_of(rank).length;
-      const std::size_t offset = static_cast<std::size_t>(rank) * room * call.element_bytes();
-      call.executor.fold({{call.scratch.starts_for_folds, offset, 0, call.island_size()},
-                          holding::elements,
-                          to,
-                          holds,
-                          length});
-      call.done.bytes +=
-          static_cast<std::size_t>(call.island_size() - 1) * length * call.element_bytes();
-    };
+  void run() {
+    const chunk_pipeline pipeline(call_, static_cast<std::size_t>(call_.islands.ranks) * unit_);
+    if (!pairing_.flat) return pipeline.run(*this);
+    for (std::size_t index = 0; index < pipeline.chunks(); ++index) transfer(pipeline.at(index));
+  }
 
-    std::byte* const own_total = slot(island_scratch::waiting, pairing.island(), unit);
-    if (pairing.flat) {
-      call.executor.copy(own_total, call.input(block_of(me)), block_of(me).length * unit);
-    } else {
-      for (int rank = 0; rank < call.islands.ranks; ++rank) {
-        call.executor.copy(slot(island_scratch::staging, rank, call.element_bytes()),
-                           call.input(block_of(rank)),
-                           block_of(rank).length * call.element_bytes());
-      }
-      call.island_barrier();
-      island_total(me, own_total);
+ private:
+  friend chunk_pipeline;
+  using chunk = chunk_pipeline::chunk;
+
+  segment block_of(const chunk& next, int rank) const {
+    return next.of(call_.extents.sent(me_, rank));
+  }
+  static std::size_t offset_of(const chunk& next, int index, std::size_t size) {
+    return next.half + static_cast<std::size_t>(index) * next.room * size;
+  }
+  std::byte* total_for(const chunk& next, int rank) const {
+    return call_.own(island_scratch::work) + offset_of(next, rank, unit_);
+  }
+
+  void publish(const chunk& next) {
+    const std::size_t size = call_.element_bytes();
+    for (int rank = 0; rank < call_.islands.ranks; ++rank) {
+      call_.executor.copy(call_.own(island_scratch::staging) + offset_of(next, rank, size),
+                          call_.input(block_of(next, rank)), block_of(next, rank).length * size);
     }
-    pairing.for_each_step([&](int rail_peer, int island, int served) {
-      const segment block = served == nobody ? segment{} : block_of(served);
-      std::byte* const total = slot(island_scratch::work, 0, unit);
-      if (!pairing.flat && served != nobody) island_total(served, total);
-      call.exchange({served, pairing.flat ? call.input(block) : total, block.length * unit,
-                     rail_peer, slot(island_scratch::waiting, island, unit),
-                     block_of(me).length * unit});
+  }
+
+  void combine(const chunk& next) {
+    const auto sum_up = [&](int rank) {
+      call_.fold_island(offset_of(next, rank, call_.element_bytes()), total_for(next, rank),
+                        block_of(next, rank).length);
+    };
+    sum_up(me_);
+    pairing_.for_each_step([&](int /*rail_peer*/, int /*island*/, int served) {
+      if (served != nobody) sum_up(served);
     });
-    call.executor.fold(
-        {operands::row(slot(island_scratch::waiting, 0, unit), room * unit, pairing.islands()),
-         holds, call.output(call.extents.received(me, me).window(first, room)), holding::elements,
-         block_of(me).length, call.islands.ranks});
-    if (!pairing.flat) call.island_barrier();
-    first += room;
-  } while (first < call.extents.longest());
-}
+  }
+
+  void transfer(const chunk& next) {
+    const auto operand_for = [&](int rank) -> const std::byte* {
+      return pairing_.flat ? call_.input(block_of(next, rank)) : total_for(next, rank);
+    };
+    const auto arrival_from = [&](int island) {
+      return call_.own(island_scratch::waiting) + offset_of(next, island, unit_);
+    };
+    const std::size_t count = block_of(next, me_).length;
+    pairing_.for_each_step([&](int rail_peer, int island, int served) {
+      const bool sends = served != nobody;
+      call_.exchange({served, sends ? operand_for(served) : nullptr,
+                      sends ? block_of(next, served).length * unit_ : 0, rail_peer,
+                      arrival_from(island), count * unit_});
+    });
+    call_.executor.copy(arrival_from(pairing_.island()), operand_for(me_), count * unit_);
+    call_.executor.fold({operands::row(arrival_from(0), next.room * unit_, pairing_.islands()),
+                         pairing_.flat ? holding::elements : holding::accumulators,
+                         call_.output(next.of(call_.extents.received(me_, me_))), holding::elements,
+                         count, call_.islands.ranks});
+  }
+
+  static void collect(const chunk& /*next*/) {}
+
+  net_context& call_;
+  int me_ = call_.rank();
+  rails pairing_{call_.islands, call_.is_flat()};
+  std::size_t unit_ = pairing_.flat ? call_.element_bytes() : call_.shape.accumulator_bytes;
+};
 
 }  // namespace plenum::detail

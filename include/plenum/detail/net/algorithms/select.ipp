@@ -17,13 +17,13 @@ void pairwise_between_islands(net_context& call) { deliver_pairwise(call); }
 
 void reduce_scatter_between_islands(net_context& call) {
   if (!log_rounds(call).try_run(&log_rounds::reduce_scatter, !call.is_flat())) {
-    reduce_scatter_on_rails(call);
+    reduce_scatter_on_rails(call).run();
   }
 }
 
 void all_gather_between_islands(net_context& call) {
   if (log_rounds(call).try_run(&log_rounds::all_gather, !call.is_flat())) return;
-  call.is_flat() ? deliver_pairwise(call) : all_gather_on_rails(call);
+  call.is_flat() ? deliver_pairwise(call) : all_gather_on_rails(call).run();
 }
 
 void gather_between_islands(net_context& call) {

@@ -161,12 +161,10 @@ struct plan_runner<device_space> {
     done.launches =
         1 + (job.runs_in_place ? workspace.fill(buffers, exported, rank.island_size(), stream) : 0);
     const auto blocks = static_cast<unsigned>(fitted.program().of(rank.rank()).blocks());
-    // With several islands the kernel follows a stream wait, so there is no kernel to overlap with.
-    const bool starts_early =
-        issued.call->may_start_early && rank.island().peer_table().one_island();
-    kernel_of<Folder>().launch({blocks, most_stripe_threads, stream,
-                                shared_tables::bytes(rank.island_size()), starts_early},
-                               rank.gpu().site().context_of(*issued.call), job, buffers);
+    kernel_of<Folder>().launch(
+        {blocks, most_stripe_threads, stream, shared_tables::bytes(rank.island_size()),
+         issued.call->may_start_early},
+        rank.gpu().site().context_of(*issued.call), job, buffers);
     return done;
   }
 

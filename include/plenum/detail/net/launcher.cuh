@@ -1,0 +1,146 @@
+#pragma once
+
+#include <plenum/detail/comm/growing_region.hpp>
+#include <plenum/detail/comm/rank.hpp>
+#include <plenum/detail/device/entry_points.cuh>
+#include <plenum/detail/device/gpu_context.cuh>
+#include <plenum/detail/device/kernel_loader.cuh>
+#include <plenum/detail/device/kernels/net.cuh>
+#include <plenum/detail/net/step_recorder.hpp>
+#include <plenum/detail/util/bytes.hpp>
+#include <plenum/detail/util/stream_memops.cuh>
+#include <plenum/detail/util/table.hpp>
+#include <plenum/memory/device_memory.cuh>
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace plenum::detail {
+
+/// Gets one rank's collectives between islands onto its GPU, which must be current.
+///
+/// A call is one kernel, which waits for the proxy. Otherwise its later kernels would hold back all
+/// streams that share its hardware queue. But where the GPU runs one rank at a time, the call is
+/// cut at each wait, and the stream waits instead.
+class net_launcher {
+ public:
+  net_launcher(rank_state& rank, const proxy_view& proxy, bool kernels_wait)
+      : rank_(rank),
+        kernels_wait_(kernels_wait),
+        starts_(rank.island_size()),
+        private_(allocate_device(rank.device(), sizeof(packet) + ranks_ * (2 * sizeof(std::size_t) +
+                                                                           sizeof(peer_blocks)))) {
+    const device_workspace& workspace = gpu_.workspace();
+    for (int peer = 0; peer < starts_.size(); ++peer) {
+      starts_[peer] = address_of(workspace.scratch(peer).data());
+    }
+    scratch_ = {starts_.begin(), reinterpret_cast<const std::uintptr_t*>(workspace.staging_table()),
+                workspace.scratch(0).size()};
+    params_.grid_barrier = start_of<packet>(private_);
+    auto* const lengths = params_.grid_barrier + 1;
+    params_.memory = {proxy, rank.size(), reinterpret_cast<peer_blocks*>(lengths + 2 * ranks_),
+                      lengths, lengths + ranks_};
+    reserve(usual_steps);
+  }
+
+  bool kernels_wait() const noexcept { return kernels_wait_; }
+  std::size_t held_bytes() const noexcept { return private_.size + overflow_.held_bytes(); }
+
+  /// Works out the steps of a call, and enqueues nothing.
+  void plan(const call& request) {
+    request_ = &request;
+    done_ = recorder_.record({&rank_, &request});
+  }
+
+  /// Whether the call has so many launches that the stream may fill up, and block its thread.
+  bool may_block() const noexcept { return !kernels_wait_ && recorder_.steps().size() > 256; }
+
+  /// Enqueues the call that has been planned.
+  stats launch(cudaStream_t stream) {
+    const call& request = *request_;
+    done_.launches += request.run_pass(pass::prologue, stream);
+    const std::span blocks = std::as_bytes(recorder_.blocks());
+    done_.launches += device_workspace::upload(reinterpret_cast<std::byte*>(params_.memory.blocks),
+                                               blocks.data(), blocks.size(), stream);
+    kernel_context context = gpu_.site().context_of(request);
+    if (request.own_algorithm != nullptr) context.notes = nullptr;  // Its own kernel notes it.
+
+    for (std::span rest = recorder_.steps(); !rest.empty(); context.notes = nullptr) {
+      const auto waits = [&](const net_step& next) {
+        return !kernels_wait_ && recorder_.awaited_by(next) != nullptr;
+      };
+      if (waits(rest.front())) {
+        // The low half of the word, on every processor that CUDA supports.
+        auto* const word = recorder_.awaited_by(rest.front());
+        stream_memops(stream).await(*reinterpret_cast<std::atomic<std::uint32_t>*>(word)).enqueue();
+      }
+      const std::span next(rest.begin(), std::find_if(rest.begin() + 1, rest.end(), waits));
+      rest = rest.subspan(next.size());
+      launch(context, next, rest.empty(), stream);
+    }
+
+    if (request.own_algorithm != nullptr) {
+      const std::size_t launches = done_.launches;
+      done_ = run_own_algorithm({&rank_, &request}, nullptr, stream);
+      done_.launches += launches;
+    }
+    return done_;
+  }
+
+ private:
+  /// Enough for calls of some hundred MiB, so that those allocate nothing.
+  static constexpr std::size_t usual_steps = 1024;
+
+  // Enough blocks to keep PCIe busy in both directions, and what each should have to do.
+  static constexpr unsigned most_blocks = 16;
+  static constexpr std::size_t block_bytes = 16 * kibibyte;
+
+  std::byte* reserve(std::size_t steps) {
+    return overflow_.reserve(steps * sizeof(net_step), [&](std::size_t bytes) {
+      return allocate_device(rank_.device(), bytes);
+    });
+  }
+
+  void launch(const kernel_context& context, std::span<const net_step> steps, bool ends_call,
+              cudaStream_t stream) {
+    const call& request = *request_;
+    params_.call = request.signature;
+    params_.count = static_cast<int>(steps.size());
+    params_.ends_call = ends_call;
+    params_.used_bytes = sizeof(params_) - decltype(params_.steps)::unused_bytes(steps.size());
+    done_.launches += 1 + gpu_.workspace().fill(params_.steps, steps.data(), params_.count, stream,
+                                                reserve(steps.size()));
+
+    const unsigned limit = std::min(
+        {most_blocks, gpu_.site().most_blocks(request), gpu_.site().chosen().shape.stripes});
+    launch_config config{pass_blocks(request, lesser(recorder_.widest() / block_bytes, limit)),
+                         most_stripe_threads, stream, 0, kernels_wait_ && request.may_start_early};
+    if (request.kernels->net.address() != nullptr) {
+      return request.kernels->net.launch(config, context, params_, {request.reduction});
+    }
+    config.may_start_early = config.may_start_early && is_for_sm_90_;
+    without_folds_.launch(config, context, params_, {});
+  }
+
+  rank_state& rank_;
+  gpu_context& gpu_ = rank_.gpu();
+  std::size_t ranks_ = static_cast<std::size_t>(rank_.size());
+  bool kernels_wait_;
+  kernel<kernel_context, net_launch, no_fold> without_folds_ = &net_kernel<no_fold>;
+  bool is_for_sm_90_ = kernel_loader::load_one(without_folds_.address()) >= 90;
+  table<std::uintptr_t> starts_;
+  island_scratch scratch_;
+  net_launch params_;
+  step_recorder recorder_{params_.memory, scratch_, kernels_wait_};
+  const call* request_ = nullptr;
+  stats done_;
+  growing_region overflow_;
+  region private_;
+};
+
+}  // namespace plenum::detail
