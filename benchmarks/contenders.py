@@ -26,6 +26,11 @@ UNEVEN_MODES = {
     "late-peer": "the caller's time in 20 calls while a peer is 100 ms late",
     "jitter": "a layer of a 10 us kernel and a call; each CPU loses 200 us in one layer of 20",
 }
+# What one-queue reports. It runs with CUDA_DEVICE_MAX_CONNECTIONS=1.
+ONE_QUEUE_MODES = {
+    "alone": "one call, on a GPU with one hardware queue",
+    "beside-kernel": "the same call, and a kernel that is as long on another stream",
+}
 LACKS = {
     "NCCL": ["inclusive_scan", "exclusive_scan", "barrier", "fused", "after_kernel"],
     "MPI": ["fused"],
@@ -48,6 +53,7 @@ class Job:
     mode: str
     collectives: list[str]
     under_mps: bool = False
+    ranks_per_host: int = 1
 
 
 @dataclass(frozen=True)
@@ -155,12 +161,14 @@ def run(contender: Contender, job: Job, workers: Path) -> Iterator[list[str]]:
     if not program.exists():
         raise WorkerError(f"{program} was not built, because its library was not found")
     fields = [job.ranks, job.type, job.algorithm, job.max_blocks, job.calls, job.patience]
-    fields += [job.placement, job.mode, ",".join(contender.share_of(job))]
+    host_ranks = job.ranks_per_host if job.placement == "hosts" else 0
+    fields += [host_ranks, job.mode, ",".join(contender.share_of(job))]
     words = map(str, [contender.variant, *fields, *job.sizes])
     command = [*contender.launcher, str(program), *words]
     environment = {
         # Processes have queues of their own, and with so many MPS runs out at four.
         **({} if contender.launcher else {"CUDA_DEVICE_MAX_CONNECTIONS": "32"}),
+        **({"CUDA_DEVICE_MAX_CONNECTIONS": "1"} if job.mode == "one-queue" else {}),
         "NCCL_MULTI_RANK_GPU_ENABLE": "1",
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",

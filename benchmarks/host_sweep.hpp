@@ -27,7 +27,7 @@ void sweep_host(const job& given, int rank, Barrier& all_ranks, const Total& tot
     }
 
     const int calls = given.calls_for(in.size() * sizeof(float), std::size_t{1} << 27,
-                                      given.own_hosts ? 1000 : 5000);
+                                      given.host_ranks != 0 ? 1000 : 5000);
     const double time = median_microseconds(all_ranks, [&, &work = next] {
       for (int i = 0; i < calls; ++i) {
         call(work, buffers<float>{in.data(), out.data(), residual.data()});

@@ -31,7 +31,7 @@ struct job {
   int max_blocks;
   int calls;  ///< In one timed burst; 0 chooses by size.
   unsigned patience_s;
-  bool own_hosts;    ///< Whether each rank is to act as a host of its own.
+  int host_ranks;    ///< How many ranks act as one host, or 0 if they are not told.
   std::string mode;  ///< The only one to measure, or "all".
   std::vector<std::string> collectives;
   std::vector<std::size_t> sizes;
@@ -44,11 +44,16 @@ struct job {
         max_blocks(std::stoi(words.at(4))),
         calls(std::stoi(words.at(5))),
         patience_s(static_cast<unsigned>(std::stoul(words.at(6)))),
-        own_hosts(words.at(7) == "hosts"),
+        host_ranks(std::stoi(words.at(7))),
         mode(words.at(8)) {
     std::istringstream names(words.at(9));
     for (std::string name; std::getline(names, name, ',');) collectives.push_back(name);
     for (std::size_t i = 10; i < words.size(); ++i) sizes.push_back(std::stoull(words[i]));
+  }
+
+  /// Empty if the ranks are not told.
+  std::string host_of(int rank) const {
+    return host_ranks == 0 ? "" : std::to_string(rank / host_ranks);
   }
 
   bool runs(const char* way) const { return mode == "all" || mode == way; }

@@ -17,7 +17,7 @@ namespace {
 void run(const bench::job& given) {
   bench::mpi_job::run([&](const bench::mpi_job& ranks) {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): NCCL has no other way to be told.
-    if (given.own_hosts) setenv("NCCL_HOSTID", std::to_string(ranks.rank()).c_str(), 1);
+    if (given.host_ranks != 0) setenv("NCCL_HOSTID", given.host_of(ranks.rank()).c_str(), 1);
     bench::check(cudaSetDevice(ranks.rank() % bench::gpu_count()));
     ncclUniqueId id{};
     if (ranks.rank() == 0) {

@@ -140,7 +140,7 @@ auto host_caller(Comm& comm, const job& given) {
 inline plenum::options options_of(const job& given, int rank = 0) {
   plenum::options options;
   options.max_blocks = given.max_blocks;
-  if (given.own_hosts) options.host_id = std::to_string(rank);
+  options.host_id = given.host_of(rank);
   return options;
 }
 

@@ -16,14 +16,14 @@
 
 namespace bench {
 
-template <unsigned Nanoseconds>
-__global__ void stay_busy() {
+template <class Integer>
+__global__ void stay_busy(Integer nanoseconds) {
   const auto now = [] {
     std::uint64_t time = 0;  // NOLINT(misc-const-correctness)
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
     return time;
   };
-  for (const std::uint64_t start = now(); now() - start < Nanoseconds;) {
+  for (const std::uint64_t start = now(); now() - start < nanoseconds;) {
   }
 }
 
@@ -72,7 +72,7 @@ struct process_cell {
     if (!given.runs("jitter")) return;
     constexpr int period = 20;
     const auto layer = [&](int /*number*/) {
-      stay_busy<10'000><<<1, 1, 0, mine.stream()>>>();
+      stay_busy<<<1, 1, 0, mine.stream()>>>(std::uint64_t{10'000});
       call();
     };
     const int layers = (steps_in_burst(layer) + period - 1) / period * period;
@@ -84,6 +84,24 @@ struct process_cell {
       }
       layer(number);
     });
+  }
+
+  /// One call alone, and then with a kernel that takes as long. That is launched after the call on
+  /// another stream, and so is held back if the call blocks the hardware queue that they share.
+  void time_beside_kernel(cudaStream_t other) const {
+    if (given.mode != "one-queue") return;
+    std::uint64_t nanoseconds = 0;
+    for (const char* const mode : {"alone", "beside-kernel"}) {
+      mine.poison(next.task);
+      const double time = median_microseconds(ranks, [&] {
+        call();
+        stay_busy<<<1, 1, 0, other>>>(nanoseconds);
+        check(cudaStreamSynchronize(other));
+        check(cudaStreamSynchronize(mine.stream()));
+      });
+      report(mode, time);
+      nanoseconds = static_cast<std::uint64_t>(1000 * time);
+    }
   }
 
   template <class Step>
@@ -124,6 +142,7 @@ template <class Allocate, class Call>
 void sweep_process(const job& given, const mpi_job& ranks, const Allocate& allocate,
                    const Call& call) {
   cudaStream_t stream = new_stream();
+  cudaStream_t other_stream = new_stream();
   auto* const own_work = static_cast<float*>(plain_memory(0, sizeof(float)));
   const auto for_each_cell = [&](const job& part, const auto& time) {
     const device_buffers<float> mine(part, ranks.rank(), stream, allocate);
@@ -134,6 +153,7 @@ void sweep_process(const job& given, const mpi_job& ranks, const Allocate& alloc
   for_each_cell(given, [&](const process_cell& cell) {
     cell.time_bursts("eager", nullptr);
     cell.time_bursts("between-kernels", own_work);
+    cell.time_beside_kernel(other_stream);
   });
 
   if (std::ranges::count(given.collectives, "all_reduce") == 0) return;

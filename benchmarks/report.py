@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import geometric_mean
 
-from contenders import ELEMENT_BYTES, UNEVEN_MODES, WITH_BLOCKS
+from contenders import ELEMENT_BYTES, ONE_QUEUE_MODES, UNEVEN_MODES, WITH_BLOCKS
 
 PEERS = ("NCCL", "MPI")
 GROUP_CALLS = 64
+LEGENDS = UNEVEN_MODES | ONE_QUEUE_MODES
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,9 @@ def beside_peer(row: Result, peer: float | None) -> str:
     return f" {peer:10.2f} {peer / row.time_us:9.2f}" if peer else f" {'-':>10} {'-':>9}"
 
 
-def uneven_table(rows: list[Result], results: list[Result]) -> Iterator[str]:
-    """These times are not those of one call, so they give no bandwidth."""
-    yield f"# {UNEVEN_MODES[rows[0].mode]}"
+def table_of_times(rows: list[Result], results: list[Result]) -> Iterator[str]:
+    """These times are not those of calls back to back, so they give no bandwidth."""
+    yield f"# {LEGENDS[rows[0].mode]}"
     yield "# ranks   size (B)  time (us)  #wrong  peer (us)  speed-up"
     for row in rows:
         peer = beside_peer(row, fastest(results, PEERS, row))
@@ -106,8 +107,8 @@ def tables(results: list[Result]) -> Iterator[str]:
     for title in dict.fromkeys(result.title for result in ours):
         yield f"\n# {title}"
         rows = [result for result in ours if result.title == title]
-        if rows[0].mode in UNEVEN_MODES:
-            yield from uneven_table(rows, results)
+        if rows[0].mode in LEGENDS:
+            yield from table_of_times(rows, results)
             continue
         yield (
             "# ranks   size (B)      count     type  time (us)  algbw (GB/s)  busbw (GB/s)  #wrong"

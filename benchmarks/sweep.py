@@ -51,13 +51,15 @@ def make_parser() -> argparse.ArgumentParser:
     steps("--sizes", type=size, nargs="+", help="these sizes, in place of a range")
     add("-n", "--iters", type=count, default=0, help="calls in a timed burst (default: by size)")
     add("-c", "--collective", choices=[*COLLECTIVES, "all"], nargs="+", default=["all_reduce"])
-    modes = ["eager", "graph", "between-kernels", *UNEVEN_MODES, "all", "beside-compute", "async"]
-    add("--mode", choices=modes, default="all", help="all (default) leaves out the last two")
+    modes = ["eager", "graph", "between-kernels", *UNEVEN_MODES, "all"]
+    modes += ["beside-compute", "one-queue", "async"]
+    add("--mode", choices=modes, default="all", help="all (default) leaves out the last three")
     add("-d", "--datatype", choices=ELEMENT_BYTES, nargs="+", default=["float"])
     add("-g", "--ranks", type=count, nargs="+", help="rank counts (default: the GPUs, or 2)")
     add("--space", choices=["host", "device"], help="default: device, if there is a GPU")
     places = "ranks are threads, processes (default on a GPU), or processes that act as hosts"
     add("--placement", choices=["threads", "processes", "hosts"], help=places)
+    add("--ranks-per-host", type=count, default=1, help="with --placement hosts (default 1)")
     add("--no-mps", action="store_true", help="start no MPS daemon for processes that share a GPU")
     add("--only", nargs="+", metavar="WORD", help="contenders whose name has one of these words")
     add("--algorithm", choices=ALGORITHMS, default="automatic")
@@ -123,7 +125,10 @@ def plan(given: argparse.Namespace, gpus: list[str]) -> list[Run]:
         raise ValueError("beside-compute needs a GPU, and --placement threads")
     on_gpu_processes = on_device and not on_gpu_threads
     names = collectives_of(given)
-    if given.mode in UNEVEN_MODES and not (on_gpu_processes and "all_reduce" in names):
+    if given.ranks_per_host != 1 and not (on_device and given.placement == "hosts"):
+        raise ValueError("--ranks-per-host needs a GPU, and --placement hosts")
+    times_one_call = given.mode in (*UNEVEN_MODES, "one-queue")
+    if times_one_call and not (on_gpu_processes and "all_reduce" in names):
         raise ValueError(f"{given.mode} needs a GPU, ranks that are processes, and all_reduce")
     if not on_device and set(given.collective) & set(contenders.ONLY_ON_GPU):
         raise ValueError("after and after_kernel need a GPU; on the host, try fused")
@@ -140,6 +145,7 @@ def plan(given: argparse.Namespace, gpus: list[str]) -> list[Run]:
             tuning = (given.algorithm, given.max_blocks, given.iters, given.patience)
             under_mps = may_start_mps and ranks > len(gpus)
             job = Job(ranks, kind, sizes, *tuning, given.placement, given.mode, names, under_mps)
+            job = replace(job, ranks_per_host=given.ranks_per_host)
             field = contenders.on_device(job, len(gpus)) if on_device else contenders.on_host(job)
             runs += [(contender, job) for contender in field if contender.share_of(job)]
     words = [word.lower() for word in given.only or [""]]
@@ -192,6 +198,8 @@ def print_model(given: argparse.Namespace, all_trials: list[Trial]) -> None:
 def describe_placement(runs: list[Run], gpus: list[str]) -> str:
     jobs = [job for _, job in runs]
     text = f"ranks are {jobs[0].placement}"
+    if jobs[0].ranks_per_host != 1:
+        text = f"ranks are processes, {jobs[0].ranks_per_host} on each host"
     if any(job.under_mps for job in jobs):
         return f"{text}, under MPS where they share a GPU"
     if gpus and any(job.placement != "threads" and job.ranks > len(gpus) for job in jobs):
