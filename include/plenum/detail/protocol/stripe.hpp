@@ -163,10 +163,18 @@ class stripe {
   PLENUM_HOST_DEVICE void quiesce_peers(std::uint32_t entered, std::size_t bytes) const {
     for (int peer = first_peer(); peer < island_.ranks; peer += peer_stride()) {
       if (peer == island_.rank) continue;
-      const auto raised = [&](std::uint32_t step) {
-        return (load<true>(slot(island_.rank, peer, step)) | 1) == make_packet(step, payload(true));
+      const auto flag = [&](std::uint32_t step) {
+        return load<true>(slot(island_.rank, peer, step));
       };
-      auto poll = [&] { return raised(entered) && !raised(entered + 1) ? peer : nobody; };
+      const auto is_raised = [&](packet seen, std::uint32_t step) {
+        return (seen | 1) == make_packet(step, payload(true));
+      };
+      auto poll = [&] {
+        // A team that has gone on has seen all first flags, and may have wiped them since.
+        if (step_ == entered && !is_raised(flag(entered), entered)) return nobody;
+        const packet next = flag(entered + 1);
+        return is_raised(next, entered + 1) || next == poisoned ? nobody : peer;
+      };
       team_.quiesce(poll, bytes);
     }
   }
