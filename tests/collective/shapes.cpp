@@ -47,8 +47,12 @@ TEST_CASE("bad arguments are refused with their values, and change nothing") {
   REFUSED("two lists of offsets", all_to_all_v, a, {5, 5}, b, {5, 5}, offsets{0, 5});
   REFUSED("one list of offsets", all_gather_v, a, both, {1, 10}, offsets({0, 1}, {0, 1}));
   REFUSED("algorithm::ring does not apply to gather", gather, a, both, 0, plenum::algorithm::ring);
+  REFUSED("algorithm::copy_engines does not apply to all_reduce", all_reduce, a,
+          plenum::algorithm::copy_engines);
   if (rig::on_device) {
     REFUSED("with no other end", send, a, 1);
+  }
+  if (!rig::can_use_pageable_memory()) {
     std::vector<int> pageable(20);
     REFUSED("the output of a device call is not device memory", all_gather, a, std::span(pageable));
     REFUSED("is not device memory", recv, std::span(pageable), 0);

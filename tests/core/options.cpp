@@ -33,4 +33,19 @@ TEST_CASE("any other PLENUM_ENCRYPT is refused by name") {
         rig::refusal("PLENUM_ENCRYPT is \"" + text + "\"; set it to 1"));
 }
 
+TEST_CASE(
+    "PLENUM_PEER_ACCESS is a switch or a path, and cannot turn on what the options turn off") {
+  using plenum::gpu_path;
+  const auto limit = [](const char* text, const plenum::options& settings = {}) {
+    const rig::variable typed("PLENUM_PEER_ACCESS", text);
+    return plenum::detail::chosen_peer_limit(settings);
+  };
+  CHECK((limit("") == gpu_path::pxb));
+  CHECK((limit("1", {.peer_access_limit = gpu_path::nvl}) == gpu_path::nvl));
+  CHECK((limit("\"sys\"\r") == gpu_path::sys));
+  CHECK(!limit(" off"));
+  CHECK(!limit("SYS", {.peer_access = false}));
+  CHECK(rig::outcome::of([&] { limit("NODE"); }) == rig::refusal("PLENUM_PEER_ACCESS is \"NODE\""));
+}
+
 }  // namespace options_tests

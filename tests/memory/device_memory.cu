@@ -56,10 +56,20 @@ TEST_CASE("Thrust vectors are buffers, and may be freed straight after a call") 
   CHECK(last == std::vector(3, 6));
 }
 
-TEST_CASE("host memory in a device call is refused") {
+TEST_CASE("pageable memory works where the GPU can reach it, and is refused elsewhere") {
   rig::team ranks(1, {});
-  std::vector<int> x(4);
-  CHECK(rig::outcome::of([&] { ranks[0].all_reduce(std::span(x)); }) ==
-        rig::refusal("not device memory"));
+  const std::vector<int> x{1, 2, 3, 4};
+  std::vector<int> y(4, -1);
+  const auto result = rig::outcome::of([&] {
+    ranks[0].all_reduce(std::span(x), std::span(y));
+    ranks[0].finish();
+  });
+  if (rig::can_use_pageable_memory()) {
+    CHECK(y == x);
+  } else {
+    CHECK(result == rig::refusal("not device memory"));
+  }
+  const std::span freed(reinterpret_cast<int*>(rig::allocate(ranks[0], 64 << 20).get()), 4);
+  CHECK(rig::outcome::of([&] { ranks[0].all_reduce(freed); }) == rig::refusal("not device memory"));
   CHECK(!ranks[0].comm.status());
 }

@@ -25,6 +25,8 @@ std::shared_ptr<std::byte> allocate(const member& /*owner*/, std::size_t size) {
 
 void transfer(void* to, const void* from, std::size_t size) { std::memcpy(to, from, size); }
 
+bool can_use_pageable_memory() { return true; }
+
 bool has_room(std::size_t size) {
   return size < static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) / 2;
 }

@@ -36,6 +36,10 @@ void transfer(void* to, const void* from, std::size_t size) {
   check(cudaStreamSynchronize(cudaStreamPerThread), "copy");
 }
 
+bool can_use_pageable_memory() {
+  return plenum::detail::attribute_of(0, cudaDevAttrPageableMemoryAccess) != 0;
+}
+
 bool has_room(std::size_t size) { return size < free_gpu_bytes() / 10 * 9; }
 
 }  // namespace rig

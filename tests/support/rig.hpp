@@ -136,6 +136,9 @@ std::shared_ptr<std::byte> allocate(const member& owner, std::size_t size);
 /// Copies between any two kinds of memory, and returns when it is done.
 void transfer(void* to, const void* from, std::size_t size);
 
+/// Whether a call can use memory from `malloc`, as on the host and on a GPU beside a Grace CPU.
+bool can_use_pageable_memory();
+
 /// Whether the space has so many bytes to spare.
 bool has_room(std::size_t size);
 

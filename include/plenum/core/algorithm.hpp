@@ -5,9 +5,9 @@
 
 namespace plenum {
 
-/// How a collective moves its data. Pass one to a call to override plenum's choice. `packets` and
-/// `direct` apply where all ranks map each other's memory, and the rest where some do not. The
-/// descriptions are those of an all-reduce.
+/// How a collective moves its data. Pass one to a call to override plenum's choice. `packets`,
+/// `direct` and `copy_engines` apply where all ranks map each other's memory, and the rest where
+/// some do not. The descriptions are those of an all-reduce.
 enum class algorithm : std::uint8_t {
   automatic,  ///< Chosen by size and placement.
   packets,    ///< One-shot (NCCL's LL): every rank sends all its data to all, flags included.
@@ -17,6 +17,9 @@ enum class algorithm : std::uint8_t {
   ring,                ///< Slices go round the ring twice. Needs a commutative operation.
   tree,                ///< Whole vectors go up a binomial tree, and the result comes down.
   pairwise,            ///< Every rank gets one slice from all others, and sends them its result.
+  /// For a device call that only moves registered memory between processes: every rank fetches its
+  /// result with the GPU's copy engines, and no kernel runs meanwhile.
+  copy_engines,
 };
 
 /// The enumerator's name.
@@ -30,6 +33,7 @@ constexpr std::string_view to_string(algorithm which) {
     case algorithm::ring: return "ring";
     case algorithm::tree: return "tree";
     case algorithm::pairwise: return "pairwise";
+    case algorithm::copy_engines: return "copy_engines";
   }
   return "unknown";
 }

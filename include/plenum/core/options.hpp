@@ -3,13 +3,16 @@
 #include <plenum/core/config.hpp>
 #include <plenum/core/encryption.hpp>
 #include <plenum/core/error.hpp>
+#include <plenum/core/gpu_path.hpp>
 #include <plenum/detail/util/bytes.hpp>
 
 #include <any>
 #include <chrono>
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace plenum {
@@ -75,6 +78,14 @@ struct options {
   /// that is running, so the program must not call `cudaFree`, or launch a kernel for the first
   /// time, before its calls have ended.
   bool gpu_direct = false;
+
+  /// GPUs that are farther apart go through host memory. `PLENUM_PEER_ACCESS` overrides it. The
+  /// default avoids a CPU, through which peer traffic is often slow, and on some machines lost.
+  gpu_path peer_access_limit = gpu_path::pxb;
+
+  /// The thread blocks that a large call between GPUs may use even if their links need fewer. All
+  /// ranks must pass the same value.
+  int min_blocks = 0;
 };
 
 namespace detail {
@@ -99,6 +110,12 @@ PLENUM_DECL encryption chosen_encryption(const options& settings);
 
 /// What `settings.gpu_direct` and `PLENUM_GPU_DIRECT` come to. Either can turn it on.
 PLENUM_DECL bool wants_gpu_direct(const options& settings);
+
+/// Reads the name of a path, in any case.
+PLENUM_DECL std::optional<gpu_path> parse_gpu_path(std::string_view text);
+
+/// What the options and `PLENUM_PEER_ACCESS` come to. Empty if either turns peer access off.
+PLENUM_DECL std::optional<gpu_path> chosen_peer_limit(const options& settings);
 
 PLENUM_DECL void validate_timeout(const char* name, std::chrono::duration<double> timeout);
 

@@ -2,6 +2,8 @@
 
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/cuda.cuh>
+#include <plenum/detail/util/numa.hpp>
+#include <plenum/detail/util/readable.hpp>
 #include <plenum/memory/host_memory.hpp>
 #include <plenum/memory/region.hpp>
 
@@ -77,9 +79,11 @@ inline region pin(region pages) {
   return pages;
 }
 
-/// Zeroed pinned memory, mapped on every GPU at the same addresses as on the host.
+/// Zeroed pinned memory near the current GPU, mapped on every GPU at the same addresses as on the
+/// host.
 inline region allocate_pinned(std::size_t size, sharing_scope users) {
   if (size == 0) return {};
+  const numa_scope near(numa_node_of_gpu());
   if (users == sharing_scope::host) return pin(allocate_host(size, users));
   const relaxed_capture_scope relaxed;
   void* start = nullptr;
@@ -95,11 +99,16 @@ inline region allocate_pinned(std::size_t size, sharing_scope users) {
   return whole;
 }
 
-/// Throws `invalid_argument` for memory that kernels on `device` cannot use.
-inline void require_usable_on(int device, const void* pointer, std::string_view role) {
+/// Throws `invalid_argument` for memory that kernels on `device` cannot use. With `is_copied`, it
+/// also refuses pageable memory that they could use, since a copy of that blocks its caller.
+inline void require_usable_on(int device, const void* pointer, std::string_view role,
+                              bool is_copied = false) {
   cudaPointerAttributes where{};
   check(cudaPointerGetAttributes(&where, pointer), "look up a pointer");
-  if (where.type == cudaMemoryTypeUnregistered) {
+  // A pointer that has been freed is unregistered too.
+  if (where.type == cudaMemoryTypeUnregistered &&
+      (is_copied || attribute_of(device, cudaDevAttrPageableMemoryAccess) == 0 ||
+       !is_readable(pointer))) {
     throw_invalid_argument("the ", role, " of a device call is not device memory; copy it to GPU ",
                            device, ", or make the call on comm.host()");
   }

@@ -68,7 +68,7 @@ TEST_CASE("a small call is planned as one shot, and a large one as two") {
   CHECK(std::holds_alternative<uniform_job>(large.job));
   CHECK(large.cost.steps == 2);
   CHECK(large.cost.bytes == 6 * mebibyte);
-  CHECK(large.stripes == layout::link_stripes);
+  CHECK(large.stripes == 24);
 
   CHECK(std::holds_alternative<table_params>(plans_for(all_gather, 4, mebibyte)[1].job));
 }
@@ -94,8 +94,7 @@ TEST_CASE("all ranks plan the same stripes and rounds, within the limits of a wa
       REQUIRE(next.stripes == plans[0].stripes);
       REQUIRE(rounds_of(next) == rounds_of(plans[0]));
       REQUIRE(next.stripes >= 1);
-      REQUIRE(next.stripes <=
-              (max_blocks == 0 ? layout::link_stripes : static_cast<unsigned>(max_blocks)));
+      REQUIRE(next.stripes <= (max_blocks == 0 ? 24 : static_cast<unsigned>(max_blocks)));
       REQUIRE(next.threads % warp_threads == 0);
       REQUIRE(next.threads <= most_stripe_threads);
     }

@@ -143,7 +143,7 @@ TEST_CASE("parameters can be listed and read") {
     const char** names = nullptr;
     int length = 0;
     SUCCEEDS(ncclParamGetAllParameterKeys(&names, &length));
-    expect(length == 7 && names[3] == std::string_view("NCCL_SOCKET_IFNAME"), "the names");
+    expect(length == 11 && names[3] == std::string_view("NCCL_SOCKET_IFNAME"), "the names");
 
     const char* text = nullptr;
     SUCCEEDS(ncclParamGetParameter(names[3], &text, &length));

@@ -1,4 +1,5 @@
 #include "interop/nccl/rig.hpp"
+#include "support/variable.hpp"
 
 #include <unistd.h>
 
@@ -38,6 +39,33 @@ TEST_CASE("an interface is found by its prefix, or the message lists those there
   CHECK(nccl::interface_for("absent,lo") == "lo");
   CHECK(nccl::interface_for("").empty());
   CHECK(rig::outcome::of([] { nccl::interface_for("=l"); }) == rig::refusal(" lo (127.0.0.1)"));
+}
+
+TEST_CASE("NCCL_P2P_LEVEL is a name or one of NCCL's numbers, and NCCL_P2P_DISABLE overrides it") {
+  using plenum::gpu_path;
+  const auto limit = [](const char* level, const char* disabled = "") {
+    const rig::variable first("NCCL_P2P_LEVEL", level);
+    const rig::variable second("NCCL_P2P_DISABLE", disabled);
+    return nccl::options_from_environment().peer_access_limit;
+  };
+  CHECK(limit("") == gpu_path::pxb);
+  CHECK(limit("nvl", "0") == gpu_path::nvl);
+  CHECK(limit("0") == gpu_path::loc);
+  CHECK(limit("1") == gpu_path::pix);
+  CHECK(limit("\"3\"") == gpu_path::phb);
+  CHECK(limit("5") == gpu_path::sys);
+  CHECK(limit("SYS", "1") == gpu_path::loc);
+  CHECK(rig::outcome::of([&] { limit("far"); }) == rig::refusal("NCCL_P2P_LEVEL is"));
+  CHECK(rig::outcome::of([&] { limit("", "maybe"); }) == rig::refusal("NCCL_P2P_DISABLE is"));
+}
+
+TEST_CASE("NCCL_MAX_CTAS and NCCL_MIN_CTAS count blocks") {
+  const rig::variable most("NCCL_MAX_CTAS", " 6\r");
+  const rig::variable least("NCCL_MIN_CTAS", "4");
+  CHECK(nccl::configuration::of(nullptr, {.max_blocks = 9}).max_blocks == 6);
+  CHECK(nccl::options_from_environment().min_blocks == 4);
+  const rig::variable wrong("NCCL_MIN_CTAS", GENERATE("-1", "4x", "99999999999"));
+  CHECK(rig::outcome::of(nccl::options_from_environment) == rig::refusal("NCCL_MIN_CTAS is"));
 }
 
 TEST_CASE("the timeout is a number of seconds") {

@@ -40,8 +40,8 @@ std::string rank_handle::describe() const {
   const peer_table& job = joined().peers();
   return detail::describe(job, device() < 0 ? none : state_->island().gpus(),
                           state_->island().hosts().local) +
-         (state_->peers().one_island() ? state_->local().describe_launch()
-                                       : state_->net().describe_launch());
+         state_->local().describe_launch() +
+         (job.one_island() ? "" : state_->net().describe_launch());
 }
 
 std::chrono::duration<double> rank_handle::timeout() const {

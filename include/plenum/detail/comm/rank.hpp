@@ -36,8 +36,9 @@ class rank_state {
   /// the island's memory, as `barrier().extra()`.
   rank_state(std::shared_ptr<detail::island> members, rendezvous& world, std::size_t message_bytes)
       : island_(std::move(members)), barrier_(*island_, island_->among(world), message_bytes) {
-    if (!peers().one_island())
+    if (!peers().one_island()) {
       step_barrier_ = std::make_unique<call_barrier>(*island_, island_->among(world));
+    }
   }
 
   rank_state(const rank_state&) = delete;

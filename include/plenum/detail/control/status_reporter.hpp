@@ -51,7 +51,6 @@ class status_reporter {
   heartbeat read() {
     note_progress();
     heartbeat own{failures_.poll_id(), 0, errors_.history_of(island_.island_rank())};
-    if (own.history.awaited == nobody) own.history.awaited = errors_.awaited_by_proxies();
     own.history.idle_seconds = (channel_.now() - progressed_).count();
     failures_.update(channel_.rank(), own);
     return own;

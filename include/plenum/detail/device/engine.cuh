@@ -40,6 +40,7 @@ class device_engine final : public local_engine, side_streams {
         one_gpu_(machine.one_gpu()),
         hosts_record_(machine.hosts_record),
         slowdown_reason_(machine.slowdown_reason()),
+        links_(machine.description),
         loader_(!rank.peers().one_island()),
         gpu_(rank, local_peers, machine),
         shared_gpu_(gpu_.launcher().shared_gpu()) {
@@ -122,7 +123,9 @@ class device_engine final : public local_engine, side_streams {
     return poll_until(after(std::chrono::seconds(3)), [this] { return order_.has_ended(); });
   }
 
-  bool fuses_hooks() const override { return kernels_compare() && rank_.peers().one_island(); }
+  bool fuses_hooks() const override {
+    return kernels_compare() && rank_.peers().one_island() && chosen().ring.empty();
+  }
   side_streams* group_streams() override { return only_enqueues() ? this : nullptr; }
 
   void yield_to_peers() override {
@@ -135,8 +138,9 @@ class device_engine final : public local_engine, side_streams {
   }
 
   std::string describe_launch() const override {
+    if (rank_.island_size() == 1 && !rank_.peers().one_island()) return links_;
     const std::string shared = shared_gpu_ ? shared_gpu_->describe_launch() : "";
-    return shared.empty() ? concat("a kernel a rank", slowdown_reason_, "\n") : shared;
+    return links_ + (shared.empty() ? concat("a kernel a rank", slowdown_reason_, "\n") : shared);
   }
 
  private:
@@ -197,7 +201,8 @@ class device_engine final : public local_engine, side_streams {
     const bool in_place = input == output;
     bool plain = true;
     const auto locate = [&](const std::byte* start, const char* role) {
-      require_usable_on(device(), start, in_place ? "buffer" : role);
+      require_usable_on(device(), start, in_place ? "buffer" : role,
+                        shared_gpu_ && shared_gpu_->is_time_sliced());
       plain = plain && (one_gpu_ || is_plain_device_memory(start));
     };
     if (request.input_bytes != 0) locate(input, "input");
@@ -211,6 +216,7 @@ class device_engine final : public local_engine, side_streams {
   bool one_gpu_;
   bool hosts_record_;
   std::string slowdown_reason_;
+  std::string links_;
   kernel_loader loader_;
   gpu_context gpu_;
   stream_order& order_ = gpu_.order();

@@ -38,6 +38,7 @@ struct kernel_table {
   kernel<single_launch_context, table_params, reduction, all_ranks_work_table> table_single_launch =
       {};
 
+  kernel<kernel_context, ring_job, reduction> ring = {};
   kernel<kernel_context, table_params, erased_argument, rank_table> device_counts = {};
   kernel<kernel_context, message_launch> messages = {};
   kernel<kernel_context, net_launch, reduction> net = {};  ///< Between islands, if the call folds.
@@ -68,6 +69,13 @@ struct kernel_table {
     } else {
       made.messages = &message_kernel<Reduction>;
     }
+    constexpr bool follows_pattern = Work == island_work::uniform || Work == island_work::table;
+    if constexpr (follows_pattern && !prefix<Reduction> && !hooked<Reduction>) {
+      constexpr auto shape = reduction_shape::of<Reduction>();
+      if constexpr (ring_job::carries(shape.element_bytes, shape.accumulator_bytes)) {
+        made.ring = &ring_kernel<Reduction>;
+      }
+    }
     if constexpr (!std::is_void_v<Fold>) made.net = &net_kernel<Fold>;
     return made;
   }
@@ -79,7 +87,7 @@ struct kernel_table {
 
   /// The kernels that a job of several islands can launch, or one of a single island. The rest of
   /// the list is null.
-  std::array<const void*, 10> addresses(bool spans_islands) const {
+  std::array<const void*, 11> addresses(bool spans_islands) const {
     if (spans_islands) return {net.address(), messages.address(), others[0], others[1]};
     return {one_shot.address(),
             two_shot.address(),
@@ -87,6 +95,7 @@ struct kernel_table {
             table_one_shot.address(),
             table_two_shot.address(),
             table_single_launch.address(),
+            ring.address(),
             device_counts.address(),
             messages.address(),
             others[0],

@@ -10,6 +10,8 @@
 
 namespace plenum::detail {
 
+struct kernel_context;
+
 struct launch_config {
   dim3 blocks;
   unsigned threads = 0;
@@ -46,11 +48,20 @@ class kernel {
 
   void launch(const launch_config& config, const Parameters&... arguments) const {
     void* addresses[] = {const_cast<void*>(address_of_argument(arguments))...};
-    cudaLaunchAttribute early{};
-    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    early.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchAttribute attributes[2] = {};
+    unsigned count = 0;
+    if (config.may_start_early) {
+      attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+      attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+    }
+    // A fence waits for all writes of its domain. In the default one, the program's fences would
+    // wait for a kernel's slow writes to its peers, and that kernel's for the program's.
+    if constexpr ((std::same_as<Parameters, kernel_context> || ...)) {
+      attributes[count].id = cudaLaunchAttributeMemSyncDomain;
+      attributes[count++].val.memSyncDomain = cudaLaunchMemSyncDomainRemote;
+    }
     const cudaLaunchConfig_t shape{config.blocks, config.threads, config.shared_bytes,
-                                   config.stream, &early,         config.may_start_early ? 1U : 0U};
+                                   config.stream, attributes,     count};
     const lease_lock turn = lock_driver();
     check(cudaLaunchKernelExC(&shape, address_, addresses), "launch a kernel");
   }

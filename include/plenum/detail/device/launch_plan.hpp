@@ -6,14 +6,16 @@
 #include <plenum/detail/device/kernels/limits.hpp>
 #include <plenum/detail/protocol/one_shot.hpp>
 #include <plenum/detail/protocol/partitioner.hpp>
+#include <plenum/detail/protocol/ring.hpp>
 #include <plenum/detail/protocol/uniform_partition.hpp>
 #include <plenum/detail/topology/gpu_topology.hpp>
 #include <plenum/detail/topology/tuning.hpp>
 
 #include <algorithm>
 #include <cstddef>
-#include <span>
+#include <cstdint>
 #include <variant>
+#include <vector>
 
 namespace plenum::detail {
 
@@ -40,7 +42,8 @@ inline unsigned two_shot_threads(std::size_t bytes, std::size_t tile_bytes, unsi
 
 /// How one rank's kernel runs a call. All ranks arrive at the same number of stripes.
 struct launch_plan {
-  std::variant<one_shot_job, uniform_job, table_params> job;  ///< Which kernel runs, and on what.
+  std::variant<one_shot_job, uniform_job, table_params, ring_job>
+      job;  ///< Which kernel runs, and on what.
   unsigned stripes = 0;
   unsigned threads = 0;
   bool uses_tile_scheduler = false;
@@ -61,6 +64,10 @@ struct launch_inputs {
   /// In place: the buffers of all ranks. With an offer: this rank's, as each peer has mapped them.
   const rank_buffers* all = nullptr;
   std::byte* const* staging_buffers = nullptr;  ///< A table in device memory.
+
+  // For the ring protocol.
+  std::size_t accumulator_bytes = part_bytes;
+  rank_buffers inboxes = {};  ///< This rank's, and the next one's.
 
   bool is_table_driven() const { return call.collective.work == island_work::table; }
 
@@ -118,9 +125,11 @@ inline bool is_buffered(const launch_inputs& in) {
 inline launch_plan plan_two_shot(const launch_inputs& in, work_item* work) {
   const bool buffered = is_buffered(in);
   const bool pulls = in.has_own_counts() || (buffered && !in.extents.pattern().has_blocks());
-  const partitioner slices(in.extents,
-                           pulls ? partitioner::cut::pulled : partitioner::cut::balanced,
-                           in.part_bytes, slice_granule);
+  // Ranks on one GPU have no links to spare, but need the blocks of all.
+  const auto how = in.chosen.tuned.between == fabric::shared_gpu ? partitioner::cut::balanced
+                                                                 : partitioner::cut::spares_root;
+  const partitioner slices(in.extents, pulls ? partitioner::cut::pulled : how, in.part_bytes,
+                           slice_granule);
   const std::size_t bytes = slices.heaviest() * in.part_bytes;
   std::size_t stripe_bytes = in.chosen.tuned.direct_lane_bytes;
   if (buffered) stripe_bytes = lesser(stripe_bytes, in.chosen.staging.slot_bytes);
@@ -165,6 +174,76 @@ inline launch_plan plan_two_shot(const launch_inputs& in, work_item* work) {
   return complete(params);
 }
 
+/// Whether a call gains from the island's ring, and keeps its promised bits there.
+inline bool takes_ring(const launch_inputs& in) {
+  const pattern& kind = in.extents.pattern();
+  const bool is_chain = !kind.has_blocks() && kind.folds == kind.to_root;
+  const bool goes_round =
+      kind.folds ? !kind.splits_output : kind.splits_output && !kind.splits_input;
+  const bool is_known = kind.has_root() ? is_chain : goes_round;
+  const auto blocks = static_cast<std::size_t>(kind.has_blocks() ? in.extents.ranks() : 1);
+  const bool keeps_bits = !kind.folds || (in.call.commutes() && !in.call.reproducible);
+  return !in.chosen.ring.empty() && is_known && !kind.is_scan && !in.call.irregular && keeps_bits &&
+         in.call.algorithm != algorithm::packets && in.call.algorithm != algorithm::direct &&
+         !is_buffered(in) && ring_job::carries(in.part_bytes, in.accumulator_bytes) &&
+         blocks * in.extents.longest() * in.part_bytes >= least_ring_bytes;
+}
+
+inline launch_plan plan_ring(const launch_inputs& in) {
+  const int ranks = in.extents.ranks();
+  ring_job job{in.own, in.inboxes.input, in.inboxes.output, in.extents.longest()};
+  job.pattern = in.extents.pattern();
+  job.ranks = ranks;
+  // A broadcast starts at its root, and a reduce ends there.
+  const std::vector<ring_place>& ring = in.chosen.ring;
+  auto next = static_cast<std::size_t>(
+      std::ranges::find(ring, in.extents.root(), &ring_place::rank) - ring.begin());
+  if (job.pattern.to_root) ++next;
+  for (int place = 0; place < ranks; ++place) {
+    const int rank = ring[next++ % ring.size()].rank;
+    job.order[place] = static_cast<std::uint8_t>(rank);
+    if (rank == in.island_rank) job.place = place;
+  }
+
+  const bool has_slices = !job.is_chain() && !job.pattern.has_blocks();
+  job.slice =
+      has_slices ? uniform_slice(job.count, ranks, in.part_bytes, slice_granule) : job.count;
+  const unsigned stripes = in.most_stripes();
+  const std::size_t share = ceil_div(job.slice, stripes);
+  // A chain is idle while it fills, so it needs many more rounds than it has ranks.
+  const std::size_t wanted =
+      job.is_chain() ? std::max(share / (4 * ring.size()), 16 * kibibyte / in.part_bytes) : share;
+  const std::size_t granule = elements_to_fill(16, in.part_bytes);
+  job.piece = lesser(round_up(wanted, granule),
+                     ring_job::slot_bytes / in.accumulator_bytes / granule * granule);
+  job.rounds = ceil_div(share, job.piece);
+
+  stats cost{algorithm::ring, {}, job.hops() - 1};
+  const auto others = static_cast<std::size_t>(ranks - 1);
+  if (!job.is_chain() || job.place + 1 != ranks) {
+    cost.bytes = job.slice * (job.is_chain() ? 1 : others) *
+                 (job.pattern.folds ? in.accumulator_bytes : in.part_bytes);
+  }
+  if (has_slices) cost.bytes += others * job.slice * in.part_bytes;
+  return {job, stripes, most_stripe_threads, false, cost};
+}
+
+/// The kernel is only a barrier. Each item of `work` is a copy from a peer, of `uses.taken.length`
+/// bytes.
+inline launch_plan plan_copies(const launch_inputs& in, work_item* work) {
+  stats cost{algorithm::copy_engines, {}, 2};
+  for (int peer = 0; peer < in.extents.ranks(); ++peer) {
+    const segment taken = in.extents.received(in.island_rank, peer);
+    work[peer] = {};
+    if (taken.length == 0) continue;
+    work[peer] = {{in.all[peer].input + in.extents.sent(peer, in.island_rank).offset,
+                   in.own.output + taken.offset},
+                  {{}, taken}};
+    if (peer != in.island_rank) cost.bytes += taken.length;
+  }
+  return {one_shot_job{}, 1, one_shot_threads(0), false, cost};
+}
+
 /// Only the kernel will know how much there is to move, so it gets all the room there is.
 inline launch_plan plan_device_counts(const launch_inputs& in) {
   table_params params{{.pushes_results = false}, in.own, in.extents.ranks(), 1};
@@ -179,6 +258,7 @@ inline launch_plan plan_device_counts(const launch_inputs& in) {
 /// rank.
 inline launch_plan plan_launch(const launch_inputs& in, work_item* work) {
   if (in.call.collective.work == island_work::device_counts) return plan_device_counts(in);
+  if (takes_ring(in)) return plan_ring(in);
   // The protocol must not depend on counts that the peers do not know.
   const bool is_small =
       !in.has_own_counts() && choose_algorithm(in.call, in.chosen.tuned, in.extents.longest(),

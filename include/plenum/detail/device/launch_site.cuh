@@ -27,6 +27,7 @@ class launch_site {
         workspace_(workspace),
         registrations_(registrations),
         has_colocated_peers_(machine.colocated_ranks(rank.island_rank()).size() > 1),
+        has_process_per_rank_(machine.process_per_rank()),
         has_room_for_all_(machine.most_ranks_per_gpu() <=
                           std::min(machine.resident_stripes, most_concurrent_kernels)) {
     if (chosen().waits_for == host_wait::none &&
@@ -43,6 +44,7 @@ class launch_site {
 
   /// Whether other ranks of this process are on this GPU.
   bool has_colocated_peers() const noexcept { return has_colocated_peers_; }
+  bool has_process_per_rank() const noexcept { return has_process_per_rank_; }
 
   /// Throws unless this rank's kernel can run at the same time as those of its peers.
   void require_concurrency(bool shares_thread) const {
@@ -96,6 +98,7 @@ class launch_site {
                                      std::size_t bytes) const {
     const peer_table& job = rank_.peers();
     if (bytes == 0) return shared_buffer{data, 0};
+    if (!chosen().reads_peers) return std::nullopt;
     if (!request.reachable && job.has_same_process_peer()) return std::nullopt;
     if (job.island_is_one_process()) return shared_buffer{data, 0};
     const std::uint64_t handle = registrations_.handle_of(data, bytes);
@@ -136,6 +139,7 @@ class launch_site {
   const device_workspace& workspace_;
   const device_registrations& registrations_;
   bool has_colocated_peers_;
+  bool has_process_per_rank_;
   bool has_room_for_all_;
   bool launches_block_ = setting("CUDA_LAUNCH_BLOCKING") == "1";
   std::unique_ptr<std::atomic<unsigned>, decrement> counted_;

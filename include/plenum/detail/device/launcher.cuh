@@ -67,8 +67,11 @@ class collective_launcher {
     order_.open(request);
     if (shared_gpu_) shared_gpu_->before_announce();
     announced_stream_ = order_.stream();
-    // A plan's kernel needs the buffers of all ranks from its start.
-    is_compared_ = site_.chosen().host_compares() || request.own_algorithm != nullptr;
+    // After a failure the copy engines run on, so they may read only what a mapping keeps alive.
+    copies_ = request.signature.algorithm == algorithm::copy_engines && !shared_gpu_ &&
+              site_.chosen().reads_peers && site_.has_process_per_rank();
+    // They need the buffers of all ranks from the start, and so does a plan's kernel.
+    is_compared_ = site_.chosen().host_compares() || request.own_algorithm != nullptr || copies_;
     barrier_ = is_compared_ ? &rank_.barrier() : nullptr;
     if (is_compared_) return barrier_->announce(request, export_buffers(), this);
     if (!process_barrier_) return;
@@ -137,12 +140,14 @@ class collective_launcher {
   /// Fills `buffers()` for a call that the host has compared. False if some rank's cannot be used
   /// in place.
   bool resolve_buffers() {
+    if (!site_.chosen().reads_peers) return false;
     if (rank_.peers().island_is_one_process()) return rank_.resolve(*barrier_, buffers_);
     for (int peer = 0; peer < buffers_.size(); ++peer) {
       const auto [input, output] = barrier_->of(peer).exported;
-      if (input == 0 || output == 0) return false;
-      buffers_[peer] = {site_.registrations().address_of(peer, input, rank_.island_rank()),
-                        site_.registrations().address_of(peer, output, rank_.island_rank())};
+      if ((input == 0 && !copies_) || output == 0) return false;
+      buffers_[peer] = {
+          site_.registrations().address_of(peer, input, rank_.island_rank()),
+          site_.registrations().address_of(peer, copies_ ? 0 : output, rank_.island_rank())};
     }
     return true;
   }
@@ -167,20 +172,32 @@ class collective_launcher {
       launches = launched_->run_pass(pass::prologue, order_.stream());
       owes_epilogue_ = launched_->passes != nullptr;
     }
-    const route chosen = substitute != nullptr ? route::in_place : choose_route();
-    plan_ = plan_launch({launched_->signature, extents(), site_.chosen(), rank_.island_rank(),
-                         launched_->part_bytes(), kernels_->tile_bytes,
-                         substitute != nullptr ? buffers_[rank_.island_rank()] : launched_->buffers,
-                         chosen, buffers_.begin(), workspace().staging_table()},
-                        work_.begin());
+    if (copies_ && !resolve_buffers()) copies_ = is_compared_ = false;
+    const route chosen = substitute != nullptr || copies_ ? route::in_place : choose_route();
+    const call_extents flow = extents();
+    const launch_inputs in{
+        launched_->signature,
+        flow,
+        site_.chosen(),
+        rank_.island_rank(),
+        launched_->part_bytes(),
+        kernels_->tile_bytes,
+        substitute != nullptr ? buffers_[rank_.island_rank()] : launched_->buffers,
+        chosen,
+        buffers_.begin(),
+        workspace().staging_table(),
+        launched_->shape.accumulator_bytes,
+        workspace().inboxes()};
+    plan_ = copies_ ? plan_copies(in, work_.begin()) : plan_launch(in, work_.begin());
     done_ = plan_.cost;
     done_.transport = rank_.island().transport_name();
-    done_.launches = launches + fill_tables() + 1;
+    done_.launches = launches + fill_tables() + (copies_ ? 2 : 1);
   }
 
   void launch_kernel() {
     if (request_->own_algorithm == nullptr) {
       launch_planned();
+      if (copies_) enqueue_copies();
     } else {
       done_ = run_own_algorithm({&rank_, request_}, resolve_buffers() ? buffers_.begin() : nullptr,
                                 order_.stream());
@@ -192,6 +209,12 @@ class collective_launcher {
   buffer_handles export_buffers() const {
     if (rank_.peers().island_is_one_process()) return rank_.export_buffers(*request_);
     const auto [input, output] = request_->buffers;
+    if (copies_) {
+      // No peer touches the output, so its handle only says whether the input can be read.
+      const std::size_t bytes = request_->used_input_bytes;
+      const std::uint64_t handle = bytes == 0 ? 0 : site_.registrations().handle_of(input, bytes);
+      return {handle, bytes == 0 ? 1 : handle};
+    }
     return {site_.registrations().handle_of(input, request_->input_bytes),
             site_.registrations().handle_of(output, request_->output_bytes)};
   }
@@ -217,6 +240,7 @@ class collective_launcher {
 
   /// Returns how many kernels that has taken, which is none unless the island is large.
   std::size_t fill_tables() {
+    if (std::holds_alternative<ring_job>(plan_.job)) return 0;
     if (launched_->is_table_driven()) {
       return workspace().fill(work_table_, work_.begin(), work_.size(), order_.stream());
     }
@@ -224,14 +248,27 @@ class collective_launcher {
     return workspace().fill(rank_table_, buffers_.begin(), buffers_.size(), order_.stream());
   }
 
-  void launch_planned() const {
+  /// The kernel before the copies waits for the peers' inputs, and the one after them until the
+  /// peers have read this rank's.
+  void enqueue_copies() const {
+    for (int turn = 0; turn < work_.size(); ++turn) {
+      const auto [ends, uses] = work_[(rank_.island_rank() + turn) % work_.size()];
+      if (ends.input == ends.output) continue;
+      copy_between_gpus(ends.output, ends.input, uses.taken.length, order_.stream(), true);
+    }
+    launch_planned(true);
+  }
+
+  void launch_planned(bool continues_call = false) const {
     kernel_context context = site_.context_of(*launched_);
+    if (continues_call) context.notes = nullptr;
     context.stripes = plan_.stripes;
     if (plan_.uses_tile_scheduler) context.work_counter = workspace().work_counter();
     const bool has_device_counts = launched_->work() == island_work::device_counts;
-    const launch_config config{
-        std::min(plan_.stripes, site_.most_blocks(*launched_)), plan_.threads, order_.stream(),
-        shared_tables::bytes(buffers_.size(), has_device_counts), launched_->may_start_early};
+    const launch_config config{std::min(plan_.stripes, site_.most_blocks(*launched_)),
+                               plan_.threads, order_.stream(),
+                               shared_tables::bytes(buffers_.size(), has_device_counts),
+                               launched_->may_start_early && !copies_};
     const erased_argument reduction{reduction_};
 
     if (const auto* const uniform = std::get_if<uniform_job>(&plan_.job)) {
@@ -240,6 +277,8 @@ class collective_launcher {
       has_device_counts
           ? kernels_->device_counts.launch(config, context, *params, reduction, rank_table_)
           : kernels_->table_two_shot.launch(config, context, *params, reduction, work_table_);
+    } else if (const auto* const ring = std::get_if<ring_job>(&plan_.job)) {
+      kernels_->ring.launch(config, context, *ring, reduction);
     } else if (launched_->is_table_driven()) {
       kernels_->table_one_shot.launch(config, context, std::get<one_shot_job>(plan_.job), reduction,
                                       work_table_);
@@ -259,6 +298,7 @@ class collective_launcher {
   const kernel_table* kernels_ = nullptr;
   const void* reduction_ = nullptr;
   bool is_compared_ = false;         ///< Whether all ranks meet at `barrier_`.
+  bool copies_ = false;              ///< Whether the copy engines move the data.
   call_barrier* barrier_ = nullptr;  ///< Null if this rank waits for nobody.
   cudaStream_t announced_stream_ = nullptr;
   table<rank_buffers> buffers_;

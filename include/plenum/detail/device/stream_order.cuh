@@ -175,9 +175,11 @@ class stream_order {
   }
 
   void join(const call& grouped) {
+    const unique_stream& side = group_streams_[grouped.is_message() ? 1 : 0];
+    if (!side) return;  // A failure has come before the fork.
     open(grouped);
     follow_previous(stream_);
-    order(group_streams_[grouped.is_message() ? 1 : 0].get(), stream_);
+    order(side.get(), stream_);
     close();
   }
 
@@ -230,7 +232,10 @@ class stream_order {
     if (!is_captured) {
       check(cudaStreamGetId(stream, &id), "look at the call's stream");
       if (id != checked_stream_) {
-        check(cudaStreamGetDevice(stream, &home), "look at the call's stream");
+        // A driver before R570 cannot tell. The launch then fails on a stream of another GPU.
+        const cudaError_t result = cudaStreamGetDevice(stream, &home);
+        result == cudaErrorCallRequiresNewerDriver ? ignore(result)
+                                                   : check(result, "look at the call's stream");
       }
       if (home == device) checked_stream_ = id;
     }

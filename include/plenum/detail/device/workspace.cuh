@@ -29,8 +29,8 @@ namespace plenum::detail {
 /// rank's LL buffer and staging buffer, which are followed by the packets and bytes of its FIFOs.
 class device_workspace {
  public:
-  device_workspace(rendezvous& ranks, island& members, const layout& chosen)
-      : layout_(chosen),
+  device_workspace(rendezvous& ranks, island& members, layout chosen)
+      : layout_(std::move(chosen)),
         me_(ranks.rank()),
         ranks_(ranks.size()),
         scratch_bytes_(round_up(members.settings().scratch_bytes, 256)) {
@@ -41,6 +41,7 @@ class device_workspace {
         layout_.shape.bytes(ranks_) + slots * (layout_.fifo.slot_packets() + 1) * sizeof(packet));
     staging_ =
         share(ranks, members, layout_.scratch, scratch_bytes_ + slots * layout_.fifo.slot_bytes);
+    if (!layout_.ring.empty()) share_inboxes(ranks, members);
     const status_block& status = members.error_state().status_block();
     status_block_ = status.memory();
 
@@ -91,6 +92,9 @@ class device_workspace {
   /// The starts of all ranks' `scratch`, as a table in device memory.
   std::byte* const* staging_table() const noexcept { return staging_table_; }
 
+  /// For the ring protocol: this rank's inbox, and the next one's.
+  rank_buffers inboxes() const noexcept { return {inbox_.memory.get(), next_inbox_.memory.get()}; }
+
   /// What is the same in every kernel's context.
   const kernel_context& context() const noexcept { return context_; }
 
@@ -101,7 +105,7 @@ class device_workspace {
   /// The GPU memory that this rank has allocated.
   std::size_t gpu_bytes() const noexcept {
     const auto on_gpu = [](const region& part) { return part.device < 0 ? 0 : part.size; };
-    return private_.size + on_gpu(ll_buffers_[me_]) + on_gpu(staging_[me_]);
+    return private_.size + on_gpu(ll_buffers_[me_]) + on_gpu(staging_[me_]) + on_gpu(inbox_);
   }
 
   /// This rank's end of the FIFO to `peer` if it `sends`, and otherwise of that from `peer`.
@@ -163,6 +167,19 @@ class device_workspace {
  private:
   std::size_t fifo_state_words() const noexcept { return fifo_end::readers + layout_.fifo.slots; }
 
+  void share_inboxes(rendezvous& ranks, const island& members) {
+    const auto mine = std::ranges::find(layout_.ring, me_, &ring_place::rank);
+    const int next = (mine + 1 == layout_.ring.end() ? layout_.ring.begin() : mine + 1)->rank;
+    const std::size_t bytes = 2 * ring_job::slot_bytes * layout_.shape.stripes;
+    const table<region> all =
+        ipc_lifetime::share(ranks, members,
+                            mine->is_direct ? allocate_device(members.gpu(), bytes, members.users())
+                                            : allocate_pinned(bytes, members.users()),
+                            {}, [next](int peer) { return peer == next; });
+    inbox_ = all[me_];
+    next_inbox_ = all[next];
+  }
+
   /// Writes the addresses of all LL buffers, and then of all staging buffers.
   void upload_addresses(void* to) const {
     table<std::byte*> addresses(2 * ranks_);
@@ -184,6 +201,8 @@ class device_workspace {
   region status_block_;
   table<region> ll_buffers_;
   table<region> staging_;
+  region inbox_;
+  region next_inbox_;
   std::shared_ptr<kernel_log> log_;
   region private_;  // freed first: cudaFree waits for kernels that may use the rest
   unsigned* work_counter_ = nullptr;

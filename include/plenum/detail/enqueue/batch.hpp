@@ -26,7 +26,7 @@ inline void record_call(const rank_state& rank, const call& call) noexcept {
                                           call.site.file_name());
 }
 
-inline std::string_view reason_for(algorithm used, const call& call) {
+inline std::string_view reason_for(algorithm used, const call& call, bool one_island) {
   if (call.own_algorithm != nullptr) return "the plan says so";
   if (used == call.signature.algorithm) return "the call asks for it";
   if (call.is_message() && call.program != nullptr && used == algorithm::direct) {
@@ -34,6 +34,7 @@ inline std::string_view reason_for(algorithm used, const call& call) {
   }
   if (used == algorithm::packets) return "it is small enough for one step";
   if (used == algorithm::direct) return "it is too large for packets, or its elements are";
+  if (one_island) return "it is large, and the GPUs share PCIe links";
   if (call.signature.reproducible) return "the fastest between islands that keeps the rank order";
   if (call.work() == island_work::uniform) {
     return "the cost model's cheapest between islands for this size and operation";
@@ -57,8 +58,8 @@ inline std::string_view reason_for(algorithm used, const call& call) {
         done.algorithm == algorithm::automatic
             ? line + ": run for several ranks at once"
             : concat(line, ": ", plenum::to_string(done.algorithm), " over ", done.transport, " (",
-                     reason_for(done.algorithm, *call), "); steps ", done.steps, ", bytes ",
-                     done.bytes, ", launches ", done.launches));
+                     reason_for(done.algorithm, *call, rank->peers().one_island()), "); steps ",
+                     done.steps, ", bytes ", done.bytes, ", launches ", done.launches));
   }
 }
 

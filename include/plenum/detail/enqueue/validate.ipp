@@ -61,8 +61,10 @@ inline void check_algorithm(const call& call) {
     throw_invalid_argument("algorithm::packets cannot carry elements of ", what.element_bytes,
                            " bytes; leave the choice to plenum");
   }
-  if (!schedule::is_kind(what.algorithm)) return;
-  if (call.is_message() || !has_schedule(what)) {
+  const bool copies = what.algorithm == algorithm::copy_engines;
+  if (!copies && !schedule::is_kind(what.algorithm)) return;
+  const bool only_moves = call.is_table_driven() && !kind.folds && !kind.is_scan;
+  if (call.is_message() || !(copies ? only_moves : has_schedule(what))) {
     throw_invalid_argument("algorithm::", asked, " does not apply to ", name_collective(what),
                            "; leave the choice to plenum");
   }

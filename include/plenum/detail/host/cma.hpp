@@ -32,7 +32,7 @@ class cma_reader {
   cma_reader(island& members, rendezvous& ranks)
       : island_(members), peers_(ranks.all_gather(process{token_, &token_, getpid()})) {
     // A seccomp filter could kill the process for trying.
-    bool works = members.settings().peer_access && prctl(PR_GET_SECCOMP) == 0;
+    bool works = chosen_peer_limit(members.settings()).has_value() && prctl(PR_GET_SECCOMP) == 0;
     for (int island_rank = 0; works && island_rank < peers_.size(); ++island_rank) {
       works = read(island_rank, nullptr, nullptr, 0) == 0;
     }

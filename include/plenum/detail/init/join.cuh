@@ -4,6 +4,7 @@
 
 #include <plenum/detail/device/engine.cuh>
 #include <plenum/detail/device/gpu_probe.cuh>
+#include <plenum/detail/device/peer_access_test.cuh>
 #include <plenum/detail/device/shared_gpu/colocated.cuh>
 #include <plenum/detail/init/join.hpp>
 #include <plenum/detail/util/cuda.cuh>

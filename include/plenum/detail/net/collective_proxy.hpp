@@ -51,7 +51,7 @@ class collective_proxy final : proxy_task {
       deposited_ = memory.for_data(framing_.links(), areas.area_bytes(), true);
     }
     queue_.deposit.done = proxy_queue::succeeded;
-    service_.emplace(*island_, static_cast<proxy_task&>(*this));
+    service_ = std::make_unique<proxy::service>(*island_, static_cast<proxy_task&>(*this));
   }
 
   bool is_idle() const { return !service_->has_unsent_data(); }
@@ -221,7 +221,7 @@ class collective_proxy final : proxy_task {
   std::size_t piece_slot_ = 0;
   std::optional<int> deposit_send_;  ///< Which of its sends is on the network.
 
-  std::optional<proxy::service> service_;
+  std::unique_ptr<proxy::service> service_;
 };
 
 }  // namespace plenum::detail

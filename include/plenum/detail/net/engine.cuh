@@ -4,13 +4,13 @@
 #include <plenum/detail/comm/message_end.hpp>
 #include <plenum/detail/comm/rank.hpp>
 #include <plenum/detail/device/gpu_context.cuh>
-#include <plenum/detail/device/gpu_probe.cuh>
 #include <plenum/detail/device/message_launcher.cuh>
 #include <plenum/detail/net/collective_proxy.hpp>
 #include <plenum/detail/net/launcher.cuh>
 #include <plenum/detail/net/message_proxy.hpp>
 #include <plenum/detail/topology/gpu_topology.hpp>
 #include <plenum/detail/util/cuda.cuh>
+#include <plenum/detail/util/numa.hpp>
 #include <plenum/memory/device_memory.cuh>
 
 #include <cuda_runtime.h>
@@ -57,9 +57,9 @@ class device_net_engine final : public net_engine {
       buffers = "are in GPU memory only for sending: this GPU does not order a card's writes";
     }
     return concat(launcher_.kernels_wait()
-                      ? "a kernel a call, which waits for the network"
-                      : "streams wait for the network, since ranks share a process and a GPU, or a "
-                        "GPU without MPS",
+                      ? "kernels wait for the network"
+                      : "streams wait for the network, since a GPU serves several islands of one "
+                        "process, or several processes without MPS",
                   "\nthe network's buffers ", buffers, "\n");
   }
 
@@ -89,10 +89,14 @@ class device_net_engine final : public net_engine {
   }
 
   static proxy_memory::gpu_access gpu_access_of(const rank_state& rank) {
-    if (!wants_gpu_direct(rank.island().settings())) return {};
+    const auto move_near = [node = numa_node_of_gpu()] { move_thread_to_node(node); };
+    if (!wants_gpu_direct(rank.island().settings())) return {nullptr, move_near};
     const int device = rank.device();
     return {[device](std::size_t bytes) { return allocate_device(device, bytes); },
-            [device] { ignore(cudaSetDevice(device)); },
+            [device, move_near] {
+              move_near();
+              ignore(cudaSetDevice(device));  // for a transport that calls CUDA
+            },
             attribute_of(device, cudaDevAttrGPUDirectRDMAWritesOrdering) >=
                 cudaGPUDirectRDMAWritesOrderingOwner};
   }
@@ -133,9 +137,8 @@ class device_net_engine final : public net_engine {
   /// The hosts wait for each other as they do in a job of one island.
   void announce(const call& request, bool shares_thread) {
     is_compared_ = waits_for() == host_wait::island || request.own_algorithm != nullptr;
-    barrier_ = is_compared_                        ? &rank_.barrier()
-               : waits_for() == host_wait::process ? &rank_.step_barrier()
-                                                   : nullptr;
+    barrier_ = is_compared_ ? &rank_.barrier() : nullptr;
+    if (!is_compared_ && waits_for() == host_wait::process) barrier_ = &rank_.step_barrier();
     stream_order& order = gpu_.order();
     order.open(request);
     attempt([&] {
@@ -201,6 +204,7 @@ class device_net_engine final : public net_engine {
       throw;
     }
     join();
+    for (const issued_call& next : far_) next.rank->error_state().throw_if_failed();
     if (far_.empty()) return near;
     far.bytes += near.bytes;
     far.launches += near.launches;
@@ -216,7 +220,6 @@ class device_net_engine final : public net_engine {
       for (const issued_call& next : mine) remote_messages_.add(*next.call);
       done_ = remote_messages_.launch(side);
     });
-    rank_.error_state().throw_if_failed();
     return done_;
   }
 

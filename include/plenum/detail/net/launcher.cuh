@@ -96,8 +96,7 @@ class net_launcher {
   /// Enough for calls of some hundred MiB, so that those allocate nothing.
   static constexpr std::size_t usual_steps = 1024;
 
-  // Enough blocks to keep PCIe busy in both directions, and what each should have to do.
-  static constexpr unsigned most_blocks = 16;
+  /// What each block should have to do.
   static constexpr std::size_t block_bytes = 16 * kibibyte;
 
   std::byte* reserve(std::size_t steps) {
@@ -116,8 +115,8 @@ class net_launcher {
     done_.launches += 1 + gpu_.workspace().fill(params_.steps, steps.data(), params_.count, stream,
                                                 reserve(steps.size()));
 
-    const unsigned limit = std::min(
-        {most_blocks, gpu_.site().most_blocks(request), gpu_.site().chosen().shape.stripes});
+    const unsigned limit = std::min({unsigned{network_blocks}, gpu_.site().most_blocks(request),
+                                     gpu_.site().chosen().shape.stripes});
     launch_config config{pass_blocks(request, lesser(recorder_.widest() / block_bytes, limit)),
                          most_stripe_threads, stream, 0, kernels_wait_ && request.may_start_early};
     if (request.kernels->net.address() != nullptr) {

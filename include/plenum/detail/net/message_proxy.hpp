@@ -123,9 +123,7 @@ class message_proxy final : public remote_fifos, proxy_task {
     if (advance(next)) return found::progress;
     if (!fifo.is_awaited()) {
       next.stall.restart();
-      if (next.failure)
-        return next.has_graphs || is_expected ? found::possible_work : found::nothing;
-      return is_expected ? found::pending_work : found::possible_work;
+      return is_expected && !next.failure ? found::pending_work : found::possible_work;
     }
     show_proxy_activity(*island_);
     if (next.failure) report(next);
@@ -152,11 +150,13 @@ class message_proxy final : public remote_fifos, proxy_task {
   }
 
   template <class Use>
-  static void attempt(lane& next, const Use& use_transport) noexcept {
+  void attempt(lane& next, const Use& use_transport) const noexcept {
     try {
       if (!next.failure) use_transport();
-    } catch (const std::exception&) {
+    } catch (const std::exception& cause) {
       next.failure = std::current_exception();
+      // A send may have ended already, and then no kernel would ever wait to hear of this.
+      if (is_own_fault(cause)) report(next);
     }
   }
 

@@ -5,6 +5,7 @@
 #include <plenum/detail/fault/stall_timer.hpp>
 #include <plenum/detail/fault/status_block.hpp>
 #include <plenum/detail/shm/island.hpp>
+#include <plenum/detail/util/stopwatch.hpp>
 #include <plenum/detail/util/text.hpp>
 
 #include <chrono>
@@ -23,6 +24,7 @@ class peer_stall {
   void restart() noexcept {
     is_running_ = false;
     shown_.reset();
+    since_gone_.reset();
   }
 
   /// Whether it has lasted long enough for its thread to sleep.
@@ -40,7 +42,8 @@ class peer_stall {
 
     // What a rank of another island sent before it left may still be on its way.
     const peer_table& job = island_.peer_table();
-    if (island_.is_gone(peer) && timer_.elapsed() > (job.in_my_island(peer) ? 100ms : 2s)) {
+    if (!since_gone_ && island_.is_gone(peer)) since_gone_.emplace();
+    if (since_gone_ && since_gone_->elapsed() > (job.in_my_island(peer) ? 100ms : 2s)) {
       errors.fail(departure_error(peer));
     }
     timer_.diagnose_if_late(errors, [&] {
@@ -61,6 +64,7 @@ class peer_stall {
   bool is_running_ = false;
   stall_timer timer_;
   std::optional<wait_scope> shown_;
+  std::optional<stopwatch> since_gone_;
 };
 
 }  // namespace plenum::detail

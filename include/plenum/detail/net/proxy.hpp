@@ -135,7 +135,12 @@ class proxy {
     found most = found::nothing;
     for (proxy_task* const next : tasks_) most = std::max(most, next->poll());
 
+    // TCP mends its connections only in `wait`, which another task's traffic must not put off.
     const deadline now = after({});
+    if (now - last_mending_ > 50ms) {
+      last_mending_ = now;
+      for (proxy_task* const next : tasks_) next->wait({});
+    }
     if (most == found::progress || (is_woken_ && is_woken_.exchange(false))) last_progress_ = now;
     const auto idle = std::chrono::duration_cast<std::chrono::nanoseconds>(now - last_progress_);
     if (idle < (most == found::pending_work && has_own_core_ ? 50ms : 1ms)) {
@@ -145,7 +150,6 @@ class proxy {
     }
     if (most == found::nothing) return false;
 
-    // Every waiting transport gets its turn, because TCP mends its connections only then.
     std::chrono::nanoseconds pause = std::min<std::chrono::nanoseconds>(idle / 64, 500us);
     for (proxy_task* const next : tasks_) {
       if (next->wait(pause)) pause = {};
@@ -161,6 +165,7 @@ class proxy {
   std::atomic<bool> is_woken_ = false;
   std::vector<proxy_task*> tasks_;
   deadline last_progress_ = after({});
+  deadline last_mending_ = last_progress_;
   progress_thread thread_{[this] {
     return serve() ? progress_thread::found::progress : progress_thread::found::nothing;
   }};

@@ -15,12 +15,12 @@ namespace plenum::detail {
 /// thread must never be its last owner, because freeing it waits for those kernels.
 class proxy_memory {
  public:
-  /// Lets the buffers that the network uses be on a GPU.
   struct gpu_access {
+    /// If set, the buffers that the network uses may be on the GPU.
     std::function<region(std::size_t)> allocate;
 
-    /// Makes the GPU current on the proxy's thread, for a transport that calls CUDA.
-    std::function<void()> select;
+    /// Runs once on the proxy's thread.
+    std::function<void()> prepare_thread;
 
     /// Whether a kernel sees a network card's writes once it hears that they have ended. Other GPUs
     /// would need a flush, so they receive through host memory.
@@ -63,7 +63,7 @@ class proxy_memory {
 
   /// Each task calls it on the proxy's thread, before it uses a transport.
   void prepare_thread() {
-    if (gpu_.select) std::exchange(gpu_.select, nullptr)();
+    if (gpu_.prepare_thread) std::exchange(gpu_.prepare_thread, nullptr)();
   }
 
   std::size_t gpu_bytes() const noexcept { return gpu_bytes_; }

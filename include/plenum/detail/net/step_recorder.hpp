@@ -117,8 +117,9 @@ class step_recorder final : executor {
     add_turns(job, 0, proxy_queue::slots);
     std::rotate(steps_.end() - 1 - overlapping, steps_.end() - 1, steps_.end());
     if (kernels_wait_) return add_turns(job, proxy_queue::slots, turns);
-    for (std::size_t turn = proxy_queue::slots; turn < turns; ++turn)
+    for (std::size_t turn = proxy_queue::slots; turn < turns; ++turn) {
       add_turns(job, turn, turn + 1);
+    }
   }
 
   void add_turns(const exchange_job& job, std::size_t first, std::size_t end) {

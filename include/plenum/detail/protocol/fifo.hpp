@@ -341,7 +341,7 @@ class fifo {
       post_header(message, next_, true, true);
       ok = message.mapped == nullptr || await_credit({next_.lap + 1, next_.slot});
       if (!ok) {
-        publish(header(next_), poisoned, true);
+        publish(header(next_), poisoned, false);
         auto poll = [&] {
           const packet credit = acquire(end_.credits + next_.slot);
           return credit == make_packet(next_.lap, reading) ? end_.peer : nobody;

@@ -18,6 +18,7 @@ struct no_fold {};
 /// Only a call without folds may have the steps of `net_delivery`.
 PLENUM_EITHER_SIDE
 template <grid Grid, class Fold>
+// NOLINTNEXTLINE(readability-function-cognitive-complexity): a branch for each kind of step.
 PLENUM_HOST_DEVICE bool run_net_step(net_runner<Grid>& runner, const net_memory& memory,
                                      const net_step& step, const Fold& fold) {
   using kind = net_step::kind;

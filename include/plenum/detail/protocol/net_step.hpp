@@ -9,6 +9,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 // What the host passes to the kernel that runs a collective between islands.
 
@@ -53,7 +54,10 @@ struct net_step {
     write_counts,  ///< Lays out the blocks that are received, from the list of theirs.
   };
 
-  PLENUM_HOST_DEVICE net_step() : copy{} {}
+  /// A whole step is copied to the GPU, so no byte of it is left undefined.
+  PLENUM_HOST_DEVICE net_step() : copy{} {
+    std::memset(static_cast<void*>(this), 0, sizeof(*this));
+  }
 
   kind what = kind::copy;
   bool opens_call = false;  ///< Whether it makes the call's first request.

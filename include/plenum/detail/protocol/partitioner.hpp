@@ -16,6 +16,8 @@ class partitioner {
   enum class cut {
     /// All ranks have work, and no byte crosses a link more often than it must.
     balanced,
+    /// The same, but a root takes no slice. Its link then carries the vector only once.
+    spares_root,
     /// Each rank fetches its own result, and writes nowhere else.
     pulled,
   };
@@ -26,9 +28,10 @@ class partitioner {
     // A pushed block would reach every rank, also those that a scan leaves out.
     if (how == cut::pulled || kind.splits_input || (kind.is_scan && !kind.folds)) return;
     role_ = kind.splits_output ? role::pushes : role::slices;
-    if (role_ == role::slices) {
-      slice_ = uniform_slice(slice_, extents.ranks(), element_bytes, granule);
-    }
+    if (role_ != role::slices) return;
+    if (how == cut::spares_root && kind.has_root() && extents.ranks() > 1) idle_ = extents.root();
+    slice_ =
+        uniform_slice(slice_, extents.ranks() - (idle_ == nobody ? 0 : 1), element_bytes, granule);
   }
 
   /// Fills the `uses` of `items` for `rank`, which takes only the extents of that rank.
@@ -126,7 +129,10 @@ class partitioner {
   }
 
   segment slice_of(int worker) const {
-    return segment{0, extents_.longest()}.window(static_cast<std::size_t>(worker) * slice_, slice_);
+    if (worker == idle_) return {};
+    const auto index =
+        static_cast<std::size_t>(idle_ != nobody && worker > idle_ ? worker - 1 : worker);
+    return segment{0, extents_.longest()}.window(index * slice_, slice_);
   }
 
   /// The part of the input of `peer` that the work of `worker` reads.
@@ -156,6 +162,7 @@ class partitioner {
   std::size_t size_;
   std::size_t slice_;
   role role_ = role::pulls;
+  int idle_ = nobody;  ///< A rank that has no slice.
 };
 
 }  // namespace plenum::detail

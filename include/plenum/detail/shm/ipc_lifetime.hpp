@@ -33,14 +33,16 @@ class ipc_lifetime {
   };
 
   /// Like `island::share`. The regions own the `ipc_lifetime` together.
-  static table<region> share(rendezvous& ranks, const island& members, region mine,
-                             policy settings) {
-    if (members.users() == sharing_scope::process) return members.share(ranks, std::move(mine));
+  static table<region> share(rendezvous& ranks, const island& members, region mine, policy settings,
+                             const island::peer_filter& wants = {}) {
+    if (members.users() == sharing_scope::process) {
+      return members.share(ranks, std::move(mine), wants);
+    }
     region closed_flags =
         members.share_one(ranks, allocate_host, static_cast<std::size_t>(members.island_size()));
     const auto holder = std::make_shared<ipc_lifetime>(mine, std::move(closed_flags),
                                                        members.island_rank(), std::move(settings));
-    holder->all_ = members.share(ranks, std::move(mine));
+    holder->all_ = members.share(ranks, std::move(mine), wants);
 
     table<region> all(members.island_size());
     for (int peer = 0; peer < all.size(); ++peer) {

@@ -46,6 +46,7 @@ class proxy;
 class island : public std::enable_shared_from_this<island> {
  public:
   using allocator = region (*)(std::size_t, sharing_scope);
+  using peer_filter = std::function<bool(int island_rank)>;
 
   /// `allocate_status` gives host memory that this rank's kernels, if it has any, can reach.
   island(rendezvous& world, detail::peer_table job, options settings, allocator allocate_status,
@@ -88,8 +89,9 @@ class island : public std::enable_shared_from_this<island> {
 
   /// Maps the `mine` of every rank of the island, and returns them by island rank. `ranks` is the
   /// rendezvous of either the island or the job. If any rank fails, all throw `unreachable`.
-  table<region> share(rendezvous& ranks, region mine) const {
-    return share(ranks, std::move(mine), errors_.timeout());
+  /// With `wants`, it maps only the peers for which that is true.
+  table<region> share(rendezvous& ranks, region mine, const peer_filter& wants = {}) const {
+    return share(ranks, std::move(mine), errors_.timeout(), wants);
   }
 
   /// Allocates one region that the whole island maps.
@@ -188,19 +190,22 @@ class island : public std::enable_shared_from_this<island> {
   }
 
  private:
-  table<region> share(rendezvous& ranks, region mine, std::chrono::duration<double> timeout) const {
+  table<region> share(rendezvous& ranks, region mine, std::chrono::duration<double> timeout,
+                      const peer_filter& wants = {}) const {
     table<region> all(island_size());
     for (int next = 0; const any_transport& entry : peer_table_.transports()) {
       const int index = next++;
       if (entry.exchange == nullptr) continue;
       std::vector<wanted_region> wanted;
+      const region* offered = nullptr;
       for (int peer = 0; peer < island_size(); ++peer) {
         const int rank = peer_table_.member(peer);
-        if (peer != island_rank() && peer_table_.transport_index(rank) == index) {
-          wanted.push_back({ranks.size() == island_size() ? peer : rank, &all[peer]});
-        }
+        if (peer == island_rank() || peer_table_.transport_index(rank) != index) continue;
+        offered = &mine;
+        if (wants && !wants(peer)) continue;
+        wanted.push_back({ranks.size() == island_size() ? peer : rank, &all[peer]});
       }
-      entry.exchange(peer_table_.key())->run(ranks, peer_table_.rank(), mine, wanted, timeout);
+      entry.exchange(peer_table_.key())->run(ranks, peer_table_.rank(), offered, wanted, timeout);
     }
     all[island_rank()] = std::move(mine);
     for (region& shared : all) shared.descriptor.reset();

@@ -3,6 +3,7 @@
 #include <plenum/core/options.hpp>
 #include <plenum/detail/protocol/fifo_shape.hpp>
 #include <plenum/detail/protocol/ll_buffer.hpp>
+#include <plenum/detail/protocol/ring.hpp>
 #include <plenum/detail/protocol/staging.hpp>
 #include <plenum/detail/topology/tuning.hpp>
 #include <plenum/detail/topology/tuning_file.hpp>
@@ -11,13 +12,21 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <iterator>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace plenum::detail {
 
-/// The GPUs of an island. All its ranks hold the same value. It is plain data, so that tests can
-/// describe machines that they do not have.
+/// A place in the ring of an island.
+struct ring_place {
+  int rank;
+  bool is_direct;  ///< Whether the rank before it writes its GPU memory, and not host memory.
+};
+
+/// The GPUs of an island. All its ranks hold the same value, but for the `description`. It is plain
+/// data, so that tests can describe machines that they do not have.
 struct topology {
   std::vector<int> gpus;          ///< For each rank, the lowest rank on the same GPU.
   unsigned resident_stripes = 0;  ///< How many blocks the smallest GPU can run at once.
@@ -35,6 +44,33 @@ struct topology {
   /// Whether some island's hosts compare its calls. All ranks then number their collectives as they
   /// issue them, and not as kernels start them, so that a diagnosis can match the numbers.
   bool hosts_record = false;
+
+  gpu_path farthest = gpu_path::nvl;  ///< Between any two of several GPUs.
+  unsigned nvlinks = 0;               ///< The fewest that a GPU has; 0 if unknown.
+  std::vector<ring_place> ring = {};  ///< Empty unless GPUs share PCIe links.
+  std::string description = {};       ///< Lines for `describe()`.
+
+  static constexpr std::size_t most_ring_ranks = ring_job::most_ranks;
+
+  void deny_peer_access(std::string reason) {
+    peer_access = false;
+    no_access_reason = std::move(reason);
+    for (ring_place& next : ring) next.is_direct = false;
+  }
+
+  /// Whether the kernels of rank `from` store to the GPU memory of rank `to`.
+  bool writes_gpu_of(int from, int to) const {
+    if (peer_access) return true;
+    const auto place = std::ranges::find(ring, to, &ring_place::rank);
+    if (place == ring.end() || !place->is_direct) return false;
+    return std::prev(place == ring.begin() ? ring.end() : place)->rank == from;
+  }
+
+  fabric between() const {
+    if (!peer_access) return fabric::host_memory;
+    if (one_gpu()) return fabric::shared_gpu;
+    return farthest <= gpu_path::nvl ? fabric::gpu_links : fabric::pcie;
+  }
 
   bool one_process() const { return processes.empty(); }
 
@@ -70,7 +106,10 @@ struct topology {
     } else if (!peer_atomics) {
       text =
           ", with flags in pinned host memory: the GPUs lack peer atomics, or are hidden from each "
-          "other's processes";
+          "other's processes and from NVML";
+    }
+    for (const char* before = "; large calls go round the ring "; const ring_place& next : ring) {
+      text += concat(std::exchange(before, " "), next.rank);
     }
     for (std::size_t rank = 0; rank < processes.size() && !mps; ++rank) {
       if (processes[rank] != processes[static_cast<std::size_t>(gpus[rank])]) {
@@ -122,19 +161,18 @@ struct layout {
   /// For the FIFOs and the staging buffer together, so that with the rest a rank stays in 64 MiB.
   static constexpr std::size_t buffer_budget = 56 * mebibyte;
 
-  /// Enough to fill the links of a GPU, and few enough to leave it room for other kernels.
-  static constexpr unsigned link_stripes = 32;
-
   host_wait waits_for = host_wait::island;
   memory_kind ll_buffer = memory_kind::device;
   memory_kind scratch = memory_kind::nowhere;
-  bool in_place = true;          ///< Whether ranks may ever use each other's buffers.
+  bool in_place = true;     ///< Whether ranks may ever use each other's buffers.
+  bool reads_peers = true;  ///< Whether calls do. Over PCIe, reading is far slower than writing.
   bool always_in_place = false;  ///< Whether they may do so without registration.
   unsigned resident_blocks = 0;  ///< Each rank's share of the blocks that can run at once.
   ll_shape shape;
   staging_shape staging;
   fifo_shape fifo;
   tuning tuned{};
+  std::vector<ring_place> ring;  ///< Empty if no call takes the ring protocol.
 
   /// Whether the host has compared a call, and has found all ranks' buffers, before its launch.
   bool host_compares() const { return waits_for == host_wait::island; }
@@ -156,8 +194,18 @@ struct layout {
       chosen.scratch = machine.peer_access ? memory_kind::device : memory_kind::pinned_host;
     }
     chosen.in_place = machine.peer_access;
-    chosen.shape = ll_shape::fitting(
-        ll_budget, local ? fair_share : std::min(fair_share, link_stripes), ranks, 1024);
+    chosen.reads_peers = machine.between() <= fabric::gpu_links;
+    if (machine.whole_job) chosen.ring = machine.ring;
+
+    tuning usual = tuning_for(machine.between(), ranks);
+    if (usual.between == fabric::gpu_links && machine.nvlinks != 0) {
+      usual.blocks = blocks_for_nvlinks(machine.nvlinks);
+    }
+    if (!machine.whole_job) usual.blocks = std::max(usual.blocks, network_blocks);
+    const std::size_t blocks = std::max(file.for_island(usual, ranks).blocks,
+                                        static_cast<std::size_t>(settings.min_blocks));
+    chosen.shape = ll_shape::fitting(ll_budget, static_cast<unsigned>(lesser(fair_share, blocks)),
+                                     ranks, 1024);
     const bool has_scratch = chosen.scratch != memory_kind::nowhere;
     if (has_scratch) {
       chosen.staging = staging_shape::fitting(settings.scratch_bytes, ranks, chosen.shape.stripes);
@@ -169,8 +217,9 @@ struct layout {
                         ? fifo_shape::buffering(lesser(fifo_budget, spare) / peers)
                         : fifo_shape::within(small_fifo_budget / peers, has_scratch);
     }
-    tuning usual = tuning_for(local ? fabric::shared_gpu : fabric::gpu_links, ranks);
-    if (!chosen.host_compares() && chosen.ll_buffer == memory_kind::device) {
+    if (chosen.ll_buffer == memory_kind::pinned_host) {
+      usual.packet_limit = tuning_for(fabric::host_memory, ranks).packet_limit;
+    } else if (!chosen.host_compares()) {
       usual = for_staging(usual,
                           sizeof(std::uint32_t) * chosen.shape.stripes * chosen.shape.data_packets);
     }

@@ -54,8 +54,8 @@ struct peer_info {
         settings.host_id.empty() ? setting("PLENUM_HOST_ID") : trim(settings.host_id);
     cpu_set_t allowed{};
     sched_getaffinity(0, sizeof(allowed), &allowed);
-    std::string config_hash =
-        concat(on_device, " ", settings.scratch_bytes, " ", static_cast<int>(settings.launch));
+    std::string config_hash = concat(on_device, " ", settings.scratch_bytes, " ",
+                                     static_cast<int>(settings.launch), " ", settings.min_blocks);
     for (const any_transport& next : transports) config_hash += concat(" ", next.name);
 
     peer_info info;
@@ -267,8 +267,8 @@ class peer_table {
       if (info(rank).config_hash == info(0).config_hash) continue;
       throw error(errc::mismatch,
                   concat("ranks 0 and ", rank,
-                         " differ in their communicator's type, options.scratch_bytes or "
-                         "options.launch; pass the same on all"),
+                         " differ in their communicator's type, options.scratch_bytes, "
+                         "options.min_blocks or options.launch; pass the same on all"),
                   {rank});
     }
   }

@@ -13,9 +13,11 @@ namespace plenum::detail {
 
 /// What connects the ranks of an island.
 enum class fabric {
-  host,        ///< The caches of one machine.
-  shared_gpu,  ///< The L2 cache of one GPU.
-  gpu_links,   ///< NVLink or PCIe.
+  host,         ///< The caches of one machine.
+  shared_gpu,   ///< The L2 cache of one GPU.
+  gpu_links,    ///< NVLink.
+  pcie,         ///< Peer access over PCIe.
+  host_memory,  ///< Pinned memory, which each GPU reaches over PCIe.
 };
 
 /// The thresholds for islands of up to `most_ranks` ranks on one fabric. "Packets" is the one-shot
@@ -27,6 +29,7 @@ struct tuning {
   std::size_t packet_limit;       ///< The largest message that goes as packets.
   std::size_t packet_lane_bytes;  ///< Bytes of the message for each stripe, with packets.
   std::size_t direct_lane_bytes;  ///< Bytes of a rank's slice for each stripe, with direct.
+  std::size_t blocks = INT_MAX;   ///< The most stripes.
 
   friend constexpr bool operator==(const tuning&, const tuning&) = default;
 };
@@ -42,12 +45,34 @@ inline constexpr tuning tuning_table[] = {
 
     // Derived, not measured. Packets put 2 x (ranks - 1) times the message on a rank's link, and
     // save two fenced exchanges, which take as long as about 400 KiB.
-    {fabric::gpu_links,        2, 128 * kibibyte, 1 * kibibyte, 8 * kibibyte},
-    {fabric::gpu_links,        4,  64 * kibibyte, 1 * kibibyte, 8 * kibibyte},
-    {fabric::gpu_links,        8,  32 * kibibyte, 1 * kibibyte, 8 * kibibyte},
-    {fabric::gpu_links,  INT_MAX,   4 * kibibyte, 1 * kibibyte, 8 * kibibyte},
+    {fabric::gpu_links,        2, 128 * kibibyte, 1 * kibibyte, 8 * kibibyte, 24},
+    {fabric::gpu_links,        4,  64 * kibibyte, 1 * kibibyte, 8 * kibibyte, 24},
+    {fabric::gpu_links,        8,  32 * kibibyte, 1 * kibibyte, 8 * kibibyte, 24},
+    {fabric::gpu_links,  INT_MAX,   4 * kibibyte, 1 * kibibyte, 8 * kibibyte, 24},
+
+    // On these two, packets are in host memory, where a receiver polls each of them over PCIe. A
+    // block keeps about 10 GB/s of writes in flight, and reads need twice as many blocks.
+    {fabric::pcie,             2,  32 * kibibyte, 1 * kibibyte, 8 * kibibyte, 4},
+    {fabric::pcie,             4,   8 * kibibyte, 1 * kibibyte, 8 * kibibyte, 4},
+    {fabric::pcie,       INT_MAX,   4 * kibibyte, 1 * kibibyte, 8 * kibibyte, 4},
+
+    {fabric::host_memory,       2, 32 * kibibyte, 1 * kibibyte, 4 * kibibyte, 8},
+    {fabric::host_memory,       4,  8 * kibibyte, 1 * kibibyte, 4 * kibibyte, 8},
+    {fabric::host_memory, INT_MAX,  4 * kibibyte, 1 * kibibyte, 4 * kibibyte, 8},
 };
 // clang-format on
+
+/// The blocks that fill so many NVLinks of 25 GB/s each way: 24 for an H100, and 16 for an A100.
+constexpr std::size_t blocks_for_nvlinks(unsigned links) {
+  return std::clamp<std::size_t>(links * 4 / 3, 8, 24);
+}
+
+/// The blocks that keep PCIe busy in both directions for a network.
+inline constexpr std::size_t network_blocks = 16;
+
+/// From this many bytes in a rank's longer buffer on, a ring saves more time on shared PCIe links
+/// than its extra exchanges take.
+inline constexpr std::size_t least_ring_bytes = mebibyte;
 
 /// A network's latency, as the bytes that it could move in that time: 20 us at 25 Gbit/s.
 inline constexpr std::size_t usual_round_bytes = 64 * kibibyte;

@@ -63,6 +63,10 @@ class tuning_file {
   tuning for_island(tuning tuned, int ranks) const {
     const fabric between = tuned.between;
     for (const field& next : fields) {
+      // The keys of `gpu_links` apply between GPUs wherever the fabric has none of its own.
+      if (between > fabric::gpu_links) {
+        tuned.*next.member = value_or(key_of(fabric::gpu_links, ranks, next), tuned.*next.member);
+      }
       tuned.*next.member = value_or(key_of(between, ranks, next), tuned.*next.member);
     }
     return tuned;
@@ -84,8 +88,10 @@ class tuning_file {
 
   static constexpr field fields[] = {{"packet_limit", &tuning::packet_limit, 0},
                                      {"packet_lane_bytes", &tuning::packet_lane_bytes, 64},
-                                     {"direct_lane_bytes", &tuning::direct_lane_bytes, 64}};
-  static constexpr std::string_view fabric_names[] = {"host", "shared_gpu", "gpu_links"};
+                                     {"direct_lane_bytes", &tuning::direct_lane_bytes, 64},
+                                     {"blocks", &tuning::blocks, 1}};
+  static constexpr std::string_view fabric_names[] = {"host", "shared_gpu", "gpu_links", "pcie",
+                                                      "host_memory"};
   static constexpr std::string_view round_key = "network.round_bytes";
 
   /// A line of the form `key = value`.
@@ -109,6 +115,7 @@ class tuning_file {
       if (unit == "k" || unit == "kb" || unit == "kib") scale = kibibyte;
       if (unit == "m" || unit == "mb" || unit == "mib") scale = mebibyte;
       if (scale != 0 && count <= most / scale && count * scale >= least) return count * scale;
+      if (key().ends_with(".blocks")) fail("write a whole number of blocks, at least 1");
       fail(concat("write a whole number of bytes from ", least, " to 1024M, like 65536 or 64K"));
     }
 
@@ -151,7 +158,8 @@ class tuning_file {
     std::string_view rest = line.key().substr(line.key().find('.') + 1);
     const auto ranks =
         static_cast<int>(std::clamp<std::size_t>(take_number(rest), 1, most_island_ranks));
-    for (const fabric between : {fabric::host, fabric::shared_gpu, fabric::gpu_links}) {
+    for (const fabric between :
+         {fabric::host, fabric::shared_gpu, fabric::gpu_links, fabric::pcie, fabric::host_memory}) {
       for (const field& next : fields) {
         const bool applies = between != fabric::host || next.member == &tuning::packet_limit;
         if (applies && line.key() == key_of(between, ranks, next)) return next.least;
@@ -159,7 +167,8 @@ class tuning_file {
     }
     line.fail(
         "a key is network.round_bytes, host.RANKS.packet_limit, or one like "
-        "gpu_links.8.packet_limit, with shared_gpu, packet_lane_bytes or direct_lane_bytes");
+        "gpu_links.8.packet_limit, with shared_gpu, pcie or host_memory, and with "
+        "packet_lane_bytes, direct_lane_bytes or blocks");
   }
 
   void add(const entry& line) {

@@ -27,6 +27,27 @@ inline void ignore(cudaError_t result) noexcept {
   if (result != cudaSuccess) cudaGetLastError();
 }
 
+inline int attribute_of(int device, cudaDeviceAttr which) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, which, device), "describe a GPU");
+  return value;
+}
+
+/// For an attribute that a driver as old as R535 may not know.
+inline int attribute_or(int otherwise, int device, cudaDeviceAttr which) noexcept {
+  int value = 0;
+  const cudaError_t result = cudaDeviceGetAttribute(&value, which, device);
+  ignore(result);
+  return result == cudaSuccess ? value : otherwise;
+}
+
+/// The NUMA node that is nearest to the current GPU, or -1.
+inline int numa_node_of_gpu() noexcept {
+  int device = 0;
+  ignore(cudaGetDevice(&device));
+  return attribute_or(-1, device, cudaDevAttrHostNumaId);
+}
+
 /// Makes a GPU current for a scope.
 class device_scope {
  public:

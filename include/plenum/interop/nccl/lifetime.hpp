@@ -97,11 +97,12 @@ inline void join_all(ncclComm_t* new_handle, int ranks, const int* devices) {
   options settings = begin_setup();
   validate(settings, ranks);
   if (devices != nullptr) settings.devices.assign(devices, devices + ranks);
+  const configuration chosen = configuration::of(nullptr, {});
   std::promise<comm_state::failure> made;
   made.set_value({});
   const comm_state::outcome at_once = made.get_future().share();
   for (communicator& comm : make_local<communicator>(ranks, settings)) {
-    const std::shared_ptr<comm_state> next = comm_state::create({});
+    const std::shared_ptr<comm_state> next = comm_state::create(chosen);
     adopt_and_log(*next, std::move(comm));
     next->enqueue(at_once);
     *new_handle++ = next->handle();

@@ -82,9 +82,10 @@ inline void* memory_of(ncclComm_t comm, ncclWindow_t window) {
 }
 
 /// The NCCL environment variables that plenum reads. A handle is the address of an entry.
-inline const char* parameter_names[] = {
-    "NCCL_COMM_ID",    "NCCL_DEBUG",  "NCCL_DEBUG_FILE", "NCCL_SOCKET_IFNAME",
-    "NCCL_IB_DISABLE", "NCCL_IB_HCA", "NCCL_NET"};
+inline const char* parameter_names[] = {"NCCL_COMM_ID",       "NCCL_DEBUG",       "NCCL_DEBUG_FILE",
+                                        "NCCL_SOCKET_IFNAME", "NCCL_IB_DISABLE",  "NCCL_IB_HCA",
+                                        "NCCL_NET",           "NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL",
+                                        "NCCL_MIN_CTAS",      "NCCL_MAX_CTAS"};
 
 inline ncclParamHandle_t parameter_named(const char* name) {
   const std::string_view wanted = &required(name, "the name");

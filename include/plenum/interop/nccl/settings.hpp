@@ -15,6 +15,7 @@
 #include <cstddef>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -50,11 +51,47 @@ inline std::chrono::duration<double> timeout_for(std::string_view text) {
   return std::min(std::chrono::duration<double>(seconds), std::chrono::duration<double>::max());
 }
 
+/// A variable of NCCL's that is a whole number, or 0 if it is not set.
+inline int count_setting(const char* name) {
+  const std::string_view text = trim(unquote(setting(name)));
+  const char* const end = std::to_address(text.end());
+  int count = 0;
+  if (!text.empty() && (std::from_chars(std::to_address(text.begin()), end, count) !=
+                            std::from_chars_result{end, {}} ||
+                        count < 0)) {
+    throw_invalid_argument(name, " is \"", text.substr(0, 100), "\"; set it to a whole number");
+  }
+  return count;
+}
+
+/// What `NCCL_P2P_DISABLE` and `NCCL_P2P_LEVEL` allow.
+inline gpu_path peer_limit_from_environment() {
+  const std::string_view disabled = setting("NCCL_P2P_DISABLE");
+  const std::optional<bool> is_disabled = parse_switch(disabled);
+  if (!is_disabled) {
+    throw_invalid_argument("NCCL_P2P_DISABLE is \"", disabled.substr(0, 100),
+                           "\"; set it to 0 or 1");
+  }
+  if (*is_disabled) return gpu_path::loc;
+  const std::string_view level = trim(unquote(setting("NCCL_P2P_LEVEL")));
+  if (level.empty()) return options().peer_access_limit;
+  if (const std::optional<gpu_path> named = parse_gpu_path(level)) return *named;
+  if (level.find_first_not_of("0123456789") != std::string_view::npos) {
+    throw_invalid_argument("NCCL_P2P_LEVEL is \"", level.substr(0, 100),
+                           "\"; set it to LOC, NVL, PIX, PXB, PHB or SYS");
+  }
+  // NCCL's numbers are older than its level for NVLink.
+  const int number = std::min(count_setting("NCCL_P2P_LEVEL"), 4);
+  return number == 0 ? gpu_path::loc : static_cast<gpu_path>(number + 1);
+}
+
 inline options options_from_environment() {
   return {.timeout = timeout_for(setting("PLENUM_NCCL_TIMEOUT")),
           .scratch_bytes = 40 * mebibyte,  // fits a PyTorch bucket: 25 MiB plus one layer
           .launch = independent_on_own_gpus,
-          .network_interface = interface_for(setting("NCCL_SOCKET_IFNAME"))};
+          .network_interface = interface_for(setting("NCCL_SOCKET_IFNAME")),
+          .peer_access_limit = peer_limit_from_environment(),
+          .min_blocks = count_setting("NCCL_MIN_CTAS")};
 }
 
 /// Each of NCCL's structs begins with its size and a magic number.
@@ -88,7 +125,15 @@ struct configuration {
   bool blocks = true;
   int max_blocks = 0;
 
+  /// As in NCCL, the variable overrides the config.
   static configuration of(const ncclConfig_t* given, configuration otherwise) {
+    configuration chosen = read(given, otherwise);
+    if (const int limit = count_setting("NCCL_MAX_CTAS"); limit != 0) chosen.max_blocks = limit;
+    return chosen;
+  }
+
+ private:
+  static configuration read(const ncclConfig_t* given, configuration otherwise) {
     if (given == nullptr) return otherwise;
     const ncclConfig_t known =
         read_config(*given, NCCL_CONFIG_INITIALIZER, "ncclConfig_t", "NCCL_CONFIG_INITIALIZER");

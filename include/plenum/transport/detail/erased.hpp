@@ -52,8 +52,9 @@ class region_exchange {
   virtual void share(const region& memory, void* handle) = 0;
   virtual region map(const void* handle, std::chrono::duration<double> timeout) = 0;
 
-  /// Collective. Shares `mine` and maps the `wanted` regions. If any rank fails, all throw.
-  PLENUM_DECL void run(rendezvous& ranks, int my_rank, const region& mine,
+  /// Collective. Shares `mine`, if any, and maps the `wanted` regions. If any rank fails, all
+  /// throw.
+  PLENUM_DECL void run(rendezvous& ranks, int my_rank, const region* mine,
                        const std::vector<wanted_region>& wanted,
                        std::chrono::duration<double> timeout);
 

@@ -72,7 +72,7 @@ std::optional<error> any_transport::connect(erased_network& link, rendezvous& ra
   return attempt([&] { link.meet(all); });
 }
 
-void region_exchange::run(rendezvous& ranks, int my_rank, const region& mine,
+void region_exchange::run(rendezvous& ranks, int my_rank, const region* mine,
                           const std::vector<wanted_region>& wanted,
                           std::chrono::duration<double> timeout) {
   setup_problem problem;
@@ -92,8 +92,8 @@ void region_exchange::run(rendezvous& ranks, int my_rank, const region& mine,
   // Each rank offers its handle, followed by a byte that says whether the handle is valid.
   std::string offer(handle_bytes_ + 1, '\0');
   attempt([&] {
-    if (wanted.empty()) return;
-    share(mine, offer.data());
+    if (mine == nullptr) return;
+    share(*mine, offer.data());
     offer.back() = 1;
   });
   std::string offers(offer.size() * static_cast<std::size_t>(ranks.size()), '\0');

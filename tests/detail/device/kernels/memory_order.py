@@ -76,7 +76,7 @@ for architecture in (75, 90):
     kernels = re.findall(r"\.entry \w*?\d([a-z_]+)_kernel(.*?)\n}\n", text, re.DOTALL)
     local = ("fill_table", "copy_list", "clock")  # these touch no peer's memory
     kernels = [each for each in kernels if each[0] not in local]
-    assert len(kernels) == 16
+    assert len(kernels) == 19
     for kind, body in kernels:
         check(kind, instructions(body), architecture)
     print(f"sm_{architecture}: {len(kernels)} kernels keep the rules")

@@ -5,6 +5,7 @@
 #include <plenum/detail/device/kernels/reduce_copy.cuh>
 #include <plenum/detail/device/kernels/team.cuh>
 #include <plenum/detail/protocol/one_shot.hpp>
+#include <plenum/detail/protocol/ring.hpp>
 #include <plenum/detail/protocol/stripe.hpp>
 #include <plenum/detail/protocol/two_shot.hpp>
 #include <plenum/detail/protocol/uniform_partition.hpp>
@@ -75,6 +76,18 @@ __global__ __launch_bounds__(most_stripe_threads,
     run_stripe(team, context.island, [&](stripe<block_team>& my_stripe) {
       return run_two_shot(my_stripe, job, reduction, false);
     });
+  });
+}
+
+template <class Reduction>
+__global__ __launch_bounds__(most_stripe_threads,
+                             1) void ring_kernel(const __grid_constant__ kernel_context context,
+                                                 const __grid_constant__ ring_job job,
+                                                 const __grid_constant__ Reduction reduction) {
+  wait_for_prior_kernel();
+  for_each_stripe(context, [&](const block_team& team) {
+    run_stripe(team, context.island,
+               [&](stripe<block_team>& my_stripe) { return run_ring(my_stripe, job, reduction); });
   });
 }
 

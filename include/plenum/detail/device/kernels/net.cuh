@@ -69,6 +69,7 @@ class block_grid : block_team {
 /// A thread's share of a fold. It loads several elements at a time, since an operand may be on the
 /// other side of PCIe.
 template <class Reduction>
+// NOLINTNEXTLINE(readability-function-cognitive-complexity): its arrays must stay in registers.
 __device__ void fold_share(const fold_job& job, const Reduction& reduction) {
   using element = typename Reduction::element;
   using accumulator = typename Reduction::accumulator;

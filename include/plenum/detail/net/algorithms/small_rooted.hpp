@@ -39,8 +39,9 @@ class small_rooted {
   /// This rank's send number `index`, whose offset is in its input. It goes to `nobody` if there
   /// are no more.
   exchange_piece send(int index) const {
-    if (call_.pattern().to_root)
+    if (call_.pattern().to_root) {
       return index == 0 && place_ != 0 ? piece_for(0, 0) : exchange_piece{};
+    }
     if (call_.pattern().splits_input) {
       const int to = index + 1;
       if (place_ != 0 || to >= ranks_) return {};
