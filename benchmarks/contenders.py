@@ -6,7 +6,7 @@ import signal
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import mps
@@ -26,10 +26,11 @@ UNEVEN_MODES = {
     "late-peer": "the caller's time in 20 calls while a peer is 100 ms late",
     "jitter": "a layer of a 10 us kernel and a call; each CPU loses 200 us in one layer of 20",
 }
-# What one-queue reports. It runs with CUDA_DEVICE_MAX_CONNECTIONS=1.
-ONE_QUEUE_MODES = {
+# Modes that time a single call. one-queue reports the first two.
+SINGLE_CALL_MODES = {
     "alone": "one call, on a GPU with one hardware queue",
     "beside-kernel": "the same call, and a kernel that is as long on another stream",
+    "beside-product": "one call, and a product of two 4096 x 4096 matrices on another stream",
 }
 LACKS = {
     "NCCL": ["inclusive_scan", "exclusive_scan", "barrier", "fused", "after_kernel"],
@@ -54,6 +55,7 @@ class Job:
     collectives: list[str]
     under_mps: bool = False
     ranks_per_host: int = 1
+    pinned: bool = False
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,10 @@ def on_device_in_processes(job: Job, gpus: int) -> list[Contender]:
         threads = {"NCCL_SOCKET_NTHREADS": "4", "NCCL_NSOCKS_PERTHREAD": "1"}
         settings = [sockets, sockets | threads]
     ours = [Contender(f"plenum {each}", "device_processes", each, {}, mpirun) for each in memories]
+    if job.pinned:
+        settings = [each | {"NCCL_P2P_DISABLE": "1"} for each in settings]
+        ours = [replace(ours[0], environment={"PLENUM_PEER_ACCESS": "0"})]
+        ours += [Contender("floor", "device_floor", "both-ways")] if gpus == 1 else []
     return ours + [Contender("NCCL", "nccl_processes", "plain", each, mpirun) for each in settings]
 
 

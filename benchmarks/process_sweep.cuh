@@ -2,6 +2,7 @@
 
 #include "device_sweep.cuh"
 #include "job.hpp"
+#include "matrix_product.cuh"
 #include "mpi_job.hpp"
 
 #include <cuda_runtime.h>
@@ -104,6 +105,19 @@ struct process_cell {
     }
   }
 
+  /// A call that overlaps other work, as in a backward pass. The two compete for multiprocessors.
+  void time_beside_product(cudaStream_t other) const {
+    if (given.mode != "beside-product") return;
+    static const matrix_product product;
+    mine.poison(next.task);
+    report("beside-product", median_microseconds(ranks, [&] {
+             call();
+             product.launch(other);
+             check(cudaStreamSynchronize(other));
+             check(cudaStreamSynchronize(mine.stream()));
+           }));
+  }
+
   template <class Step>
   void burst(int steps, const Step& step) const {
     for (int number = 0; number < steps; ++number) step(number);
@@ -154,6 +168,7 @@ void sweep_process(const job& given, const mpi_job& ranks, const Allocate& alloc
     cell.time_bursts("eager", nullptr);
     cell.time_bursts("between-kernels", own_work);
     cell.time_beside_kernel(other_stream);
+    cell.time_beside_product(other_stream);
   });
 
   if (std::ranges::count(given.collectives, "all_reduce") == 0) return;

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import geometric_mean
 
-from contenders import ELEMENT_BYTES, ONE_QUEUE_MODES, UNEVEN_MODES, WITH_BLOCKS
+from contenders import ELEMENT_BYTES, SINGLE_CALL_MODES, UNEVEN_MODES, WITH_BLOCKS
 
 PEERS = ("NCCL", "MPI")
 GROUP_CALLS = 64
-LEGENDS = UNEVEN_MODES | ONE_QUEUE_MODES
+LEGENDS = UNEVEN_MODES | SINGLE_CALL_MODES
 
 
 @dataclass(frozen=True)

@@ -52,14 +52,15 @@ def make_parser() -> argparse.ArgumentParser:
     add("-n", "--iters", type=count, default=0, help="calls in a timed burst (default: by size)")
     add("-c", "--collective", choices=[*COLLECTIVES, "all"], nargs="+", default=["all_reduce"])
     modes = ["eager", "graph", "between-kernels", *UNEVEN_MODES, "all"]
-    modes += ["beside-compute", "one-queue", "async"]
-    add("--mode", choices=modes, default="all", help="all (default) leaves out the last three")
+    modes += ["beside-compute", "beside-product", "one-queue", "async"]
+    add("--mode", choices=modes, default="all", help="all (default) leaves out the last four")
     add("-d", "--datatype", choices=ELEMENT_BYTES, nargs="+", default=["float"])
     add("-g", "--ranks", type=count, nargs="+", help="rank counts (default: the GPUs, or 2)")
     add("--space", choices=["host", "device"], help="default: device, if there is a GPU")
     places = "ranks are threads, processes (default on a GPU), or processes that act as hosts"
     add("--placement", choices=["threads", "processes", "hosts"], help=places)
     add("--ranks-per-host", type=count, default=1, help="with --placement hosts (default 1)")
+    add("--pinned", action="store_true", help="processes go through host memory, NCCL's too")
     add("--no-mps", action="store_true", help="start no MPS daemon for processes that share a GPU")
     add("--only", nargs="+", metavar="WORD", help="contenders whose name has one of these words")
     add("--algorithm", choices=ALGORITHMS, default="automatic")
@@ -127,7 +128,9 @@ def plan(given: argparse.Namespace, gpus: list[str]) -> list[Run]:
     names = collectives_of(given)
     if given.ranks_per_host != 1 and not (on_device and given.placement == "hosts"):
         raise ValueError("--ranks-per-host needs a GPU, and --placement hosts")
-    times_one_call = given.mode in (*UNEVEN_MODES, "one-queue")
+    if given.pinned and not on_gpu_processes:
+        raise ValueError("--pinned needs a GPU, and ranks that are processes")
+    times_one_call = given.mode in (*UNEVEN_MODES, "one-queue", "beside-product")
     if times_one_call and not (on_gpu_processes and "all_reduce" in names):
         raise ValueError(f"{given.mode} needs a GPU, ranks that are processes, and all_reduce")
     if not on_device and set(given.collective) & set(contenders.ONLY_ON_GPU):
@@ -145,7 +148,7 @@ def plan(given: argparse.Namespace, gpus: list[str]) -> list[Run]:
             tuning = (given.algorithm, given.max_blocks, given.iters, given.patience)
             under_mps = may_start_mps and ranks > len(gpus)
             job = Job(ranks, kind, sizes, *tuning, given.placement, given.mode, names, under_mps)
-            job = replace(job, ranks_per_host=given.ranks_per_host)
+            job = replace(job, ranks_per_host=given.ranks_per_host, pinned=given.pinned)
             field = contenders.on_device(job, len(gpus)) if on_device else contenders.on_host(job)
             runs += [(contender, job) for contender in field if contender.share_of(job)]
     words = [word.lower() for word in given.only or [""]]

@@ -175,7 +175,7 @@ class OnGpu(unittest.TestCase):
         report, log = self.sweep()
         workers = ["device_processes plain", "device_processes buffer"]
         workers += ["nccl_processes plain"] * 2
-        runs = [["mps -d", f"{each} processes mps", "mps quit -t 5"] for each in workers]
+        runs = [["mps -d", f"{each} 0 mps", "mps quit -t 5"] for each in workers]
         self.assertEqual(log, [line for run in runs for line in run])
         self.assertIn("ranks are processes, under MPS", report)
         self.assertRegex(report, r"100 ms late\n.*\n +2 +16384 +2.00 +0 +32.00 +16.00\n")
@@ -183,10 +183,14 @@ class OnGpu(unittest.TestCase):
 
     def test_starts_no_daemon_unless_processes_share_a_gpu(self) -> None:
         plain = ["--only", "plain"]
-        self.assertEqual(self.sweep(*plain, "--no-mps")[1], ["device_processes plain processes"])
-        self.assertEqual(self.sweep(*plain, gpus=2)[1], ["device_processes plain processes"])
+        self.assertEqual(self.sweep(*plain, "--no-mps")[1], ["device_processes plain 0"])
+        self.assertEqual(self.sweep(*plain, gpus=2)[1], ["device_processes plain 0"])
         graphs = self.sweep("--only", "automatic", "--mode", "graph")
-        self.assertEqual(graphs[1], ["device automatic threads"])
+        self.assertEqual(graphs[1], ["device automatic 0"])
+
+    def test_passes_the_ranks_of_a_host(self) -> None:
+        flags = ["--placement", "hosts", "-g", "4", "--ranks-per-host", "2", "--no-mps"]
+        self.assertEqual(self.sweep(*flags, "--only", "plenum")[1], ["device_processes plain 2"])
 
     def test_names_the_way_out_if_the_daemon_does_not_start(self) -> None:
         self.assertIn("--no-mps runs without it", self.sweep(mps_status=1)[0])
