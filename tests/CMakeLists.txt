@@ -173,9 +173,12 @@ endfunction()
 plenum_add_tests(host values/algorithm detail/net/algorithms/schedule.cpp detail/topology/tuning.cpp
                  detail/control/agreement.cpp detail/device/launch_plan.cpp detail/topology/gpu_choice.cpp
                  detail/topology/gpu_topology.cpp detail/topology/tuning_file.cpp)
+plenum_add_tests(host values/machines detail/device/link_load.cpp detail/topology/gpu_links.cpp
+                 detail/topology/pci_location.cpp detail/util/numa.cpp)
 plenum_add_tests(host values/basics interop/mpi_device_support.cpp memory/buffer_traits.cpp detail/util/call_site.cpp
                  detail/util/host_copy.cpp detail/util/range_index.cpp op/operation.cpp detail/enqueue/sign.cpp)
-plenum_add_tests(host ranks/protocol detail/protocol/stripe.cpp detail/protocol/fifo.cpp detail/control/timeout_hold.cpp)
+plenum_add_tests(host ranks/protocol detail/protocol/stripe.cpp detail/protocol/fifo.cpp detail/protocol/ring.cpp
+                 detail/control/timeout_hold.cpp)
 plenum_add_tests(host ranks/basics detail/bootstrap/local_rendezvous.cpp detail/host/engine.cpp core/error.cpp
                  communicator/request.cpp detail/util/lease_lock.cpp transport/concepts.cpp)
 plenum_add_tests(host ranks/sockets detail/net/algorithms/between_islands.cpp detail/socket/address.cpp detail/bootstrap/named_job.cpp
@@ -210,6 +213,7 @@ foreach(space IN LISTS spaces)
                    transport/conformance.cpp)
   plenum_add_tests(${space} ranks/faults communicator/faults.cpp communicator/shrink.cpp)
   plenum_add_tests(${space} ranks/property collective/property.cpp)
+  set(property_program ${added_program})
   plenum_add_tests(${space} ranks/moves collective/send_recv.cpp collective/shapes.cpp
                    detail/enqueue/temporaries.cpp detail/util/readable.cpp)
   plenum_add_tests(${space} values/hooks collective/hooks.cpp collective/range.cpp)
@@ -244,6 +248,7 @@ if(PLENUM_WITH_CUDA)
   plenum_add_tests(device ranks/basics detail/device/graphs.cu detail/device/launches.cu
                    detail/device/stream_order.cu memory/device_memory.cu op/cccl_functors.cu detail/device/kernels/tile_scheduler.cu
                    detail/device/kernels/copy.cu)
+  include(virtual_gpus.cmake)
 endif()
 
 set(nccl_tests interop/nccl/calls.cpp interop/nccl/lifetime.cpp interop/nccl/overlap.cpp
@@ -271,6 +276,17 @@ foreach(file IN LISTS files)
   get_target_property(sources ${target} test_files)
   plenum_combine(combined ${file} ${sources})
 endforeach()
+
+# Relacy has a heap and threads of its own, which sanitizers do not understand.
+find_path(RELACY_INCLUDE_DIR relacy/relacy.hpp)
+if(RELACY_INCLUDE_DIR AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  plenum_add_program(weak_memory weak_memory detail/protocol/weak_memory.cpp)
+  target_include_directories(weak_memory PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_include_directories(weak_memory SYSTEM PRIVATE ${RELACY_INCLUDE_DIR})
+  plenum_test_program(host/detail/protocol/weak_memory weak_memory .cpp)
+else()
+  plenum_skip_test(host/detail/protocol/weak_memory "there is no Relacy, or there is a sanitizer")
+endif()
 
 find_path(UCX_INCLUDE_DIR ucp/api/ucp.h)
 if(UCX_INCLUDE_DIR)

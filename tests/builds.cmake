@@ -54,8 +54,21 @@ if(PLENUM_WITH_CUDA)
   plenum_add_script_test(compile_fail/device compile_fail/check.py
                          ${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/device.cu
                          ${device_compile} -DPLENUM_SEPARATE_COMPILATION --extended-lambda -ptx -o /dev/null)
+  plenum_add_script_test(detail/device/kernels/spills detail/device/kernels/spills.py
+                         ${device_compile} -DPLENUM_SEPARATE_COMPILATION)
   plenum_add_script_test(detail/device/kernels/memory_order detail/device/kernels/memory_order.py
                          ${device_compile} -DPLENUM_SEPARATE_COMPILATION)
+endif()
+
+find_program(aarch64_compiler aarch64-linux-gnu-g++)
+if(aarch64_compiler)
+  find_path(BOOST_ROOT_DIR boost/version.hpp REQUIRED)
+  add_test(NAME aarch64
+           COMMAND ${aarch64_compiler} -std=c++20 -Wall -Wextra -Werror -c -o /dev/null -I${include_dir}
+                   -idirafter ${BOOST_ROOT_DIR} ${PROJECT_SOURCE_DIR}/examples/host_all_reduce.cpp)
+  set_tests_properties(aarch64 PROPERTIES LABELS build COST 60)
+else()
+  plenum_skip_test(aarch64 "there is no aarch64-linux-gnu-g++")
 endif()
 
 find_program(clang_compiler NAMES clang++-22 clang++)

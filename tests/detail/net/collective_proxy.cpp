@@ -98,7 +98,8 @@ TEST_CASE("a rank that only sends in a small rooted call completes alone, and ma
     std::vector<int> x(1000, 1 << comm.rank());
     is_root ? plenum::broadcast(comm, x, early) : plenum::reduce(comm, x, x, 2);
     ++shared.counters[0];
-    const int expected = is_root ? 1 << early : (comm.rank() == 2 ? 15 : 1 << comm.rank());
+    const int reduced = comm.rank() == 2 ? 15 : 1 << comm.rank();
+    const int expected = is_root ? 1 << early : reduced;
     expect(x == std::vector<int>(x.size(), expected), "the result");
   };
   CHECK(rig::all_succeeded(rig::run_on_host("a0 a1 b2 b3", body)));

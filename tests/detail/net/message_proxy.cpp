@@ -71,6 +71,7 @@ class rank_of_pair {
     const fifo_message message{
         {made.signature},        data.data(), nullptr, shape.chunks(data.size(), method),
         made.signature.digest(), method};
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
     return [this, message, &end = proxy->expect(made, message.chunks)] {
       const auto teams = static_cast<unsigned>(1 + message.chunks % 3);
       mock::launch(teams, teams, reported_, [&](mock::team& mine) {

@@ -170,8 +170,9 @@ TEST_CASE("a proxy hands GPU memory to a transport only where that is safe, and 
     int payloads = 0;
     for (const mock_fabric::request& next : fabric.log) {
       if (next.data.size() != sizeof(int) * x.size() ||
-          (next.sends ? next.from : next.to) != comm.rank())
+          (next.sends ? next.from : next.to) != comm.rank()) {
         continue;
+      }
       ++payloads;
       const bool is_on_gpu = fabric.takes_device_pointers && (next.sends || orders_writes);
       expect(next.registration != nullptr && (next.registration->device == 0) == is_on_gpu &&

@@ -64,7 +64,7 @@ TEST_CASE("an LL buffer and the default scratch area stay within 32 MiB") {
   }
 }
 
-TEST_CASE("a host waits for its peers only if it shares a process with them, or a network") {
+TEST_CASE("a host waits for its peers only if it shares a process with them") {
   using plenum::launch;
   topology machine = separate_gpus(3);
   CHECK(choose_host_wait(machine, launch::automatic) == host_wait::island);
