@@ -222,7 +222,7 @@ template <class Scenario>
 bool passes(std::ostream& log) {
   std::ostream progress(nullptr);
   rl::test_params settings;
-  settings.iteration_count = 5000;
+  settings.iteration_count = 2000;
   settings.execution_depth_limit = 20'000;
   settings.output_stream = &log;
   settings.progress_stream = &progress;

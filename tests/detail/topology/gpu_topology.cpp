@@ -52,7 +52,7 @@ TEST_CASE("processes use packets for longer calls than threads, unless a tuning 
   topology machine = separate_gpus(4);
   CHECK(layout::of(machine).tuned.packet_limit == 64 * kibibyte);
   machine.processes = machine.gpus;
-  CHECK(layout::of(machine).tuned.packet_limit == 256 * kibibyte);
+  CHECK(layout::of(machine).tuned.packet_limit == 192 * kibibyte);  // two steps of 24 blocks
   const auto file = tuning_file::parse("version = 1\ngpu_links.4.packet_limit = 64K", "t.txt");
   CHECK(layout::of(machine, {}, file).tuned.packet_limit == 64 * kibibyte);
 }
