@@ -38,7 +38,7 @@ endfunction()
 # their kernels side by side, as they would on a GPU each.
 function(plenum_test_under_mps test target)
   # A client of MPS has 2 hardware queues, and some jobs of these tests have more ranks in a process.
-  if(test MATCHES "conformance|faults|property|typed_jobs")
+  if(test MATCHES "conformance|faults|property|typed_jobs|/op/|experts|one_sided")
     list(PREPEND launch env CUDA_DEVICE_MAX_CONNECTIONS=8)
   endif()
   list(PREPEND launch ${CMAKE_CURRENT_SOURCE_DIR}/support/with_mps)
@@ -92,7 +92,8 @@ endif()
 # On the device, these sources also run under MPS.
 set(mps_sources detail/device/enqueue.cu detail/device/registrations.cu interop/nccl/enqueue.cu
                 transport/conformance.cpp communicator/faults.cpp collective/property.cpp
-                collective/typed_jobs.cpp)
+                collective/typed_jobs.cpp op/rms_norm.cpp op/scaled.cpp experts/exchange.cpp
+                interop/nccl/one_sided.cpp)
 
 # Cases tagged [ucx] run once more over UCX, and those tagged [.ucx] only over that. Under a sanitizer
 # there is time only for the latter.
@@ -217,6 +218,10 @@ foreach(space IN LISTS spaces)
   plenum_add_tests(${space} ranks/moves collective/send_recv.cpp collective/shapes.cpp
                    detail/enqueue/temporaries.cpp detail/util/readable.cpp)
   plenum_add_tests(${space} values/hooks collective/hooks.cpp collective/range.cpp)
+  plenum_add_tests(${space} ranks/inference op/rms_norm.cpp op/scaled.cpp)
+  set(inference_program ${added_program})
+  plenum_add_tests(${space} ranks/experts experts/exchange.cpp)
+  set(experts_program ${added_program})
   plenum_add_tests(${space} ranks/interop interop/any_communicator.cpp)
   plenum_add_tests(${space} ranks/channels channel/channel.cpp)
   plenum_add_tests(${space} ranks/plans plan/execute.cpp)
@@ -252,7 +257,7 @@ if(PLENUM_WITH_CUDA)
 endif()
 
 set(nccl_tests interop/nccl/calls.cpp interop/nccl/lifetime.cpp interop/nccl/overlap.cpp
-               interop/nccl/queries.cpp)
+               interop/nccl/queries.cpp interop/nccl/one_sided.cpp)
 plenum_add_tests(host ranks/interop ${nccl_tests} interop/nccl/encryption.cpp interop/nccl/network.cpp
                  interop/nccl/settings.cpp)
 set(nccl_definer ${added_program})

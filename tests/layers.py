@@ -11,8 +11,8 @@ depths = {folder: depth for depth, row in enumerate(rows) for folder in row}
 
 
 def depth_of(header):
-    """The umbrella headers, which are in no folder, are above all."""
-    if "/" not in header:
+    """The umbrella headers, all but one of which are in no folder, are above all."""
+    if "/" not in header or header.endswith("device_implementation.cuh"):
         return -1
     folders = [folder for folder in depths if header.startswith(folder)]
     assert folders, f"the table lacks the folder of {header}"

@@ -40,6 +40,10 @@ foreach(machine nvswitch pcie no_peer_access hidden)
   endif()
 endforeach()
 
+# On PCIe a large norm follows the ring protocol.
+plenum_test_on(pcie inference ${inference_program} "[#rms_norm],[#scaled]")
+plenum_test_on(nvswitch experts ${experts_program} "[#exchange]")
+
 # plenum_test_fault(<fault> <message>): the rules must catch it.
 function(plenum_test_fault fault message)
   set(launch env PLENUM_TEST_FAULT=${fault})

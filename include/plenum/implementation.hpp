@@ -24,6 +24,7 @@
 #include <plenum/detail/init/multi_process.ipp>
 #include <plenum/detail/net/algorithms/select.ipp>
 #include <plenum/detail/shm/wait.ipp>
+#include <plenum/experts/detail/memory.ipp>
 #include <plenum/transport/detail/erased.ipp>
 #include <plenum/transport/detail/stream_adapter.ipp>
 #include <plenum/transport/ipc.ipp>

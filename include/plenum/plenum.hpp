@@ -7,3 +7,4 @@
 #include <plenum/communicator/unique_id.hpp>
 #include <plenum/core.hpp>
 #include <plenum/detail/init/multi_process.hpp>
+#include <plenum/experts/exchange.hpp>

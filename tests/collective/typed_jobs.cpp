@@ -2,7 +2,7 @@
 
 #include "collective/hooks.hpp"
 #include "support/catch.hpp"
-#include "support/job.hpp"
+#include "support/typed_job.hpp"
 #include "transport/conformance.hpp"
 
 #if __has_include(<cuda_fp16.h>)
@@ -18,59 +18,13 @@
 namespace typed_jobs {
 namespace {
 
-using communicator = plenum::communicator<rig::space, plenum::transport::p2p,
-                                          plenum::transport::ipc, plenum::transport::tcp>;
 using decorations::add;
 using decorations::scale;
 using rig::expect;
-
-struct member {
-  communicator& comm;
-  CUstream_st* stream = nullptr;
-
-  void finish() const {
-#if defined(__CUDACC__)
-    comm.synchronize(stream);
-#endif
-  }
-};
-
-/// Memory that no other process has mapped.
-template <class T>
-class held {
- public:
-  held(const member& owner, const std::vector<T>& values)
-      : memory_(conformance::plain_memory(owner.comm, values.size() * sizeof(T))) {
-    rig::transfer(data(), values.data(), memory_.size);
-  }
-
-  T* data() const { return plenum::detail::start_of<T>(memory_); }
-  std::size_t size() const { return memory_.size / sizeof(T); }
-
-  std::vector<T> read() const {
-    std::vector<T> values(size());
-    rig::transfer(values.data(), data(), memory_.size);
-    return values;
-  }
-
- private:
-  plenum::region memory_;
-};
-
-template <class Value>
-auto tabulate(std::size_t count, const Value& value) {
-  std::vector<decltype(value(count))> values(count);
-  for (std::size_t i = 0; i < count; ++i) values[i] = value(i);
-  return values;
-}
-
-std::vector<rig::outcome> run(const std::string& places,
-                              const std::function<void(const member&)>& body) {
-  plenum::options options = rig::job_options();
-  options.scratch_bytes = 256 << 10;
-  return rig::run_job<communicator>(
-      places, options, [&](communicator& comm, rig::common& /*shared*/) { body({comm}); });
-}
+using typed_job::held;
+using typed_job::member;
+using typed_job::run;
+using typed_job::tabulate;
 
 constexpr std::size_t count = 100'003;
 

@@ -72,6 +72,11 @@ void call(communicator<plenum::host_space>& comm, std::vector<float>& x) {
   plenum::send(comm, x, 0, plenum::any_tag);
 #elif MISTAKE == 29  // a collective with resize.. exchanges the lengths first
   plenum::broadcast(comm, plenum::resize(x), 0, plenum::async);
+#elif MISTAKE == 30  // wire<scaled<T>> sends .* under sum or mean
+  plenum::all_reduce(comm, x, plenum::wire<plenum::scaled<std::int8_t>>, plenum::maximum);
+#elif MISTAKE == 31  // if, and only if, it gets floats for the scales
+  std::vector<std::int8_t> codes(4);
+  plenum::all_reduce(comm, x, codes, plenum::rms_norm{x, 1e-6});
 #else
   plenum::all_reduce(comm, x, plenum::reproducible, plenum::maximum);
 #endif

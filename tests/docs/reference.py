@@ -38,6 +38,7 @@ SECTIONS = {
         "core/alg",
         "core/stats",
     ),
+    "Inference": ("op/rms_norm", "op/rows", "op/scaled", "experts/"),
     "Operations and elements": ("op/",),
     "Memory": ("memory/",),
     "Errors": ("core/",),

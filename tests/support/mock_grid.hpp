@@ -35,7 +35,7 @@ struct whole_grid : team {
     errors.fail({plenum::errc::mismatch, concat(sent, " for ", expected), {peer}});
   }
   void report_misuse(misuse fault) const {
-    errors.fail({plenum::errc::invalid_usage, std::string(describe(fault))});
+    errors.fail({plenum::errc::invalid_usage, describe(fault)});
   }
 };
 

@@ -63,18 +63,10 @@ signature sign_channel(std::size_t count, std::string_view options) {
   return subject;
 }
 
-/// Makes the window of a channel. The result keeps the rank alive, because kernels that use the
-/// channel report errors through the rank's workspace.
 template <class Space, class... Transports>
 std::shared_ptr<const one_sided_window> make_window(communicator<Space, Transports...>& comm,
                                                     const one_sided_window::spec& asked) {
-  require_no_group("making a channel", "give each rank a thread for it");
-  const std::shared_ptr<rank_state>& rank = access::state(comm);
-  rank_state& host = *access::state(access::host_side(comm));
-  host.await_async_calls();
-  const auto made = std::make_shared<std::pair<std::shared_ptr<rank_state>, one_sided_window>>(
-      rank, one_sided_window(space_traits<Space>(), *rank, host, asked));
-  return kept_from_children<const one_sided_window>({made, &made->second});
+  return make_window<Space>(access::handle(comm), access::handle(access::host_side(comm)), asked);
 }
 
 }  // namespace detail

@@ -25,7 +25,8 @@ inline const collective_name<all_reduce_collective> all_reduce_name;
 /// or not overlap.
 ///
 /// Options follow the buffers, in any order and at most once each: an operation (`sum` by default),
-/// `reproducible`, an `algorithm`, `before`, `after`, `wire`, and a `std::source_location` for
+/// `reproducible`, an `algorithm`, `before`, `after`, `wire`, `rms_norm` or
+/// `after_rows` (which allow an `out` of another type), and a `std::source_location` for
 /// errors to name in place of the caller's; for host calls `async`; for device calls a stream and
 /// `max_blocks`. The other collectives take those that apply to them. All ranks must make the same
 /// collectives in the same order.

@@ -87,14 +87,8 @@ stats all_to_all_v(communicator<device_space, Transports...>& comm, In&& in,
                                sizeof(send_count),
                                sizeof(buffer_element_t<ReceiveCounts>),
                                std::is_signed_v<send_count>};
-    const auto overlaps = [](const auto& a, const auto& b) {
-      return overlap(a.data(), a.size_bytes(), b.data(), b.size_bytes());
-    };
-    if (overlaps(output, input) || overlaps(output, sent) || overlaps(output, received) ||
-        overlaps(received, sent) || overlaps(received, input)) {
-      throw_invalid_argument(
-          "the buffers or the counts of all_to_all_v overlap; pass four that lie apart");
-    }
+    require_apart({{"output", output}, {"input", input}, {"receive counts", received}});
+    require_apart({{"output", output}, {"send counts", sent}, {"receive counts", received}});
     return submit<false>(rank, made, counts, owned.owner());
   }
   return {};

@@ -38,6 +38,15 @@ template <class Hook, class T>
 concept takes_index =
     requires(const Hook& hook, const T& value, std::size_t index) { hook(value, index); };
 
+template <class Hook, class T>
+T host_apply(const Hook& hook, const T& value, [[maybe_unused]] std::size_t index) {
+  if constexpr (takes_index<Hook, T>) {
+    return hook(value, index);
+  } else {
+    return hook(value);
+  }
+}
+
 /// The hooks that one rank has passed.
 template <class Before, class After>
 struct hooks {
@@ -103,12 +112,7 @@ void host_map(const Map& map, const map_job& job) {
   for (std::size_t i = job.first; i < job.first + job.count; ++i) {
     const auto value =
         Map::unpack(load_as<typename Map::from>(job.from + i * sizeof(typename Map::from)));
-    std::byte* const to = job.to + i * sizeof(typename Map::to);
-    if constexpr (takes_index<decltype(map.function), decltype(value)>) {
-      store_as(to, Map::pack(map.function(value, i)));
-    } else {
-      store_as(to, Map::pack(map.function(value)));
-    }
+    store_as(job.to + i * sizeof(typename Map::to), Map::pack(host_apply(map.function, value, i)));
   }
 }
 
@@ -131,6 +135,9 @@ constexpr detail::after_hook<Function> after(Function function) {
 
 /// Makes `float` data travel as `T`, which is `__nv_bfloat16` or `__half`. Inputs and results are
 /// rounded to it, so all ranks get the same bits.
+///
+/// `T` may also be `scaled`, for `float`, `__half` or `__nv_bfloat16` data in `all_gather`, and
+/// under `sum` or `mean` in `all_reduce` and `reduce_scatter`.
 template <class T>
 inline constexpr detail::wire_format<T> wire;
 

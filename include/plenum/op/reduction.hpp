@@ -170,12 +170,13 @@ struct paired_reduction {
 struct reduction_shape {
   std::size_t element_bytes = 1;
   std::size_t accumulator_bytes = 1;
-  bool is_plain = true;  ///< Whether an element is its own accumulator.
+  bool is_plain = true;  ///< Whether partial results travel as elements.
 
   template <class Reduction>
   static constexpr reduction_shape of() {
-    return {sizeof(typename Reduction::element), sizeof(typename Reduction::accumulator),
-            detail::is_plain<Reduction>};
+    constexpr std::size_t size = sizeof(typename Reduction::element);
+    constexpr bool plain = detail::is_plain<Reduction>;
+    return {size, plain ? size : sizeof(typename Reduction::accumulator), plain};
   }
 };
 

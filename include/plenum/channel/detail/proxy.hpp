@@ -50,14 +50,22 @@ class window_proxy final : proxy_task {
     for (const int peer : peers) connections_[peer] = std::make_unique<connection>();
     if (peers.empty()) return;
     network_.register_memory(data_, network::owner::program);
-    service_.emplace(*island_, static_cast<proxy_task&>(*this));
+  }
+
+  /// Until this is called, the task costs the proxy nothing, and what the peers send has to wait.
+  void start() {
+    if (!service_ && !peers_.empty()) service_.emplace(*island_, static_cast<proxy_task&>(*this));
   }
 
   /// A socket that is closed with unread bytes drops those that it has yet to send. So the proxy
   /// sends `close` after its last request, and waits for the peers to answer.
   ~window_proxy() {
-    if (!service_) return;
     closing_ = true;
+    try {
+      start();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the peers then see a reset.
+    }
+    if (!service_) return;
     (*service_)->wake();
     poll_until(deadline::max(), [this] { return has_ended_.load(); });
   }

@@ -55,10 +55,10 @@ struct space_traits<device_space> {
 
   /// The window is in pinned host memory if a proxy must reach it. Its words are there too if the
   /// GPUs lack peer atomics.
-  static table<region> share(rank_state& rank, std::size_t bytes, bool are_words) {
+  static table<region> share(rank_state& rank, std::size_t bytes, bool are_words, bool has_proxy) {
     const layout& chosen = rank.gpu().workspace().chosen_layout();
-    const bool on_gpu = rank.island().peer_table().one_island() &&
-                        (are_words ? chosen.ll_buffer == memory_kind::device : chosen.in_place);
+    const bool on_gpu =
+        !has_proxy && (are_words ? chosen.ll_buffer == memory_kind::device : chosen.in_place);
     const device_scope scope(rank.device());
     return device_workspace::share(rank.barrier(), rank.island(),
                                    on_gpu ? memory_kind::device : memory_kind::pinned_host, bytes);

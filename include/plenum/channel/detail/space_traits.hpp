@@ -53,7 +53,8 @@ struct space_traits<host_space> {
   }
 
   /// Allocates `bytes` zeroed bytes on every rank of the island, and maps them all.
-  static table<region> share(rank_state& rank, std::size_t bytes, bool /*are_words*/) {
+  static table<region> share(rank_state& rank, std::size_t bytes, bool /*are_words*/,
+                             bool /*has_proxy*/) {
     return rank.island().share(rank.barrier(), allocate_host(bytes, rank.island().users()));
   }
 

@@ -5,15 +5,19 @@
 #include <plenum/channel/detail/space_traits.hpp>
 #include <plenum/core/error.hpp>
 #include <plenum/detail/call/signature.hpp>
+#include <plenum/detail/comm/handle.hpp>
 #include <plenum/detail/comm/rank.hpp>
+#include <plenum/detail/enqueue/group_queue.hpp>
 #include <plenum/detail/enqueue/host_rendezvous.hpp>
 #include <plenum/detail/fault/mismatch.hpp>
 #include <plenum/detail/util/bytes.hpp>
+#include <plenum/detail/util/fork.hpp>
 #include <plenum/detail/util/table.hpp>
 #include <plenum/memory/region.hpp>
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <numeric>
 #include <span>
@@ -29,30 +33,35 @@ class one_sided_window {
     signature subject;  ///< All ranks must pass the same.
     std::size_t data_bytes = 0;
     std::size_t words = 0;
-    std::vector<packet> own_words;  ///< The initial values of `window_view::own`.
-    std::vector<int> peers;  ///< The ranks that this one talks to. The relation is symmetric.
+    std::vector<packet> own_words = {};  ///< The initial values of `window_view::own`.
+    std::vector<int> peers = {};  ///< The ranks that this one talks to. The relation is symmetric.
+    bool has_proxy = true;        ///< Whether other islands write it, if there are any.
+    bool starts_proxy = true;     ///< If not, `start_proxy` must precede its first use.
   };
 
   /// All ranks construct it together. `host` is the rank's host side, which must be idle.
   template <class Space>
   one_sided_window(space_traits<Space> space, rank_state& rank, rank_state& host, const spec& asked)
-      : island_(rank.shared_island()) {
+      : island_(rank.shared_island()), number_(rank.count_window()) {
     const peer_table& job = island_->peer_table();
     host_rendezvous world(host);
+    const bool has_proxy = asked.has_proxy && !job.one_island();
     try {
       rank.error_state().throw_if_failed();
       rank.barrier().compare(asked.subject);
       if (!job.one_island()) require_agreement(world.all_gather(asked.subject));
-      data_ = space.share(rank, asked.data_bytes, false);
-      words_ = space.share(rank, std::max<std::size_t>(asked.words, 1) * sizeof(packet), true);
+      data_ = space.share(rank, asked.data_bytes, false, has_proxy);
+      words_ = space.share(rank, std::max<std::size_t>(asked.words, 1) * sizeof(packet), true,
+                           has_proxy);
       own_ = space.upload(rank, image_of_own(asked.own_words));
       rank.barrier().barrier();  // so that no kernel waits for a rank that is in the driver
-      if (!job.one_island()) {
+      if (has_proxy) {
         std::vector<int> remote = asked.peers;
         std::erase_if(remote, [&](int peer) { return job.in_my_island(peer); });
         proxy_ = std::make_unique<window_proxy>(
             world, island_, remote, data_[rank.island_rank()], words_[rank.island_rank()],
             space.allocate_fifo(window_proxy::fifo_bytes(job.size())));
+        if (asked.starts_proxy) proxy_->start();
       }
     } catch (const error& cause) {
       rank.error_state().fail(cause);
@@ -67,6 +76,13 @@ class one_sided_window {
         start_of<peer_memory>(own_),       submitted_count, submitted_count + window_view::stride,
         proxy_ ? proxy_->fifo() : nullptr, job.rank(),      job.size()};
   }
+
+  void start_proxy() const {
+    if (proxy_) proxy_->start();
+  }
+
+  /// How many windows the communicator has had before, which is the same on all ranks.
+  std::uint32_t number() const noexcept { return number_; }
 
   std::byte* data() const noexcept { return data_[island_->island_rank()].memory.get(); }
 
@@ -102,6 +118,7 @@ class one_sided_window {
   }
 
   std::shared_ptr<island> island_;
+  std::uint32_t number_;
   table<region> data_;
   table<region> words_;
   std::unique_ptr<window_proxy> proxy_;
@@ -109,5 +126,19 @@ class one_sided_window {
   // above.
   region own_;
 };
+
+/// Makes the window of a channel or an exchange. The result keeps the rank alive, because kernels
+/// that use the window report errors through the rank's workspace.
+template <class Space>
+std::shared_ptr<const one_sided_window> make_window(const rank_handle& rank,
+                                                    const rank_handle& host_side,
+                                                    const one_sided_window::spec& asked) {
+  require_no_group("making a channel or an exchange", "give each rank a thread for it");
+  rank_state& host = *host_side.state();
+  host.await_async_calls();
+  const auto made = std::make_shared<std::pair<std::shared_ptr<rank_state>, one_sided_window>>(
+      rank.state(), one_sided_window(space_traits<Space>(), *rank.state(), host, asked));
+  return kept_from_children<const one_sided_window>({made, &made->second});
+}
 
 }  // namespace plenum::detail

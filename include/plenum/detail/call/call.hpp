@@ -50,16 +50,27 @@ void for_each_rank(call_batch calls, const Visit& visit) {
 
 enum class pass { prologue, epilogue };
 
-/// Elementwise steps that a rank runs on its own memory before and after its part in a call: the
-/// user's `before`, `after` and `wire`, or the packing of several small calls into one.
+/// Where a call's passes run.
+enum class pass_place : std::uint8_t {
+  apart,          ///< On the host, or in kernels of their own.
+  while_staging,  ///< In the call's kernel, as it copies between the caller's buffers and scratch.
+  around,         ///< In the call's kernel, before and after its other work.
+};
+
+/// Steps that a rank runs on its own memory before and after its part in a call: the user's
+/// `before`, `after`, `wire` and `after_rows`, or the packing of several small calls into one.
 struct passes {
   /// Returns how many kernels it has launched.
   std::size_t (*run)(const call&, pass, stream_handle) = nullptr;
   const kernel_table* kernels = nullptr;
+  const passes* inner = nullptr;  ///< Others that `run` includes.
 
-  /// An all-reduce that applies hooks itself, or null. `add_hooks` must first give its reduction
-  /// the hooks of each rank, or with `is_only` those of one.
+  /// Kernels for the whole call that run the passes too, or null.
   const kernel_table* fused_kernels = nullptr;
+  pass_place in_island = pass_place::while_staging;  ///< Where they do so, in a job of one island.
+
+  /// If this is set, those take another reduction than the call's. It builds that one, and gives it
+  /// the hooks of each rank, or with `is_only` those of one.
   void (*add_hooks)(std::byte* reduction, int island_rank, bool is_only, const call&) = nullptr;
 
   /// The largest such reduction, which must fit a kernel's parameters.
@@ -94,9 +105,11 @@ struct call {
   const detail::own_algorithm* own_algorithm = nullptr;
 
   const detail::passes* passes = nullptr;
-  rank_buffers callers;   ///< The buffers as the user passed them, if `passes` replace them.
-  call_batch fused_from;  ///< The small calls that have been packed into this one.
-  bool applies_own_hooks = false;   ///< Whether the `fused_kernels` run, in place of the passes.
+  pass_place passes_run = pass_place::apart;
+  rank_buffers callers;  ///< The buffers as they were, if `passes` have replaced them.
+  std::span<const std::byte> callers_input;  ///< `reads()`, if there are `passes`.
+  std::span<std::byte> callers_output;       ///< `writes()`, if there are `passes`.
+  call_batch fused_from;            ///< The small calls that have been packed into this one.
   std::uint32_t fusion_digest = 0;  ///< Of the calls that this rank could pack with this one.
 
   int peer = nobody;  ///< The other end of a message.
@@ -140,16 +153,13 @@ struct call {
 
   /// The caller's memory that the call reads, and that it may write.
   std::span<const std::byte> reads() const {
-    return {(passes != nullptr ? callers : buffers).input,
-            input_bytes * (signature.narrowed ? 2 : 1)};
+    return passes != nullptr ? callers_input : std::span(buffers.input, input_bytes);
   }
   std::span<const std::byte> writes() const {
-    const pattern& kind = signature.pattern();
-    const bool is_host_root_in_place = program != nullptr && passes == nullptr && kind.from_root &&
+    if (passes != nullptr) return callers_output;
+    const bool is_host_root_in_place = program != nullptr && signature.pattern().from_root &&
                                        used_input_bytes != 0 && buffers.input == buffers.output;
-    if (is_host_root_in_place) return {};
-    return {(passes != nullptr ? callers : buffers).output,
-            output_bytes * (signature.narrowed ? 2 : 1)};
+    return {buffers.output, is_host_root_in_place ? 0 : output_bytes};
   }
 
   island_work work() const { return signature.collective.work; }
@@ -163,7 +173,12 @@ struct call {
   }
 
   std::size_t run_pass(pass which, stream_handle where = nullptr) const {
-    return passes == nullptr ? 0 : passes->run(*this, which, where);
+    return has_passes_apart() ? passes->run(*this, which, where) : 0;
+  }
+  bool has_passes_apart() const { return passes != nullptr && passes_run == pass_place::apart; }
+
+  const kernel_table* launched_kernels() const {
+    return passes_run == pass_place::apart ? kernels : passes->fused_kernels;
   }
 };
 

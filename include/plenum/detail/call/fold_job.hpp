@@ -44,11 +44,11 @@ struct fold_job {
   std::size_t count = 0;
   int ranks = 0;  ///< The number of ranks in the call, by which a mean divides.
 
-  int sources() const { return from.count; }
+  PLENUM_HOST_DEVICE int sources() const { return from.count; }
   int terms() const { return ranks; }
-  static int destinations() { return 1; }
-  const std::byte* source(int i) const { return from[i]; }
-  std::byte* destination(int /*i*/) const { return to; }
+  PLENUM_HOST_DEVICE static int destinations() { return 1; }
+  PLENUM_HOST_DEVICE const std::byte* source(int i) const { return from[i]; }
+  PLENUM_HOST_DEVICE std::byte* destination(int /*i*/) const { return to; }
 };
 
 }  // namespace plenum::detail

@@ -4,6 +4,7 @@
 #include <plenum/core/config.hpp>
 #include <plenum/detail/call/collective.hpp>
 #include <plenum/op/codes.hpp>
+#include <plenum/op/scaled.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -34,10 +35,17 @@ struct signature {
   bool irregular : 1 = false;  ///< A `_v` call: each pair of ranks has its own count.
   bool narrowed : 1 = false;   ///< The elements are the wire format of floats.
   bool any_tag : 1 = false;    ///< A receive that selects every tag.
-  std::uint8_t unused : 3 = 0;
+  bool scaled : 1 = false;     ///< The elements travel as a `scaled_tile`.
+  bool has_fp8_codes : 1 = false;
+  std::uint8_t unused : 1 = 0;
 
   const detail::pattern& pattern() const { return collective.pattern; }
-  std::size_t bytes() const { return count * element_bytes; }
+
+  /// Of one block, as it travels.
+  std::size_t bytes() const {
+    if (!scaled) return count * element_bytes;
+    return ceil_div(count, scaled_tile::values) * sizeof(scaled_tile);
+  }
 
   /// What one pair of ranks must agree on, if `length` bytes go from one to the other.
   signature block_of(std::size_t length) const {

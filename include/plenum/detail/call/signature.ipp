@@ -47,7 +47,8 @@ std::string name_operation(const signature& call) {
 
 inline std::string name_arguments(const signature& call) {
   const pattern& kind = call.pattern();
-  const bool has_count = !call.irregular && call.collective.work != island_work::device_counts;
+  const bool has_count = !call.irregular && call.collective.work != island_work::device_counts &&
+                         (call.collective.work != island_work::none || call.count != 0);
   std::string text = concat(has_count ? concat(call.count, " x ") : "", name_element(call));
   if (call.irregular && call.count != 0) text += concat(", counts with digest ", call.count);
   if (kind.has_root()) text += concat(", root ", call.root);
@@ -66,7 +67,9 @@ inline std::string name_arguments(const signature& call) {
   }
   if (call.narrowed) text += ", as the wire format of floats";
   if (call.reproducible) text += ", reproducible";
-  if (call.algorithm != algorithm::automatic) {
+  if (call.scaled) {
+    text += concat(", wire<scaled<", call.has_fp8_codes ? "fp8_e4m3" : "int8", ">>");
+  } else if (call.algorithm != algorithm::automatic) {
     text += concat(", algorithm::", plenum::to_string(call.algorithm));
   }
   if (call.max_blocks != 0) text += concat(", max_blocks{", call.max_blocks, "}");

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <string_view>
 
 namespace plenum::detail {
 
@@ -75,6 +76,9 @@ class local_engine : public engine {
   /// Checks a call's buffers and fills in its remaining fields. If it throws, nothing has changed.
   virtual void prepare(call& request) = 0;
 
+  /// Throws `invalid_argument` unless this rank's calls can use the memory at `data`.
+  virtual void require_usable(const void* data, std::string_view role) const = 0;
+
   /// Zeroed memory that only this rank uses.
   virtual region allocate_private(std::size_t bytes) = 0;
 
@@ -110,8 +114,18 @@ class local_engine : public engine {
   /// Waits briefly for the last call, if other streams that waited for it would hold up the peers.
   virtual void yield_to_peers() {}
 
-  /// Whether an all-reduce applies this rank's hooks in its own kernel, whatever the peers pass.
-  virtual bool fuses_hooks() const { return false; }
+  /// Where a call's passes run, whatever the peers pass.
+  virtual pass_place place_passes(const call& /*request*/) const { return pass_place::apart; }
+
+  /// Whether a graph has captured a call, and so may hold the addresses of temporary storage.
+  virtual bool has_graphs() const noexcept { return false; }
+
+  /// The bytes of scratch memory that this rank could do without between calls.
+  virtual std::size_t releasable_bytes() const { return 0; }
+
+  /// These free that memory, and allocate it again. The island calls them together, while idle.
+  virtual void release_scratch() {}
+  virtual void restore_scratch() {}
 
   /// Null unless a group's calls only enqueue, and so can run side by side.
   virtual side_streams* group_streams() { return nullptr; }

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <utility>
 
@@ -59,6 +60,9 @@ class rank_handle {
 
   /// Checks a call's buffers and fills in its remaining fields, as `submit` will again.
   PLENUM_DECL void prepare(call& request) const;
+
+  /// Throws `invalid_argument` unless this rank's calls can use the memory at `data`.
+  PLENUM_DECL void require_usable(const void* data, std::string_view role) const;
 
   /// Fails the communicator, and throws its failure.
   [[noreturn]] PLENUM_DECL void fail(const error& cause) const;

@@ -35,6 +35,10 @@ int rank_handle::max_blocks() const { return joined().island().settings().max_bl
 std::string rank_handle::flight_record() const { return state()->error_state().flight_record(); }
 void rank_handle::prepare(call& request) const { state()->local().prepare(request); }
 
+void rank_handle::require_usable(const void* data, std::string_view role) const {
+  state()->local().require_usable(data, role);
+}
+
 std::string rank_handle::describe() const {
   const table<int> none;
   const peer_table& job = joined().peers();

@@ -6,6 +6,7 @@
 #include <plenum/detail/comm/call_barrier.hpp>
 #include <plenum/detail/comm/engine.hpp>
 #include <plenum/detail/comm/growing_region.hpp>
+#include <plenum/detail/shm/deferred_free.hpp>
 #include <plenum/detail/shm/island.hpp>
 #include <plenum/detail/shm/mailbox.hpp>
 #include <plenum/detail/shm/window_table.hpp>
@@ -14,6 +15,8 @@
 #include <plenum/detail/util/table.hpp>
 #include <plenum/detail/util/threads.hpp>
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -47,7 +50,7 @@ class rank_state {
   /// Waits for the device calls in flight. If they do not end, it leaks what they may use.
   ~rank_state() {
     if (!local_ || local_->ends_soon()) return;
-    leak(std::move(net_), std::move(local_), std::move(temp_storage_), std::move(input_copies_),
+    leak(std::move(net_), std::move(local_), std::move(temp_storage_),
          std::move(captured_temporaries_), std::move(workspaces_));
     if (peers().one_island() && peers().island_is_one_process()) return;
     // If the island were destroyed, peers would take this rank for gone, and abort their kernels.
@@ -129,16 +132,46 @@ class rank_state {
     return in_place;
   }
 
-  /// Memory in this rank's space for the passes of a call.
-  std::byte* temp_storage(std::size_t bytes) { return reserve(temp_storage_, bytes); }
+  /// One call may need all of these at once.
+  enum temp_use : std::size_t { for_passes, for_input_copies, for_sums, temp_uses };
 
-  /// Memory in this rank's space for copies of inputs that their calls would overwrite.
-  std::byte* room_for_inputs(std::size_t bytes) { return reserve(input_copies_, bytes); }
+  /// Memory in this rank's space, which the next call may use again.
+  std::byte* temp_storage(std::size_t bytes, temp_use use = for_passes) {
+    return temp_storage_[use].reserve(
+        bytes, [this](std::size_t size) { return local_->allocate_private(size); });
+  }
+
+  std::size_t temp_storage_bytes() const {
+    std::size_t total = 0;
+    for (const growing_region& each : temp_storage_) total += each.held_bytes();
+    return total;
+  }
 
   /// The memory of its space that the rank holds for its calls, apart from plans and channels.
   std::size_t held_bytes() const {
-    return temp_storage_.held_bytes() + input_copies_.held_bytes() + local_->held_bytes() +
-           (net_ ? net_->held_bytes() : 0);
+    return temp_storage_bytes() + local_->held_bytes() + (net_ ? net_->held_bytes() : 0);
+  }
+
+  /// What `suspend` frees, unless a peer has a graph that needs some of it.
+  std::size_t suspendable_bytes() const {
+    return local_->releasable_bytes() + (local_->has_graphs() ? 0 : temp_storage_bytes());
+  }
+
+  /// Frees the memory that holds nothing between calls, and returns its size. All ranks call it
+  /// together once their calls have ended, and make no others until they `resume`.
+  std::size_t suspend() {
+    const std::size_t before = held_bytes();
+    together([this] {
+      const table<std::size_t> all = barrier_.all_gather(local_->releasable_bytes());
+      if (std::ranges::count(all, std::size_t{0}) == 0) local_->release_scratch();
+      if (!local_->has_graphs()) temp_storage_ = {};
+    });
+    deferred_free::collect();  // All peers have now closed their mappings.
+    return before - held_bytes();
+  }
+
+  void resume() {
+    together([this] { local_->restore_scratch(); });
   }
 
   /// Keeps the temporaries of a captured call until the rank ends, since any replay uses them.
@@ -154,6 +187,9 @@ class rank_state {
 
   /// The open group that holds calls of this rank, or null.
   const void*& open_group() noexcept { return open_group_; }
+
+  /// Returns how many one-sided windows were made before this one.
+  std::uint32_t count_window() noexcept { return one_sided_windows_++; }
 
   /// The memory of the plans that have run on this rank, once there has been one.
   std::shared_ptr<plan_workspaces>& workspaces() noexcept { return workspaces_; }
@@ -172,9 +208,16 @@ class rank_state {
   }
 
  private:
-  std::byte* reserve(growing_region& memory, std::size_t bytes) {
-    return memory.reserve(bytes,
-                          [this](std::size_t size) { return local_->allocate_private(size); });
+  template <class Work>
+  void together(const Work& work) {
+    try {
+      error_state().throw_if_failed();
+      work();
+      barrier_.barrier();
+    } catch (const error& cause) {
+      error_state().fail(cause);
+      error_state().throw_failure();
+    }
   }
 
   std::shared_ptr<detail::island> island_;
@@ -182,10 +225,10 @@ class rank_state {
   std::unique_ptr<call_barrier> step_barrier_;
   window_table windows_;
   table<peer_extents> extents_;
-  growing_region temp_storage_;
-  growing_region input_copies_;
+  std::array<growing_region, temp_uses> temp_storage_;
   std::vector<std::shared_ptr<const void>> captured_temporaries_;
   std::shared_ptr<plan_workspaces> workspaces_;
+  std::uint32_t one_sided_windows_ = 0;
   const void* open_group_ = nullptr;
   owning_process owner_;
 

@@ -19,6 +19,7 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace plenum::detail {
@@ -54,11 +55,21 @@ class device_engine final : public local_engine, side_streams {
       request.is_noted_by_kernel =
           request.is_message() ? only_enqueues() : kernels_compare() && !hosts_record_;
       request.may_start_early = loader_.load(*request.kernels);
-      if (request.passes == nullptr) return;
-      for (const kernel_table* kernels : {request.passes->kernels, request.passes->fused_kernels}) {
-        // Another file may have compiled these, for an older architecture.
-        if (kernels != nullptr && !loader_.load(*kernels)) request.may_start_early = false;
+      for (const passes* next = request.passes; next != nullptr; next = next->inner) {
+        for (const kernel_table* kernels : {next->kernels, next->fused_kernels}) {
+          // Another file may have compiled these, for an older architecture.
+          if (kernels != nullptr && !loader_.load(*kernels)) request.may_start_early = false;
+        }
+        // A pass may follow the stream's wait for another process's kernel, and not a kernel.
+        if (shared_gpu_ && shared_gpu_->is_time_sliced()) request.may_start_early = false;
       }
+    });
+  }
+
+  void require_usable(const void* data, std::string_view role) const override {
+    gpu_.on_device([&] {
+      const lease_lock turn = lock_driver();
+      require_usable_on(device(), data, role);
     });
   }
 
@@ -123,9 +134,33 @@ class device_engine final : public local_engine, side_streams {
     return poll_until(after(std::chrono::seconds(3)), [this] { return order_.has_ended(); });
   }
 
-  bool fuses_hooks() const override {
-    return kernels_compare() && rank_.peers().one_island() && chosen().ring.empty();
+  pass_place place_passes(const call& request) const override {
+    const kernel_table* const fused = request.passes->fused_kernels;
+    if (fused == nullptr) return pass_place::apart;
+    if (!rank_.peers().one_island()) {
+      return fused->net.address() != nullptr ? pass_place::around : pass_place::apart;
+    }
+    const bool lacks_ring = !chosen().ring.empty() && request.kernels->ring.address() != nullptr &&
+                            fused->ring.address() == nullptr;
+    return kernels_compare() && !lacks_ring ? request.passes->in_island : pass_place::apart;
   }
+
+  bool has_graphs() const noexcept override { return order_.has_captured(); }
+
+  /// Kernels of one island find the scratch memory through a table. Other graphs hold its address.
+  std::size_t releasable_bytes() const override {
+    const bool uses_table =
+        rank_.peers().one_island() && !(shared_gpu_ && shared_gpu_->is_time_sliced());
+    return uses_table || !has_graphs() ? gpu_.workspace().gpu_scratch_bytes() : 0;
+  }
+
+  void release_scratch() override {
+    gpu_.on_device([&] { gpu_.workspace().release_scratch(); });
+  }
+  void restore_scratch() override {
+    gpu_.on_device([&] { gpu_.workspace().restore_scratch(rank_.barrier(), rank_.island()); });
+  }
+
   side_streams* group_streams() override { return only_enqueues() ? this : nullptr; }
 
   void yield_to_peers() override {

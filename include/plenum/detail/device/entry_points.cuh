@@ -4,6 +4,7 @@
 #include <plenum/detail/device/kernel.cuh>
 #include <plenum/detail/device/kernel_list.hpp>
 #include <plenum/detail/device/kernels/all_to_all_v.cuh>
+#include <plenum/detail/device/kernels/block.cuh>
 #include <plenum/detail/device/kernels/collective.cuh>
 #include <plenum/detail/device/kernels/elementwise.cuh>
 #include <plenum/detail/device/kernels/net.cuh>
@@ -20,6 +21,7 @@
 #include <climits>
 #include <concepts>
 #include <cstddef>
+#include <optional>
 #include <type_traits>
 
 namespace plenum::detail {
@@ -57,12 +59,14 @@ struct kernel_table {
     } else if constexpr (Work == island_work::uniform) {
       made.one_shot = &one_shot_kernel<fitting_packets<Reduction>>;
       made.two_shot = &two_shot_kernel<Reduction>;
-      made.single_launch = &single_launch_kernel<Reduction>;
+      if constexpr (!has_epilogue<Reduction>) made.single_launch = &single_launch_kernel<Reduction>;
       made.tile_bytes = tile_bytes_of<Reduction>();
     } else if constexpr (Work == island_work::table) {
       made.table_one_shot = &table_one_shot_kernel<fitting_packets<Reduction>>;
       made.table_two_shot = &table_two_shot_kernel<Reduction>;
-      made.table_single_launch = &table_single_launch_kernel<Reduction>;
+      if constexpr (!has_epilogue<Reduction>) {
+        made.table_single_launch = &table_single_launch_kernel<Reduction>;
+      }
       made.tile_bytes = tile_bytes_of<Reduction>();
     } else if constexpr (Work == island_work::device_counts) {
       made.device_counts = &all_to_all_v_kernel<Reduction>;
@@ -113,6 +117,7 @@ struct kernel_table {
   static constexpr std::size_t tile_bytes_of() {
     using shape = tile_shape<Reduction>;
     if (std::is_same_v<Reduction, byte_copy>) return move_tile_bytes;
+    if (sums_tiles<Reduction>) return sizeof(scaled_tile);
     return (shape::vectorised ? shape::tile : warp_threads) * shape::element_bytes;
   }
 };
@@ -181,9 +186,27 @@ struct entry_points<device_space> {
     return &listed_kernels<&map_kernels<Inward, Outward>>::get();
   }
 
-  template <class Hooked>
+  /// Launches a `block_pass`, and returns how many kernels that has taken. With `blocks` the
+  /// pass is not asked for its items, which only the GPU may know.
+  template <class Pass>
+  static std::size_t run(const call& request, const Pass& pass, stream_handle stream,
+                         std::optional<std::size_t> blocks = {}) {
+    const std::size_t items = blocks ? *blocks : pass.items();
+    if (items == 0) return 0;
+    kernel_for<Pass>().launch(
+        {pass_blocks(request, items), Pass::threads, stream, 0, request.may_start_early}, pass);
+    return 1;
+  }
+
+  template <class... Passes>
+  static const kernel_table* block_pass_kernels() {
+    return &listed_kernels<&table_for<Passes...>>::get();
+  }
+
+  template <island_work Work, class Fused, bool MaySpanIslands = false>
   static const kernel_table* fused_kernels() {
-    return &listed_kernels<&kernel_table::of<island_work::uniform, Hooked, void>>::get();
+    using fold = std::conditional_t<MaySpanIslands, Fused, void>;
+    return &listed_kernels<&kernel_table::of<Work, Fused, fold>>::get();
   }
 
  private:
@@ -196,6 +219,17 @@ struct entry_points<device_space> {
   static const kernel<Map, map_job>& kernel_of() {
     static const kernel<Map, map_job> mapper(&map_kernel<Map>);
     return mapper;
+  }
+
+  template <class... Passes>
+  static kernel_table table_for() {
+    return kernel_table::of_others(kernel_for<Passes>()...);
+  }
+
+  template <class Pass>
+  static const kernel<Pass>& kernel_for() {
+    static const kernel<Pass> runner(&block_pass_kernel<Pass>);
+    return runner;
   }
 };
 

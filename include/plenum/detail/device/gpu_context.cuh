@@ -46,6 +46,7 @@ class gpu_context {
 
   int device() const noexcept { return device_; }
   const device_workspace& workspace() const noexcept { return workspace_; }
+  device_workspace& workspace() noexcept { return workspace_; }
   stream_order& order() noexcept { return order_; }
   device_registrations& registrations() noexcept { return registrations_; }
   launch_site& site() noexcept { return site_; }

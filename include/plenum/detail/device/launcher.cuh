@@ -161,17 +161,14 @@ class collective_launcher {
     if (request_->own_algorithm != nullptr) return;
 
     launched_ = substitute != nullptr ? substitute : request_;
-    kernels_ = launched_->kernels;
+    kernels_ = launched_->launched_kernels();
     reduction_ = launched_->reduction;
-    std::size_t launches = 0;
-    if (launched_->applies_own_hooks) {
+    if (kernels_ != launched_->kernels && launched_->passes->add_hooks != nullptr) {
       launched_->passes->add_hooks(own_hooks_, rank_.island_rank(), true, *launched_);
-      kernels_ = launched_->passes->fused_kernels;
       reduction_ = own_hooks_;
-    } else {
-      launches = launched_->run_pass(pass::prologue, order_.stream());
-      owes_epilogue_ = launched_->passes != nullptr;
     }
+    const std::size_t launches = launched_->run_pass(pass::prologue, order_.stream());
+    owes_epilogue_ = launched_->has_passes_apart();
     if (copies_ && !resolve_buffers()) copies_ = is_compared_ = false;
     const route chosen = substitute != nullptr || copies_ ? route::in_place : choose_route();
     const call_extents flow = extents();
@@ -189,6 +186,7 @@ class collective_launcher {
         launched_->shape.accumulator_bytes,
         workspace().inboxes()};
     plan_ = copies_ ? plan_copies(in, work_.begin()) : plan_launch(in, work_.begin());
+    if (launched_->passes_run == pass_place::around) plan_.threads = fused_pass_threads;
     done_ = plan_.cost;
     done_.transport = rank_.island().transport_name();
     done_.launches = launches + fill_tables() + (copies_ ? 2 : 1);
@@ -222,8 +220,9 @@ class collective_launcher {
   /// Fills `buffers_` as `launch_inputs::all` needs it.
   route choose_route() {
     if (is_compared_) return resolve_buffers() ? route::in_place : route::staged;
-    // In place, a peer would do this rank's work without its hooks.
-    const auto shared = request_->applies_own_hooks ? std::nullopt : site_.share(*request_);
+    // In place, a peer would do this rank's work without its passes.
+    if (request_->passes_run == pass_place::while_staging) return route::staged;
+    const auto shared = site_.share(*request_);
     if (!shared) return route::staged;
     for (int peer = 0; peer < buffers_.size(); ++peer) {
       buffers_[peer] = {site_.address_at(peer, shared->front()),

@@ -56,8 +56,6 @@ class stream_order {
     for_other_streams(messages, [&](cudaStream_t other) { order(other, stream_); });
   }
 
-  const call& current_call() const noexcept { return *call_; }
-
   /// The stream for this rank's work: the call's own, or the side stream.
   cudaStream_t stream() const noexcept { return stream_; }
 
@@ -201,8 +199,10 @@ class stream_order {
     return state != cudaErrorNotReady;
   }
 
+  bool has_captured() const noexcept { return last_calls_[1].end != nullptr; }
+
   /// Whether all calls have ended, and none was ever captured.
-  bool is_idle() const noexcept { return !last_calls_[1].end && has_ended(); }
+  bool is_idle() const noexcept { return !has_captured() && has_ended(); }
 
   /// The event that `close` records for each call outside a capture.
   const std::shared_ptr<CUevent_st>& end_event() const noexcept { return last_calls_[0].own; }

@@ -26,7 +26,8 @@
 namespace plenum::detail {
 
 /// The memory that one rank's kernels use: private state, and what the island shares. That is each
-/// rank's LL buffer and staging buffer, which are followed by the packets and bytes of its FIFOs.
+/// rank's LL buffer, which is followed by the packets of its FIFOs, their bytes, and its staging
+/// buffer.
 class device_workspace {
  public:
   device_workspace(rendezvous& ranks, island& members, layout chosen)
@@ -39,8 +40,10 @@ class device_workspace {
     ll_buffers_ = share(
         ranks, members, layout_.ll_buffer,
         layout_.shape.bytes(ranks_) + slots * (layout_.fifo.slot_packets() + 1) * sizeof(packet));
-    staging_ =
-        share(ranks, members, layout_.scratch, scratch_bytes_ + slots * layout_.fifo.slot_bytes);
+    const std::size_t fifo_bytes = slots * layout_.fifo.slot_bytes;
+    fifos_ =
+        share(ranks, members, fifo_bytes == 0 ? memory_kind::nowhere : layout_.scratch, fifo_bytes);
+    staging_ = share(ranks, members, layout_.scratch, scratch_bytes_);
     if (!layout_.ring.empty()) share_inboxes(ranks, members);
     const status_block& status = members.error_state().status_block();
     status_block_ = status.memory();
@@ -50,7 +53,7 @@ class device_workspace {
     const auto take = [&](std::size_t count) { return std::exchange(words, words + count); };
     const std::size_t addresses = take(2 * size);
     const std::size_t states = take(layout_.shape.stripes + 1);
-    const std::size_t counters = take(2);
+    const std::size_t counters = take(3);
     const std::size_t fifo_states = take(2 * size * fifo_state_words());
     const std::size_t overflow = take(size * sizeof(work_item) / sizeof(packet));
     private_ = allocate_device(members.gpu(), words * sizeof(packet));
@@ -60,11 +63,12 @@ class device_workspace {
     fifo_states_ = start + fifo_states;
     overflow_entries_ = reinterpret_cast<std::byte*>(start + overflow);
     staging_table_ = reinterpret_cast<std::byte**>(start + addresses + size);
-    upload_addresses(start + addresses);
+    upload_addresses();
 
     context_.island = {me_, ranks_, 0, layout_.shape,
                        reinterpret_cast<packet**>(start + addresses)};
     context_.stripe_states = reinterpret_cast<stripe_state*>(start + states);
+    context_.grid_barrier = start + counters + 2;
     context_.abort_flags = status.abort_flags();
     context_.departures = status.departures();
     context_.timeout_ns = status.timeouts_ns() + me_;
@@ -104,8 +108,18 @@ class device_workspace {
 
   /// The GPU memory that this rank has allocated.
   std::size_t gpu_bytes() const noexcept {
-    const auto on_gpu = [](const region& part) { return part.device < 0 ? 0 : part.size; };
-    return private_.size + on_gpu(ll_buffers_[me_]) + on_gpu(staging_[me_]) + on_gpu(inbox_);
+    return private_.size + on_gpu(ll_buffers_[me_]) + on_gpu(fifos_[me_]) + gpu_scratch_bytes() +
+           on_gpu(inbox_);
+  }
+
+  std::size_t gpu_scratch_bytes() const noexcept { return on_gpu(staging_[me_]); }
+
+  /// See the same members of `local_engine`.
+  void release_scratch() { staging_ = table<region>(ranks_); }
+  void restore_scratch(rendezvous& ranks, const island& members) {
+    if (staging_[me_].size != 0) return;
+    staging_ = share(ranks, members, layout_.scratch, scratch_bytes_);
+    upload_addresses();
   }
 
   /// This rank's end of the FIFO to `peer` if it `sends`, and otherwise of that from `peer`.
@@ -123,9 +137,8 @@ class device_workspace {
     const std::size_t all_slots = static_cast<std::size_t>(ranks_ - 1) * shape.slots;
     return {
         packets_of(to) + first_slot(to, from) * shape.slot_packets(),
-        shape.slot_bytes == 0
-            ? nullptr
-            : scratch(to).data() + scratch_bytes_ + first_slot(to, from) * shape.slot_bytes,
+        shape.slot_bytes == 0 ? nullptr
+                              : fifos_[to].memory.get() + first_slot(to, from) * shape.slot_bytes,
         packets_of(from) + all_slots * shape.slot_packets() + first_slot(from, to),
         fifo_states_ + static_cast<std::size_t>(2 * peer + (sends ? 1 : 0)) * fifo_state_words(),
         peer,
@@ -165,6 +178,8 @@ class device_workspace {
   }
 
  private:
+  static std::size_t on_gpu(const region& part) noexcept { return part.device < 0 ? 0 : part.size; }
+
   std::size_t fifo_state_words() const noexcept { return fifo_end::readers + layout_.fifo.slots; }
 
   void share_inboxes(rendezvous& ranks, const island& members) {
@@ -181,7 +196,8 @@ class device_workspace {
   }
 
   /// Writes the addresses of all LL buffers, and then of all staging buffers.
-  void upload_addresses(void* to) const {
+  void upload_addresses() const {
+    void* const to = static_cast<void*>(staging_table_ - ranks_);
     table<std::byte*> addresses(2 * ranks_);
     for (int peer = 0; peer < ranks_; ++peer) {
       addresses[peer] = ll_buffers_[peer].memory.get();
@@ -200,6 +216,7 @@ class device_workspace {
   std::size_t scratch_bytes_;
   region status_block_;
   table<region> ll_buffers_;
+  table<region> fifos_;
   table<region> staging_;
   region inbox_;
   region next_inbox_;

@@ -11,6 +11,8 @@
 #include <plenum/memory/space.hpp>
 #include <plenum/op/functors.hpp>
 #include <plenum/op/hooks.hpp>
+#include <plenum/op/rms_norm.hpp>
+#include <plenum/op/rows.hpp>
 
 #include <algorithm>
 #include <concepts>
@@ -68,17 +70,18 @@ enum class argument_kind {
   async,
   before,
   after,
+  rows,
   wire,
   site,
   init_digest,
   absent
 };
 
-template <class Argument, template <class> class Template>
+template <class Argument, template <class...> class Template>
 inline constexpr bool is_instance_of = false;
 
-template <class T, template <class> class Template>
-inline constexpr bool is_instance_of<Template<T>, Template> = true;
+template <class... Types, template <class...> class Template>
+inline constexpr bool is_instance_of<Template<Types...>, Template> = true;
 
 /// An argument of no known type is taken for the operation, and is later checked as one.
 template <class Argument>
@@ -94,6 +97,9 @@ consteval argument_kind kind_of() {
   if (std::same_as<Argument, async_tag>) return argument_kind::async;
   if (is_instance_of<Argument, before_hook>) return argument_kind::before;
   if (is_instance_of<Argument, after_hook>) return argument_kind::after;
+  if (is_instance_of<Argument, row_hook> || is_instance_of<Argument, rms_norm>) {
+    return argument_kind::rows;
+  }
   if (is_instance_of<Argument, wire_format>) return argument_kind::wire;
   if (source_position<Argument>) return argument_kind::site;
   if (std::same_as<Argument, init_digest>) return argument_kind::init_digest;
@@ -107,6 +113,9 @@ inline constexpr bool has_option = (std::same_as<Arguments, Option> || ...);
 
 template <class... Arguments>
 inline constexpr bool has_async = has_option<async_tag, Arguments...>;
+
+template <class... Arguments>
+inline constexpr bool has_row_functor = ((kind_of<Arguments>() == argument_kind::rows) || ...);
 
 /// The lower of a call's block limit and its communicator's, where 0 means no limit.
 inline int limit_blocks(int of_call, int of_communicator) {
@@ -135,7 +144,7 @@ struct arguments {
                     count<argument_kind::offsets> <= 1 && count<argument_kind::async> <= 1 &&
                     count<argument_kind::before> <= 1 && count<argument_kind::after> <= 1 &&
                     count<argument_kind::wire> <= 1 && count<argument_kind::site> <= 1 &&
-                    count<argument_kind::any_tag> <= 1,
+                    count<argument_kind::any_tag> <= 1 && count<argument_kind::rows> <= 1,
                 "plenum: an option is repeated; pass each at most once");
   static_assert(std::same_as<Space, device_space> ||
                     count<argument_kind::stream> + count<argument_kind::max_blocks> == 0,
@@ -168,6 +177,10 @@ struct arguments {
   static_assert(!has_hooks || Collective.follows_pattern(),
                 "plenum: messages, barriers, plans and calls with device counts take no before, "
                 "after or wire");
+
+  static constexpr bool has_rows = has_row_functor<Arguments...>;
+  static_assert(!has_rows || Collective.work == island_work::uniform,
+                "plenum: only all_reduce takes rms_norm or after_rows");
 
   /// The argument of one kind, or `fallback`.
   template <argument_kind Kind, class Fallback>

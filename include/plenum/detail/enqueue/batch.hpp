@@ -121,7 +121,7 @@ inline stats run_on_engine(call_batch calls) {
     try {
       std::size_t bytes = 0;
       for (const issued_call& next : mine) bytes += room_for(*next.call);
-      std::byte* room = rank.room_for_inputs(bytes);
+      std::byte* room = rank.temp_storage(bytes, rank_state::for_input_copies);
       for (const issued_call& next : mine) {
         call& copy = redirected[index] = *next.call;
         issued[index++] = {&rank, &copy};

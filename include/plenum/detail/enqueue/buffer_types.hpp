@@ -19,7 +19,7 @@ concept scalar_value =
 
 /// Whether `In` and `Out` suit a call in `Space`; if not, a `static_assert` says why. Callers
 /// compile the rest of the call only if this is true, so that one mistake gives one message.
-template <class Space, class In, class Out, bool Writes = true>
+template <class Space, class In, class Out, bool Writes = true, bool AreAlike = true>
 consteval bool check_buffer_types() {
   constexpr bool contiguous = contiguous_buffer<In> && contiguous_buffer<Out>;
   constexpr bool has_scalar = scalar_value<In> || scalar_value<Out>;
@@ -35,7 +35,7 @@ consteval bool check_buffer_types() {
     using in_element = std::remove_const_t<buffer_element_t<In>>;
     using out_element = buffer_element_t<Out>;
     constexpr bool writable = !Writes || !std::is_const_v<out_element>;
-    constexpr bool alike = std::same_as<in_element, std::remove_const_t<out_element>>;
+    constexpr bool alike = !AreAlike || std::same_as<in_element, std::remove_const_t<out_element>>;
     constexpr bool in_space = buffer_in<In, Space> && buffer_in<Out, Space>;
     static_assert(writable, "plenum: the output buffer is const");
     static_assert(alike, "plenum: input and output must have the same element type");

@@ -4,6 +4,7 @@
 #include <plenum/detail/call/call.hpp>
 #include <plenum/detail/call/extents.hpp>
 #include <plenum/detail/call/signature.hpp>
+#include <plenum/detail/comm/handle.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/op/element.hpp>
 #include <plenum/op/hooks.hpp>
@@ -21,14 +22,25 @@ struct pass_effects {
   bool takes_index = false;  ///< Whether `after` may take the index of its element.
 };
 
-/// Turns a call on floats into the same call on their wire format, whose elements are half as
-/// large.
-PLENUM_DECL void narrow_call(call& call, element_code carried, rank_state& rank);
+// The next three are for a call that has been checked, and has got its `passes`.
 
 /// Points a call at the memory that its prologue fills and its epilogue reads. That is the call's
 /// output buffer where possible, and otherwise the rank's temporary storage. A call whose kernel
-/// applies the hooks itself keeps its buffers.
+/// runs the passes while it stages the data keeps its buffers.
 PLENUM_DECL void redirect(call& call, rank_state& rank, pass_effects effects);
+
+/// Turns a call on floats into the same call on their wire format, whose elements are half as
+/// large, and redirects it.
+PLENUM_DECL void narrow_call(call& call, element_code carried, rank_state& rank);
+
+/// The same for a scaled wire, whose elements are tiles.
+PLENUM_DECL void scale_call(call& call, element_code code, rank_state& rank);
+
+/// Decides where the passes run, for a call that keeps its buffers.
+PLENUM_DECL void place_passes(call& call, rank_state& rank);
+
+/// Temporary storage for the results of an all-reduce whose output has another type.
+PLENUM_DECL std::byte* room_for_sums(rank_state& rank, std::size_t bytes);
 
 /// A reduction with its call's `before` and `after` hooks. A `T` is sent as a `Carried`.
 template <class Space, class Reduction, class T, class Carried, class Before, class After>
@@ -48,14 +60,26 @@ struct hooked_call {
   hooks<Before, After> own;
   int ranks;
 
-  /// The prologue and epilogue. With `MayFuse`, an all-reduce kernel may apply the hooks itself.
+  /// Gives a checked call the passes. With `MayFuse`, an all-reduce kernel may apply the hooks
+  /// itself.
+  template <bool MayFuse>
+  static void decorate(call& made, const rank_handle& rank) {
+    rank.prepare(made);  // checks the caller's buffers, before they are redirected
+    made.shape = reduction_shape::of<Reduction>();
+    made.passes = passes_for<MayFuse>();
+    narrows ? narrow_call(made, element_code_of<Carried>(), *rank.state())
+            : redirect(made, *rank.state(), effects);
+  }
+
+ private:
   template <bool MayFuse>
   static const passes* passes_for() {
     static const passes all = [] {
       passes made{run, entry_points<Space>::template pass_kernels<prologue_map, epilogue_map>()};
       if constexpr (MayFuse && !narrows && sizeof(typename Reduction::element) == sizeof(T) &&
                     sizeof(fused) <= passes::most_fused_bytes) {
-        made.fused_kernels = entry_points<Space>::template fused_kernels<fused>();
+        made.fused_kernels =
+            entry_points<Space>::template fused_kernels<island_work::uniform, fused>();
         made.add_hooks = [](std::byte* to, int rank, bool is_only, const call& call) {
           store_as(to, of(call).reduction);
           fused& whole = *reinterpret_cast<fused*>(to);
@@ -68,7 +92,6 @@ struct hooked_call {
     return &all;
   }
 
- private:
   static const hooked_call& of(const call& call) {
     return *static_cast<const hooked_call*>(call.reduction);
   }

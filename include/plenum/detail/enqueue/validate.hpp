@@ -3,10 +3,12 @@
 #include <plenum/core/config.hpp>
 #include <plenum/detail/call/call.hpp>
 #include <plenum/detail/comm/handle.hpp>
+#include <plenum/detail/enqueue/buffer_types.hpp>
 #include <plenum/detail/util/call_site.hpp>
 #include <plenum/memory/offsets.hpp>
 
 #include <cstddef>
+#include <initializer_list>
 #include <span>
 #include <string_view>
 
@@ -39,6 +41,34 @@ PLENUM_DECL void check_rank(std::string_view role, int rank, int ranks);
 /// Checks that `data` can be the address of `count` elements.
 PLENUM_DECL void check_address(std::string_view role, const void* data, std::size_t count,
                                std::size_t size, std::size_t alignment);
+
+PLENUM_DECL void require_length(std::string_view role, std::size_t count, std::size_t needed);
+
+/// How many rows of `length` elements a buffer of `count` elements has.
+PLENUM_DECL std::size_t count_rows(std::string_view role, std::size_t count, std::size_t length);
+
+struct named_memory {
+  template <class T>
+  named_memory(std::string_view name, std::span<T> elements)
+      : role(name), bytes(std::as_bytes(elements)) {}
+
+  std::string_view role;
+  std::span<const std::byte> bytes;
+};
+
+PLENUM_DECL void require_apart(std::initializer_list<named_memory> all);
+
+/// The elements of a buffer other than a call's input and output, after the same checks.
+template <class Space, class Buffer>
+std::span<buffer_element_t<Buffer>> checked_buffer(std::string_view role, Buffer& buffer,
+                                                   const rank_handle& rank) {
+  static_assert(check_buffer_types<Space, Buffer&, Buffer&, false>());
+  const std::span elements(data_of(buffer), static_cast<std::size_t>(std::size(buffer)));
+  using value = buffer_element_t<Buffer>;
+  check_address(role, elements.data(), elements.size(), sizeof(value), alignof(value));
+  if (!elements.empty()) rank.require_usable(elements.data(), role);
+  return elements;
+}
 
 /// Checks the root, the buffers' addresses and the algorithm, and stores the root and the sizes.
 PLENUM_DECL void check_buffers(call& call, const call_shape& given, int ranks);

@@ -35,6 +35,31 @@ void check_address(std::string_view role, const void* data, std::size_t count, s
   }
 }
 
+void require_length(std::string_view role, std::size_t count, std::size_t needed) {
+  if (count != needed) {
+    throw_invalid_argument("the ", role, " has ", count, " elements, but the call needs ", needed);
+  }
+}
+
+std::size_t count_rows(std::string_view role, std::size_t count, std::size_t length) {
+  if (length == 0 || count % length != 0) {
+    throw_invalid_argument("the ", role, " has ", count, " elements, which are no whole rows of ",
+                           length);
+  }
+  return count / length;
+}
+
+void require_apart(std::initializer_list<named_memory> all) {
+  for (const named_memory* first = all.begin(); first != all.end(); ++first) {
+    for (const auto& [role, bytes] : std::span(first + 1, all.end())) {
+      if (overlap(first->bytes.data(), first->bytes.size(), bytes.data(), bytes.size())) {
+        throw_invalid_argument("the ", first->role, " and the ", role,
+                               " overlap; pass buffers that lie apart");
+      }
+    }
+  }
+}
+
 void check_rank(std::string_view role, int rank, int ranks) {
   if (rank < 0 || rank >= ranks) {
     throw_invalid_argument("the ", role, " is ", rank, ", but the ranks are 0 to ", ranks - 1);

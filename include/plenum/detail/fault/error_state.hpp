@@ -118,9 +118,6 @@ class error_state {
   /// Where this process waits in other communicators, as text.
   PLENUM_DECL std::string waits_elsewhere() const;
 
-  /// A rank of another island for which one of those proxy threads waits, or `nobody`.
-  PLENUM_DECL int awaited_by_proxies() const;
-
   /// `monitor` must live for as long as this rank makes calls.
   void report_to(job_monitor& monitor) noexcept { monitor_ = &monitor; }
 

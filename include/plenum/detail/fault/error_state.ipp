@@ -193,21 +193,18 @@ std::uint64_t error_state::activity() const noexcept {
   for (const auto& slot : kernels.notes) mix(flag_of(load_live(slot[0])));
   mix(load_live(kernels.awaited));
   mix(arrival_of(kernels).value_or(call_note{}).entry.number);
-  mix(awaited_by_proxies());
+  if (!has_proxies()) return mixed;
+  for (const rank_status& peer : status_block_.statuses()) {
+    const int awaited = peer.awaited();
+    if (awaited == nobody || peer_table_.in_my_island(awaited)) continue;
+    mix(awaited);  // A proxy of the island waits for it, and this rank's kernels may wait for that.
+    break;
+  }
   return mixed;
 }
 
 std::string error_state::waits_elsewhere() const {
   return cold_->listing ? cold_->listing->waits_elsewhere() : "";
-}
-
-int error_state::awaited_by_proxies() const {
-  if (!has_proxies()) return nobody;
-  for (const rank_status& peer : status_block_.statuses()) {
-    const int awaited = peer.awaited();
-    if (awaited != nobody && !peer_table_.in_my_island(awaited)) return awaited;
-  }
-  return nobody;
 }
 
 std::string error_state::flight_record() const {

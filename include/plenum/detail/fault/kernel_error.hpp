@@ -93,6 +93,15 @@ inline error diagnose_kernel_mismatch(const error_state& errors, int rank, const
   return with_record(diagnose(otherwise, rank, all), all);
 }
 
+/// The misuses that come with values are found by passes, which belong to no numbered call.
+inline error misuse_error(misuse fault, const misuse_values& values, const std::string& subject,
+                          int rank) {
+  return {errc::invalid_usage,
+          concat(fault >= misuse::no_such_expert ? concat("rank ", rank) : subject, " ",
+                 describe(fault, values)),
+          {rank}};
+}
+
 /// Turns what the kernel of `island_rank` wrote to its abort flag into an error.
 inline error kernel_error(const kernel_report& report, const error_state& errors, int island_rank) {
   const peer_table& job = errors.peer_table();
@@ -114,9 +123,7 @@ inline error kernel_error(const kernel_report& report, const error_state& errors
   }
 
   if (report.code == errc::invalid_argument) {
-    return {errc::invalid_usage,
-            concat(subject, " ", describe(static_cast<misuse>(report.peer))),
-            {rank}};
+    return misuse_error(static_cast<misuse>(report.peer), status.misused, subject, rank);
   }
   const int peer = job.rank_named(report.peer);
   if (report.code == errc::mismatch) {

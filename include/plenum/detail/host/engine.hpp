@@ -53,9 +53,12 @@ class host_engine final : public local_engine {
   }
 
   void prepare(call& request) override {
-    constexpr std::string_view way_out = "pass GPU memory to a device communicator";
-    require_readable(request.buffers.input, request.input_bytes, "input", way_out);
-    require_readable(request.buffers.output, request.output_bytes, "output", way_out);
+    if (request.input_bytes != 0) require_usable(request.buffers.input, "input");
+    if (request.output_bytes != 0) require_usable(request.buffers.output, "output");
+  }
+
+  void require_usable(const void* data, std::string_view role) const override {
+    require_readable(data, 1, role, "pass GPU memory to a device communicator");
   }
 
   region allocate_private(std::size_t bytes) override {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plenum/detail/call/block_pass.hpp>
 #include <plenum/detail/call/call.hpp>
 #include <plenum/detail/host/fold.hpp>
 #include <plenum/detail/host/team.hpp>
@@ -13,6 +14,7 @@
 #include <plenum/op/operation.hpp>
 
 #include <cstddef>
+#include <optional>
 #include <type_traits>
 
 namespace plenum::detail {
@@ -106,7 +108,19 @@ struct entry_points<host_space> {
     return nullptr;
   }
 
-  template <class Hooked>
+  template <block_pass Pass>
+  static std::size_t run(const call& /*request*/, const Pass& pass, stream_handle /*stream*/,
+                         std::optional<std::size_t> /*blocks*/ = {}) {
+    for (std::size_t item = 0, items = pass.items(); item < items; ++item) pass(host_block{}, item);
+    return 0;
+  }
+
+  template <class... Passes>
+  static const kernel_table* block_pass_kernels() {
+    return nullptr;
+  }
+
+  template <island_work Work, class Fused, bool MaySpanIslands = false>
   static const kernel_table* fused_kernels() {
     return nullptr;
   }

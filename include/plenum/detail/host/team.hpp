@@ -67,7 +67,7 @@ class thread_team {
   /// These fail the communicator. A peer's `name` is its `peer_table::wait_name`.
   PLENUM_DECL void report_departure(int name) const;
   PLENUM_DECL void report_mismatch(int name) const;
-  PLENUM_DECL void report_misuse(misuse fault) const;
+  PLENUM_DECL void report_misuse(misuse fault, const misuse_values& values = {}) const;
 
   template <class Op, class T>
   static T combine(const Op& op, const T& a, const T& b) {

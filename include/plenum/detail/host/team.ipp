@@ -11,10 +11,10 @@ void thread_team::report_departure(int name) const {
   backoff_.error_state().fail(departure_error(backoff_.rank_named(name)));
 }
 
-void thread_team::report_misuse(misuse fault) const {
+void thread_team::report_misuse(misuse fault, const misuse_values& values) const {
   const int rank = backoff_.rank();
   backoff_.error_state().fail(
-      {errc::invalid_usage, concat("rank ", rank, " ", describe(fault)), {rank}});
+      {errc::invalid_usage, concat("rank ", rank, " ", describe(fault, values)), {rank}});
 }
 
 void thread_team::report_mismatch(int name) const {

@@ -25,8 +25,15 @@ inline stats run_between_islands(const issued_call& issued, executor& space,
   }
   const call_extents extents = extents_between_islands(*rank, *request);
   // NOLINTNEXTLINE(misc-const-correctness): the algorithm changes it.
-  net_context context{space,          rank->peers().places(), scratch, request->signature,
-                      request->shape, request->buffers,       extents, rank->peers().round_bytes()};
+  net_context context{space,
+                      rank->peers().places(),
+                      scratch,
+                      request->signature,
+                      request->shape,
+                      request->buffers,
+                      extents,
+                      rank->peers().round_bytes(),
+                      request->reduction};
   (algorithm != nullptr ? algorithm : request->collective->between_islands)(context);
   return context.done;
 }

@@ -33,16 +33,12 @@ class net_launcher {
       : rank_(rank),
         kernels_wait_(kernels_wait),
         starts_(rank.island_size()),
-        private_(allocate_device(rank.device(), sizeof(packet) + ranks_ * (2 * sizeof(std::size_t) +
-                                                                           sizeof(peer_blocks)))) {
+        private_(allocate_device(rank.device(),
+                                 ranks_ * (2 * sizeof(std::size_t) + sizeof(peer_blocks)))) {
     const device_workspace& workspace = gpu_.workspace();
-    for (int peer = 0; peer < starts_.size(); ++peer) {
-      starts_[peer] = address_of(workspace.scratch(peer).data());
-    }
     scratch_ = {starts_.begin(), reinterpret_cast<const std::uintptr_t*>(workspace.staging_table()),
                 workspace.scratch(0).size()};
-    params_.grid_barrier = start_of<packet>(private_);
-    auto* const lengths = params_.grid_barrier + 1;
+    auto* const lengths = start_of<std::size_t>(private_);
     params_.memory = {proxy, rank.size(), reinterpret_cast<peer_blocks*>(lengths + 2 * ranks_),
                       lengths, lengths + ranks_};
     reserve(usual_steps);
@@ -54,6 +50,9 @@ class net_launcher {
   /// Works out the steps of a call, and enqueues nothing.
   void plan(const call& request) {
     request_ = &request;
+    for (int peer = 0; peer < starts_.size(); ++peer) {
+      starts_[peer] = address_of(gpu_.workspace().scratch(peer).data());  // `resume` changes them
+    }
     done_ = recorder_.record({&rank_, &request});
   }
 
@@ -110,6 +109,7 @@ class net_launcher {
     const call& request = *request_;
     params_.call = request.signature;
     params_.count = static_cast<int>(steps.size());
+    params_.begins_call = steps.data() == recorder_.steps().data();
     params_.ends_call = ends_call;
     params_.used_bytes = sizeof(params_) - decltype(params_.steps)::unused_bytes(steps.size());
     done_.launches += 1 + gpu_.workspace().fill(params_.steps, steps.data(), params_.count, stream,
@@ -119,8 +119,8 @@ class net_launcher {
                                      gpu_.site().chosen().shape.stripes});
     launch_config config{pass_blocks(request, lesser(recorder_.widest() / block_bytes, limit)),
                          most_stripe_threads, stream, 0, kernels_wait_ && request.may_start_early};
-    if (request.kernels->net.address() != nullptr) {
-      return request.kernels->net.launch(config, context, params_, {request.reduction});
+    if (const auto& folding = request.launched_kernels()->net; folding.address() != nullptr) {
+      return folding.launch(config, context, params_, {request.reduction});
     }
     config.may_start_early = config.may_start_early && is_for_sm_90_;
     without_folds_.launch(config, context, params_, {});

@@ -4,6 +4,7 @@
 #include <plenum/core/error.hpp>
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace plenum::detail {
@@ -20,10 +21,36 @@ enum class misuse {
   past_the_end,
   unmapped,
   no_room,
-  zero_flag
+  zero_flag,
+
+  // These come with `misuse_values`.
+  no_such_expert,
+  too_many_rows,
+  too_few_results,
+  other_tokens
 };
 
-constexpr std::string_view describe(misuse fault) {
+struct misuse_values {
+  std::int64_t first = 0;
+  std::int64_t second = 0;
+  std::int64_t third = 0;
+};
+
+/// The end of a sentence about the rank.
+inline std::string describe(misuse fault, const misuse_values& values = {}) {
+  const auto [first, second, third] = values;
+  switch (fault) {
+    case misuse::no_such_expert:
+      return concat("has the expert id ", first, " for token ", second,
+                    ", but the experts are 0 to ", third - 1, ", and -1 drops a choice");
+    case misuse::too_many_rows:
+      return concat("is sent ", first, " rows, but max_rows is ", second, "; raise it");
+    case misuse::too_few_results:
+      return concat("combines ", first, " rows of results, but has received ", second);
+    case misuse::other_tokens:
+      return concat("combines ", first, " tokens, but its last dispatch had ", second);
+    default: break;
+  }
   constexpr std::string_view texts[] = {
       "has send counts that exceed its input",
       "is sent more than its output holds; pass a larger one",
@@ -32,7 +59,7 @@ constexpr std::string_view describe(misuse fault) {
       "gets from, or sends packets to, a peer that it does not map; ask is_mapped(), and use put",
       "has more blocks or items than its all_reduce_channel was made for",
       "gives packets the flag 0, which they bear before any is sent; count flags from 1"};
-  return texts[static_cast<int>(fault)];
+  return std::string(texts[static_cast<int>(fault)]);
 }
 
 /// Why a kernel gave up, which it stores in its rank's abort flag.

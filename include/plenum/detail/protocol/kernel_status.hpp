@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/detail/call/signature.hpp>
+#include <plenum/detail/protocol/abort_flag.hpp>
 #include <plenum/detail/protocol/ll_buffer.hpp>
 
 #include <cstdint>
@@ -56,9 +57,10 @@ struct alignas(128) kernel_status {
   /// kernels.
   call_note arrival;
 
-  // These two are valid once the rank's abort flag says so.
+  // These are valid once the rank's abort flag says so.
   call_entry failed;  ///< The message that has failed, or the block that was expected.
   signature sent;     ///< What the peer has sent instead.
+  misuse_values misused;
 };
 
 }  // namespace plenum::detail

@@ -98,6 +98,8 @@ struct table_job : table_params, table_extents<Table> {
     PLENUM_HOST_DEVICE int terms() const { return job.sources; }
     PLENUM_HOST_DEVICE int destinations() const { return job.destinations; }
     PLENUM_HOST_DEVICE bool coaligned() const { return job.coaligned; }
+    PLENUM_HOST_DEVICE int own_source() const { return job.own_source; }
+    PLENUM_HOST_DEVICE int own_destination() const { return job.own_destination; }
     PLENUM_HOST_DEVICE const std::byte* source(int i) const {
       return job.pointers[i].input + offset(i == job.own_source, round.source_offset);
     }

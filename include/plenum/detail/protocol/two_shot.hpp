@@ -2,6 +2,7 @@
 
 #include <plenum/core/config.hpp>
 #include <plenum/detail/call/extents.hpp>
+#include <plenum/detail/call/scaled_wire.hpp>
 #include <plenum/detail/protocol/staging.hpp>
 #include <plenum/detail/protocol/stripe.hpp>
 #include <plenum/detail/util/bytes.hpp>
@@ -194,8 +195,8 @@ class two_shot_run {
                                       size,
                                       offset_of(iteration),
                                       offset_of(worked - 1)};
-      if constexpr (hooked<Reduction>) {
-        team.template move_with_hooks<typename Reduction::element>(copies, reduction_.own_hooks());
+      if constexpr (hooked<Reduction> || converts_while_staging<Reduction>) {
+        team.move_through(reduction_, copies);
       } else if (!team.move(copies, false)) {
         return false;
       }

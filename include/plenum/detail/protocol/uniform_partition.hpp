@@ -46,6 +46,8 @@ struct slice_pointers {
   PLENUM_HOST_DEVICE int terms() const { return ranks; }
   PLENUM_HOST_DEVICE int destinations() const { return ranks; }
   PLENUM_HOST_DEVICE bool coaligned() const { return is_coaligned; }
+  PLENUM_HOST_DEVICE int own_source() const { return own; }
+  PLENUM_HOST_DEVICE int own_destination() const { return own; }
   PLENUM_HOST_DEVICE const std::byte* source(int rank) const {
     return buffers[rank].input + (rank == own ? own_offset : source_offset);
   }

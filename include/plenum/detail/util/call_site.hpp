@@ -55,7 +55,7 @@ struct no_option {};
 }  // namespace plenum::detail
 
 // A call that has no root, peer or counts to record its site takes its options in these parameters
-// and not in a pack, so that the default argument `site` can follow them. There are nine, because
+// and not in a pack, so that the default argument `site` can follow them. There are ten, because
 // that is how many options apply to an all-reduce on the device, which takes the most.
 
 #define PLENUM_OPTION_TYPES                                                   \
@@ -63,17 +63,17 @@ struct no_option {};
         class Option3 = detail::no_option, class Option4 = detail::no_option, \
         class Option5 = detail::no_option, class Option6 = detail::no_option, \
         class Option7 = detail::no_option, class Option8 = detail::no_option, \
-        class Option9 = detail::no_option
+        class Option9 = detail::no_option, class Option10 = detail::no_option
 
 #define PLENUM_OPTIONS                                                                   \
   const Option1 &option1 = {}, const Option2 &option2 = {}, const Option3 &option3 = {}, \
                 const Option4 &option4 = {}, const Option5 &option5 = {},                \
                 const Option6 &option6 = {}, const Option7 &option7 = {},                \
                 const Option8 &option8 = {}, const Option9 &option9 = {},                \
-                detail::call_site site = detail::call_site::here()
+                const Option10 &option10 = {}, detail::call_site site = detail::call_site::here()
 
 #define PLENUM_GIVEN_TYPES \
-  Option1, Option2, Option3, Option4, Option5, Option6, Option7, Option8, Option9
+  Option1, Option2, Option3, Option4, Option5, Option6, Option7, Option8, Option9, Option10
 
 #define PLENUM_GIVEN_OPTIONS \
-  option1, option2, option3, option4, option5, option6, option7, option8, option9
+  option1, option2, option3, option4, option5, option6, option7, option8, option9, option10

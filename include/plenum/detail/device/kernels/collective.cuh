@@ -1,5 +1,8 @@
 #pragma once
 
+#include <plenum/detail/call/row_pass.hpp>
+#include <plenum/detail/device/kernels/block.cuh>
+#include <plenum/detail/device/kernels/grid.cuh>
 #include <plenum/detail/device/kernels/limits.hpp>
 #include <plenum/detail/device/kernels/params.cuh>
 #include <plenum/detail/device/kernels/reduce_copy.cuh>
@@ -47,6 +50,19 @@ __device__ void run_stripe(block_team team, island_view island, const Protocol& 
   team.release(ok, my_stripe.step(), my_stripe.deferred());
 }
 
+/// Runs the call's `row_pass`, if it has one. Any stripe may have a part of any row, so all blocks
+/// meet first. The protocol is thus the same as on ranks that have no such pass.
+template <class Reduction>
+__device__ void finish_rows([[maybe_unused]] const kernel_context& context,
+                            [[maybe_unused]] const Reduction& reduction) {
+  if constexpr (ends_with_rows<Reduction>) {
+    static_assert(fused_pass_threads == most_stripe_threads);
+    const block_grid all(context);
+    if (blockIdx.x >= reduction.rows.items()) return all.leave();
+    if (all.sync(true)) run_block_pass(reduction.rows);
+  }
+}
+
 template <class Reduction>
 __global__ __launch_bounds__(most_stripe_threads,
                              1) void one_shot_kernel(const __grid_constant__ kernel_context context,
@@ -61,6 +77,7 @@ __global__ __launch_bounds__(most_stripe_threads,
                                  reduction, read_ahead);
     });
   });
+  finish_rows(context, reduction);
 }
 
 template <class Reduction>
@@ -77,6 +94,7 @@ __global__ __launch_bounds__(most_stripe_threads,
       return run_two_shot(my_stripe, job, reduction, false);
     });
   });
+  finish_rows(context, reduction);
 }
 
 template <class Reduction>
@@ -89,6 +107,7 @@ __global__ __launch_bounds__(most_stripe_threads,
     run_stripe(team, context.island,
                [&](stripe<block_team>& my_stripe) { return run_ring(my_stripe, job, reduction); });
   });
+  finish_rows(context, reduction);
 }
 
 }  // namespace plenum::detail

@@ -24,6 +24,7 @@ struct kernel_context {
   const abort_word* timeout_ns = nullptr;  ///< The host may change it during a wait.
   /// The work counter of a `tile_scheduler`, or null for a static schedule.
   unsigned* work_counter = nullptr;
+  packet* grid_barrier = nullptr;  ///< The word of a `block_grid`, which starts as 0.
   kernel_log* log = nullptr;
 
   kernel_status* status = nullptr;

@@ -6,6 +6,7 @@
 #include <plenum/op/hooks.hpp>
 #include <plenum/op/reduction.hpp>
 
+#include <concepts>
 #include <cstddef>
 #include <type_traits>
 
@@ -57,6 +58,18 @@ __device__ void map_copies(const Copies& copies, const Hook& hook) {
       map_at<element_access<T>>(to, from, at, part.offset, hook);
     }
   }
+}
+
+/// Makes the copies with one block, with `before` on the way in and `after` on the way out.
+template <hooked Reduction, class Copies>
+__device__ void move_own_elements(const Reduction& reduction, const Copies& copies) {
+  using element = typename Reduction::element;
+  const auto& own = reduction.own_hooks();
+  constexpr bool has_before = !std::same_as<decltype(own.before), unchanged>;
+  constexpr bool has_after = !std::same_as<decltype(own.after), unchanged>;
+  if constexpr (has_before) map_copies<element>(copies.only(true), own.before);
+  if constexpr (has_after) map_copies<element>(copies.only(false), own.after);
+  if constexpr (!has_before || !has_after) device_move(copies.only(!has_before), 0, 1);
 }
 
 }  // namespace plenum::detail

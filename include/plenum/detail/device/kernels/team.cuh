@@ -6,6 +6,7 @@
 #include <plenum/detail/device/kernels/hooked_copy.cuh>
 #include <plenum/detail/device/kernels/kernel_log.cuh>
 #include <plenum/detail/device/kernels/reduce_copy.cuh>
+#include <plenum/detail/device/kernels/scaled.cuh>
 #include <plenum/detail/protocol/abort_flag.hpp>
 #include <plenum/detail/protocol/ll_buffer.hpp>
 #include <plenum/detail/protocol/team.hpp>
@@ -189,6 +190,13 @@ class block_team {
     report(errc::invalid_argument, static_cast<int>(fault));
   }
 
+  /// The same from a pass, which belongs to no kernel that has noted its call.
+  __device__ void report_misuse(misuse fault, const misuse_values& values) const {
+    if (!is_first_to_fail()) return;
+    context_.status->misused = values;
+    raise({errc::invalid_argument, static_cast<int>(fault), kernel_report::no_call});
+  }
+
   template <class Op, class T>
   __device__ static T combine(const Op& op, const T& a, const T& b) {
     return device_combine(op, a, b);
@@ -216,16 +224,11 @@ class block_team {
     return true;
   }
 
-  /// Makes `staged_copies` of elements of `T`, with `before` on the way in and `after` on the way
-  /// out.
-  template <class T, class Copies, class Before, class After>
-  __device__ void move_with_hooks(const Copies& copies, const hooks<Before, After>& own) const {
+  /// Makes `staged_copies` for a reduction that changes this rank's elements on their way.
+  template <class Reduction, class Copies>
+  __device__ void move_through(const Reduction& reduction, const Copies& copies) const {
     const logged step(context_.log, activity::copy);
-    if constexpr (!std::same_as<Before, unchanged>) map_copies<T>(copies.only(true), own.before);
-    if constexpr (!std::same_as<After, unchanged>) map_copies<T>(copies.only(false), own.after);
-    if constexpr (std::same_as<Before, unchanged> || std::same_as<After, unchanged>) {
-      device_move(copies.only(std::same_as<Before, unchanged>), 0, 1);
-    }
+    move_own_elements(reduction, copies);
   }
 
  protected:

@@ -94,7 +94,7 @@ class colocated_launcher final : public shared_gpu_launcher {
     const auto has_same = [&](const collective_launcher* member) {
       return member->request().passes == hooks;
     };
-    if (hooks == nullptr || hooks->fused_kernels == nullptr ||
+    if (hooks == nullptr || hooks->add_hooks == nullptr ||
         members_.size() != own_.rank().island_size() || members_.size() > most_fused_ranks ||
         !request.reachable || request.parts() == 0 || request.needs_own_kernel() ||
         !std::all_of(members_.begin(), members_.end(), has_same)) {

@@ -59,6 +59,7 @@ struct net_context {
   /// island.
   const call_extents& extents;
   std::size_t round_bytes = usual_round_bytes;
+  const void* reduction = nullptr;  ///< `call::reduction`.
   stats done = {algorithm::pairwise};
 
   int rank() const { return islands.rank_at(islands.island, islands.island_rank); }

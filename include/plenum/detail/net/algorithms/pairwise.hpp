@@ -1,9 +1,12 @@
 #pragma once
 
+#include <plenum/detail/call/device_counts.hpp>
 #include <plenum/detail/call/signature.hpp>
 #include <plenum/detail/net/algorithms/context.hpp>
 
 #include <cstddef>
+#include <numeric>
+#include <span>
 
 namespace plenum::detail {
 
@@ -66,6 +69,47 @@ inline void deliver_pairwise(net_context& call) {
   call.exchange({});
   call.keep_own_block(0, call.extents.longest());
   swap_within_island(call);
+}
+
+/// Sends the lengths of the blocks for other islands, and then the blocks. It reads the lengths as
+/// they arrive, so its executor must be the host's.
+inline void deliver_counted(net_context& call) {
+  const auto& counts = *static_cast<const device_counts*>(call.reduction);
+  const auto ranks = static_cast<std::size_t>(call.islands.ranks);
+  const auto me = static_cast<std::size_t>(call.rank());
+  const std::span sent(static_cast<const std::size_t*>(counts.sent), ranks);
+  const std::span received(static_cast<std::size_t*>(counts.received), ranks);
+  const auto exchange = [&](std::size_t to, std::span<const std::byte> out, std::size_t from,
+                            std::span<std::byte> in) {
+    const auto if_far = [&](std::size_t peer) {
+      const auto rank = static_cast<int>(peer);
+      return call.islands.island_of(rank) != call.islands.island ? rank : nobody;
+    };
+    call.exchange({if_far(to), out.data(), out.size(), if_far(from), in.data(), in.size()});
+  };
+  const auto total = [](std::span<const std::size_t> lengths) {
+    return std::reduce(lengths.begin(), lengths.end());
+  };
+
+  for (std::size_t distance = 1; distance < ranks; ++distance) {
+    const std::size_t to = (me + distance) % ranks;
+    const std::size_t from = (me + ranks - distance) % ranks;
+    exchange(to, raw_bytes(&sent[to]), from, raw_bytes(&received[from]));
+    received[from] = lesser(received[from], counts.output_bytes + 1);
+  }
+  if (total(sent) > counts.input_bytes || total(received) > counts.output_bytes) {
+    throw error(errc::invalid_usage, concat("the blocks of rank ", me, " exceed its buffers"));
+  }
+  std::size_t sent_at = total(sent.first(me));
+  std::size_t received_at = total(received.first(me));
+  for (std::size_t distance = 1; distance < ranks; ++distance) {
+    const std::size_t to = (me + distance) % ranks;
+    const std::size_t from = (me + ranks - distance) % ranks;
+    sent_at = to == 0 ? 0 : sent_at + sent[to - 1];
+    received_at = (from + 1 == ranks ? total(received) : received_at) - received[from];
+    exchange(to, {call.buffers.input + sent_at, sent[to]}, from,
+             {call.buffers.output + received_at, received[from]});
+  }
 }
 
 }  // namespace plenum::detail

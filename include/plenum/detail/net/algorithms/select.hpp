@@ -23,6 +23,9 @@ PLENUM_DECL void all_to_all_between_islands(net_context& call);
 /// Sends every block straight to its receiver. It serves any pattern that does not fold.
 PLENUM_DECL void pairwise_between_islands(net_context& call);
 
+/// The same on the host for a call with `device_counts`, which are 0 within an island.
+PLENUM_DECL void counted_between_islands(net_context& call);
+
 }  // namespace plenum::detail
 
 #if PLENUM_INCLUDE_HOST_IPP

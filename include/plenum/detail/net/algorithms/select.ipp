@@ -14,6 +14,7 @@ void reduce_between_islands(net_context& call) { hierarchical_reduce(call).run()
 void broadcast_between_islands(net_context& call) { chain_broadcast(call).run(); }
 void scan_between_islands(net_context& call) { chain_scan(call).run(); }
 void pairwise_between_islands(net_context& call) { deliver_pairwise(call); }
+void counted_between_islands(net_context& call) { deliver_counted(call); }
 
 void reduce_scatter_between_islands(net_context& call) {
   if (!log_rounds(call).try_run(&log_rounds::reduce_scatter, !call.is_flat())) {
