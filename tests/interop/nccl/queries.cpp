@@ -124,8 +124,8 @@ TEST_CASE("a communicator tells its properties, its memory and its windows") {
     const block x(numbers::poison(4096));
     SUCCEEDS(ncclAlltoAll(x.data(), x.data(), 1024, ncclChar, comm, stream));
     stream.finish();
-    expect(held(ncclStatGpuMemPersist) >= at_first + 4096, "a copy of the input too");
-    expect(held(ncclStatGpuMemSuspend) + held(ncclStatGpuMemSuspended) == 0, "nothing to suspend");
+    expect(held(ncclStatGpuMemTotal) >= at_first + 4096, "a copy of the input too");
+    expect(held(ncclStatGpuMemSuspended) == 0, "not suspended");
 
     ncclWindow_t window = nullptr;
     void* memory = nullptr;
@@ -136,6 +136,47 @@ TEST_CASE("a communicator tells its properties, its memory and its windows") {
     GIVES(ncclInvalidArgument, "window has ended", ncclWinGetUserPtr(comm, window, &memory));
   };
   CHECK(on_all(layout::hosts, body));
+}
+
+TEST_CASE("a suspended communicator gives up its scratch memory, and works again once resumed") {
+  EACH_LAYOUT();
+  CHECK(on_all(where, [&](ncclComm_t comm, int me) {
+    const auto held = [&](ncclCommMemStat_t which) {
+      std::uint64_t bytes = 1;
+      SUCCEEDS(ncclCommMemStats(comm, which, &bytes));
+      return bytes;
+    };
+    const stripe stream;
+    constexpr std::size_t count = 400'000;
+    const block x(nccl_rig::ints(std::vector<numbers::exact>(count, me + 1)));
+    const auto sum = [&] {
+      return ncclAllReduce(x.data(), x.data(), count, ncclInt, ncclSum, comm, stream);
+    };
+    SUCCEEDS(sum());
+    SUCCEEDS(ncclAlltoAll(x.data(), x.data(), 1024, ncclInt, comm, stream));  // copies its input
+    const std::uint64_t total = held(ncclStatGpuMemTotal);
+    const std::uint64_t freed = held(ncclStatGpuMemSuspend);
+    const bool has_scratch = rig::on_device && where != layout::threads;
+    expect(freed >= (has_scratch ? 40U << 20 : 16U << 10), "what can be freed");
+
+    if (me == 0) {  // The threads of a process share its last error.
+      GIVES(ncclInvalidUsage, "is not suspended", ncclCommResume(comm));
+      GIVES(ncclInvalidArgument, "pass NCCL_SUSPEND_MEM", ncclCommSuspend(comm, 2));
+    }
+    SUCCEEDS(ncclCommSuspend(comm, NCCL_SUSPEND_MEM));
+    expect(held(ncclStatGpuMemSuspended) == 1 && held(ncclStatGpuMemSuspend) == freed &&
+               held(ncclStatGpuMemPersist) == total - freed && held(ncclStatGpuMemTotal) == total,
+           "the statistics of a suspended communicator");
+    if (me == 0) {
+      GIVES(ncclInvalidUsage, "suspended already", ncclCommSuspend(comm, NCCL_SUSPEND_MEM));
+      GIVES(ncclInvalidUsage, "call ncclCommResume", sum());
+    }
+
+    SUCCEEDS(ncclCommResume(comm));
+    SUCCEEDS(sum());
+    stream.finish();
+    expect(x.read() == nccl_rig::ints(std::vector<numbers::exact>(count, 40)), "the second sum");
+  }));
 }
 
 TEST_CASE("parameters can be listed and read") {
@@ -168,12 +209,10 @@ TEST_CASE("what is not offered fails with a reason, and with its group") {
   CHECK(nccl_rig::alone([] {
     ncclComm_t comm = nullptr;
     SUCCEEDS(ncclCommInitAll(&comm, 1, nullptr));
-    GIVES(ncclInvalidUsage, "does not suspend", ncclCommSuspend(comm, NCCL_SUSPEND_MEM));
-    GIVES(ncclInvalidUsage, "does not suspend", ncclCommResume(comm));
-    GIVES(ncclInvalidUsage, "one-sided", ncclWaitSignal(0, nullptr, comm, nullptr));
     SUCCEEDS(ncclGroupStart());
-    GIVES(ncclInvalidUsage, "one-sided", ncclSignal(0, 0, 0, 0, comm, nullptr));
-    GIVES(ncclInvalidUsage, "one-sided", ncclGroupEnd());
+    SUCCEEDS(ncclGroupStart());
+    GIVES(ncclInvalidUsage, "does not estimate", ncclGroupSimulateEnd(nullptr));
+    GIVES(ncclInvalidUsage, "does not estimate", ncclGroupEnd());
     SUCCEEDS(ncclCommDestroy(comm));
   }));
 }

@@ -105,7 +105,7 @@ inline ncclResult_t issue(const passed_call& passed,
                           const ncclCollConfig_t* config = nullptr) noexcept {
   return group::attempt([&] {
     comm_state::call_guard guard(comm_state::of(passed.comm));
-    communicator& comm = guard->ready();
+    communicator& comm = guard.ready();
     log_call(passed, comm.rank());
     const auto chosen = call_configuration::of(config, guard->config);
     // The event must fire while the call may still wait for its peers, so record it first.

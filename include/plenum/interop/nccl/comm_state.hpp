@@ -4,6 +4,7 @@
 #include <plenum/core/error.hpp>
 #include <plenum/detail/comm/rank.hpp>
 #include <plenum/interop/nccl/handle_table.hpp>
+#include <plenum/interop/nccl/one_sided.hpp>
 #include <plenum/interop/nccl/platform.hpp>
 #include <plenum/interop/nccl/results.hpp>
 #include <plenum/interop/nccl/settings.hpp>
@@ -30,6 +31,7 @@ struct factor {
 struct registered_memory {
   void* memory = nullptr;
   registration hold = {};
+  window_ends window = {};  ///< Empty unless it is a window.
 };
 
 /// The object behind an `ncclComm_t`. A `task` creates its communicator, on another thread.
@@ -98,6 +100,19 @@ class comm_state {
     return comm;
   }
 
+  /// For a task, which all ranks run.
+  one_sided_channel& set_up_one_sided_calls() {
+    if (!one_sided_) one_sided_.emplace(comm_, config.signals, config.contexts);
+    return *one_sided_;
+  }
+
+  const one_sided_channel& one_sided_calls() const {
+    if (!one_sided_) {
+      misuse("one-sided calls are not set up; register a window, or set the config's rmaEagerInit");
+    }
+    return *one_sided_;
+  }
+
   /// Whether all tasks have ended. If so, it throws the communicator's failure, unless that is
   /// revoked.
   bool poll() {
@@ -125,6 +140,13 @@ class comm_state {
       return state_.get();
     }
 
+    /// `comm_state::ready`, for a call.
+    communicator& ready() const {
+      communicator& comm = (*this)->ready();
+      if (state_->is_suspended) misuse("the communicator is suspended; call ncclCommResume");
+      return comm;
+    }
+
     /// Called after issuing the call, because frameworks then make other streams wait for it.
     void yield_to_peers() const { access::state(state_->comm_)->local().yield_to_peers(); }
 
@@ -149,6 +171,8 @@ class comm_state {
   const configuration config;
   handle_table<int, factor> factors;
   handle_table<const void*, std::shared_ptr<registered_memory>> registrations;
+  std::atomic<bool> is_suspended = false;
+  std::atomic<std::size_t> suspended_bytes = 0;
 
  private:
   static std::shared_ptr<comm_state> known(std::optional<std::shared_ptr<comm_state>> found) {
@@ -192,6 +216,7 @@ class comm_state {
   }
 
   communicator comm_;
+  std::optional<one_sided_channel> one_sided_;
   mutable std::mutex mutex_;
   outcome creation_;
   outcome latest_;

@@ -93,6 +93,14 @@ class group {
     current() ? current()->active_calls_.push_back(std::move(guard)) : guard.yield_to_peers();
   }
 
+  /// Issues a one-sided call, or leaves it to the open group. That issues its waits last, so that
+  /// they hold up none of its other calls.
+  static void defer(comm_state::call_guard guard, bool is_wait, std::function<void()> issue) {
+    if (!current()) return issue();
+    (is_wait ? current()->waits_ : current()->signals_).push_back(std::move(issue));
+    hold(std::move(guard));
+  }
+
   /// Adds a task to the open group, or starts it at once if there is none.
   static ncclResult_t submit(task next) {
     open();
@@ -122,6 +130,9 @@ class group {
     try {
       if (failure_) std::rethrow_exception(failure_);
       issue_calls();
+      for (const auto* const deferred : {&signals_, &waits_}) {
+        for (const std::function<void()>& issue : *deferred) issue();
+      }
     } catch (...) {
       for (const task& next : tasks_) next.forget_child();
       throw;
@@ -155,6 +166,8 @@ class group {
   std::unique_ptr<group_scope> calls_ = std::make_unique<group_scope>();
   std::size_t first_call_ = group_queue::current()->size();
   std::vector<comm_state::call_guard> active_calls_;
+  std::vector<std::function<void()>> signals_;
+  std::vector<std::function<void()>> waits_;
   std::vector<task> tasks_;
   std::exception_ptr failure_;
 };

@@ -28,7 +28,7 @@
 #include <utility>
 #include <vector>
 
-// Creating and destroying communicators and their registrations.
+// Creating, suspending and destroying communicators.
 
 namespace plenum::detail::nccl {
 
@@ -40,6 +40,7 @@ inline options begin_setup() {
 inline void adopt_and_log(comm_state& owner, communicator made) {
   if (log::get().shows(log::level::info)) log::get().write(log::level::info, made.describe());
   owner.adopt(std::move(made));
+  if (owner.config.sets_up_signals) owner.set_up_one_sided_calls();
 }
 
 /// Gives the caller a handle at once, and submits a task that builds its communicator.
@@ -267,27 +268,27 @@ inline void destroy(ncclComm_t comm) {
   comm_state::all().take(comm);
 }
 
-/// Registers memory, or opens a window on it. Either is local, and so is not deferred in a group.
-template <class Handle>
-void add_registration(ncclComm_t comm, void* memory, std::size_t bytes, Handle& new_handle) {
-  const std::shared_ptr<comm_state> owner = comm_state::of(comm);
-  communicator& mine = owner->made();
-  auto entry = std::make_shared<registered_memory>(registered_memory{memory});
-  try {
-    entry->hold = mine.register_memory(std::span(static_cast<const std::byte*>(memory), bytes));
-  } catch (const error& cause) {
-    // `ncclCommRegister` is only a hint, so it accepts memory that this rank's GPU cannot use.
-    if (std::same_as<Handle, ncclWindow_t> || cause.code() != errc::invalid_argument) throw;
+inline ncclResult_t suspend(ncclComm_t comm, int flags) {
+  const std::shared_ptr<comm_state> target = comm_state::of(comm);
+  if (flags != 0 && flags != NCCL_SUSPEND_MEM) {
+    throw_invalid_argument("the flags of the suspension are ", flags, "; pass NCCL_SUSPEND_MEM");
   }
-  owner->registrations.add(entry.get(), entry);
-  new_handle = reinterpret_cast<Handle>(entry.get());
+  if (flags == 0) return ncclSuccess;
+  return submit_task(target, target->config.blocks, [target](communicator& mine) {
+    if (target->is_suspended) misuse("the communicator is suspended already");
+    flush(mine);
+    target->suspended_bytes = access::state(mine)->suspend();
+    target->is_suspended = true;
+  });
 }
 
-inline void end_registration(ncclComm_t comm, const void* handle) {
+inline ncclResult_t resume(ncclComm_t comm) {
   const std::shared_ptr<comm_state> target = comm_state::of(comm);
-  if (handle != nullptr && !target->registrations.take(handle)) {
-    misuse("the handle has ended already, or belongs to another communicator");
-  }
+  return submit_task(target, target->config.blocks, [target](communicator& mine) {
+    if (!target->is_suspended) misuse("the communicator is not suspended");
+    access::state(mine)->resume();
+    target->is_suspended = false;
+  });
 }
 
 }  // namespace plenum::detail::nccl

@@ -3,8 +3,11 @@
 #include <plenum/interop/nccl/handle_table.hpp>
 #include <plenum/interop/nccl/include/nccl.h>
 #include <plenum/interop/nccl/network.hpp>
+#include <plenum/interop/nccl/one_sided_job.hpp>
 
 #if defined(__CUDACC__)
+#include <plenum/channel/detail/space_traits.cuh>
+#include <plenum/detail/device/kernel_loader.cuh>
 #include <plenum/memory/virtual_memory.cuh>
 #include <plenum/plenum.cuh>
 #else
@@ -12,7 +15,9 @@
 #endif
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
+#include <span>
 
 // Everything that the NCCL interface needs from CUDA. Without nvcc it uses host communicators, so
 // that tests can run it without a GPU and under the sanitizers.
@@ -62,7 +67,69 @@ inline void release_shareable(void* memory) {
   ignore(made);
   ignore(made == cudaSuccess ? cudaFree(other) : cudaDeviceSynchronize());
 }
+
+/// What lets the island's other processes find registered memory, or 0.
+inline std::uint64_t registration_of(const rank_state& rank, std::span<const std::byte> memory) {
+  return rank.gpu().registrations().handle_of(memory.data(), memory.size());
+}
+
+inline std::byte* mapping_of(const rank_state& rank, int peer, std::uint64_t handle) {
+  if (!rank.peers().in_my_island(peer)) return nullptr;
+  return rank.gpu().registrations().address_of(rank.peers().places().island_rank_of(peer), handle,
+                                               rank.island_rank());
+}
+
+template <class Job>
+__global__ __launch_bounds__(most_stripe_threads) void one_sided_kernel(const
+                                                                        __grid_constant__ Job job) {
+  job.run();
+}
+
+inline const auto& one_sided_runner() {
+  static const kernel runner(&one_sided_kernel<one_sided_job<device_space>>);
+  return runner;
+}
+
+/// A wait meets no peer on the host, so no thread of the process may load a kernel after it.
+inline void load_kernels(const rank_state& rank) {
+  kernel_loader::load_one(one_sided_runner().address());
+  kernel_loader(!rank.peers().one_island()).load_all();
+}
+
+/// Makes the `direct` copy and then runs `job`, in order with the rank's other calls.
+inline void run_one_sided(rank_state& rank, const single_copy& direct,
+                          const one_sided_job<device_space>& job, cudaStream_t stream) {
+  stream_order& order = rank.gpu().order();
+  call made;
+  made.stream = resolve_stream<false>(stream);
+  rank.gpu().on_device([&] {
+    order.identify(made, rank.device(), false);
+    order.open(made);
+    order.follow_previous(made.stream);
+    {
+      const lease_lock turn = lock_driver();
+      copy_between_gpus(direct.to, direct.from, direct.bytes, made.stream, true);
+    }
+    one_sided_runner().launch({1, most_stripe_threads, made.stream}, job);
+    order.close();
+  });
+}
 #else
+inline std::uint64_t registration_of(const rank_state& /*rank*/,
+                                     std::span<const std::byte> /*memory*/) {
+  return 0;
+}
+inline std::byte* mapping_of(const rank_state& /*rank*/, int /*peer*/, std::uint64_t /*handle*/) {
+  return nullptr;
+}
+inline void load_kernels(const rank_state& /*rank*/) {}
+
+inline void run_one_sided(rank_state& /*rank*/, const single_copy& direct,
+                          const one_sided_job<host_space>& job, cudaStream_t /*stream*/) {
+  if (direct.bytes != 0) host_copy(direct.to, direct.from, direct.bytes);
+  job.run();
+}
+
 inline void* allocate_shareable(std::size_t bytes) { return allocate(bytes); }
 inline void release_shareable(void* memory) { release(memory); }
 #endif

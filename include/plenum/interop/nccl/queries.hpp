@@ -62,6 +62,7 @@ inline void query_properties(ncclComm_t comm, properties* answer) {
                          .ranks = rank.size(),
                          .device = rank.device(),
                          .islands = peers.places().count(),
+                         .has_one_sided_calls = true,
                          .hash = sign(peers.key(), "hash")};
   std::memset(static_cast<void*>(answer), 0, found.size);
   std::memcpy(static_cast<void*>(answer), &found, std::min(found.size, sizeof(found)));
@@ -69,9 +70,13 @@ inline void query_properties(ncclComm_t comm, properties* answer) {
 
 inline std::uint64_t memory_statistic(ncclComm_t comm, int which) {
   const auto target = comm_state::of(comm);
-  const std::size_t held = access::state(target->made())->held_bytes();
-  if (which == ncclStatGpuMemPersist || which == ncclStatGpuMemTotal) return held;
-  if (which == ncclStatGpuMemSuspend || which == ncclStatGpuMemSuspended) return 0;
+  const rank_state& rank = *access::state(target->ready());
+  const std::size_t freed = target->is_suspended ? target->suspended_bytes.load() : 0;
+  const std::size_t to_free = target->is_suspended ? 0 : rank.suspendable_bytes();
+  if (which == ncclStatGpuMemSuspend) return freed + to_free;
+  if (which == ncclStatGpuMemSuspended) return target->is_suspended ? 1 : 0;
+  if (which == ncclStatGpuMemPersist) return rank.held_bytes() - to_free;
+  if (which == ncclStatGpuMemTotal) return rank.held_bytes() + freed;
   throw_invalid_argument(which, " is no ncclCommMemStat_t; they are 0 to 3");
 }
 

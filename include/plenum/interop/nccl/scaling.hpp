@@ -49,9 +49,7 @@ void add_passes(call& made, any_reduction& reduction, const rank_handle& rank,
                 hooks<Before, After> own) {
   using hooked = hooked_call<Space, reduction_t<T, sum_op>, T, T, Before, After>;
   reduction.hold(hooked{{}, own, rank.size()});
-  rank.prepare(made);  // checks the caller's buffers, before they are redirected
-  made.passes = hooked::template passes_for<false>();
-  redirect(made, *rank.state(), hooked::effects);
+  hooked::template decorate<false>(made, rank);
 }
 
 /// Makes a sum scale its input first. The factor is at `on_device`, or at `value` if that is null.

@@ -124,6 +124,9 @@ inline int block_limit(int max_ctas) {
 struct configuration {
   bool blocks = true;
   int max_blocks = 0;
+  int signals = 1;
+  int contexts = 1;
+  bool sets_up_signals = false;  ///< Whether that is not left to the first window.
 
   /// As in NCCL, the variable overrides the config.
   static configuration of(const ncclConfig_t* given, configuration otherwise) {
@@ -140,7 +143,18 @@ struct configuration {
     if (known.blocking != NCCL_CONFIG_UNDEF_INT && known.blocking != 0 && known.blocking != 1) {
       throw_invalid_argument("the config's blocking is ", known.blocking, "; set it to 0 or 1");
     }
-    return {known.blocking != 0, block_limit(known.maxCTAs)};
+    return {known.blocking != 0, block_limit(known.maxCTAs),
+            signal_count("numRmaSig", known.numRmaSig), signal_count("numRmaCtx", known.numRmaCtx),
+            known.rmaEagerInit == 1};
+  }
+
+  static int signal_count(std::string_view field, int value) {
+    constexpr int most = 256;
+    if (value == NCCL_CONFIG_UNDEF_INT) return 1;
+    if (value < 0 || value > most) {
+      throw_invalid_argument("the config's ", field, " is ", value, "; set it to 0 to ", most);
+    }
+    return value;
   }
 };
 

@@ -5,10 +5,11 @@
 #include <plenum/interop/nccl/group.hpp>
 #include <plenum/interop/nccl/include/nccl.h>
 #include <plenum/interop/nccl/results.hpp>
+#include <plenum/interop/nccl/windows.hpp>
 
 #include <cstddef>
 
-// The C functions for collectives, messages and groups.
+// The C functions for collectives, messages, one-sided calls and groups.
 // NOLINTBEGIN(misc-definitions-in-headers, *-naming, *-macro-parentheses)
 
 extern "C" {
@@ -79,6 +80,26 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclRecv,
                     cudaStream_t stream)) {
   return plenum_detail_nccl::issue(
       {plenum::detail::message_collective, nullptr, out, count, type, comm, stream, {}, peer});
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclPutSignal,
+                   (const void* in, size_t count, ncclDataType_t type, int peer,
+                    ncclWindow_t window, size_t offset, int signal, int context, unsigned flags,
+                    ncclComm_t comm, cudaStream_t stream)) {
+  const plenum_detail_nccl::passed_put put{in, count, type, window, offset};
+  return plenum_detail_nccl::signal(comm, peer, signal, context, flags, stream, &put);
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclSignal,
+                   (int peer, int signal, int context, unsigned flags, ncclComm_t comm,
+                    cudaStream_t stream)) {
+  return plenum_detail_nccl::signal(comm, peer, signal, context, flags, stream);
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclWaitSignal,
+                   (int count, ncclWaitSignalDesc_t* signals, ncclComm_t comm,
+                    cudaStream_t stream)) {
+  return plenum_detail_nccl::wait_for_signals(comm, signals, count, stream);
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclGroupStart, ()) {

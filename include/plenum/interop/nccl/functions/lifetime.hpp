@@ -7,6 +7,7 @@
 #include <plenum/interop/nccl/include/nccl.h>
 #include <plenum/interop/nccl/lifetime.hpp>
 #include <plenum/interop/nccl/results.hpp>
+#include <plenum/interop/nccl/windows.hpp>
 
 #include <cstddef>
 #include <iterator>
@@ -124,6 +125,15 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommFinalize, (ncclComm_t comm)) {
       [&] { return comm == nullptr ? ncclSuccess : plenum_detail_nccl::finalize(comm); });
 }
 
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommSuspend, (ncclComm_t comm, int flags)) {
+  return plenum_detail_nccl::group::attempt(
+      [&] { return plenum_detail_nccl::suspend(comm, flags); });
+}
+
+PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommResume, (ncclComm_t comm)) {
+  return plenum_detail_nccl::group::attempt([&] { return plenum_detail_nccl::resume(comm); });
+}
+
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommDestroy, (ncclComm_t comm)) {
   return plenum_detail_nccl::guarded([&] { plenum_detail_nccl::destroy(comm); });
 }
@@ -161,12 +171,13 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommRegister,
   return plenum_detail_nccl::guarded([&] {
     void*& place = plenum_detail_nccl::required(handle, "the handle") = nullptr;
     plenum::detail::check_address("registered memory", memory, bytes, 1, 1);
-    plenum_detail_nccl::add_registration(comm, memory, bytes, place);
+    place = plenum_detail_nccl::add_registration(comm, memory, bytes);
   });
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommDeregister, (ncclComm_t comm, void* handle)) {
-  return plenum_detail_nccl::guarded([&] { plenum_detail_nccl::end_registration(comm, handle); });
+  return plenum_detail_nccl::guarded(
+      [&] { plenum_detail_nccl::end_registration(comm, handle, false); });
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommWindowRegister,
@@ -175,12 +186,13 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommWindowRegister,
   return plenum_detail_nccl::group::attempt([&] {
     ncclWindow_t& place = plenum_detail_nccl::required(window, "the window") = nullptr;
     plenum::detail::check_address("window", memory, bytes, 1, 1);
-    plenum_detail_nccl::add_registration(comm, memory, bytes, place);
+    return plenum_detail_nccl::add_window(comm, memory, bytes, place);
   });
 }
 
 PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommWindowDeregister, (ncclComm_t comm, ncclWindow_t window)) {
-  return plenum_detail_nccl::guarded([&] { plenum_detail_nccl::end_registration(comm, window); });
+  return plenum_detail_nccl::guarded(
+      [&] { plenum_detail_nccl::end_registration(comm, window, true); });
 }
 
 }  // extern "C"

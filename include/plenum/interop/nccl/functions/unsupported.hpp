@@ -15,10 +15,6 @@ namespace plenum::detail::nccl {
 
 inline constexpr const char* no_device_api =
     "plenum does not offer NCCL's device API; use NVIDIA's library for this program";
-inline constexpr const char* no_suspension =
-    "plenum does not suspend a communicator; to free its memory, destroy it";
-inline constexpr const char* no_one_sided_calls =
-    "plenum does not offer NCCL's one-sided calls; use ncclSend and ncclRecv";
 
 inline ncclResult_t unsupported(const char* reason) noexcept {
   return guarded([&] { misuse(reason); });
@@ -45,33 +41,6 @@ PLENUM_NCCL_DEFINE(ncclResult_t, ncclGroupSimulateEnd, (ncclSimInfo_t* /*info*/)
       "plenum does not estimate a group's time; call ncclGroupEnd and measure it");
   pncclGroupEnd();
   return refusal;
-}
-
-PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommSuspend, (ncclComm_t /*comm*/, int /*flags*/)) {
-  return plenum_detail_nccl::unsupported_in_group(plenum_detail_nccl::no_suspension);
-}
-
-PLENUM_NCCL_DEFINE(ncclResult_t, ncclCommResume, (ncclComm_t /*comm*/)) {
-  return plenum_detail_nccl::unsupported_in_group(plenum_detail_nccl::no_suspension);
-}
-
-PLENUM_NCCL_DEFINE(ncclResult_t, ncclPutSignal,
-                   (const void* /*in*/, size_t /*count*/, ncclDataType_t /*type*/, int /*peer*/,
-                    ncclWindow_t /*window*/, size_t /*offset*/, int /*signal*/, int /*context*/,
-                    unsigned /*flags*/, ncclComm_t /*comm*/, cudaStream_t /*stream*/)) {
-  return plenum_detail_nccl::unsupported_in_group(plenum_detail_nccl::no_one_sided_calls);
-}
-
-PLENUM_NCCL_DEFINE(ncclResult_t, ncclSignal,
-                   (int /*peer*/, int /*signal*/, int /*context*/, unsigned /*flags*/,
-                    ncclComm_t /*comm*/, cudaStream_t /*stream*/)) {
-  return plenum_detail_nccl::unsupported_in_group(plenum_detail_nccl::no_one_sided_calls);
-}
-
-PLENUM_NCCL_DEFINE(ncclResult_t, ncclWaitSignal,
-                   (int /*count*/, ncclWaitSignalDesc_t* /*signals*/, ncclComm_t /*comm*/,
-                    cudaStream_t /*stream*/)) {
-  return plenum_detail_nccl::unsupported_in_group(plenum_detail_nccl::no_one_sided_calls);
 }
 
 // The device API. The stubs omit their parameters, which C linkage allows since none is read.

@@ -236,7 +236,7 @@ typedef struct ncclEncryptionConfig_v23200 {
 #define NCCL_ENCRYPTION_CONFIG_INITIALIZER \
   {sizeof(ncclEncryptionConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, 0, NULL}
 
-/** What ncclCommMemStats is to give. Nothing can be suspended, so the first two are 0. */
+/** What ncclCommMemStats is to give. The second is 0 or 1, and the others are bytes. */
 typedef enum {
   ncclStatGpuMemSuspend,
   ncclStatGpuMemSuspended,
@@ -338,7 +338,7 @@ PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommMemStats,
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclMemAlloc, (void** memory, size_t bytes));
 /** Frees it. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclMemFree, (void* memory));
-/** Gives a handle for memory of this rank's. Calls run as they would without it. */
+/** Gives a handle for memory of this rank's. Other processes then use it in place. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommRegister,
     (ncclComm_t comm, void* memory, size_t bytes, void** handle));
 /** Ends that handle. */
@@ -469,14 +469,20 @@ PLENUM_NCCL_DECLARE(void, ncclParamDumpAll, (void));
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclSetEncryption, (const ncclEncryptionConfig_t* config));
 /** Not offered: ends a group, drops its calls, and fails. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclGroupSimulateEnd, (ncclSimInfo_t* info));
-/** Not offered: these fail. */
+
+/** Frees the scratch memory, after this rank's calls have ended. All ranks call it. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommSuspend, (ncclComm_t comm, int flags));
+/** Allocates it again, so that calls can go on. All ranks call it. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclCommResume, (ncclComm_t comm));
+
+/** Copies `in` to the window of `peer`, from byte `offset` on, and then signals that peer. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclPutSignal,
     (const void* in, size_t count, ncclDataType_t type, int peer, ncclWindow_t window,
      size_t offset, int signal, int context, unsigned flags, ncclComm_t comm, cudaStream_t stream));
+/** Only signals. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclSignal,
     (int peer, int signal, int context, unsigned flags, ncclComm_t comm, cudaStream_t stream));
+/** Makes the stream wait for further signals, and for the puts before those. */
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclWaitSignal,
     (int count, ncclWaitSignalDesc_t* signals, ncclComm_t comm, cudaStream_t stream));
 
