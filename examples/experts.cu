@@ -1,80 +1,74 @@
-// A mixture of experts, one on each rank. The GPU routes each token to an expert and back, and the
-// host never reads the counts.
+// A mixture of experts, four on each rank. Each token goes to the two experts that it has chosen,
+// and their weighted results come back. The host never reads the counts.
 
 #include "device_support.cuh"
 
+#include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <iostream>
+#include <random>
 #include <vector>
 
 namespace {
 
-constexpr unsigned tokens = 1024;
-constexpr int features = 16;
+constexpr int local_experts = 4;
+constexpr int hidden = 256;
+constexpr int top_k = 2;
+constexpr int tokens = 100;
 
-struct token {
-  float values[features];
-};
-
-__host__ __device__ int expert_for(const token& x, int experts) {
-  const auto key = static_cast<int>(x.values[0]);
-  return key % 3 == 0 ? 0 : key % experts;  // expert 0 gets more than the others
+/// Stands for an expert's network.
+__host__ __device__ float apply(int expert, float x) {
+  return x * static_cast<float>(expert % 7 + 1) + 1;
 }
 
-__host__ __device__ token apply(int expert, token x) {
-  for (float& value : x.values) value = value * static_cast<float>(expert + 2) + 1;
-  return x;
-}
-
-/// Sorts the tokens by expert, and records each token's new position.
-__global__ void route(const token* in, int experts, int* counts, int* places, token* sorted) {
-  const int expert = expert_for(in[threadIdx.x], experts);
-  int place = atomicAdd(&counts[expert], 1);
-  __syncthreads();
-  for (int earlier = 0; earlier < expert; ++earlier) place += counts[earlier];
-  places[threadIdx.x] = place;
-  sorted[place] = in[threadIdx.x];
-}
-
-__global__ void serve(int expert, const int* counts, token* guests) {
-  unsigned total = 0;
-  for (unsigned rank = 0; rank < gridDim.x; ++rank) total += static_cast<unsigned>(counts[rank]);
-  const unsigned i = blockIdx.x * tokens + threadIdx.x;
-  if (i < total) guests[i] = apply(expert, guests[i]);
+/// A block for each local expert, whose rows follow each other.
+__global__ void serve(int first_expert, const std::int32_t* starts, float* rows) {
+  const auto local = static_cast<int>(blockIdx.x);
+  for (int row = starts[local]; row < starts[local + 1]; ++row) {
+    float& x = rows[row * hidden + static_cast<int>(threadIdx.x)];
+    x = apply(first_expert + local, x);
+  }
 }
 
 bool dispatch_and_combine(plenum::device_communicator& comm) {
-  const auto ranks = static_cast<unsigned>(comm.size());
-  std::vector<token> batch(tokens);
-  for (int seed = comm.rank(); token& x : batch) {
-    for (float& value : x.values) value = static_cast<float>(seed = (seed * 75 + 74) % 65'537);
-  }
-  const device_buffer<token> in = upload(comm, batch);
-  device_buffer<token> sorted(comm, tokens);
-  device_buffer<token> guests(comm, std::size_t{ranks} * tokens);
-  device_buffer<int> places(comm, tokens);
-  device_buffer<int> sent(comm, ranks);
-  device_buffer<int> received(comm, ranks);
+  const int all_experts = local_experts * comm.size();
+  std::minstd_rand source(static_cast<unsigned>(comm.rank()) + 1);
+  std::uniform_real_distribution<float> real;
+  std::uniform_int_distribution<std::int32_t> expert(-1, all_experts - 1);  // -1 drops a choice
+  std::vector<float> batch(std::size_t{tokens} * hidden);
+  std::vector<std::int32_t> chosen(std::size_t{tokens} * top_k);
+  std::vector<float> gates(chosen.size());
+  for (float& x : batch) x = real(source);
+  for (std::int32_t& id : chosen) id = expert(source);
+  for (float& gate : gates) gate = real(source);
 
+  const auto in = upload(comm, batch);
+  const auto ids = upload(comm, chosen);
+  const auto weights = upload(comm, gates);
+  device_buffer<float> out(comm, batch.size());
   const auto stream = make_stream();
-  route<<<1, tokens, 0, stream.get()>>>(in.data(), comm.size(), sent.data(), places.data(),
-                                        sorted.data());
-  plenum::all_to_all_v(comm, sorted, sent, guests, received, stream);
-  serve<<<ranks, tokens, 0, stream.get()>>>(comm.rank(), received.data(), guests.data());
-  plenum::all_to_all_v(comm, guests, received, sorted, sent, stream);
+  plenum::expert_exchange<float, plenum::device_space> experts{
+      comm, {.experts = all_experts, .hidden = hidden, .top_k = top_k, .max_tokens = tokens}};
+
+  const auto got = experts.dispatch(in, ids, stream);
+  serve<<<local_experts, hidden, 0, stream.get()>>>(comm.rank() * local_experts, got.starts.data(),
+                                                    got.tokens.data());
+  experts.combine(got.tokens, weights, out, stream);
   comm.synchronize(stream);
 
-  const std::vector<token> results = download(sorted);
   int wrong = 0;
-  for (std::size_t i = 0; const int place : download(places)) {
-    const token expected = apply(expert_for(batch[i], comm.size()), batch[i]);
-    const token& got = results[static_cast<std::size_t>(place)];
-    for (int j = 0; j < features; ++j) wrong += got.values[j] == expected.values[j] ? 0 : 1;
+  for (std::size_t i = 0; const float result : download(out)) {
+    float expected = 0;
+    for (std::size_t k = i / hidden * top_k; k < (i / hidden + 1) * top_k; ++k) {
+      if (chosen[k] != -1) expected += gates[k] * apply(chosen[k], batch[i]);
+    }
+    wrong += std::abs(result - expected) < 1e-5F ? 0 : 1;
     ++i;
   }
   wrong = plenum::all_reduce_value(comm, wrong);
   if (comm.rank() == 0) {
-    std::cout << ranks * tokens << " tokens went to their experts and back; " << wrong
+    std::cout << comm.size() * tokens << " tokens went to their experts and back; " << wrong
               << " values are wrong\n";
   }
   return wrong == 0;
