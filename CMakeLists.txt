@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(plenum VERSION 0.1.0 LANGUAGES CXX
+project(plenum VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Typed collective operations for GPU and host memory")
 
 option(PLENUM_INSTALL "Install plenum's headers and CMake package" ${PROJECT_IS_TOP_LEVEL})

@@ -1,7 +1,7 @@
 #pragma once
 
 /// The release, as 10000 x major + 100 x minor + patch.
-#define PLENUM_VERSION 100  // NOLINT(*-macro-to-enum): users test it with #if.
+#define PLENUM_VERSION 200  // NOLINT(*-macro-to-enum): users test it with #if.
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 750
 #error "plenum needs sm_75 or later; pass -arch=native, or set CMAKE_CUDA_ARCHITECTURES"
