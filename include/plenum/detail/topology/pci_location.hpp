@@ -66,12 +66,13 @@ struct pci_location {
 inline std::optional<std::pair<gpu_path, std::string>> nearest_card(const pci_location& gpu) {
   std::optional<std::pair<gpu_path, std::string>> best;
   for (const char* const kind : {"class/infiniband", "class/net"}) {
-    const std::optional<gpu_path> to_beat = best ? std::optional(best->first) : std::nullopt;
+    const auto best_rdma = best;
     std::error_code failure;
     for (const auto& card : std::filesystem::directory_iterator(sysfs_root() / kind, failure)) {
       const pci_location place = pci_location::of(card.path() / "device");
       const std::pair next(gpu.path_to(place), card.path().filename().string());
-      if (*place.bridges != '\0' && next.first != to_beat && (!best || next < *best)) best = next;
+      const bool ties_with_rdma = best_rdma && next.first == best_rdma->first;
+      if (*place.bridges != '\0' && !ties_with_rdma && (!best || next < *best)) best = next;
     }
   }
   return best;
