@@ -23,7 +23,9 @@ std::shared_ptr<std::byte> allocate(const member& /*owner*/, std::size_t size) {
           [](std::byte* block) { operator delete(block, alignment); }};
 }
 
-void transfer(void* to, const void* from, std::size_t size) { std::memcpy(to, from, size); }
+void transfer(void* to, const void* from, std::size_t size) {
+  if (size != 0) std::memcpy(to, from, size);
+}
 
 bool can_use_pageable_memory() { return true; }
 
