@@ -298,13 +298,14 @@ TEST_CASE("an exchange serves one rank, and hosts with several") {
 }
 
 TEST_CASE("what only the data shows to be wrong fails the communicator, and gives the values") {
-  enum class fault { high_id, low_id, rows, results, other_exchange };
+  enum class fault { high_id, low_id, rows, results, other_exchange, skipped_combine };
   const auto [what, text] = GENERATE(table<fault, const char*>(
       {{fault::high_id, "rank 1 has the expert id 4 for token 2, but the experts are 0 to 3"},
        {fault::low_id, "rank 1 has the expert id -2 for token 2"},
        {fault::rows, "rank 1 is sent 12 rows, but max_rows is 11"},
        {fault::results, "rank 1 combines 3 rows of results, but has received 12"},
-       {fault::other_exchange, "an exchange with digest"}}));
+       {fault::other_exchange, "an exchange with digest"},
+       {fault::skipped_combine, "combine"}}));
   const std::string places = GENERATE("a0 a1", "a0 b1");
   CAPTURE(text, places);
   const auto body = [what](const member& mine) {
@@ -319,6 +320,9 @@ TEST_CASE("what only the data shows to be wrong fails the communicator, and give
     const held weights(mine, std::vector(6, 1.0F));
     auto& used = experts[what == fault::other_exchange && is_culprit ? 1 : 0];
     const auto got = used.dispatch(ON(mine, tokens, ids));
+    expect(rig::on_device || what != fault::rows || !is_culprit,
+           "a host call throws its own fault");
+    if (what == fault::skipped_combine && !is_culprit) used.dispatch(ON(mine, tokens, ids));
     const std::span results(got.tokens.data(), what == fault::results ? 24 : got.tokens.size());
     used.combine(ON(mine, results, weights, out));
     mine.finish();
@@ -328,7 +332,7 @@ TEST_CASE("what only the data shows to be wrong fails the communicator, and give
     }
   };
   const auto code =
-      what == fault::other_exchange ? plenum::errc::mismatch : plenum::errc::invalid_usage;
+      what >= fault::other_exchange ? plenum::errc::mismatch : plenum::errc::invalid_usage;
   for (const rig::outcome& end : arrangement{"", places.c_str()}.run(body)) {
     CHECK(end == rig::failure{code, text});
   }
@@ -358,6 +362,48 @@ TEST_CASE("one thread may drive all ranks of an exchange in groups") {
   CHECK(exact(x[0].read().back()) == 10);
   CHECK(exact(x[1].read().back()) == 15);
 }
+
+TEST_CASE("a dispatch that is started in a group follows the group's earlier calls") {
+  CHECK(rig::all_succeeded(arrangement{"", "a0 a0", rig::job_options()}.run([](const member& mine) {
+    communicator second = mine.comm.split(0, mine.comm.rank());
+    constexpr int hidden = 1 << 18;
+    exchange<short_float> experts(second,
+                                  {.experts = 2, .hidden = hidden, .top_k = 1, .max_tokens = 1});
+    const held x(mine, std::vector(hidden, short_float(3.0F)));
+    const held ids(mine, std::vector{1 - mine.comm.rank()});
+    const held weights(mine, std::vector{5.0F});
+    plenum::expert_rows<short_float, rig::space> got;
+    plenum::group([&] {
+      CALL(mine, all_reduce, x);
+      got = experts.start_dispatch(ON(mine, x, ids));
+    });
+    experts.finish(ON(mine));
+    experts.combine(ON(mine, got.tokens, weights, x));
+    mine.finish();
+    const auto is_right = [](short_float value) { return exact(value) == 30; };
+    expect(std::ranges::all_of(x.read(), is_right), "the sum times the weight");
+  })));
+}
+
+#if !defined(__CUDACC__)
+TEST_CASE("an exchange waits for async receives into its ids and its weights") {
+  CHECK(rig::all_succeeded(run("a0 a0", [](const member& mine) {
+    exchange<short_float> experts(mine.comm,
+                                  {.experts = 2, .hidden = 4, .top_k = 1, .max_tokens = 1});
+    const int peer = 1 - mine.comm.rank();
+    std::vector x(4, short_float(2.0F));
+    std::vector ids{-1};
+    std::vector weights{0.0F};
+    const plenum::request of_ids =
+        send_recv(mine.comm, std::vector{peer}, peer, ids, peer, plenum::async);
+    const auto got = experts.dispatch(x, ids);
+    const plenum::request of_weights =
+        send_recv(mine.comm, std::vector{5.0F}, peer, weights, peer, plenum::async);
+    experts.combine(got.tokens, weights, x);
+    expect(exact(x.back()) == 10, "the token times the weight that has come");
+  })));
+}
+#endif
 
 #undef ON
 

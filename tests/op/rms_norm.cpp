@@ -219,6 +219,52 @@ TEST_CASE("row epilogues match a reference in doubles, in every placement") {
   })));
 }
 
+TEST_CASE("the messages of a group keep their order with a norm that uses their buffer") {
+  const arrangement where{"processes", "a0 a1"};
+  CHECK(rig::all_succeeded(where.run([](const member& mine) {
+    // A communicator of its own for the messages, since two of them may run side by side.
+    communicator second = mine.comm.split(0, mine.comm.rank());
+    const member beside{second, mine.stream};
+    const layer all{mine, 64, 4096};
+    const auto out = poisoned<short_float>(mine, all.count);
+    const auto residual = poisoned<short_float>(mine, all.count);
+    const auto returned = poisoned<short_float>(mine, all.count);
+    const int peer = 1 - mine.comm.rank();
+    plenum::group([&] {
+      CALL(beside, send_recv, all.residual, peer, residual, peer);
+      CALL(mine, all_reduce, all.x, out, rms_norm{all.weight, epsilon, residual});
+    });
+    mine.finish();
+    expect(is_close(out.read(), all.normalized(all.totals(true))), "the norm");
+    plenum::group([&] {
+      CALL(mine, all_reduce, all.x, out, rms_norm{all.weight, epsilon, all.residual});
+      CALL(beside, send_recv, all.residual, peer, returned, peer);
+    });
+    mine.finish();
+    expect(is_close(returned.read(), all.totals(true)), "the peer's new residual");
+  })));
+}
+
+#if !defined(__CUDACC__)
+TEST_CASE("async messages keep their order with a norm that uses their buffer") {
+  CHECK(rig::all_succeeded(run("a0 a0", [](const member& mine) {
+    const layer all{mine, 64, 4096};
+    const auto out = poisoned<short_float>(mine, all.count);
+    const auto weight = poisoned<short_float>(mine, all.length);
+    const auto returned = poisoned<short_float>(mine, all.count);
+    const int peer = 1 - mine.comm.rank();
+    const plenum::request requests[] = {
+        send(mine.comm, all.weight, peer, plenum::async),
+        recv(mine.comm, weight, peer, plenum::async),
+        all_reduce(mine.comm, all.x, out, rms_norm{weight, epsilon, all.residual}, plenum::async),
+        send_recv(mine.comm, all.residual, peer, returned, peer, plenum::async)};
+    wait_all(requests);
+    expect(is_close(out.read(), all.normalized(all.totals(true))), "the norm");
+    expect(is_close(returned.read(), all.totals(true)), "the peer's new residual");
+  })));
+}
+#endif
+
 #if defined(__CUDACC__)
 TEST_CASE("a norm runs in place on registered memory, and from a graph") {
   const arrangement where{"processes", "a0 a1 a2", rig::job_options()};

@@ -89,6 +89,7 @@ stats all_to_all_v(communicator<device_space, Transports...>& comm, In&& in,
                                std::is_signed_v<send_count>};
     require_apart({{"output", output}, {"input", input}, {"receive counts", received}});
     require_apart({{"output", output}, {"send counts", sent}, {"receive counts", received}});
+    made->extras = {std::as_bytes(sent), {std::as_bytes(received)}};
     return submit<false>(rank, made, counts, owned.owner());
   }
   return {};

@@ -40,7 +40,8 @@ struct expert_space<device_space> {
 
   class background {
    public:
-    /// Returns a side stream that follows the work which is now on `stream`.
+    /// Returns a side stream that follows the work which is now on `stream`. A group enqueues its
+    /// calls only when it closes, so there it returns `stream`, on which they keep their order.
     PLENUM_DECL cudaStream_t fork(int device, cudaStream_t stream);
 
     /// Makes `stream` wait for that.
@@ -49,6 +50,7 @@ struct expert_space<device_space> {
    private:
     unique_stream side_;
     unique_event event_;
+    cudaStream_t used_ = nullptr;  ///< The result of the last `fork`.
   };
 };
 

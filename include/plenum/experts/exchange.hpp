@@ -243,7 +243,8 @@ class expert_exchange {
         {at.starts, shape.local_experts + 1},
         {at.scales, shape.max_rows * shape.row_scales}};
     made.callers_input = std::as_bytes(tokens);
-    made.callers_output = raw_bytes(got.tokens.data(), got.tokens.size());
+    made.callers_output = at.dispatched();
+    made.extras.read = std::as_bytes(ids);
     require_apart({{"tokens", tokens}, {"rows of the exchange", made.callers_output}});
     const auto whole = expert_call<Space, work>::template decorate<dispatch_collective<false>,
                                                                    dispatch_collective<true>>(
@@ -278,6 +279,7 @@ class expert_exchange {
 
     made.callers_input = std::as_bytes(results);
     made.callers_output = std::as_writable_bytes(out);
+    made.extras.read = std::as_bytes(weights);
     const auto whole = expert_call<Space, work>::template decorate<combine_collective<false>,
                                                                    combine_collective<true>>(
         made, {at, reporter_, results.data(), rows, weights.data(), out.data(), count},

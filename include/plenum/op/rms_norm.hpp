@@ -39,6 +39,10 @@ class normalize_row {
     next.size <= pack* Block::threads ? run<Block, 1>(next) : run<Block, 2>(next);
   }
 
+  const Weight* weight() const noexcept { return weight_; }
+  const T* residual() const noexcept { return residual_; }
+  const float* scales() const noexcept { return scales_; }
+
  private:
   static constexpr std::size_t pack = 8;
 

@@ -10,6 +10,7 @@
 #include <plenum/op/reduction.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -87,11 +88,18 @@ struct own_algorithm {
   stats (*perform)(const issued_call&, const rank_buffers* in_place, stream_handle) = nullptr;
 };
 
+/// The buffers of a call beside its input and output, such as a weight and a residual.
+struct extra_buffers {
+  std::span<const std::byte> read = {};
+  std::span<const std::byte> written[2] = {};
+};
+
 /// A call with its types erased. The code that depends on them is behind `program` or `kernels`.
 struct call {
   const detail::collective* collective = nullptr;
   detail::signature signature;
   rank_buffers buffers;
+  extra_buffers extras;
   call_site site;
   std::size_t input_bytes = 0;
   std::size_t output_bytes = 0;
@@ -151,7 +159,7 @@ struct call {
     return longest;
   }
 
-  /// The caller's memory that the call reads, and that it may write.
+  /// The caller's input, and the part of its output that the call may write.
   std::span<const std::byte> reads() const {
     return passes != nullptr ? callers_input : std::span(buffers.input, input_bytes);
   }
@@ -160,6 +168,12 @@ struct call {
     const bool is_host_root_in_place = program != nullptr && signature.pattern().from_root &&
                                        used_input_bytes != 0 && buffers.input == buffers.output;
     return {buffers.output, is_host_root_in_place ? 0 : output_bytes};
+  }
+
+  /// The same with the `extras`.
+  std::array<std::span<const std::byte>, 2> all_reads() const { return {reads(), extras.read}; }
+  std::array<std::span<const std::byte>, 3> all_writes() const {
+    return {writes(), extras.written[0], extras.written[1]};
   }
 
   island_work work() const { return signature.collective.work; }

@@ -70,6 +70,20 @@ auto as_row_hook(const rms_norm<Weight, Residual, Scales>& given, const rank_han
                                                                  residual.data(), scales.data()));
 }
 
+/// What a user's functor touches beside its row is unknown.
+template <class Function>
+extra_buffers extras_of(const row_hook<Function>& /*hook*/, std::size_t /*rows*/) {
+  return {};
+}
+
+template <class T, class Weight>
+extra_buffers extras_of(const row_hook<normalize_row<T, Weight>>& hook, std::size_t rows) {
+  const normalize_row<T, Weight>& norm = hook.function;
+  return {raw_bytes(norm.weight(), hook.length),
+          {raw_bytes(norm.residual(), norm.residual() == nullptr ? 0 : rows * hook.length),
+           raw_bytes(norm.scales(), norm.scales() == nullptr ? 0 : rows)}};
+}
+
 /// Checks the rows of a call whose input has `count` elements of `T`. The all-reduce is to store
 /// its results in the `sums` of the pass: the output, or temporary storage if that has another
 /// type.
@@ -110,6 +124,7 @@ class row_call {
     }();
     made.callers_input = made.reads();
     made.callers_output = raw_bytes(rows.out, rows.rows * rows.hook.length);
+    made.extras = extras_of(rows.hook, rows.rows);
     made.passes = &all;
     place_passes(made, *rank.state());
     return {inner, rows};

@@ -307,11 +307,16 @@ void check_apart(const call& send, const call& receive) {
 }
 
 bool conflict(const call& a, const call& b) {
-  const auto overlaps = [](std::span<const std::byte> x, std::span<const std::byte> y) {
-    return overlap(x.data(), x.size(), y.data(), y.size());
+  const auto overlaps = [](const auto& written, const auto& used) {
+    return std::ranges::any_of(written, [&](std::span<const std::byte> x) {
+      return !x.empty() && std::ranges::any_of(used, [&](std::span<const std::byte> y) {
+        return overlap(x.data(), x.size(), y.data(), y.size());
+      });
+    });
   };
-  return overlaps(a.writes(), b.reads()) || overlaps(b.writes(), a.reads()) ||
-         overlaps(a.writes(), b.writes()) || (a.container != nullptr && a.container == b.container);
+  return overlaps(a.all_writes(), b.all_reads()) || overlaps(b.all_writes(), a.all_reads()) ||
+         overlaps(a.all_writes(), b.all_writes()) ||
+         (a.container != nullptr && a.container == b.container);
 }
 
 }  // namespace plenum::detail

@@ -5,6 +5,7 @@
 #include <plenum/detail/trace/timeline.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/range_index.hpp>
+#include <plenum/detail/util/spare_nodes.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -22,7 +23,7 @@ class pending_messages {
   bool is_empty() const noexcept { return all_.empty(); }
 
   void add(host_message& started) {
-    started.place = all_.insert(all_.end(), &started);
+    started.place = nodes_.push_back(all_, &started);
     started.began = trace_ == nullptr ? 0 : timeline::now();
     ++unindexed_;
   }
@@ -32,7 +33,7 @@ class pending_messages {
       trace_->end(ended.call->sends ? activity::send : activity::receive, ended.peer, ended.bytes,
                   ended.began);
     }
-    all_.erase(ended.place);
+    nodes_.erase(all_, ended.place);
     if (ended.indexed) {
       index_of(ended).remove(*ended.indexed);
     } else {
@@ -68,12 +69,14 @@ class pending_messages {
     }
     if (indexes) unindexed_ = 0;
     if (unindexed_ == all_.size()) return nullptr;
-    for (const host_message* const found :
-         {sent_.find(next.writes()), received_.find(next.writes()), received_.find(next.reads()),
-          received_.find(container_of(next))}) {
-      if (found != nullptr) return found;
+    for (const bytes written : next.all_writes()) {
+      if (const host_message* const found = sent_.find(written)) return found;
+      if (const host_message* const found = received_.find(written)) return found;
     }
-    return nullptr;
+    for (const bytes read : next.all_reads()) {
+      if (const host_message* const found = received_.find(read)) return found;
+    }
+    return received_.find(container_of(next));
   }
 
  private:
@@ -97,8 +100,9 @@ class pending_messages {
     const auto overlaps = [&](bytes other) {
       return overlap(used.data(), used.size(), other.data(), other.size());
     };
-    return overlaps(next.writes()) ||
-           (!earlier.call->sends && (overlaps(next.reads()) || overlaps(container_of(next))));
+    if (std::ranges::any_of(next.all_writes(), overlaps)) return true;
+    return !earlier.call->sends &&
+           (std::ranges::any_of(next.all_reads(), overlaps) || overlaps(container_of(next)));
   }
 
   range_index<const host_message*>& index_of(const host_message& message) {
@@ -106,6 +110,7 @@ class pending_messages {
   }
 
   std::list<host_message*> all_;
+  spare_nodes<host_message*> nodes_;
   std::size_t unindexed_ = 0;  ///< So many of the newest are in neither index.
   range_index<const host_message*> sent_;
   range_index<const host_message*> received_;

@@ -2,6 +2,7 @@
 
 #include <plenum/channel/detail/space_traits.cuh>
 #include <plenum/detail/device/stream_order.cuh>
+#include <plenum/detail/enqueue/group_queue.hpp>
 #include <plenum/experts/detail/allocate.hpp>
 #include <plenum/experts/exchange.cuh>
 
@@ -26,14 +27,17 @@ cudaStream_t expert_space<device_space>::background::fork(int device, cudaStream
     event_ = make_event();
     side_ = make_stream();
   }
-  record(event_.get(), stream);
-  wait_for(side_.get(), event_.get());
-  return side_.get();
+  used_ = group_queue::current() == nullptr ? side_.get() : stream;
+  if (used_ != stream) {
+    record(event_.get(), stream);
+    wait_for(used_, event_.get());
+  }
+  return used_;
 }
 
 void expert_space<device_space>::background::join(int device, cudaStream_t stream) const {
   const device_scope scope(device);
-  record(event_.get(), side_.get());
+  record(event_.get(), used_);
   wait_for(stream, event_.get());
 }
 

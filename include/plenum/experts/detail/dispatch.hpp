@@ -314,9 +314,12 @@ struct dispatch_pass {
         at.batches[sender].received + shape.batch_bytes(index - at.batches[sender].first_record);
     const auto* const choices = reinterpret_cast<const choice_route*>(record + shape.routes_at);
     const auto* const scales = reinterpret_cast<const float*>(record + shape.scales_at);
-    const void* const token = only_names_token(sender)
-                                  ? tokens + read_element<std::size_t>(record) * shape.hidden
-                                  : static_cast<const void*>(record);
+    const void* token = record;
+    if (only_names_token(sender)) {
+      const auto number = read_element<std::size_t>(record);
+      if (number >= count) return;
+      token = tokens + number * shape.hidden;
+    }
 
     for (std::size_t first = 0; first < shape.hidden; first += chunk::length) {
       const chunk mine = chunk::load(static_cast<const Packed*>(token), first, shape.hidden);

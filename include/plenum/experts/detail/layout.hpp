@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 // The memory of an `expert_exchange`.
 //
@@ -111,7 +112,7 @@ struct expert_view {
   std::uint32_t* first_rows = nullptr;  ///< For each local expert and then each rank, and the end.
   row_origin* origins = nullptr;        ///< For each row.
 
-  // What a dispatch gives its caller.
+  // What a dispatch gives its caller. They lie in this order, with nothing else between them.
   std::byte* rows = nullptr;
   float* scales = nullptr;
   std::int32_t* counts = nullptr;
@@ -128,6 +129,10 @@ struct expert_view {
   std::byte* inbox = nullptr;
   std::size_t outbox_bytes = 0;
   std::size_t inbox_bytes = 0;
+
+  std::span<std::byte> dispatched() const {
+    return {rows, reinterpret_cast<std::byte*>(starts + shape.local_experts + 1)};
+  }
 
   PLENUM_HOST_DEVICE bool is_near(std::size_t peer) const { return peers[peer].words != nullptr; }
   PLENUM_HOST_DEVICE std::size_t me() const { return static_cast<std::size_t>(rank); }

@@ -39,13 +39,14 @@ struct expert_space<host_space> {
   template <class T>
   using span = std::span<T>;
 
-  /// Fails the communicator from inside a pass.
+  /// Fails the communicator from inside a pass. On the host it also throws the failure.
   struct reporter {
     const backoff_wait* waits;
 
     template <class... Values>
     void report(misuse fault, Values... values) const {
       thread_team(*waits).report_misuse(fault, {static_cast<std::int64_t>(values)...});
+      waits->error_state().throw_failure();
     }
   };
 
