@@ -87,9 +87,12 @@ void check_put_needs_no_wait(ncclComm_t comm, int me) {
   nccl_rig::expect_members(comm, me, {0, 1, 2, 3});
   SUCCEEDS(ncclCommWindowDeregister(comm, target.handle));
   target.memory.write(numbers::poison(size));
+  SUCCEEDS(ncclCommWindowDeregister(comm, window(comm, 64).handle));
+  const window later(comm, 64);  // Its token has the same word.
   SUCCEEDS(ncclWaitSignal(1, &sender, comm, stream));
   stream.finish();
   expect(target.memory.read() == numbers::poison(size), "memory that is no window any more");
+  SUCCEEDS(ncclCommWindowDeregister(comm, later.handle));
 }
 
 /// Only one rank makes mistakes, because the threads of a process share its last error.

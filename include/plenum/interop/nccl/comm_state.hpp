@@ -106,7 +106,7 @@ class comm_state {
     return *one_sided_;
   }
 
-  const one_sided_channel& one_sided_calls() const {
+  one_sided_channel& one_sided_calls() {
     if (!one_sided_) {
       misuse("one-sided calls are not set up; register a window, or set the config's rmaEagerInit");
     }

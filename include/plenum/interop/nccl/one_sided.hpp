@@ -7,9 +7,9 @@
 #include <plenum/detail/util/table.hpp>
 #include <plenum/interop/nccl/one_sided_job.hpp>
 #include <plenum/interop/nccl/platform.hpp>
+#include <plenum/interop/nccl/window_tokens.hpp>
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -26,9 +26,9 @@ struct window_ends {
     std::byte* start;  ///< In its owner's process.
     std::size_t bytes;
     std::byte* mapped;  ///< In this process, or null.
+    window_token token;
   };
 
-  packet number = 0;
   std::vector<end> of_ranks;
 };
 
@@ -61,8 +61,7 @@ class one_sided_channel {
     std::iota(asked.peers.begin(), asked.peers.end(), 0);
     load_kernels(rank());
     window_ = make_window(comm, asked);
-    blank_ = {space::context_of(rank()), window_->view(), shape, ring_bytes,
-              start_of<packet>(ended_)};
+    blank_ = {space::context_of(rank()), window_->view(), shape, ring_bytes};
   }
 
   /// All ranks call it together, once they have registered `memory`.
@@ -71,23 +70,25 @@ class one_sided_channel {
       std::byte* start;
       std::size_t bytes;
       std::uint64_t handle;
+      window_token token;
     };
     host_rendezvous all(*access::state(access::host_side(comm_)));
     all.all_gather(0);  // All have now waited for their peers to map the memory.
-    const table<offer> offers =
-        all.all_gather(offer{memory.data(), memory.size(), registration_of(rank(), memory)});
+    const table<offer> offers = all.all_gather(
+        offer{memory.data(), memory.size(), registration_of(rank(), memory), tokens_.issue()});
 
-    window_ends made{++windows_, {}};
-    for (int peer = 0; const auto& [start, bytes, handle] : offers) {
+    window_ends made;
+    for (int peer = 0; const auto& [start, bytes, handle, token] : offers) {
       const bool is_own = rank().peers().in_my_process(peer) && rank().peers().in_my_island(peer);
-      made.of_ranks.push_back({start, bytes, is_own ? start : mapping_of(rank(), peer, handle)});
+      made.of_ranks.push_back(
+          {start, bytes, is_own ? start : mapping_of(rank(), peer, handle), token});
       ++peer;
     }
     return made;
   }
 
-  void end_window(const window_ends& ended) const {
-    std::atomic_ref(start_of<packet>(ended_)[ended.number % job::ended_slots]).store(ended.number);
+  void end_window(const window_ends& ended) {
+    tokens_.revoke(ended.of_ranks[static_cast<std::size_t>(comm_.rank())].token);
   }
 
   /// A checked call, which `issue` runs.
@@ -106,7 +107,7 @@ class one_sided_channel {
   static void add_put(operation& made, std::span<const std::byte> data, const window_ends& window,
                       std::size_t offset) {
     const int peer = made.work.sent.peer;
-    const auto [start, bytes, mapped] = window.of_ranks[static_cast<std::size_t>(peer)];
+    const auto [start, bytes, mapped, token] = window.of_ranks[static_cast<std::size_t>(peer)];
     if (offset > bytes || data.size() > bytes - offset) {
       throw_invalid_argument("the put has ", data.size(), " bytes from ", offset,
                              " on, but the window of rank ", peer, " has only ", bytes);
@@ -115,7 +116,7 @@ class one_sided_channel {
       made.direct = {mapped + offset, data.data(), data.size()};
     } else {
       made.work.from = data.data();
-      made.work.put = {start + offset, data.size(), window.number};
+      made.work.put = {start + offset, data.size(), token};
     }
   }
 
@@ -153,8 +154,7 @@ class one_sided_channel {
   communicator& comm_;
   int signals_;
   int contexts_;
-  packet windows_ = 0;
-  region ended_ = space::allocate_fifo(job::ended_slots * sizeof(packet));
+  window_tokens tokens_;
   std::shared_ptr<const one_sided_window> window_;  // freed first, which waits for the kernels
   job blank_{};
 };

@@ -16,11 +16,18 @@
 
 namespace plenum::detail::nccl {
 
+/// Says whether a window is still registered. A put that its receiver never waited for must not
+/// reach the window's memory afterwards.
+struct window_token {
+  packet* word = nullptr;  ///< In the receiver's process. It holds `number` until the window ends.
+  packet number = 0;       ///< Of the NCCL window, from 1 on.
+};
+
 /// Precedes some bytes of a staged put in a ring buffer.
 struct alignas(32) put_header {
   std::byte* to;  ///< In the receiver's process.
   std::size_t bytes;
-  packet window;  ///< The number of the NCCL window, from 1 on.
+  window_token window;
 
   PLENUM_HOST_DEVICE std::size_t room() const {
     return sizeof(put_header) + round_up(bytes, sizeof(put_header));
@@ -36,7 +43,6 @@ struct one_sided_job {
   /// read from it, and the signals of each index.
   enum line : int { written, read, first_signal };
 
-  static constexpr std::size_t ended_slots = 4096;
   static constexpr int most_waits = 16;
 
   struct signals {
@@ -49,9 +55,6 @@ struct one_sided_job {
   window_view memory;
   channel_shape shape;     ///< Its data has an inbox for each rank, and then an outbox for each.
   std::size_t ring_bytes;  ///< Of each of those.
-  /// The numbers of windows that have been deregistered, each at its remainder. A put that its
-  /// receiver never waited for must not reach their memory later.
-  const packet* ended;
 
   const std::byte* from = nullptr;
   put_header put = {};
@@ -139,7 +142,7 @@ struct one_sided_job {
   PLENUM_HOST_DEVICE bool deliver(int peer) const {
     const std::byte* const start = memory.mine().data + place_in(peer, *own(peer, read));
     const auto next = read_element<put_header>(start);
-    if (operations::load(ended + next.window % ended_slots) != next.window) {
+    if (operations::load(next.window.word) == next.window.number) {
       copy(next.to, start + sizeof(next), next.bytes);
     }
     return add(peer, read, next.room());

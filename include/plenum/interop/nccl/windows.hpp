@@ -51,7 +51,7 @@ inline void end_registration(ncclComm_t comm, const void* handle, bool is_window
   if (!entry) misuse("the handle has ended already, or belongs to another communicator");
   if (!is_window) return;
   target->ready();
-  if ((*entry)->window.number != 0) target->one_sided_calls().end_window((*entry)->window);
+  if (!(*entry)->window.of_ranks.empty()) target->one_sided_calls().end_window((*entry)->window);
 }
 
 /// What `ncclPutSignal` has beyond `ncclSignal`.
@@ -79,7 +79,7 @@ inline ncclResult_t signal(ncclComm_t comm, int peer, int index, int context, un
     auto next = guard->one_sided_calls().signal(peer, index, context);
     if (put != nullptr) {
       const auto entry = guard->registrations.find(put->window);
-      if (!entry || (*entry)->window.number == 0) {
+      if (!entry || (*entry)->window.of_ranks.empty()) {
         throw_invalid_argument(
             "the window has ended, belongs to another communicator, or its group is still open");
       }
