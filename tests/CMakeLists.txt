@@ -177,7 +177,8 @@ plenum_add_tests(host values/algorithm detail/net/algorithms/schedule.cpp detail
 plenum_add_tests(host values/machines detail/device/link_load.cpp detail/topology/gpu_links.cpp
                  detail/topology/pci_location.cpp detail/util/numa.cpp)
 plenum_add_tests(host values/basics interop/mpi_device_support.cpp memory/buffer_traits.cpp detail/util/call_site.cpp
-                 detail/util/host_copy.cpp detail/util/range_index.cpp op/operation.cpp detail/enqueue/sign.cpp)
+                 detail/util/host_copy.cpp detail/util/range_index.cpp detail/util/spare_nodes.cpp op/operation.cpp
+                 detail/enqueue/sign.cpp)
 plenum_add_tests(host ranks/protocol detail/protocol/stripe.cpp detail/protocol/fifo.cpp detail/protocol/ring.cpp
                  detail/control/timeout_hold.cpp)
 plenum_add_tests(host ranks/basics detail/bootstrap/local_rendezvous.cpp detail/host/engine.cpp core/error.cpp

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <cstring>
 #include <string>
+#include <type_traits>
 
 namespace plenum::detail {
 
@@ -86,9 +87,12 @@ struct signature {
            operation <= operation_code::logical_or;
   }
 
-  friend bool operator==(const signature&, const signature&) = default;
+  /// Compilers would compare the bit-fields one by one.
+  friend bool operator==(const signature& a, const signature& b) noexcept {
+    return std::memcmp(&a, &b, sizeof(a)) == 0;
+  }
 };
-static_assert(sizeof(signature) == 32);
+static_assert(sizeof(signature) == 32 && std::has_unique_object_representations_v<signature>);
 
 /// "all_gather_v"
 PLENUM_DECL std::string name_collective(const signature& call);

@@ -168,10 +168,14 @@ class host_engine final : public local_engine {
   }
 
   bool pull_from_eager_buffers(const call& request, const call_extents& extents, stats& done) {
+    worker_->prefetch_next_eager_buffer(request.used_input_bytes);
+    if (!extents.pattern().folds) {
+      done = worker_->copy_from_eager_buffers(request, extents);
+      return true;
+    }
     for (int peer = 0; peer < ranks(); ++peer) {
       worker_->buffers()[peer] = {worker_->eager_buffer(peer), request.buffers.output};
     }
-    worker_->prefetch_next_eager_buffer(request.used_input_bytes);
     done = worker_->pull_stats(request, extents, algorithm::packets, 1);
     return worker_->pull(request, extents, false);
   }

@@ -3,6 +3,7 @@
 #include <plenum/core/error.hpp>
 #include <plenum/detail/host/message.hpp>
 #include <plenum/detail/host/message_connection.hpp>
+#include <plenum/detail/util/spare_nodes.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -25,9 +26,11 @@ inline std::string name_message(const signature& sent) {
 /// passes another's entries, and an entry's `age` orders it among all.
 class match_queues {
  public:
-  void add(host_message& receive) { of(receive.peer).posted.push_back({entries_++, &receive}); }
+  void add(host_message& receive) {
+    posted_nodes_.push_back(of(receive.peer).posted, {entries_++, &receive});
+  }
   void add(unexpected_message&& early) {
-    of(early.sender).unexpected.push_back({entries_++, std::move(early)});
+    unexpected_nodes_.push_back(of(early.sender).unexpected, {entries_++, std::move(early)});
   }
 
   /// Removes the receive, or if `wants_probe` the probe, that a message belongs to. Null if none.
@@ -38,7 +41,7 @@ class match_queues {
         return receive->is_probe == wants_probe && receive->selects(sender, sent);
       });
     }
-    return found.take().value_or(nullptr);
+    return found.take(posted_nodes_).value_or(nullptr);
   }
 
   /// The message that a probe selects, or null.
@@ -47,7 +50,7 @@ class match_queues {
   }
 
   std::optional<unexpected_message> take_unexpected(const host_message& receive) {
-    return selected_by(receive).take();
+    return selected_by(receive).take(unexpected_nodes_);
   }
 
   /// The offer with this number, if no receive has taken it yet.
@@ -102,10 +105,10 @@ class match_queues {
 
     T* get() const { return owner_ == nullptr ? nullptr : &found_->value; }
 
-    std::optional<T> take() const {
+    std::optional<T> take(spare_nodes<entry<T>>& nodes) const {
       if (owner_ == nullptr) return std::nullopt;
       std::optional<T> taken = std::move(found_->value);
-      owner_->erase(found_);
+      nodes.erase(*owner_, found_);
       return taken;
     }
 
@@ -146,6 +149,8 @@ class match_queues {
 
   std::map<int, queues> by_peer_;
   queues from_any_;
+  spare_nodes<entry<host_message*>> posted_nodes_;
+  spare_nodes<entry<unexpected_message>> unexpected_nodes_;
   std::uint64_t entries_ = 0;
 };
 

@@ -6,6 +6,7 @@
 #include <plenum/detail/host/team.hpp>
 #include <plenum/detail/protocol/partitioner.hpp>
 #include <plenum/detail/shm/staging_buffers.hpp>
+#include <plenum/detail/util/host_copy.hpp>
 #include <plenum/detail/util/prefetch.hpp>
 #include <plenum/detail/util/table.hpp>
 #include <plenum/memory/host_memory.hpp>
@@ -140,6 +141,21 @@ class host_worker {
     const auto job = list_work(pulled(request, extents), are_blocks);
     return job.destinations == 0 ||
            request.program->table_driven(stripe_, job, request.reduction, true);
+  }
+
+  /// `pull` from the eager buffers, for a call that only moves data. Planning so short a copy would
+  /// take longer than making it.
+  stats copy_from_eager_buffers(const call& request, const call_extents& extents) const {
+    const std::size_t size = request.part_bytes();
+    std::size_t remote_parts = 0;
+    for (int peer = 0; peer < view_.ranks; ++peer) {
+      const auto [offset, length] = extents.received(view_.rank, peer);
+      if (length == 0) continue;
+      host_copy(request.buffers.output + offset * size,
+                eager_buffer(peer) + extents.sent(peer, view_.rank).offset * size, length * size);
+      if (peer != view_.rank) remote_parts += length;
+    }
+    return stats_of(request, algorithm::packets, 1, remote_parts);
   }
 
   stats pull_stats(const call& request, const call_extents& extents, algorithm used,

@@ -128,7 +128,7 @@ class peer_table {
   }
 
   bool in_my_island(int peer) const {
-    return std::binary_search(members().begin(), members().end(), peer);
+    return peer >= 0 && peer < places_.ranks && places_.island_of(peer) == places_.island;
   }
   bool in_my_process(int peer) const noexcept {
     return info(peer).where.process == info(rank_).where.process;
