@@ -20,8 +20,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <iostream>
 #include <memory>
-#include <ostream>
 #include <source_location>
 #include <span>
 #include <string>
@@ -368,7 +368,7 @@ class actor {
 
 /// The outcomes of the ranks that were not to be killed. Those that have a process to themselves
 /// also check that they leave nothing behind.
-inline std::vector<rig::outcome> stage(const fault& scenario) {
+inline std::vector<rig::outcome> stage_once(const fault& scenario) {
   plenum::options options = rig::job_options();
   options.timeout = 1h;
   options.scratch_bytes = 256 << 10;
@@ -386,6 +386,20 @@ inline std::vector<rig::outcome> stage(const fault& scenario) {
     if (end.message == "killed 9") end = {};
   }
   return outcomes;
+}
+
+/// The kernel of a killed process may fault on memory that has gone with it, and MPS passes that
+/// fault to all its clients. That is rare and says nothing about plenum, so such a run is repeated.
+inline std::vector<rig::outcome> stage(const fault& scenario) {
+  std::vector<rig::outcome> outcomes = stage_once(scenario);
+  const auto has_faulted = [](const rig::outcome& end) {
+    return end.message.find("cudaErrorIllegalAddress") != std::string::npos;
+  };
+  const bool may_share_fault =
+      scenario.hits_process() && !plenum::detail::setting("CUDA_MPS_PIPE_DIRECTORY").empty();
+  if (!may_share_fault || std::ranges::none_of(outcomes, has_faulted)) return outcomes;
+  std::cerr << "repeated after a fault under MPS: " << scenario << '\n';
+  return stage_once(scenario);
 }
 
 }  // namespace faults

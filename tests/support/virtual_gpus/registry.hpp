@@ -132,6 +132,8 @@ class registry {
     for (std::size_t at = 0; at + sizeof(void*) <= bytes; at += sizeof(void*)) {
       std::uintptr_t word = 0;
       std::memcpy(&word, static_cast<const char*>(data) + at, sizeof(word));
+      // The padding after a small integer may still hold the upper half of an old pointer.
+      if (static_cast<std::uint32_t>(word + 1) <= 256) continue;
       const int owner = owner_of(word);
       if (owner == none || owner == device || access(device, owner)) continue;
       judge_.fault("a peer's pointer without access: GPU " + std::to_string(device) +

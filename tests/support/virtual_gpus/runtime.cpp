@@ -176,13 +176,14 @@ WRAP(cudaIpcOpenMemHandle, (void** start, cudaIpcMemHandle_t handle, unsigned fl
 
 // Memory.
 
+// With the spare byte, a pointer to the end of a buffer is not the start of another GPU's.
 WRAP(cudaMalloc, (void** start, std::size_t bytes), (start, bytes)) {
-  return allocated(__real_cudaMalloc(start, bytes), start, bytes, current);
+  return allocated(__real_cudaMalloc(start, bytes + 1), start, bytes, current);
 }
 
 WRAP(cudaMallocAsync, (void** start, std::size_t bytes, cudaStream_t stream),
      (start, bytes, stream)) {
-  return allocated(__real_cudaMallocAsync(start, bytes, stream), start, bytes,
+  return allocated(__real_cudaMallocAsync(start, bytes + 1, stream), start, bytes,
                    gpus().device_of(stream, current));
 }
 
