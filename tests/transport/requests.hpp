@@ -111,13 +111,13 @@ class request_examiner {
   /// Rank 0 keeps to plain host memory, so the two ends of some messages differ.
   bool check_registered() {
     rig::bytes plain(room);
-    const std::unique_ptr<network> links = open();
+    std::unique_ptr<network> links = open();
     const bool is_taken = links->register_memory(own_space_, network::owner::library);
     const bool can_post = is_taken || !rig::on_device;
     std::byte* const memory =
         can_post && host_.rank() != 0 ? own_space_.memory.get() : plain.data();
     pass_round(*links, memory, memory + room / 2);
-    links->deregister(own_space_);
+    links.reset();
     expect(own_space_.memory.use_count() == 1, "the transport lets go of the memory");
     return is_taken;
   }

@@ -33,9 +33,9 @@ inline const collective_name<all_reduce_collective> all_reduce_name;
 ///
 /// A host call blocks until `out` holds the result and returns `stats`; with `async` it returns a
 /// `request` at once. A device call returns `stats` and takes effect in stream order. With a
-/// process for each rank on one machine it only enqueues; otherwise it first waits for the calls of
-/// other ranks of its island. Inside a `group`, a call returns at once and runs when the group
-/// closes.
+/// process for each rank, or `launch::independent`, it only enqueues; otherwise it may first wait
+/// for the calls of its process's other ranks. Inside a `group`, a call returns at once and runs
+/// when the group closes.
 ///
 /// Throws `error`: `invalid_argument` before anything is sent, or else the communicator's failure.
 template <class Space, class... Transports, class In, detail::sized Out, PLENUM_OPTION_TYPES,

@@ -16,9 +16,9 @@
 namespace plenum {
 
 /// An owning array in `Space` that calls use in place, without staging, even between the processes
-/// of an island (the ranks that can map each other's memory). It may outlive the communicator. If
-/// it is shared with other processes, a child of `fork` does not inherit the elements, and
-/// accessing them throws `invalid_usage`.
+/// of an island (the ranks that can map each other's memory). Between GPUs that needs NVLink. It
+/// may outlive the communicator. If it is shared with other processes, a child of `fork` does not
+/// inherit the elements, and accessing them throws `invalid_usage`.
 template <element T, memory_space Space>
 class buffer {
  public:

@@ -77,7 +77,6 @@ class message_end {
   int peer() const noexcept { return peer_; }
   int from() const noexcept { return call_->sends ? rank_->island_rank() : peer_; }
   int to() const noexcept { return call_->sends ? peer_ : rank_->island_rank(); }
-  mailbox_end& mine() const noexcept { return *mine_; }
   const mailbox_end& theirs() const noexcept { return *theirs_; }
   bool is_same_process() const { return rank_->island().peer_table().in_my_process(call_->peer); }
 

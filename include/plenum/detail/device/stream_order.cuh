@@ -28,7 +28,7 @@ inline void wait_for(cudaStream_t stream, cudaEvent_t event) {
 class stream_order {
  public:
   /// With `orders_graphs`, a graph's launch counts as a call.
-  explicit stream_order(bool orders_graphs = false) {
+  explicit stream_order(bool orders_graphs) {
     if (orders_graphs) graphs_.emplace();
   }
 

@@ -73,9 +73,9 @@ class network {
   /// Whether all its transports do. Any thread may ask.
   bool takes_device_pointers() const noexcept { return takes_device_pointers_; }
 
-  /// Prepares `memory` for many requests, and keeps it alive until `deregister`. Returns whether
-  /// all transports have taken it. If not, host memory can be posted all the same, while device
-  /// memory must be staged through host memory.
+  /// Prepares `memory` for many requests, and keeps it alive as long as this object. Returns
+  /// whether all transports have taken it. If not, host memory can be posted all the same, while
+  /// device memory must be staged through host memory.
   bool register_memory(const region& memory, owner used_by) {
     if (memory.size == 0) return false;
     registered added{memory, table<std::shared_ptr<void>>(links_.size())};
@@ -91,13 +91,6 @@ class network {
     }
     registered_.push_back(std::move(added));
     return is_taken_by_all;
-  }
-
-  /// No request within `memory` may be pending.
-  void deregister(const region& memory) {
-    std::erase_if(registered_, [&](const registered& next) {
-      return next.memory.memory == memory.memory && next.memory.size == memory.size;
-    });
   }
 
   /// Sends `data` if `Byte` is `const`, and otherwise receives into it. Empty data is no message.
