@@ -149,6 +149,18 @@ class job {
 
 }  // namespace
 
+TEST_CASE("the handle of a registration is its own, although another covers its memory") {
+  memory x;
+  job ranks({0, 1});
+  const hold first = ranks.add(0, x);
+  const std::uint64_t own = ranks.handle(0, x);
+  const hold second = ranks.add(0, x);
+  REQUIRE(own != 0);
+  CHECK(ranks[0].handle_of(first) == own);
+  CHECK(ranks[0].handle_of(second) != own);
+  CHECK(ranks[0].handle_of(nullptr) == 0);
+}
+
 TEST_CASE("one rank registers, and all ranks know where each has mapped it") {
   memory x;
   job ranks({0, 0, 1, 2});

@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <random>
+#include <thread>
 
 namespace nccl_one_sided_tests {
 namespace {
@@ -95,6 +97,25 @@ void check_put_needs_no_wait(ncclComm_t comm, int me) {
   SUCCEEDS(ncclCommWindowDeregister(comm, later.handle));
 }
 
+/// Ranks 0 and 1 deregister while their streams still wait for a late put.
+void check_deregistering_waits(ncclComm_t comm, int me) {
+  constexpr std::size_t size = 1000;
+  const stripe stream;
+  const block source(noise(me, size));
+  const window target(comm, size);
+  ncclWaitSignalDesc_t sender{1, (me + 2) % 4, 0, 0};
+  if (me < 2) {
+    SUCCEEDS(ncclWaitSignal(1, &sender, comm, stream));
+  } else {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    SUCCEEDS(ncclPutSignal(source.data(), size, ncclChar, sender.peer, target.handle, 0, 0, 0, 0,
+                           comm, stream));
+  }
+  SUCCEEDS(ncclCommWindowDeregister(comm, target.handle));
+  stream.finish();
+  expect(me >= 2 || target.memory.read() == noise(sender.peer, size), "the put that was awaited");
+}
+
 /// Only one rank makes mistakes, because the threads of a process share its last error.
 void check_refusals(ncclComm_t comm, int me) {
   const stripe stream;
@@ -127,8 +148,37 @@ TEST_CASE("puts arrive before their signals") {
     check_all_to_all(comm, me, shared.counters[0], 13, 20, false);
     check_all_to_all(comm, me, shared.counters[1], 1'200'001, 2, true);
     check_put_needs_no_wait(comm, me);
+    check_deregistering_waits(comm, me);
   };
   CHECK(rig::all_succeeded(nccl_rig::run_job(where, body)));
+}
+
+TEST_CASE("a sender may leave before its receiver on another host makes any one-sided call") {
+  const auto outcomes = nccl_rig::run({0, 1}, [](int me, rig::common& shared) {
+    constexpr int puts = 1000;
+    constexpr std::size_t size = 2000;
+    nccl_rig::set("PLENUM_HOST_ID", me == 0 ? "a" : "b");
+    ncclComm_t comm = nullptr;
+    SUCCEEDS(ncclCommInitRank(&comm, 2, nccl_rig::shared_id(me, shared), me));
+    const stripe stream;
+    const block source(noise(0, puts * size));
+    const window target(comm, puts * size);
+    for (std::size_t at = 0; me == 0 && at < puts * size; at += size) {
+      SUCCEEDS(ncclPutSignal(source.data() + at, size, ncclChar, 1, target.handle, at, 0, 0, 0, comm,
+                             stream));
+    }
+    if (me == 1) {
+      rig::await(shared.counters[0], 1);
+      ncclWaitSignalDesc_t all{puts, 0, 0, 0};
+      SUCCEEDS(ncclWaitSignal(1, &all, comm, stream));
+      stream.finish();
+      expect(target.memory.read() == source.read(), "all that was put");
+    }
+    SUCCEEDS(ncclCommWindowDeregister(comm, target.handle));
+    SUCCEEDS(ncclCommDestroy(comm));
+    ++shared.counters[0];
+  });
+  CHECK(rig::all_succeeded(outcomes));
 }
 
 TEST_CASE("signals need no window if the config says so, and each index counts alone") {

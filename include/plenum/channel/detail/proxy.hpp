@@ -50,21 +50,13 @@ class window_proxy final : proxy_task {
     for (const int peer : peers) connections_[peer] = std::make_unique<connection>();
     if (peers.empty()) return;
     network_.register_memory(data_, network::owner::program);
-  }
-
-  /// Until this is called, the task costs the proxy nothing, and what the peers send has to wait.
-  void start() {
-    if (!service_ && !peers_.empty()) service_.emplace(*island_, static_cast<proxy_task&>(*this));
+    service_.emplace(*island_, static_cast<proxy_task&>(*this));
   }
 
   /// A socket that is closed with unread bytes drops those that it has yet to send. So the proxy
   /// sends `close` after its last request, and waits for the peers to answer.
   ~window_proxy() {
     closing_ = true;
-    try {
-      start();
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the peers then see a reset.
-    }
     if (!service_) return;
     (*service_)->wake();
     poll_until(deadline::max(), [this] { return has_ended_.load(); });
@@ -102,14 +94,28 @@ class window_proxy final : proxy_task {
     if (island_->error_state().failed()) return end();
     const bool is_closing = closing_;
     const bool has_requests = start_next_request();
+    is_used_ = is_used_ || has_requests || is_closing;
+    if (!is_due()) return found::possible_work;
     std::size_t moved = 0;
     for (const int peer : peers_) moved += progress(peer, is_closing && !has_requests);
-    if (moved != 0) report_activity();
+    if (moved != 0) {
+      is_used_ = true;
+      report_activity();
+    }
     if (is_closing) {
       if (moved != 0 || close_by_ == deadline::max()) close_by_ = after(std::chrono::seconds(2));
       if (has_passed(close_by_) || is_closed()) return end();
     }
     return moved != 0 ? found::progress : found::possible_work;
+  }
+
+  /// Many programs register NCCL windows only for their collectives, which a poll of every peer in
+  /// each round would slow down. So an unused window looks only now and then.
+  bool is_due() {
+    if (is_used_) return true;
+    if (!has_passed(next_look_)) return false;
+    next_look_ = after(std::chrono::milliseconds(1));
+    return true;
   }
 
   /// A request may come from this rank at any time, which would not end a transport's sleep.
@@ -270,6 +276,8 @@ class window_proxy final : proxy_task {
   packet completed_ = 0;
   bool has_request_ = false;
   connection* current_ = nullptr;
+  bool is_used_ = false;
+  deadline next_look_ = after({});
   deadline close_by_ = deadline::max();
   std::atomic<bool> closing_ = false;
   std::atomic<bool> has_ended_ = false;

@@ -36,7 +36,6 @@ class one_sided_window {
     std::vector<packet> own_words = {};  ///< The initial values of `window_view::own`.
     std::vector<int> peers = {};  ///< The ranks that this one talks to. The relation is symmetric.
     bool has_proxy = true;        ///< Whether other islands write it, if there are any.
-    bool starts_proxy = true;     ///< If not, `start_proxy` must precede its first use.
   };
 
   /// All ranks construct it together. `host` is the rank's host side, which must be idle.
@@ -61,7 +60,6 @@ class one_sided_window {
         proxy_ = std::make_unique<window_proxy>(
             world, island_, remote, data_[rank.island_rank()], words_[rank.island_rank()],
             space.allocate_fifo(window_proxy::fifo_bytes(job.size())));
-        if (asked.starts_proxy) proxy_->start();
       }
     } catch (const error& cause) {
       rank.error_state().fail(cause);
@@ -75,10 +73,6 @@ class one_sided_window {
     return {
         start_of<peer_memory>(own_),       submitted_count, submitted_count + window_view::stride,
         proxy_ ? proxy_->fifo() : nullptr, job.rank(),      job.size()};
-  }
-
-  void start_proxy() const {
-    if (proxy_) proxy_->start();
   }
 
   /// How many windows the communicator has had before, which is the same on all ranks.

@@ -48,6 +48,11 @@ struct access {
     return handle.call_.get();
   }
 
+  template <class Registration>
+  static const auto& hold_of(const Registration& handle) noexcept {
+    return handle.hold_;
+  }
+
   /// The host communicator of the same ranks.
   template <class Comm>
   static auto& host_side(Comm& comm) {

@@ -43,6 +43,9 @@ class device_registrations {
   /// call and takes no lock.
   PLENUM_DECL std::uint64_t handle_of(const std::byte* data, std::size_t bytes) const noexcept;
 
+  /// The same for the start of one result of `add`, which other registrations may overlap.
+  PLENUM_DECL std::uint64_t handle_of(const std::shared_ptr<std::byte>& hold) const noexcept;
+
   /// The address, in the process of island rank `user`, of what `handle_of` has named on island
   /// rank `owner`. Any rank may ask for any pair. Null for the handle 0.
   PLENUM_DECL std::byte* address_of(int owner, std::uint64_t handle, int user) const noexcept;

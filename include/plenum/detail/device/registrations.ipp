@@ -67,6 +67,10 @@ std::uint64_t device_registrations::handle_of(const std::byte* data,
   return registrar_ ? registrar_->handle_of(data, bytes) : 0;
 }
 
+std::uint64_t device_registrations::handle_of(const std::shared_ptr<std::byte>& hold) const noexcept {
+  return registrar_ ? registrar_->handle_of(hold) : 0;
+}
+
 std::byte* device_registrations::address_of(int owner, std::uint64_t handle,
                                             int user) const noexcept {
   return registrar_ ? registrar_->address_of(owner, handle, user) : nullptr;

@@ -76,10 +76,7 @@ class registrar : public std::enable_shared_from_this<registrar> {
   std::shared_ptr<std::byte> add(const region& memory, bool is_owned) {
     const std::optional<entry> made = publish(memory);
     if (!made) return nullptr;
-    std::shared_ptr<std::byte> hold(
-        memory.memory.get(),
-        [self = shared_from_this(), which = *made, owned = is_owned ? memory : region()](
-            std::byte* /*start*/) mutable { self->remove(which, std::move(owned)); });
+    std::shared_ptr<std::byte> hold(memory.memory.get(), remover{shared_from_this(), *made, is_owned ? memory : region()});
     await_peers(limits_.brief, [&](int user) { return table_.is_unanswered(*made, user); });
     return hold;
   }
@@ -91,15 +88,16 @@ class registrar : public std::enable_shared_from_this<registrar> {
       // Another thread may be reusing the slot, so read the range again between two versions.
       const entry found = table_.current(rank_, slot);
       const std::optional<std::size_t> offset = ranges_[slot].offset_of(data, bytes);
-      const auto has_mapped = [&](int user) {
-        return table_.stage_of(found, user) == registration_table::stage::mapped;
-      };
-      if (offset && std::all_of(remote_.begin(), remote_.end(), has_mapped) &&
-          table_.is_published(found)) {
-        return static_cast<std::uint64_t>(slot + 1) << offset_bits | *offset;
-      }
+      if (offset && is_usable(found)) return handle_at(slot, *offset);
     }
     return 0;
+  }
+
+  /// The same for the start of one result of `add`. It stays valid for as long as `hold` lives,
+  /// whatever becomes of other registrations of that memory.
+  std::uint64_t handle_of(const std::shared_ptr<std::byte>& hold) const noexcept {
+    const remover* const own = std::get_deleter<remover>(hold);
+    return own != nullptr && is_usable(own->which) ? handle_at(own->which.slot, 0) : 0;
   }
 
   /// The address, in the process of `user`, of what `handle_of` has named on `owner`.
@@ -153,6 +151,15 @@ class registrar : public std::enable_shared_from_this<registrar> {
   // A handle has the slot plus one in its high bits, and an offset in its low bits.
   static constexpr int offset_bits = 48;
 
+  /// The deleter of what `add` returns.
+  struct remover {
+    std::shared_ptr<registrar> self;
+    entry which;
+    region owned;
+
+    void operator()(std::byte* /*start*/) { self->remove(which, std::move(owned)); }
+  };
+
   /// The memory of a slot. It is empty unless the slot is published.
   struct range {
     std::atomic<std::uintptr_t> start;
@@ -172,6 +179,17 @@ class registrar : public std::enable_shared_from_this<registrar> {
   };
 
   registration_table::member& mine() const noexcept { return table_.of(rank_); }
+
+  static std::uint64_t handle_at(int slot, std::size_t offset) noexcept {
+    return static_cast<std::uint64_t>(slot + 1) << offset_bits | offset;
+  }
+
+  bool is_usable(const entry& which) const noexcept {
+    const auto has_mapped = [&](int user) {
+      return table_.stage_of(which, user) == registration_table::stage::mapped;
+    };
+    return std::ranges::all_of(remote_, has_mapped) && table_.is_published(which);
+  }
 
   /// The last publication of a slot that has been used.
   entry latest(int slot) const noexcept {

@@ -50,22 +50,20 @@ class one_sided_channel {
     const std::size_t words = shape.counter(comm.size(), 0);
     const bool has_outboxes = !rank().peers().one_island();
 
-    // Most programs register windows only for their collectives, and should not pay for a proxy.
     one_sided_window::spec asked{
         .subject = sign_channel<std::byte>(ring_bytes, concat(signals, " ", contexts)),
         .data_bytes = (has_outboxes ? 2 : 1) * ranks * ring_bytes,
         .words = words,
         .own_words = std::vector<packet>(words),
-        .peers = std::vector<int>(ranks),
-        .starts_proxy = false};
+        .peers = std::vector<int>(ranks)};
     std::iota(asked.peers.begin(), asked.peers.end(), 0);
     load_kernels(rank());
     window_ = make_window(comm, asked);
     blank_ = {space::context_of(rank()), window_->view(), shape, ring_bytes};
   }
 
-  /// All ranks call it together, once they have registered `memory`.
-  window_ends add_window(std::span<std::byte> memory) {
+  /// All ranks call it together, once they have registered `memory` with `hold`.
+  window_ends add_window(std::span<std::byte> memory, const registration& hold) {
     struct offer {
       std::byte* start;
       std::size_t bytes;
@@ -75,7 +73,7 @@ class one_sided_channel {
     host_rendezvous all(*access::state(access::host_side(comm_)));
     all.all_gather(0);  // All have now waited for their peers to map the memory.
     const table<offer> offers = all.all_gather(
-        offer{memory.data(), memory.size(), registration_of(rank(), memory), tokens_.issue()});
+        offer{memory.data(), memory.size(), handle_of(rank(), hold), tokens_.issue()});
 
     window_ends made;
     for (int peer = 0; const auto& [start, bytes, handle, token] : offers) {
@@ -88,6 +86,7 @@ class one_sided_channel {
   }
 
   void end_window(const window_ends& ended) {
+    await_last_call(rank());  // A wait that is still on its stream must deliver its puts.
     tokens_.revoke(ended.of_ranks[static_cast<std::size_t>(comm_.rank())].token);
   }
 
@@ -133,7 +132,6 @@ class one_sided_channel {
 
   void issue(const operation& next, cudaStream_t stream) const {
     rank().error_state().throw_if_failed();
-    window_->start_proxy();
     run_one_sided(rank(), next.direct, next.work, stream);
     rank().error_state().throw_if_failed();
   }

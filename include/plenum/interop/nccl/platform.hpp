@@ -17,7 +17,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <span>
 
 // Everything that the NCCL interface needs from CUDA. Without nvcc it uses host communicators, so
 // that tests can run it without a GPU and under the sanitizers.
@@ -69,8 +68,15 @@ inline void release_shareable(void* memory) {
 }
 
 /// What lets the island's other processes find registered memory, or 0.
-inline std::uint64_t registration_of(const rank_state& rank, std::span<const std::byte> memory) {
-  return rank.gpu().registrations().handle_of(memory.data(), memory.size());
+inline std::uint64_t handle_of(const rank_state& rank, const registration& own) {
+  return rank.gpu().registrations().handle_of(access::hold_of(own));
+}
+
+inline void await_last_call(rank_state& rank) {
+  rank.gpu().on_device([&] {
+    const relaxed_capture_scope relaxed;
+    ignore(cudaEventSynchronize(rank.gpu().order().end_event().get()));
+  });
 }
 
 inline std::byte* mapping_of(const rank_state& rank, int peer, std::uint64_t handle) {
@@ -115,10 +121,8 @@ inline void run_one_sided(rank_state& rank, const single_copy& direct,
   });
 }
 #else
-inline std::uint64_t registration_of(const rank_state& /*rank*/,
-                                     std::span<const std::byte> /*memory*/) {
-  return 0;
-}
+inline std::uint64_t handle_of(const rank_state& /*rank*/, const registration& /*own*/) { return 0; }
+inline void await_last_call(rank_state& /*rank*/) {}
 inline std::byte* mapping_of(const rank_state& /*rank*/, int /*peer*/, std::uint64_t /*handle*/) {
   return nullptr;
 }

@@ -40,7 +40,7 @@ inline ncclResult_t add_window(ncclComm_t comm, void* memory, std::size_t bytes,
   owner->registrations.add(entry.get(), entry);
   new_handle = reinterpret_cast<ncclWindow_t>(entry.get());
   return submit_task(owner, owner->config.blocks, [owner, entry, elements](communicator& /*mine*/) {
-    entry->window = owner->set_up_one_sided_calls().add_window(elements);
+    entry->window = owner->set_up_one_sided_calls().add_window(elements, entry->hold);
   });
 }
 

@@ -190,9 +190,10 @@ class block_team {
     report(errc::invalid_argument, static_cast<int>(fault));
   }
 
-  /// The same from a pass, which belongs to no kernel that has noted its call.
+  /// The same from a pass, which belongs to no kernel that has noted its call. After another
+  /// failure, a pass finds faults only because its data is stale.
   __device__ void report_misuse(misuse fault, const misuse_values& values) const {
-    if (!is_first_to_fail()) return;
+    if (is_aborted() || !is_first_to_fail()) return;
     context_.status->misused = values;
     raise({errc::invalid_argument, static_cast<int>(fault), kernel_report::no_call});
   }
