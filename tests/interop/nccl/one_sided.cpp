@@ -164,8 +164,8 @@ TEST_CASE("a sender may leave before its receiver on another host makes any one-
     const block source(noise(0, puts * size));
     const window target(comm, puts * size);
     for (std::size_t at = 0; me == 0 && at < puts * size; at += size) {
-      SUCCEEDS(ncclPutSignal(source.data() + at, size, ncclChar, 1, target.handle, at, 0, 0, 0, comm,
-                             stream));
+      SUCCEEDS(ncclPutSignal(source.data() + at, size, ncclChar, 1, target.handle, at, 0, 0, 0,
+                             comm, stream));
     }
     if (me == 1) {
       rig::await(shared.counters[0], 1);

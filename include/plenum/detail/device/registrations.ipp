@@ -67,7 +67,8 @@ std::uint64_t device_registrations::handle_of(const std::byte* data,
   return registrar_ ? registrar_->handle_of(data, bytes) : 0;
 }
 
-std::uint64_t device_registrations::handle_of(const std::shared_ptr<std::byte>& hold) const noexcept {
+std::uint64_t device_registrations::handle_of(
+    const std::shared_ptr<std::byte>& hold) const noexcept {
   return registrar_ ? registrar_->handle_of(hold) : 0;
 }
 

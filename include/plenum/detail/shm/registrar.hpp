@@ -76,7 +76,8 @@ class registrar : public std::enable_shared_from_this<registrar> {
   std::shared_ptr<std::byte> add(const region& memory, bool is_owned) {
     const std::optional<entry> made = publish(memory);
     if (!made) return nullptr;
-    std::shared_ptr<std::byte> hold(memory.memory.get(), remover{shared_from_this(), *made, is_owned ? memory : region()});
+    std::shared_ptr<std::byte> hold(
+        memory.memory.get(), remover{shared_from_this(), *made, is_owned ? memory : region()});
     await_peers(limits_.brief, [&](int user) { return table_.is_unanswered(*made, user); });
     return hold;
   }

@@ -121,7 +121,9 @@ inline void run_one_sided(rank_state& rank, const single_copy& direct,
   });
 }
 #else
-inline std::uint64_t handle_of(const rank_state& /*rank*/, const registration& /*own*/) { return 0; }
+inline std::uint64_t handle_of(const rank_state& /*rank*/, const registration& /*own*/) {
+  return 0;
+}
 inline void await_last_call(rank_state& /*rank*/) {}
 inline std::byte* mapping_of(const rank_state& /*rank*/, int /*peer*/, std::uint64_t /*handle*/) {
   return nullptr;
