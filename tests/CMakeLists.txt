@@ -189,7 +189,8 @@ plenum_add_tests(host ranks/sockets core/options.cpp detail/socket/openssl.cpp d
                  detail/socket/tls_stream.cpp)
 # It counts the files in /dev/shm, where MPS and MPI keep theirs during other tests.
 set_property(TEST host/detail/bootstrap/socket_rendezvous_huge PROPERTY RUN_SERIAL ON)
-plenum_add_tests(host ranks/messages collective/resize.cpp detail/host/message_engine.cpp detail/host/message_protocol.cpp
+plenum_add_tests(host ranks/messages collective/resize.cpp detail/host/message_engine.cpp
+                 detail/host/message_engine_leaving.cpp detail/host/message_protocol.cpp
                  detail/shm/host_barrier.cpp)
 plenum_add_tests(host ranks/network detail/net/network.cpp transport/ucx.cpp detail/net/proxy.cpp
                  detail/net/collective_proxy.cpp detail/net/message_proxy.cpp)

@@ -1,10 +1,8 @@
-#include "support/host_job.hpp"
-#include "support/standard_error.hpp"
+#include "detail/host/messages.hpp"
 
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
-#include <numeric>
 #include <random>
 #include <span>
 #include <string>
@@ -12,29 +10,6 @@
 #include <vector>
 
 namespace message_tests {
-namespace {
-
-using namespace std::chrono_literals;
-using plenum::any_source;
-using plenum::any_tag;
-using plenum::async;
-using plenum::errc;
-using plenum::request;
-using plenum::tag;
-using rig::common;
-using rig::expect;
-using rig::host_rank;
-using ints = std::vector<int>;
-
-ints counting_from(int first, std::size_t count) {
-  ints values(count);
-  std::iota(values.begin(), values.end(), first);
-  return values;
-}
-
-int other(const host_rank& comm) { return 1 - comm.rank(); }
-
-}  // namespace
 
 TEST_CASE("both ranks may receive and send without blocking, in either order", "[ucx]") {
   EACH_PAIR();
@@ -369,69 +344,18 @@ TEST_CASE("a timeout lists the messages that wait unmatched") {
   CHECK(rig::all_succeeded(ends));
 }
 
-TEST_CASE("a receive from any source outlasts ranks that leave, until none is left", "[ucx]") {
-  const std::string places = GENERATE("a0 a0 a0", "a0 a1 a2", "a0 b1 c2", "b1 c2 a0");
-  const auto ends = rig::run_on_host(places, [](host_rank& comm, common& /*shared*/) {
-    ints value{comm.rank()};
-    barrier(comm);
-    if (comm.rank() == 2) std::this_thread::sleep_for(100ms);
-    if (comm.rank() == 2) send(comm, value, 1);
-    if (comm.rank() != 1) return;
-    expect(recv(comm, value, any_source).peer == 2 && value[0] == 2, "the late rank is heard");
-    recv(comm, value, any_source);
-  });
-  CHECK(rig::all_succeeded({ends[0], ends[2]}));
-  CHECK(ends[1].code == errc::peer_lost);
-}
-
-TEST_CASE("testing a receive from any source finds what ranks sent before they left") {
-  const auto ends = rig::run_on_host("a0 a1 a2", [](host_rank& comm, common& /*shared*/) {
-    ints value{comm.rank()};
-    barrier(comm);
-    if (comm.rank() != 0) return static_cast<void>(send(comm, value, 0));
-    std::this_thread::sleep_for(100ms);
-    for (int left = 1 + 2;; left -= value[0]) {
-      const request next = recv(comm, value, any_source, async);
-      const auto end = rig::outcome::of([&] {
-        while (!next.test()) std::this_thread::yield();
-      });
-      expect((end.code == errc::peer_lost) == (left == 0), "only a third receive fails");
-      if (left == 0) return;
-    }
-  });
-  CHECK(rig::all_succeeded(ends));
-}
-
-TEST_CASE("a send that has ended arrives after its rank has left", "[ucx]") {
+TEST_CASE("a collective does not wait for a message on a buffer that only the root uses") {
   EACH_PAIR();
-  const int sender = GENERATE(0, 1);
-  CHECK(rig::all_succeeded(rig::run_on_host(places, [&](host_rank& comm, common& /*shared*/) {
-    if (comm.rank() != sender) std::this_thread::sleep_for(100ms);
-    ints values(16'000);
-    for (int i = 0; i < 3; ++i) {
-      comm.rank() == sender ? send(comm, counting_from(i, 16'000), other(comm))
-                            : recv(comm, values, sender);
-      expect(comm.rank() == sender || values == counting_from(i, 16'000), "the data arrives");
-    }
+  CHECK(rig::all_succeeded(rig::run_on_host(places, [](host_rank& comm, common& /*shared*/) {
+    ints x(100'000, 1);
+    ints y(x.size());
+    const bool is_root = comm.rank() == 0;
+    const request sent = is_root ? request() : send(comm, x, 0, async);
+    reduce(comm, x, x, 0);
+    if (is_root) recv(comm, y, 1);
+    expect(!is_root || (x == ints(x.size(), 2) && y == ints(x.size(), 1)),
+           "the sum and the message");
   })));
-}
-
-TEST_CASE("a message that is never received is reported when the communicator ends") {
-  EACH_PAIR();
-  const int sender = GENERATE(0, 1);
-  const bool is_received = GENERATE(false, true);
-  CAPTURE(sender, is_received);
-  const std::string log = rig::standard_error_of([&] {
-    CHECK(rig::all_succeeded(rig::run_on_host(places, [&](host_rank& comm, common& /*shared*/) {
-      ints values(3);
-      if (comm.rank() == sender) send(comm, values, other(comm), tag{4});
-      barrier(comm);
-      if (comm.rank() != sender && is_received) recv(comm, values, sender, tag{4});
-    })));
-  });
-  CAPTURE(log);
-  CHECK(log.empty() == is_received);
-  CHECK((log.find("never received") == std::string::npos) == is_received);
 }
 
 }  // namespace message_tests

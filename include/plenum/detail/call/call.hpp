@@ -120,7 +120,9 @@ struct call {
   call_batch fused_from;            ///< The small calls that have been packed into this one.
   std::uint32_t fusion_digest = 0;  ///< Of the calls that this rank could pack with this one.
 
-  int peer = nobody;  ///< The other end of a message.
+  int peer = nobody;       ///< The other end of a message.
+  bool has_input = true;   ///< False if only the root has one, and this rank is not the root.
+  bool has_output = true;  ///< Likewise.
   bool sends = false;
   bool is_async = false;
   bool accepts_overlap = false;   ///< Whether buffers may overlap in any way, as under NCCL.
@@ -161,12 +163,14 @@ struct call {
 
   /// The caller's input, and the part of its output that the call may write.
   std::span<const std::byte> reads() const {
+    if (!has_input) return {};
     return passes != nullptr ? callers_input : std::span(buffers.input, input_bytes);
   }
   std::span<const std::byte> writes() const {
+    if (!has_output) return {};
     if (passes != nullptr) return callers_output;
     const bool is_host_root_in_place = program != nullptr && signature.pattern().from_root &&
-                                       used_input_bytes != 0 && buffers.input == buffers.output;
+                                       has_input && buffers.input == buffers.output;
     return {buffers.output, is_host_root_in_place ? 0 : output_bytes};
   }
 

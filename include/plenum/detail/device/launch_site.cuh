@@ -112,15 +112,13 @@ class launch_site {
 
   /// The same for the buffers that this rank uses in a collective.
   std::optional<std::array<shared_buffer, 2>> share(const call& request) const {
-    const bool has_output =
-        call_extents(request.signature, rank_.size(), 0).has_output(rank_.rank());
     const std::size_t input_bytes = request.work() == island_work::device_counts
                                         ? request.input_bytes
                                         : request.used_input_bytes;
     const auto input = share(request, request.buffers.input, input_bytes);
     if (!input) return std::nullopt;
     const auto output =
-        share(request, request.buffers.output, has_output ? request.output_bytes : 0);
+        share(request, request.buffers.output, request.has_output ? request.output_bytes : 0);
     return output ? std::optional(std::array{*input, *output}) : std::nullopt;
   }
 

@@ -17,11 +17,10 @@ std::byte* room_for_sums(rank_state& rank, std::size_t bytes) {
   return rank.temp_storage(bytes, rank_state::for_sums);
 }
 
-inline void note_callers_buffers(call& call, const rank_state& rank) {
-  const bool has_output = call_extents(call.signature, rank.size(), 0).has_output(rank.rank());
+inline void note_callers_buffers(call& call) {
   call.callers = call.buffers;
   call.callers_input = {call.buffers.input, call.input_bytes};
-  call.callers_output = {call.buffers.output, has_output ? call.output_bytes : 0};
+  call.callers_output = {call.buffers.output, call.output_bytes};
 }
 
 inline void move_buffers(call& call, rank_state& rank, pass_effects effects) {
@@ -29,7 +28,6 @@ inline void move_buffers(call& call, rank_state& rank, pass_effects effects) {
   if (call.passes_run == pass_place::while_staging) return;
 
   const signature& what = call.signature;
-  const bool has_output = call_extents(what, rank.size(), 0).has_output(rank.rank());
   const bool has_blocks = what.pattern().has_blocks();
   const bool overlaps = std::exchange(call.needs_input_copy, false);
   // `after` may read the old value of the element that it replaces, so that value must survive the
@@ -40,9 +38,9 @@ inline void move_buffers(call& call, rank_state& rank, pass_effects effects) {
   const bool moves_output =
       effects.maps_output && (what.narrowed || what.scaled || reads_output || overlaps);
   const bool moves_input =
-      effects.maps_input && (moves_output || overlaps || has_blocks || !has_output);
+      effects.maps_input && (moves_output || overlaps || has_blocks || !call.has_output);
 
-  if (!has_output) call.output_bytes = 0;
+  if (!call.has_output) call.output_bytes = 0;
   if (effects.maps_input && !moves_input) {
     call.buffers.input = call.buffers.output;
     call.input_bytes = call.output_bytes;
@@ -59,12 +57,12 @@ inline void move_buffers(call& call, rank_state& rank, pass_effects effects) {
 }
 
 void redirect(call& call, rank_state& rank, pass_effects effects) {
-  note_callers_buffers(call, rank);
+  note_callers_buffers(call);
   move_buffers(call, rank, effects);
 }
 
 void narrow_call(call& call, element_code carried, rank_state& rank) {
-  note_callers_buffers(call, rank);
+  note_callers_buffers(call);
   call.signature.element = carried;
   call.signature.element_bytes /= 2;
   call.signature.narrowed = true;
@@ -88,7 +86,7 @@ void scale_call(call& call, element_code code, rank_state& rank) {
   }
   // Any other schedule would quantize a partial sum once more in each of its rounds.
   what.algorithm = algorithm::pairwise;
-  note_callers_buffers(call, rank);
+  note_callers_buffers(call);
   what.scaled = true;
   what.has_fp8_codes = code == element_code::fp8_e4m3;
   const call_extents flow(what, rank.size(), 0);

@@ -170,7 +170,9 @@ void validate_regular(call& call, const call_shape& given, int rank, int ranks) 
                                     : "buffers of one length",
         ", but the input has ", given.input, " elements and the output ", given.output);
   }
-  call.used_input_bytes = flow.has_input(rank) ? call.input_bytes : 0;
+  call.has_input = flow.has_input(rank);
+  call.has_output = flow.has_output(rank);
+  call.used_input_bytes = call.has_input ? call.input_bytes : 0;
   check_overlap(call, {what, ranks, call.parts()}, rank);
 }
 
@@ -250,8 +252,10 @@ void validate_v(call& call, const call_shape& given, rank_state& self) {
   const block_starts starts = block_starts::of(what, given.offsets, self.size());
   const block_list sent{"input", given.input, given.send_counts, starts.input};
   const block_list received{"output", given.output, given.receive_counts, starts.output};
-  if (kind.splits_input && flow.has_input(rank)) sent.lay_out(extents, &peer_extents::given, parts);
-  if (kind.splits_output && flow.has_output(rank)) {
+  call.has_input = flow.has_input(rank);
+  call.has_output = flow.has_output(rank);
+  if (kind.splits_input && call.has_input) sent.lay_out(extents, &peer_extents::given, parts);
+  if (kind.splits_output && call.has_output) {
     received.lay_out(extents, &peer_extents::taken, parts);
     received.require_apart();
   }

@@ -89,6 +89,15 @@ struct message_connection {
     return **found;
   }
 
+  /// Whether the connection is a socket that a rank may close while its sends are on their way. If
+  /// an answer then arrives, the socket is reset, and the rest of those is lost.
+  bool may_be_reset() const noexcept { return !is_near && allows_buffering; }
+
+  /// Whether such a peer has yet to answer sends that have ended.
+  bool owes_answer() const noexcept {
+    return may_be_reset() && !peer_is_leaving && (credits.expects_credit() || unconfirmed != 0);
+  }
+
   /// Throws, because `head` is not what the protocol allows.
   [[noreturn]] void reject() const {
     throw error(errc::peer_lost, concat("rank ", peer, " has sent bytes that are no message"),
@@ -107,8 +116,12 @@ struct message_connection {
   std::list<host_message*> accepted;  ///< Receives that await their data.
   host_message* revocable = nullptr;  ///< The one of `offered` that is short, until `revoke_at`.
   deadline revoke_at;
-  int users = 0;           ///< The pending messages with this peer.
-  bool is_active = false;  ///< Whether the engine polls it.
+  std::size_t unconfirmed = 0;  ///< The `late` envelopes that await a `confirm`.
+  bool has_said_leaving = false;
+  bool peer_is_leaving = false;
+  bool has_lost_message = false;  ///< Whether a send has ended that the peer can no longer get.
+  int users = 0;                  ///< The pending messages with this peer.
+  bool is_active = false;         ///< Whether the engine polls it.
 
   // The envelope that is being read. Its payload goes to a receive, or else to `unmatched`.
   envelope head;

@@ -38,6 +38,7 @@ class message_engine {
     flush();
     std::string lost;
     locked([&] { lost = protocol_.find_unreceived(); });
+    protocol_.list_lost_sends(lost);  // also after a failure, which such a send may have caused
     if (lost.empty()) return;
     errors_.log().warn("the communicator ends with messages that were never received: " + lost);
   }

@@ -23,13 +23,15 @@ struct buffer_location {
 /// The header of all that two ranks send each other for their host messages.
 struct envelope {
   enum class kind : std::uint32_t {
-    eager,   ///< A message, followed by its data.
-    offer,   ///< A message whose data stays with the sender. In an island its location follows.
-    late,    ///< Followed by the data of a short offered message, for which there is now room.
-    data,    ///< Followed by the next `call.count` bytes of an accepted message.
-    taken,   ///< The receiver has read an offered message in place.
-    accept,  ///< The receiver asks for the data of an offered message.
-    credit,  ///< The receiver has room for more eager messages.
+    eager,    ///< A message, followed by its data.
+    offer,    ///< A message whose data stays with the sender. In an island its location follows.
+    late,     ///< Followed by the data of a short offered message, for which there is now room.
+    data,     ///< Followed by the next `call.count` bytes of an accepted message.
+    taken,    ///< The receiver has read an offered message in place.
+    accept,   ///< The receiver asks for the data of an offered message.
+    credit,   ///< The receiver has room for more eager messages.
+    confirm,  ///< The receiver has read a `late`, and will send no `accept` for its message.
+    leaving,  ///< The rank will receive no more messages, so nobody should wait for its answers.
   };
 
   signature call;
@@ -76,7 +78,11 @@ class message_link {
   /// Whether nothing more can come from `peer`, or reach it.
   virtual bool is_closed(int peer) = 0;
 
-  /// Throws the reason for that, where the wait for the peer would not find it.
+  /// Whether `peer` is known to have ended, so that a message which starts now is lost. A link may
+  /// say false if it can tell that later.
+  virtual bool has_left(int peer) const = 0;
+
+  /// Throws the reason why it `is_closed`, where the wait for the peer would not find it.
   virtual void throw_if_closed(int peer) = 0;
 
   /// From now on `read` and `write` throw nothing, since the rank is leaving.

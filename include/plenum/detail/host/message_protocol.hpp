@@ -135,8 +135,7 @@ class message_protocol {
   }
 
   /// Goes on with the sends that have ended, and returns whether a peer may still need more of
-  /// this. A socket that is closed with unread bytes drops those that it has yet to send, so that
-  /// includes waiting for the credits that will come over the network.
+  /// this. That includes waiting for the answers that will come over the network.
   bool flush() {
     if (peers_.network() != nullptr) peers_.network()->ignore_errors();
     bool is_needed = false;
@@ -145,17 +144,19 @@ class message_protocol {
       message_connection& with = peers_[peer];
       peers_.write_to(with);
       read(with, true);
-      is_needed = is_needed || !with.outbox.is_empty() ||
-                  (!with.is_near && with.allows_buffering && with.credits.expects_credit());
+      // The peer may be here too, and waiting for this rank's answers.
+      if (with.owes_answer() && !std::exchange(with.has_said_leaving, true)) {
+        peers_.push(peer, {{}, envelope::kind::leaving});
+      }
+      is_needed = is_needed || !with.outbox.is_empty() || with.owes_answer();
     }
     return is_needed;
   }
 
-  /// Looks at its peers for the last time, and says what will never be received, if anything.
+  /// Looks at its peers for the last time, and says which of their messages it will never receive.
   std::string find_unreceived() {
     const ring_link& rings = peers_.rings();
     rings.announce_end();
-    std::string sent;
     for (int peer = 0; peer < job_.size(); ++peer) {
       const bool is_near = job_.in_my_island(peer);
       if (!is_near && peers_.network() == nullptr) continue;  // joining has failed
@@ -164,12 +165,18 @@ class message_protocol {
       if (!may_have_sent && !peers_.is_known(peer)) continue;
       message_connection& with = peers_[peer];
       read(with, true);
-      if (with.outbox.has_message() || (is_near && rings.has_missed_message(peer))) {
-        sent += concat(sent.empty() ? "" : ", ", "a message to rank ", peer);
-      }
+      with.has_lost_message |=
+          with.outbox.has_message() || (is_near && rings.has_missed_message(peer));
     }
-    const std::string early = queues().list_unexpected();
-    return concat(early, early.empty() || sent.empty() ? "" : ", ", sent);
+    return queues().list_unexpected();
+  }
+
+  /// Appends the peers that will never receive some send of this rank's.
+  void list_lost_sends(std::string& text) {
+    for (int peer = 0; peer < job_.size(); ++peer) {
+      if (!peers_.is_known(peer) || !peers_[peer].has_lost_message) continue;
+      text += concat(text.empty() ? "" : ", ", "a message to rank ", peer);
+    }
   }
 
  private:
@@ -186,6 +193,7 @@ class message_protocol {
     const bool has_sent = peers_.write_to(with);
     if (read(with, false) || has_sent || sender_.revoke_if_due(with)) return true;
     if (!was_closed) return false;
+    if (with.users == 0 && with.outbox.has_message()) with.has_lost_message = true;
     if (with.users != 0 || with.outbox.has_message()) throw_closed(with.peer);
     with.outbox.clear();
     return false;
@@ -196,7 +204,7 @@ class message_protocol {
   bool read(message_connection& from, bool reads_all) {
     bool is_due = true;
     const auto begin = [&] {
-      if (from.head.type > envelope::kind::credit || !from.head.call.is_sound()) from.reject();
+      if (from.head.type > envelope::kind::leaving || !from.head.call.is_sound()) from.reject();
       return from.head.is_answer() ? std::span<std::byte>() : receiver_.begin_payload(from);
     };
     const auto end = [&] {

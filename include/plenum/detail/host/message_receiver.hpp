@@ -111,6 +111,7 @@ class message_receiver {
 
   /// Gives a short offered message its data, whether or not a receive has matched it since.
   void complete_offer(message_connection& from) {
+    if (from.may_be_reset()) peers_.push(from.peer, {{}, envelope::kind::confirm});
     const std::span<const std::byte> data = from.unmatched;
     if (host_message* const receive = from.take_subject(from.accepted)) {
       if (data.size() != receive->bytes) from.reject();

@@ -41,12 +41,16 @@ class message_sender {
     push_with_data(send, to, envelope::kind::eager);
   }
 
-  /// Acts on the envelope that has come `from` a receiver: a credit, or the answer to an offer.
+  /// Acts on the envelope that has come `from` a receiver: a credit, or some other answer.
   void take_answer(message_connection& from) {
     if (from.head.type == envelope::kind::credit) {
       if (!from.credits.expects_credit()) from.reject();
       from.credits.add_credit();
       send_stalled(from);
+    } else if (from.head.type == envelope::kind::confirm) {
+      if (from.unconfirmed-- == 0) from.reject();
+    } else if (from.head.type == envelope::kind::leaving) {
+      from.peer_is_leaving = true;
     } else if (host_message* const send = from.take_subject(from.offered)) {
       if (send == from.revocable) from.revocable = nullptr;
       from.head.type == envelope::kind::taken ? peers_.finish(*send) : from.outbox.stream(*send);
@@ -98,6 +102,8 @@ class message_sender {
   void push_with_data(host_message& send, message_connection& to, envelope::kind type) {
     const envelope head{send.call->signature, type, send.offer};
     to.credits.spend(send.bytes);
+    if (type == envelope::kind::late && to.may_be_reset()) ++to.unconfirmed;
+    if (to.peer_is_leaving || to.link.has_left(to.peer)) to.has_lost_message = true;
     if (to.allows_buffering) {
       peers_.push(to.peer, head, {send.buffer, send.bytes});
       return peers_.finish(send);

@@ -90,6 +90,7 @@ class ring_link final : public message_link {
   bool is_closed(int peer) override {
     return island_.error_state().status_block().status_of(index_of(peer)).left.load();
   }
+  bool has_left(int /*peer*/) const override { return false; }  // See `has_missed_message`.
   bool wait(int /*peer*/, std::chrono::nanoseconds /*limit*/) override { return false; }
   void throw_if_closed(int /*peer*/) override {}
   void ignore_errors() noexcept override {}

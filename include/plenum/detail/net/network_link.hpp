@@ -78,6 +78,8 @@ class network_link final : public message_link {
     return has_passed(with.give_up);
   }
 
+  bool has_left(int peer) const override { return island_.is_gone(peer); }
+
   void throw_if_closed(int peer) override {
     if (!is_closed(peer)) return;
     const peer_state& with = peers_[peer];
