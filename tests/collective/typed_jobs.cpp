@@ -191,6 +191,32 @@ TEST_CASE("hooks, narrow wires and device counts work over every transport") {
 }
 
 #if defined(__CUDACC__)
+TEST_CASE("calls of many steps between hosts take two launches each, and may be enqueued ahead") {
+  // Without MPS a call is cut at each wait, and each piece takes a time slice.
+  const bool is_under_mps = !plenum::detail::setting("CUDA_MPS_PIPE_DIRECTORY").empty();
+  const std::size_t shortest = is_under_mps ? 1'000'000 : 50'000;
+  CHECK(rig::all_succeeded(run("a0 a1 b2 b3", [&](const member& mine) {
+    const auto value = [](int rank, std::size_t i) {
+      return static_cast<int>(conformance::random_bits(rank, i, 0) % 1000);
+    };
+    std::vector<held<int>> all;
+    for (const std::size_t length : {shortest, 2 * shortest + 1, shortest + 7}) {
+      all.emplace_back(mine, tabulate(length, std::bind_front(value, mine.comm.rank())));
+    }
+    for (int round = 0; round < 2; ++round) {
+      for (const held<int>& x : all) {
+        const std::size_t launches = CALL(mine, all_reduce, x).launches;
+        expect(!is_under_mps || launches == 2, "an upload and a kernel");
+      }
+      mine.finish();
+    }
+    const auto sum = [&](std::size_t i) {
+      return 4 * (value(0, i) + value(1, i) + value(2, i) + value(3, i));
+    };
+    for (const held<int>& x : all) expect(x.read() == tabulate(x.size(), sum), "the sums");
+  })));
+}
+
 TEST_CASE("device counts that exceed an output are an error over every transport") {
   const std::string places = GENERATE("a0 a1 a2", "a0 a1 b2");
   CAPTURE(places);

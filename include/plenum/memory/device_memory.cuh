@@ -26,9 +26,10 @@ void run_on_temporary_stream(const Work& work) {
   check(cudaStreamSynchronize(stream.get()), "set up device memory");
 }
 
-/// Zeroed memory on a GPU.
-inline region allocate_device(int device, std::size_t size,
-                              sharing_scope users = sharing_scope::process) {
+/// Memory on a GPU, for use inside a call. Clearing it would wait for a stream, which may share its
+/// hardware queue with a kernel that waits for a peer.
+inline region allocate_uncleared(int device, std::size_t size,
+                                 sharing_scope users = sharing_scope::process) {
   if (size == 0) return {};
   // CUDA IPC exposes whole 2 MiB pages, so pad the allocation to keep other data out of them.
   const std::size_t padded = users == sharing_scope::host ? round_up(size, 2 * mebibyte) : size;
@@ -40,9 +41,18 @@ inline region allocate_device(int device, std::size_t size,
     const relaxed_capture_scope relaxed_again;
     ignore(cudaFree(memory));
   };
-  region whole = adopt(start, size, release, device);
-  run_on_temporary_stream(
-      [&](cudaStream_t stream) { check(cudaMemsetAsync(start, 0, size, stream), "clear memory"); });
+  return adopt(start, size, release, device);
+}
+
+/// Zeroed memory on a GPU.
+inline region allocate_device(int device, std::size_t size,
+                              sharing_scope users = sharing_scope::process) {
+  if (size == 0) return {};
+  const device_scope scope(device);
+  region whole = allocate_uncleared(device, size, users);
+  run_on_temporary_stream([&](cudaStream_t stream) {
+    check(cudaMemsetAsync(whole.memory.get(), 0, size, stream), "clear memory");
+  });
   return whole;
 }
 

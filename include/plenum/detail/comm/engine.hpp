@@ -82,6 +82,9 @@ class local_engine : public engine {
   /// Zeroed memory that only this rank uses.
   virtual region allocate_private(std::size_t bytes) = 0;
 
+  /// The same inside a call, which must not wait for the memory to be cleared.
+  virtual region allocate_temporary(std::size_t bytes) { return allocate_private(bytes); }
+
   /// Zeroed memory that the island can use in place. All ranks call it in one order.
   virtual region allocate_shared(std::size_t bytes) = 0;
 

@@ -138,7 +138,7 @@ class rank_state {
   /// Memory in this rank's space, which the next call may use again.
   std::byte* temp_storage(std::size_t bytes, temp_use use = for_passes) {
     return temp_storage_[use].reserve(
-        bytes, [this](std::size_t size) { return local_->allocate_private(size); });
+        bytes, [this](std::size_t size) { return local_->allocate_temporary(size); });
   }
 
   std::size_t temp_storage_bytes() const {

@@ -103,6 +103,10 @@ class device_engine final : public local_engine, side_streams {
 
   region allocate_private(std::size_t bytes) override { return allocate_device(device(), bytes); }
 
+  region allocate_temporary(std::size_t bytes) override {
+    return allocate_uncleared(device(), bytes);
+  }
+
   region allocate_shared(std::size_t bytes) override {
     return gpu_.registrations().allocate(bytes);
   }

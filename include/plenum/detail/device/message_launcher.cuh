@@ -171,7 +171,7 @@ class message_launcher {
     if (messages_.size() > inline_ranks) {
       room = overflow_.reserve(
           queue_bytes + messages_.size() * sizeof(fifo_message),
-          [&](std::size_t bytes) { return allocate_device(site_.rank().device(), bytes); });
+          [&](std::size_t bytes) { return allocate_uncleared(site_.rank().device(), bytes); });
     }
     const device_workspace& memory = site_.workspace();
     return memory.fill(params_.of_ends, queues_.data(), params_.queues, stream, room) +

@@ -6,6 +6,7 @@
 #include <plenum/detail/device/gpu_context.cuh>
 #include <plenum/detail/device/kernel_loader.cuh>
 #include <plenum/detail/device/kernels/net.cuh>
+#include <plenum/detail/device/table_uploader.cuh>
 #include <plenum/detail/net/step_recorder.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/stream_memops.cuh>
@@ -92,7 +93,7 @@ class net_launcher {
   }
 
  private:
-  /// Enough for calls of some hundred MiB, so that those allocate nothing.
+  /// The steps grow with a call's size and its ranks. Most calls have fewer than this.
   static constexpr std::size_t usual_steps = 1024;
 
   /// What each block should have to do.
@@ -100,8 +101,22 @@ class net_launcher {
 
   std::byte* reserve(std::size_t steps) {
     return overflow_.reserve(steps * sizeof(net_step), [&](std::size_t bytes) {
-      return allocate_device(rank_.device(), bytes);
+      return allocate_uncleared(rank_.device(), bytes);
     });
+  }
+
+  /// Returns how many kernels that has taken.
+  std::size_t fill_steps(std::span<const net_step> steps, cudaStream_t stream) {
+    constexpr std::size_t inlined = decltype(params_.steps)::inline_entries;
+    std::byte* const room = reserve(steps.size());
+    const std::span overflow = std::as_bytes(steps.subspan(lesser(inlined, steps.size())));
+    if (overflow.size() <= sizeof(table_chunk) || request_->signature.captured) {
+      return gpu_.workspace().fill(params_.steps, steps.data(), params_.count, stream, room);
+    }
+    std::copy_n(steps.data(), inlined, params_.steps.inlined);
+    params_.steps.overflow = reinterpret_cast<const net_step*>(room);
+    uploader_.upload(room, overflow, stream);
+    return 1;
   }
 
   void launch(const kernel_context& context, std::span<const net_step> steps, bool ends_call,
@@ -112,8 +127,7 @@ class net_launcher {
     params_.begins_call = steps.data() == recorder_.steps().data();
     params_.ends_call = ends_call;
     params_.used_bytes = sizeof(params_) - decltype(params_.steps)::unused_bytes(steps.size());
-    done_.launches += 1 + gpu_.workspace().fill(params_.steps, steps.data(), params_.count, stream,
-                                                reserve(steps.size()));
+    done_.launches += 1 + fill_steps(steps, stream);
 
     const unsigned limit = std::min({unsigned{network_blocks}, gpu_.site().most_blocks(request),
                                      gpu_.site().chosen().shape.stripes});
@@ -138,6 +152,7 @@ class net_launcher {
   step_recorder recorder_{params_.memory, scratch_, kernels_wait_};
   const call* request_ = nullptr;
   stats done_;
+  table_uploader uploader_;
   growing_region overflow_;
   region private_;
 };
