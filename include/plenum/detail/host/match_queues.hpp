@@ -30,7 +30,8 @@ class match_queues {
     posted_nodes_.push_back(of(receive.peer).posted, {entries_++, &receive});
   }
   void add(unexpected_message&& early) {
-    unexpected_nodes_.push_back(of(early.sender).unexpected, {entries_++, std::move(early)});
+    queue<unexpected_message>& of_sender = of(early.sender).unexpected;
+    unexpected_nodes_.push_back(of_sender, {entries_++, std::move(early)});
   }
 
   /// Removes the receive, or if `wants_probe` the probe, that a message belongs to. Null if none.
