@@ -160,6 +160,8 @@ void check_device_counts(const member& mine, int extra) {
   const held replayed(mine, std::vector(expected.size(), -1));
   const held replayed_counts(mine, std::vector(3, -1));
   const member apart{mine.comm, cudaStreamPerThread};
+  // No thread may use the legacy stream while another captures its own default stream.
+  plenum::barrier(mine.comm.host());
   const rig::graph graph = rig::capture(
       apart.stream, [&] { plenum::group([&] { swap_into(apart, replayed, replayed_counts); }); });
   plenum::barrier(mine.comm.host());

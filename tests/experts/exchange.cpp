@@ -338,31 +338,6 @@ TEST_CASE("what only the data shows to be wrong fails the communicator, and give
   }
 }
 
-TEST_CASE("one thread may drive all ranks of an exchange in groups") {
-  rig::team ranks(2, rig::ways().front().options);
-  const plenum::expert_options shape{.experts = 2, .hidden = 4, .top_k = 1, .max_tokens = 1};
-  std::optional<plenum::expert_exchange<short_float, rig::space>> experts[2];
-  ranks.each([&](rig::member& mine) { experts[mine.index()].emplace(mine.comm, shape); });
-  std::vector<rig::array<short_float>> x;
-  std::vector<rig::array<std::int32_t>> ids;
-  std::vector<rig::array<float>> weights;
-  for (const rig::member& mine : ranks) {
-    x.emplace_back(mine, std::vector(4, short_float(mine.index() == 0 ? 2.0F : 3.0F)));
-    ids.emplace_back(mine, std::vector{1 - mine.comm.rank()});
-    weights.emplace_back(mine, std::vector{5.0F});
-  }
-  plenum::group([&] {
-    for (const rig::member& mine : ranks) {
-      const std::size_t i = mine.index();
-      const auto got = experts[i]->dispatch(ON(mine, x[i], ids[i]));
-      experts[i]->combine(ON(mine, got.tokens, weights[i], x[i]));
-    }
-  });
-  for (const rig::member& mine : ranks) mine.finish();
-  CHECK(exact(x[0].read().back()) == 10);
-  CHECK(exact(x[1].read().back()) == 15);
-}
-
 TEST_CASE("a dispatch that is started in a group follows the group's earlier calls") {
   CHECK(rig::all_succeeded(arrangement{"", "a0 a0", rig::job_options()}.run([](const member& mine) {
     communicator second = mine.comm.split(0, mine.comm.rank());
@@ -404,6 +379,32 @@ TEST_CASE("an exchange waits for async receives into its ids and its weights") {
   })));
 }
 #endif
+
+// This one comes last, since no process may fork once it has used CUDA.
+TEST_CASE("one thread may drive all ranks of an exchange in groups") {
+  rig::team ranks(2, rig::ways().front().options);
+  const plenum::expert_options shape{.experts = 2, .hidden = 4, .top_k = 1, .max_tokens = 1};
+  std::optional<plenum::expert_exchange<short_float, rig::space>> experts[2];
+  ranks.each([&](rig::member& mine) { experts[mine.index()].emplace(mine.comm, shape); });
+  std::vector<rig::array<short_float>> x;
+  std::vector<rig::array<std::int32_t>> ids;
+  std::vector<rig::array<float>> weights;
+  for (const rig::member& mine : ranks) {
+    x.emplace_back(mine, std::vector(4, short_float(mine.index() == 0 ? 2.0F : 3.0F)));
+    ids.emplace_back(mine, std::vector{1 - mine.comm.rank()});
+    weights.emplace_back(mine, std::vector{5.0F});
+  }
+  plenum::group([&] {
+    for (const rig::member& mine : ranks) {
+      const std::size_t i = mine.index();
+      const auto got = experts[i]->dispatch(ON(mine, x[i], ids[i]));
+      experts[i]->combine(ON(mine, got.tokens, weights[i], x[i]));
+    }
+  });
+  for (const rig::member& mine : ranks) mine.finish();
+  CHECK(exact(x[0].read().back()) == 10);
+  CHECK(exact(x[1].read().back()) == 15);
+}
 
 #undef ON
 

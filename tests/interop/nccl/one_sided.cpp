@@ -98,7 +98,7 @@ void check_put_needs_no_wait(ncclComm_t comm, int me) {
 }
 
 /// Ranks 0 and 1 deregister while their streams still wait for a late put.
-void check_deregistering_waits(ncclComm_t comm, int me) {
+void check_deregistering_waits(ncclComm_t comm, int me, std::atomic<int>& finished) {
   constexpr std::size_t size = 1000;
   const stripe stream;
   const block source(noise(me, size));
@@ -114,6 +114,8 @@ void check_deregistering_waits(ncclComm_t comm, int me) {
   SUCCEEDS(ncclCommWindowDeregister(comm, target.handle));
   stream.finish();
   expect(me >= 2 || target.memory.read() == noise(sender.peer, size), "the put that was awaited");
+  ++finished;
+  rig::await(finished, 4);  // Freeing memory would hold up the put of another thread.
 }
 
 /// Only one rank makes mistakes, because the threads of a process share its last error.
@@ -148,7 +150,7 @@ TEST_CASE("puts arrive before their signals") {
     check_all_to_all(comm, me, shared.counters[0], 13, 20, false);
     check_all_to_all(comm, me, shared.counters[1], 1'200'001, 2, true);
     check_put_needs_no_wait(comm, me);
-    check_deregistering_waits(comm, me);
+    check_deregistering_waits(comm, me, shared.counters[2]);
   };
   CHECK(rig::all_succeeded(nccl_rig::run_job(where, body)));
 }

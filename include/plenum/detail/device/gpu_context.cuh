@@ -10,6 +10,7 @@
 #include <plenum/detail/topology/gpu_topology.hpp>
 #include <plenum/detail/util/cuda.cuh>
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 
@@ -26,7 +27,8 @@ class gpu_context {
         workspace_(local_peers, rank.island(),
                    layout::of(machine, rank.island().settings(), rank.peers().tuned())),
         order_(workspace_.chosen_layout().waits_for == host_wait::none),
-        registrations_(rank.shared_island(), local_peers, workspace_.chosen_layout().in_place,
+        registrations_(rank.shared_island(), local_peers,
+                       workspace_.chosen_layout().in_place && !uses_gpu_direct(rank, local_peers),
                        [end = order_.end_event()] {
                          const relaxed_capture_scope relaxed;
                          ignore(cudaEventSynchronize(end.get()));
@@ -74,6 +76,16 @@ class gpu_context {
   }
 
  private:
+  /// Whether any rank of the island gives its transport GPU memory. The island then registers
+  /// nothing. Closing a mapping waits for this GPU's kernels inside the driver, which would hold up
+  /// the transport's copy for which a kernel waits.
+  static bool uses_gpu_direct(const rank_state& rank, rendezvous& local_peers) {
+    if (rank.peers().one_island()) return false;
+    const table<int> all =
+        local_peers.all_gather(wants_gpu_direct(rank.island().settings()) ? 1 : 0);
+    return std::ranges::count(all, 1) != 0;
+  }
+
   rank_state& rank_;
   int device_;
   device_workspace workspace_;
