@@ -1,7 +1,8 @@
 """ucx_bandwidth.py WORKER [PERFTEST]: plenum's messages over UCX beside UCX's own benchmark.
 
-WORKER is the program `ucx_bandwidth`. The two take turns, and the table has the median of each.
-Both use UCX's TCP on the loopback interface of a network namespace of their own.
+WORKER is the program `ucx_bandwidth`. They take turns, and the table has the median of each.
+`ucx_perftest` also runs with `-e`, which handles a peer's failure as plenum does.
+All use UCX's TCP on the loopback interface of a network namespace of their own.
 """
 
 import os
@@ -24,8 +25,8 @@ def run_plenum(worker: str, size: int, messages: int) -> float:
     return float(output.split()[-1])
 
 
-def run_perftest(perftest: str, size: int, messages: int) -> float:
-    server = ["timeout", "60", perftest, "-p", PORT]
+def run_perftest(perftest: str, size: int, messages: int, *flags: str) -> float:
+    server = ["timeout", "60", perftest, "-p", PORT, *flags]
     client = [*server, "127.0.0.1", "-t", "tag_bw", "-f", "-s", str(size), "-n", str(messages)]
     with subprocess.Popen(server, stdout=subprocess.DEVNULL):
         time.sleep(0.3)  # The client does not try again.
@@ -41,15 +42,20 @@ def main() -> None:
         os.execvpe("unshare", inside, {**os.environ, **settings})
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     worker, perftest = [*sys.argv[1:], "ucx_perftest"][:2]
-    print("MiB  plenum, MiB/s  ucx_perftest, MiB/s  ratio")
+    print("MiB  plenum, MiB/s  ucx_perftest  ratio  ucx_perftest -e  ratio")
     for size in (MIB, 4 * MIB, 16 * MIB, 64 * MIB):
         messages = 1024 * MIB // size
         turns = [
-            (run_plenum(worker, size, messages), run_perftest(perftest, size, messages))
+            (
+                run_plenum(worker, size, messages),
+                run_perftest(perftest, size, messages),
+                run_perftest(perftest, size, messages, "-e"),
+            )
             for _ in range(TURNS)
         ]
-        ours, theirs = (statistics.median(column) for column in zip(*turns, strict=True))
-        print(f"{size // MIB:3}  {ours:13.0f}  {theirs:19.0f}  {ours / theirs:5.2f}", flush=True)
+        ours, plain, handling = (statistics.median(column) for column in zip(*turns, strict=True))
+        print(f"{size // MIB:3}  {ours:13.0f}  {plain:12.0f}  {ours / plain:5.2f}", end="")
+        print(f"  {handling:15.0f}  {ours / handling:5.2f}", flush=True)
 
 
 if __name__ == "__main__":
