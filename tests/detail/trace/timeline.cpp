@@ -99,6 +99,18 @@ TEST_CASE(
   }
 }
 
+TEST_CASE("a trace shows the copy of a small broadcast") {
+  const trace written;
+  REQUIRE(rig::all_succeeded(rig::run_job<host_communicator>(
+      "a0 a1", rig::job_options(), [](host_communicator& comm, rig::common& /*shared*/) {
+        std::vector<char> x(100);
+        plenum::broadcast(comm, x, 0);
+      })));
+  const std::vector<json> copies = written.find("X", "copy")[1];
+  REQUIRE(copies.size() == 1);
+  CHECK(copies[0]["args"]["bytes"] == 100);
+}
+
 TEST_CASE(
     "a full buffer says what it dropped, and later communicators add to the file, even at exit") {
   const trace written("10");

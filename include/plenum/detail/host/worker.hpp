@@ -6,7 +6,6 @@
 #include <plenum/detail/host/team.hpp>
 #include <plenum/detail/protocol/partitioner.hpp>
 #include <plenum/detail/shm/staging_buffers.hpp>
-#include <plenum/detail/util/host_copy.hpp>
 #include <plenum/detail/util/prefetch.hpp>
 #include <plenum/detail/util/table.hpp>
 #include <plenum/memory/host_memory.hpp>
@@ -151,8 +150,8 @@ class host_worker {
     for (int peer = 0; peer < view_.ranks; ++peer) {
       const auto [offset, length] = extents.received(view_.rank, peer);
       if (length == 0) continue;
-      host_copy(request.buffers.output + offset * size,
-                eager_buffer(peer) + extents.sent(peer, view_.rank).offset * size, length * size);
+      team_.copy(request.buffers.output + offset * size,
+                 eager_buffer(peer) + extents.sent(peer, view_.rank).offset * size, length * size);
       if (peer != view_.rank) remote_parts += length;
     }
     return stats_of(request, algorithm::packets, 1, remote_parts);
