@@ -29,10 +29,7 @@ class gpu_context {
         order_(workspace_.chosen_layout().waits_for == host_wait::none),
         registrations_(rank.shared_island(), local_peers,
                        workspace_.chosen_layout().in_place && !uses_gpu_direct(rank, local_peers),
-                       [end = order_.end_event()] {
-                         const relaxed_capture_scope relaxed;
-                         ignore(cudaEventSynchronize(end.get()));
-                       }),
+                       [end = order_.end_event()] { await_ignoring_errors(end.get()); }),
         site_(rank, workspace_, registrations_, machine),
         launcher_(site_, order_, local_peers),
         messages_(site_) {}

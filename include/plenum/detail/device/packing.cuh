@@ -16,11 +16,7 @@ inline const kernel<copy_list>& packing_kernel() {
 /// The prologue packs the inputs of several small calls side by side, and the epilogue copies each
 /// call's part of the result to its output.
 inline std::size_t run_fusion_pass(const call& whole, pass when, cudaStream_t stream) {
-  const rank_state& rank = *whole.fused_from.front().rank;
-  const call_extents ends(whole.signature, rank.size(), 0);
-  if (!(when == pass::prologue ? ends.has_input(rank.rank()) : ends.has_output(rank.rank()))) {
-    return 0;
-  }
+  if (!(when == pass::prologue ? whole.has_input : whole.has_output)) return 0;
 
   copy_list list{};
   std::byte* packed = whole.buffers.output;

@@ -23,6 +23,12 @@ inline void wait_for(cudaStream_t stream, cudaEvent_t event) {
   check(cudaStreamWaitEvent(stream, event), "order a stream behind an event");
 }
 
+/// For a wait before memory is released, where an error could change nothing.
+inline void await_ignoring_errors(cudaEvent_t event) noexcept {
+  const relaxed_capture_scope relaxed;
+  ignore(cudaEventSynchronize(event));
+}
+
 /// Orders one rank's calls with the streams that they name, and with each other. A call begins with
 /// `open`, enqueues its work on `stream()`, and ends with `finish`.
 class stream_order {

@@ -151,25 +151,21 @@ class device_workspace {
   template <class T, int Inline>
   std::size_t fill(param_table<T, Inline>& to, const T* entries, int count, cudaStream_t stream,
                    std::byte* room = nullptr) const {
-    std::copy_n(entries, std::min(count, Inline), to.inlined);
-    if (count <= Inline) return 0;
     if (room == nullptr) room = overflow_entries_;
-    to.overflow = reinterpret_cast<const T*>(room);
-    return upload(room, entries + Inline, static_cast<std::size_t>(count - Inline) * sizeof(T),
-                  stream);
+    return upload(room, to.assign({entries, static_cast<std::size_t>(count)}, room), stream);
   }
 
   /// Has the stream write whole words to GPU memory, and returns how many kernels that has taken.
-  static std::size_t upload(std::byte* to, const void* entries, std::size_t bytes,
+  static std::size_t upload(std::byte* to, std::span<const std::byte> entries,
                             cudaStream_t stream) {
-    for (std::size_t done = 0; done < bytes; done += sizeof(table_chunk)) {
-      const std::size_t length = lesser(sizeof(table_chunk), bytes - done);
+    for (std::size_t done = 0; done < entries.size(); done += sizeof(table_chunk)) {
+      const std::size_t length = lesser(sizeof(table_chunk), entries.size() - done);
       table_chunk part{};
-      std::memcpy(&part, static_cast<const std::byte*>(entries) + done, length);
+      std::memcpy(&part, entries.data() + done, length);
       table_filler().launch({1, static_cast<unsigned>(length / sizeof(std::uint64_t)), stream},
                             reinterpret_cast<std::uint64_t*>(to + done), part);
     }
-    return ceil_div(bytes, sizeof(table_chunk));
+    return ceil_div(entries.size(), sizeof(table_chunk));
   }
 
   static const kernel<std::uint64_t*, table_chunk>& table_filler() {

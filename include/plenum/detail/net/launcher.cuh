@@ -64,9 +64,8 @@ class net_launcher {
   stats launch(cudaStream_t stream) {
     const call& request = *request_;
     done_.launches += request.run_pass(pass::prologue, stream);
-    const std::span blocks = std::as_bytes(recorder_.blocks());
     done_.launches += device_workspace::upload(reinterpret_cast<std::byte*>(params_.memory.blocks),
-                                               blocks.data(), blocks.size(), stream);
+                                               std::as_bytes(recorder_.blocks()), stream);
     kernel_context context = gpu_.site().context_of(request);
     if (request.own_algorithm != nullptr) context.notes = nullptr;  // Its own kernel notes it.
 
@@ -107,14 +106,11 @@ class net_launcher {
 
   /// Returns how many kernels that has taken.
   std::size_t fill_steps(std::span<const net_step> steps, cudaStream_t stream) {
-    constexpr std::size_t inlined = decltype(params_.steps)::inline_entries;
     std::byte* const room = reserve(steps.size());
-    const std::span overflow = std::as_bytes(steps.subspan(lesser(inlined, steps.size())));
+    const std::span overflow = params_.steps.assign(steps, room);
     if (overflow.size() <= sizeof(table_chunk) || request_->signature.captured) {
-      return gpu_.workspace().fill(params_.steps, steps.data(), params_.count, stream, room);
+      return device_workspace::upload(room, overflow, stream);
     }
-    std::copy_n(steps.data(), inlined, params_.steps.inlined);
-    params_.steps.overflow = reinterpret_cast<const net_step*>(room);
     uploader_.upload(room, overflow, stream);
     return 1;
   }

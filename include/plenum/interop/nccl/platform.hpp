@@ -73,10 +73,7 @@ inline std::uint64_t handle_of(const rank_state& rank, const registration& own) 
 }
 
 inline void await_last_call(rank_state& rank) {
-  rank.gpu().on_device([&] {
-    const relaxed_capture_scope relaxed;
-    ignore(cudaEventSynchronize(rank.gpu().order().end_event().get()));
-  });
+  rank.gpu().on_device([&] { await_ignoring_errors(rank.gpu().order().end_event().get()); });
 }
 
 inline std::byte* mapping_of(const rank_state& rank, int peer, std::uint64_t handle) {

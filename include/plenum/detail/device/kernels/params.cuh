@@ -6,8 +6,10 @@
 #include <plenum/detail/protocol/table_job.hpp>
 #include <plenum/detail/util/bytes.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace plenum::detail {
 
@@ -23,6 +25,14 @@ struct param_table {
   /// How many bytes at the end of a table of `count` entries mean nothing.
   static constexpr std::size_t unused_bytes(std::size_t count) {
     return sizeof(T) * (Inline - lesser(count, Inline));
+  }
+
+  /// Takes the first entries, and returns the others, which the caller must get to `room`.
+  std::span<const std::byte> assign(std::span<const T> entries, const std::byte* room) {
+    const std::size_t taken = lesser(entries.size(), Inline);
+    std::copy_n(entries.data(), taken, inlined);
+    overflow = reinterpret_cast<const T*>(room);
+    return std::as_bytes(entries.subspan(taken));
   }
 
   __device__ T operator[](int index) const {
