@@ -8,6 +8,8 @@
 #include <fstream>
 #include <sstream>
 #include <string>
+#include <string_view>
+#include <thread>
 
 namespace nccl_settings_tests {
 
@@ -128,6 +130,17 @@ TEST_CASE("with NCCL_COMM_ID, ranks need no common id") {
     nccl_rig::expect_members(comm, rank, {0, 1});
     SUCCEEDS(ncclCommDestroy(comm));
   })));
+}
+
+TEST_CASE("a thread reads its own last error first, and then the process's") {
+  const auto says = [](std::string_view text) {
+    return std::string_view(ncclGetLastError(nullptr)).find(text) != std::string_view::npos;
+  };
+  int ranks = 0;
+  REQUIRE(ncclCommCount(nullptr, &ranks) == ncclInvalidArgument);
+  std::thread([] { ncclGroupEnd(); }).join();
+  CHECK(says("communicator is null"));
+  CHECK(says("group"));
 }
 
 }  // namespace nccl_settings_tests

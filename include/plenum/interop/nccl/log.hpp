@@ -12,10 +12,11 @@
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace plenum::detail::nccl {
 
-/// The log that `NCCL_DEBUG` controls, and the process's last error.
+/// The log that `NCCL_DEBUG` controls, and the last error.
 class log {
  public:
   enum class level { none, version, warn, info, trace };
@@ -61,6 +62,7 @@ class log {
 
   /// Sets the last error. A repeated one is not logged again, since programs poll for failures.
   void note_error(std::string_view cause, std::string_view details = {}) {
+    own_error().set(cause);
     {
       const std::scoped_lock lock(mutex_);
       if (last_error_ == cause) return;
@@ -69,12 +71,31 @@ class log {
     write(level::warn, concat(cause, "\n", details));
   }
 
+  /// This thread's last error if it has not read that yet, since another thread may have failed in
+  /// the meantime. Otherwise the process's.
   std::string last_error() {
+    if (std::exchange(own_error().is_unread, false)) return own_error().text;
     const std::scoped_lock lock(mutex_);
     return last_error_;
   }
 
  private:
+  /// It has no destructor, so that it outlasts the calls that a thread makes while it exits.
+  struct thread_error {
+    char text[2048] = {};
+    bool is_unread = false;
+
+    void set(std::string_view cause) {
+      text[cause.copy(text, sizeof(text) - 1)] = '\0';
+      is_unread = true;
+    }
+  };
+
+  static thread_error& own_error() {
+    static thread_local thread_error own;
+    return own;
+  }
+
   log() { read_settings(); }
 
   static std::string host_name() {

@@ -278,7 +278,8 @@ typedef struct ncclSimInfo_v22200 {
 PLENUM_NCCL_DECLARE(ncclResult_t, ncclGetVersion, (int* version));
 /** A few words for a result. */
 PLENUM_NCCL_DECLARE(const char*, ncclGetErrorString, (ncclResult_t result));
-/** The cause of this process's last failure. The text lasts until the thread asks again. */
+/** The cause of this thread's last failure if it has not asked since, and otherwise of this
+ *  process's. The text lasts until the thread asks again. */
 PLENUM_NCCL_DECLARE(const char*, ncclGetLastError, (ncclComm_t comm));
 /** Reads NCCL_DEBUG and NCCL_DEBUG_FILE anew. */
 PLENUM_NCCL_DECLARE(void, ncclResetDebugInit, (void));
