@@ -27,7 +27,8 @@ struct param_table {
     return sizeof(T) * (Inline - lesser(count, Inline));
   }
 
-  /// Takes the first entries, and returns the others, which the caller must get to `room`.
+  /// Stores the entries that fit inline, and returns the bytes of the others. The caller must copy
+  /// those to `room`, in device memory, before the kernel runs.
   std::span<const std::byte> assign(std::span<const T> entries, const std::byte* room) {
     const std::size_t taken = lesser(entries.size(), Inline);
     std::copy_n(entries.data(), taken, inlined);
