@@ -13,6 +13,8 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <filesystem>
+#include <iterator>
 #include <random>
 #include <thread>
 #include <vector>
@@ -69,6 +71,15 @@ std::vector<std::byte> swap_streams(tcp& end, int rank) {
   return theirs;
 }
 
+bool swaps_streams(pair& link) {
+  bool right[2] = {};
+  plenum::detail::run_on_threads(
+      2,
+      [&](int rank) { right[rank] = swap_streams(link.ends[rank], rank) == stream_of(1 - rank); },
+      [](int /*rank*/) {});
+  return right[0] && right[1];
+}
+
 }  // namespace
 
 static_assert(plenum::message_transport<tcp> && !plenum::mapping_transport<tcp>);
@@ -82,12 +93,7 @@ TEST_CASE("bytes arrive in order, from one thread or several, despite a client w
       plenum::detail::auth_hello::of({12, 35}, 0, 0, plenum::detail::tcp_listener::nonce_of(1, 0));
   REQUIRE(outsider.send_all(&guess, sizeof(guess), plenum::detail::after(5s)));
 
-  bool right[2] = {};
-  plenum::detail::run_on_threads(
-      2,
-      [&](int rank) { right[rank] = swap_streams(link.ends[rank], rank) == stream_of(1 - rank); },
-      [](int /*rank*/) {});
-  CHECK((right[0] && right[1]));
+  CHECK(swaps_streams(link));
 
   link.ends[0] = tcp();
   std::vector<std::byte> room(2'000'000);
@@ -97,6 +103,29 @@ TEST_CASE("bytes arrive in order, from one thread or several, despite a client w
     }
   };
   CHECK_THROWS_AS(wait_for_more(), plenum::error);
+}
+
+TEST_CASE("transports share helper threads, which no transfer starts and no late peer holds up") {
+  const auto count_threads = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+  };
+  pair late(8, encryption::off);
+  const auto threads = count_threads();
+  pair prompt(8, encryption::off);
+  REQUIRE(swaps_streams(late));
+
+  // The helpers now wait for data that never comes, and for room that is never made.
+  std::vector<std::byte> room(2'000'000);
+  CHECK(late.ends[0].receive(1, room) == 0);
+  CHECK(late.ends[0].send(1, stream_of(0)) < stream_of(0).size());
+  CHECK(swaps_streams(prompt));
+  // A thread that has been joined may still be listed.
+  CHECK(plenum::detail::poll_until(plenum::detail::after(5s),
+                                   [&] { return count_threads() <= threads; }));
+
+  late.ends[0] = tcp();
+  room = {};
+  CHECK(swaps_streams(prompt));
 }
 
 TEST_CASE("transports that share a listener and a secret keep their bytes apart") {

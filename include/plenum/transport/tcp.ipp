@@ -7,8 +7,10 @@
 #include <plenum/detail/socket/tls_session.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/deadline.hpp>
+#include <plenum/detail/util/per_process.hpp>
 #include <plenum/memory/host_memory.hpp>
 #include <plenum/transport/detail/tcp_acceptor.hpp>
+#include <plenum/transport/detail/tcp_helpers.hpp>
 #include <plenum/transport/detail/tcp_link.hpp>
 #include <plenum/transport/detail/tcp_substreams.hpp>
 #include <plenum/transport/tcp.hpp>
@@ -26,11 +28,15 @@
 
 namespace plenum::detail {
 
-/// The sockets and helper threads of one rank's `transport::tcp`.
+/// The sockets of one rank's `transport::tcp`.
 class tcp_sockets {
  public:
   explicit tcp_sockets(const transport::context& job)
-      : job_(job), acceptor_(job.local_host, key_of(job.rank), job.encryption) {}
+      : job_(job), acceptor_(job.local_host, key_of(job.rank), job.encryption) {
+    if (std::cmp_less(job.cores, substream_layout::substreams)) return;
+    senders_ = shared_in_process<socket_helpers<const std::byte>>();
+    receivers_ = shared_in_process<socket_helpers<std::byte>>();
+  }
 
   const tcp_acceptor& acceptor() const noexcept { return acceptor_; }
 
@@ -47,18 +53,18 @@ class tcp_sockets {
 
   std::size_t send(int peer, std::span<const std::byte> data) {
     link& to_peer = links_[peer];
-    return advance(peer, to_peer, to_peer.sent, data, senders_);
+    return advance(peer, to_peer, to_peer.sent, data, to_peer.sending, senders_.get());
   }
 
   std::size_t receive(int peer, std::span<std::byte> data) {
     link& to_peer = links_[peer];
-    return advance(peer, to_peer, to_peer.received, data, receivers_);
+    return advance(peer, to_peer, to_peer.received, data, to_peer.receiving, receivers_.get());
   }
 
   /// It watches all connections, since a peer may be waiting for data that a reset has discarded.
   void wait(std::chrono::nanoseconds limit) {
     std::vector<pollfd> watched;
-    for (auto& [peer, to_peer] : links_) watch(peer, to_peer, watched);
+    for (auto& [peer, to_peer] : links_) watch(to_peer, watched);
     const int event = acceptor_.event();  // the helpers set it too
     watched.push_back({event, POLLIN, 0});
     await_sockets(watched, after(limit));
@@ -74,19 +80,17 @@ class tcp_sockets {
   using substream = tcp_substream;
   using link = tcp_link;
 
-  bool has_helpers(int peer) const { return senders_.peer() == peer || receivers_.peer() == peer; }
-
   static bool is_in_use(substream& next) {
     return next.conn || next.is_broken || next.is_dialing();
   }
 
   /// Appends an entry for each substream in use. `poll` reports an error whatever is asked for.
-  void watch(int peer, link& to_peer, std::vector<pollfd>& watched) {
+  static void watch(link& to_peer, std::vector<pollfd>& watched) {
     for (substream& next : to_peer.substreams) {
       if (!is_in_use(next)) continue;
       const short awaited = std::exchange(next.awaited, short{0});
       const bool is_ignored = (awaited == 0 && next.is_draining) || !to_peer.failure.empty() ||
-                              (awaited == 0 && has_helpers(peer));
+                              (awaited == 0 && to_peer.has_helpers());
       const pollfd entry =
           next.conn ? pollfd{next.conn->descriptor(), awaited, 0} : next.dialing_interest();
       watched.push_back(is_ignored ? pollfd{-1, 0, 0} : entry);
@@ -98,7 +102,7 @@ class tcp_sockets {
     for (std::size_t number = 0; number < substream_layout::substreams; ++number) {
       substream& next = to_peer.substreams[number];
       if (!is_in_use(next)) continue;
-      if (((polled++)->revents & POLLERR) != 0 && next.conn && !has_helpers(peer)) {
+      if (((polled++)->revents & POLLERR) != 0 && next.conn && !to_peer.has_helpers()) {
         next.is_draining = next.conn->has_unread_data();
         if (!next.is_draining) next.drop(job_.rank < peer);
       }
@@ -112,16 +116,15 @@ class tcp_sockets {
 
   template <class Byte>
   std::size_t advance(int peer, link& to_peer, std::uint64_t& position, std::span<Byte> data,
-                      socket_helpers<Byte>& helpers) {
-    const bool worth_threads = data.size() >= 2 * substream_layout::run_bytes &&
-                               std::cmp_greater_equal(job_.cores, substream_layout::substreams);
-    if (worth_threads && helpers.peer() < 0) {
-      start_helpers(peer, to_peer, position, data, helpers);
+                      helped_transfer<Byte>& helped, socket_helpers<Byte>* helpers) {
+    if (helpers != nullptr && !helped.is_running() &&
+        data.size() >= 2 * substream_layout::run_bytes) {
+      start_helpers(to_peer, position, data, helped, *helpers);
     }
     try {
       if (!to_peer.failure.empty()) throw connection_error(to_peer.failure);
       const std::size_t moved =
-          helpers.peer() == peer ? helpers.collect() : advance_run(peer, to_peer, position, data);
+          helped.is_running() ? helped.collect() : advance_run(peer, to_peer, position, data);
       position += moved;
       return moved;
     } catch (const error& cause) {
@@ -133,9 +136,9 @@ class tcp_sockets {
   }
 
   template <class Byte>
-  void start_helpers(int peer, link& to_peer, std::uint64_t position, std::span<Byte> data,
-                     socket_helpers<Byte>& helpers) {
-    typename socket_helpers<Byte>::connections connections{};
+  void start_helpers(link& to_peer, std::uint64_t position, std::span<Byte> data,
+                     helped_transfer<Byte>& helped, socket_helpers<Byte>& helpers) {
+    typename helped_transfer<Byte>::connections connections{};
     std::array<pollfd, substream_layout::substreams> sockets{};
     for (std::size_t i = 0; i < connections.size(); ++i) {
       std::optional<connection>& conn = to_peer.substreams[i].conn;
@@ -145,7 +148,7 @@ class tcp_sockets {
     }
     // The helpers cannot replace a connection that has been reset.
     if (poll(sockets.data(), sockets.size(), 0) == 0) {
-      helpers.start(peer, connections, position, data, acceptor_.event());
+      helped.start(helpers, connections, position, data, acceptor_.event());
     }
   }
 
@@ -162,7 +165,7 @@ class tcp_sockets {
       if (moved == 0) current.awaited = static_cast<short>(current.awaited | readiness_for<Byte>);
       return moved;
     } catch (const connection_error& cause) {
-      if (!cause.is_reset() || has_helpers(peer)) throw;
+      if (!cause.is_reset() || to_peer.has_helpers()) throw;
       current.drop(job_.rank < peer);
       return 0;
     }
@@ -198,7 +201,7 @@ class tcp_sockets {
     const auto [sent, received] = to_peer.totals_of(number);
     const bool has_lost_data = peer < job_.rank && static_cast<std::uint32_t>(made.hello.nonce) !=
                                                        substream::totals{received, sent}.digest();
-    if (has_lost_data || (current.conn && has_helpers(peer))) {
+    if (has_lost_data || (current.conn && to_peer.has_helpers())) {
       to_peer.failure = "the connection was reset with data in flight";
     } else if (peer < job_.rank) {
       current.adopt(std::move(made.conn), made.hello);
@@ -212,9 +215,12 @@ class tcp_sockets {
   std::vector<std::uint32_t> subscriptions_;
   std::shared_ptr<socket_context> io_ = socket_context::for_polling();
   tcp_acceptor acceptor_;
+
+  // Null if the rank has too few cores for them.
+  std::shared_ptr<socket_helpers<const std::byte>> senders_;
+  std::shared_ptr<socket_helpers<std::byte>> receivers_;
+
   std::unordered_map<int, link> links_;
-  socket_helpers<const std::byte> senders_;
-  socket_helpers<std::byte> receivers_;
 };
 
 }  // namespace plenum::detail

@@ -7,6 +7,7 @@
 #include <plenum/detail/socket/listener.hpp>
 #include <plenum/detail/util/deadline.hpp>
 #include <plenum/detail/util/secret.hpp>
+#include <plenum/transport/detail/tcp_helpers.hpp>
 #include <plenum/transport/detail/tcp_listener.hpp>
 #include <plenum/transport/detail/tcp_substreams.hpp>
 
@@ -136,6 +137,12 @@ struct tcp_link {
   std::uint64_t sent = 0;
   std::uint64_t received = 0;
   std::string failure;  ///< Why it can carry no more, if that was found outside a transfer.
+
+  // These end before the connections that they use.
+  helped_transfer<const std::byte> sending;
+  helped_transfer<std::byte> receiving;
+
+  bool has_helpers() const noexcept { return sending.is_running() || receiving.is_running(); }
 
   tcp_substream::totals totals_of(std::size_t number) const {
     return {substream_layout::bytes_before(sent, number),
