@@ -186,7 +186,7 @@ plenum_add_tests(host ranks/basics detail/bootstrap/local_rendezvous.cpp detail/
 plenum_add_tests(host ranks/sockets detail/net/algorithms/between_islands.cpp detail/socket/address.cpp detail/bootstrap/named_job.cpp
                  detail/bootstrap/socket_rendezvous.cpp detail/util/fork.cpp transport/p2p.cpp transport/tcp.cpp)
 plenum_add_tests(host ranks/sockets core/options.cpp detail/socket/openssl.cpp detail/socket/tls_session.cpp
-                 detail/socket/tls_stream.cpp)
+                 detail/socket/tls_stream.cpp communicator/encrypted_jobs.cpp detail/topology/describe.cpp)
 # It counts the files in /dev/shm, where MPS and MPI keep theirs during other tests.
 set_property(TEST host/detail/bootstrap/socket_rendezvous_huge PROPERTY RUN_SERIAL ON)
 plenum_add_tests(host ranks/messages collective/resize.cpp detail/host/message_engine.cpp

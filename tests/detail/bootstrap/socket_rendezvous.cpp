@@ -1,5 +1,6 @@
 #include "support/catch.hpp"
 #include "support/job.hpp"
+#include "support/joining.hpp"
 #include "support/network.hpp"
 #include "support/variable.hpp"
 
@@ -16,7 +17,6 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
-#include <numeric>
 #include <span>
 #include <string>
 #include <vector>
@@ -27,23 +27,16 @@ using namespace std::chrono_literals;
 using namespace plenum::detail;
 using plenum::errc;
 using plenum::unique_id;
+using rig::apart;
+using rig::check_sum;
 using rig::expect;
 using rig::failure;
 using rig::listener;
+using rig::on_host;
 using rig::refusal;
 using communicator = plenum::host_communicator;
 
 namespace {
-
-void check_sum(communicator& comm, std::size_t count = 10'000) {
-  std::vector<int> x(count, comm.rank() + 1);
-  plenum::all_reduce(comm, x);
-  expect(x == std::vector<int>(count, comm.size() * (comm.size() + 1) / 2), "the right sum");
-}
-
-plenum::options on_host(int host, std::chrono::milliseconds timeout = 30s) {
-  return {.timeout = timeout, .network_interface = "lo", .host_id = std::to_string(host)};
-}
 
 std::vector<int> descriptors() {
   std::vector<int> open;
@@ -55,12 +48,6 @@ std::vector<int> descriptors() {
 
 std::size_t entries_of(const char* folder) {
   return static_cast<std::size_t>(std::distance(std::filesystem::directory_iterator(folder), {}));
-}
-
-std::vector<int> apart(int processes) {
-  std::vector<int> all(static_cast<std::size_t>(processes));
-  std::iota(all.begin(), all.end(), 0);
-  return all;
 }
 
 }  // namespace
@@ -216,69 +203,6 @@ TEST_CASE("the server's own process hears of an error last, as it may then exit"
   })));
 }
 
-TEST_CASE("ranks that disagree on encryption all hear of it, also one that comes late") {
-  const auto [typed, encrypts, message] =
-      GENERATE(Catch::Generators::table<std::string, bool, std::string>(
-          {{"0", true, "encryption is on for rank 0, but off for rank 1; give all"},
-           {"", false, "but off for rank 1; give all ranks the same PLENUM_ENCRYPT"},
-           {"always", true, "but always on for rank 1"}}));
-  const auto join = [&, typed = typed, encrypts = encrypts](int rank, rig::common& shared) {
-    const rig::variable mine("PLENUM_ENCRYPT", rank == 1 ? typed : "");
-    plenum::options options = on_host(rank, 1h);
-    options.encrypt = rank != 1 || encrypts;
-    if (rank == 2) std::this_thread::sleep_for(100ms);
-    communicator(rig::id_of(rank, shared), rank, 3, options);
-  };
-  for (const rig::outcome& end : rig::run_processes(apart(3), join)) {
-    CHECK(end == failure{errc::mismatch, message});
-    CHECK(end.ranks == std::vector{1});
-  }
-}
-
-TEST_CASE("an id serves ranks that all turn encryption off, whatever it was made with") {
-  const rig::variable forced("PLENUM_ENCRYPT", "always");
-  CHECK(rig::all_succeeded(rig::run_processes(apart(2), [](int rank, rig::common& shared) {
-    plenum::options options = on_host(rank);
-    options.encrypt = false;
-    communicator comm(rig::id_of(rank, shared), rank, 2, options);
-    check_sum(comm);
-  })));
-}
-
-TEST_CASE("an encrypted job splits, grows, outlasts resets and shrinks, and leaves nothing") {
-  const rig::variable forced("PLENUM_ENCRYPT", "always");
-  auto outcomes = rig::run_processes(apart(3), [](int rank, rig::common& shared) {
-    {
-      communicator comm(rig::id_of(rank, shared), rank, 3, on_host(rank));
-      communicator part = comm.split(rank % 2);
-      check_sum(part);
-      unique_id next;
-      if (rank == 0) next = unique_id::create(rig::job_options());
-      plenum::broadcast(comm, std::span(&next, 1), 0);
-      comm = comm.grow(next, 3);
-      part = communicator();
-      check_sum(comm);
-
-      ++shared.counters[0];
-      rig::await(shared.counters[0], 3);
-      if (rank == 1) rig::reset_connections();
-      ++shared.counters[1];
-      rig::await(shared.counters[1], 3);
-      check_sum(comm, 300'000);
-
-      ++shared.counters[2];
-      rig::await(shared.counters[2], 3);
-      if (rank == 0) raise(SIGKILL);
-      expect(poll_until(after(20s), [&] { return comm.status() == errc::peer_lost; }), "a death");
-      comm = comm.shrink();
-      check_sum(comm);
-    }
-    rig::expect_nothing_left();
-  });
-  outcomes.erase(outcomes.begin());
-  CHECK(rig::all_succeeded(outcomes));
-}
-
 TEST_CASE("unauthenticated connections to the rendezvous are dropped, and the job starts") {
   const std::string address = "127.0.0.1:" + listener().port;
   const rig::variable secret("PLENUM_SECRET", "ours");
@@ -376,19 +300,6 @@ TEST_CASE("a thousand communicators leave nothing behind", "[.huge]") {
     }
     rig::expect_nothing_left();
   })));
-}
-
-TEST_CASE("a description says who is where, over what, and why") {
-  CHECK(rig::all_succeeded(rig::run_job<communicator>(
-      "a0 a0 a1 b2", rig::job_options(), [](communicator& comm, rig::common& /*shared*/) {
-        const std::string text = comm.describe();
-        for (const std::string& part :
-             {concat("rank 0: host a, process ", getpid(), ", this rank\n"), concat(", over p2p\n"),
-              concat(", over ipc (not p2p: another process)\nisland 1\n  rank 3: host b"),
-              concat(", over tcp (not p2p: another process; not ipc: another host")}) {
-          expect(comm.rank() != 0 || text.find(part) != std::string::npos, text);
-        }
-      })));
 }
 
 TEST_CASE("processes that no transport connects are an error") {

@@ -16,6 +16,19 @@
 
 namespace plenum::detail::nccl {
 
+/// An error's text, cut to a fixed length. It has no destructor, so a thread's own outlasts the
+/// calls that the thread makes while it exits.
+class error_text {
+ public:
+  error_text() = default;
+  explicit error_text(std::string_view whole) { whole.copy(text_, sizeof(text_) - 1); }
+
+  const char* c_str() const noexcept { return text_; }
+
+ private:
+  char text_[2048] = {};
+};
+
 /// The log that `NCCL_DEBUG` controls, and the last error.
 class log {
  public:
@@ -62,7 +75,7 @@ class log {
 
   /// Sets the last error. A repeated one is not logged again, since programs poll for failures.
   void note_error(std::string_view cause, std::string_view details = {}) {
-    own_error().set(cause);
+    own_error() = {error_text(cause), true};
     {
       const std::scoped_lock lock(mutex_);
       if (last_error_ == cause) return;
@@ -73,22 +86,16 @@ class log {
 
   /// This thread's last error if it has not read that yet, since another thread may have failed in
   /// the meantime. Otherwise the process's.
-  std::string last_error() {
+  error_text last_error() {
     if (std::exchange(own_error().is_unread, false)) return own_error().text;
     const std::scoped_lock lock(mutex_);
-    return last_error_;
+    return error_text(last_error_);
   }
 
  private:
-  /// It has no destructor, so that it outlasts the calls that a thread makes while it exits.
   struct thread_error {
-    char text[2048] = {};
+    error_text text;
     bool is_unread = false;
-
-    void set(std::string_view cause) {
-      text[cause.copy(text, sizeof(text) - 1)] = '\0';
-      is_unread = true;
-    }
   };
 
   static thread_error& own_error() {

@@ -37,11 +37,9 @@ PLENUM_NCCL_DEFINE(const char*, ncclGetErrorString, (ncclResult_t result)) {
 }
 
 PLENUM_NCCL_DEFINE(const char*, ncclGetLastError, (ncclComm_t /*comm*/)) {
-  static thread_local char copy[2048];
-  plenum_detail_nccl::guarded([] {
-    copy[plenum_detail_nccl::log::get().last_error().copy(copy, sizeof(copy) - 1)] = '\0';
-  });
-  return copy;
+  static thread_local plenum_detail_nccl::error_text copy;
+  plenum_detail_nccl::guarded([] { copy = plenum_detail_nccl::log::get().last_error(); });
+  return copy.c_str();
 }
 
 PLENUM_NCCL_DEFINE(void, ncclResetDebugInit, ()) {
