@@ -63,6 +63,9 @@ void check_conformance(std::string_view hosts, std::string_view transport) {
       transport == "mpi" &&
       (!rig::on_device || plenum::detect_mpi_device_support().takes_device_pointers);
   expect(conformance::check_requests(comm) == can_register, "MPI works in place where it can");
+  if (rig::on_device && transport == "mpi" && plenum::detail::wants_gpu_direct({})) {
+    expect(comm.describe().find("buffers are in GPU memory") != std::string::npos, comm.describe());
+  }
   const int rank = comm.rank();
   MPI_Send(&rank, 1, MPI_INT, rank ^ 1, 0, MPI_COMM_WORLD);
   MPI_Wait(&own, MPI_STATUS_IGNORE);
