@@ -124,7 +124,7 @@ def on_device_in_processes(job: Job, gpus: int) -> list[Contender]:
         settings.append({"NCCL_MAX_CTAS": str(2 * blocks)})
     memories = ["plain", "buffer"]
     if job.placement == "hosts":
-        memories = ["plain"]
+        memories = memories if job.ranks_per_host > 1 else ["plain"]
         sockets = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
         threads = {"NCCL_SOCKET_NTHREADS": "4", "NCCL_NSOCKS_PERTHREAD": "1"}
         settings = [sockets, sockets | threads]

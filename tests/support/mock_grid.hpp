@@ -13,6 +13,8 @@
 #include <plenum/detail/shm/staging_buffers.hpp>
 
 #include <algorithm>
+#include <bit>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <vector>
@@ -59,7 +61,7 @@ class step_engine final : public net_engine {
         staging_(rank.island().share_slices(rank.island().among(world),
                                             rank.island().settings().scratch_bytes)),
         shared_(allocate_host, std::move(gpu)),
-        proxy_(world, rank.shared_island(), shared_) {}
+        proxy_(world, rank.shared_island(), shared_, registered_) {}
 
   plenum::stats run(call_batch calls) override { return run_own(calls); }
 
@@ -109,17 +111,31 @@ class step_engine final : public net_engine {
     });
   }
 
+  /// Threads of one process count as having registered all their memory, but for every third.
+  static registered_inputs inputs_of(const rank_state& rank) {
+    if (!rank.peers().island_is_one_process()) return {};
+    return {[stages = rank.rank() % 3 == 2](std::span<const std::byte> input) {
+              return stages ? 0 : address_of(input.data());
+            },
+            [](int /*owner*/, std::uint64_t handle) {
+              return std::bit_cast<const std::byte*>(handle);
+            }};
+  }
+
   rank_state& rank_;
   bool kernels_wait_;
+  registered_inputs registered_ = inputs_of(rank_);
   staging_buffers staging_;
   island_scratch scratch_{staging_.starts(), staging_.starts(), staging_.bytes()};
   proxy_memory shared_;
   collective_proxy proxy_;
   table<peer_blocks> blocks_{rank_.size()};
   table<std::size_t> lengths_{2 * rank_.size()};
-  net_memory memory_{proxy_.view(), rank_.size(), blocks_.data(), lengths_.data(),
-                     lengths_.data() + rank_.size()};
-  step_recorder recorder_{memory_, scratch_, kernels_wait_};
+  table<std::uintptr_t> offered_{rank_.size()};
+  net_memory memory_{
+      proxy_.view(),  rank_.size(), blocks_.data(), lengths_.data(), lengths_.data() + rank_.size(),
+      offered_.data()};
+  step_recorder recorder_{memory_, scratch_, registered_, kernels_wait_};
   reports reported_;
 };
 

@@ -1,6 +1,7 @@
 #include "support/bare_island.hpp"
 #include "support/gpu.cuh"
 
+#include <plenum/detail/comm/access.hpp>
 #include <plenum/detail/device/registrations.cuh>
 #include <plenum/detail/init/join.cuh>
 #include <plenum/memory/virtual_memory.cuh>
@@ -120,8 +121,8 @@ void check_sum(communicator& comm, const memory& in, const memory& out, int turn
   for (int rank = 0; rank < comm.size(); ++rank) {
     for (std::size_t i = 0; const int term : values_of(rank, turn, count)) sum[i++] += term;
   }
+  write(out.get(), std::vector(count, poison));  // first, since it may be the input too
   write(in.get(), values_of(comm.rank(), turn, count));
-  write(out.get(), std::vector(count, poison));
   const std::shared_ptr<CUstream_st> stream = detail::make_stream();
   plenum::all_reduce(comm, ints(in), ints(out), stream);
   comm.synchronize(stream);
@@ -219,6 +220,50 @@ TEST_CASE("ranks register different things, in different orders, or nothing") {
     check_sum(comm, in, me == 0 ? other : out, 2);
     if (me == 2) held.clear();
     check_sum(comm, in, out, 3);
+  }));
+}
+
+TEST_CASE("between hosts, an island reads each registered input in place") {
+  CHECK(on_job("a0 a1 b2 b3", [](communicator& comm) {
+    const int me = comm.rank();
+    constexpr std::size_t block = count / 4;
+    const memory in = of_kind(me % 3, bytes);
+    const memory out = plain(bytes);
+    const auto part = [](const memory& x, std::size_t blocks) {
+      return plenum::device_span(ints(x).data(), blocks * block);
+    };
+    const std::shared_ptr<CUstream_st> stream = detail::make_stream();
+    detail::gpu_context& gpu = detail::access::state(comm)->gpu();
+    std::byte* const staging = gpu.workspace().scratch(me % 2).data();
+    const std::vector<int> untouched(block, poison);
+
+    std::vector<plenum::registration> held;
+    for (int turn = 0; turn < 3; ++turn) {
+      if (turn == 1 + me / 3) held.push_back(comm.register_memory(ints(in)));
+      expect(soon([&] { return held.empty() || gpu.registrations().handle_of(in.get(), 1) != 0; }),
+             "the peer's mapping");
+      write(staging, untouched);
+      check_sum(comm, in, out, turn);
+      check_sum(comm, in, in, turn);
+
+      std::vector<int> sum(block);
+      std::vector<int> for_me;
+      for (int rank = 0; rank < comm.size(); ++rank) {
+        const std::vector<int> theirs = values_of(rank, turn, count);
+        for (std::size_t i = 0; i < block; ++i) {
+          sum[i] += for_me.emplace_back(theirs[static_cast<std::size_t>(me) * block + i]);
+        }
+      }
+      write(in.get(), values_of(me, turn, count));
+      write(out.get(), std::vector(count, poison));
+      plenum::reduce_scatter(comm, part(in, 4), part(out, 1), stream);
+      comm.synchronize(stream);
+      expect(read(out.get(), block) == sum, "the right block of the sum");
+      plenum::all_to_all(comm, part(in, 4), part(out, 4), stream);
+      comm.synchronize(stream);
+      expect(read(out.get(), 4 * block) == for_me, "the right blocks");
+      expect((read(staging, block) == untouched) == !held.empty(), "staging only if unregistered");
+    }
   }));
 }
 

@@ -11,6 +11,7 @@
 #include <functional>
 #include <numeric>
 #include <random>
+#include <span>
 #include <string>
 #include <thread>
 #include <vector>
@@ -86,6 +87,44 @@ TEST_CASE("the island's work on a chunk runs while the one before it is on the n
     }
     // Only the first of the 10 chunks is folded before any exchange.
     expect(comm.rank() % 2 == 1 || overlapped == 9, concat(overlapped, " overlapped folds"));
+  })));
+}
+
+TEST_CASE("an island reads the inputs that its ranks offer, beside those that they stage") {
+  const std::string places = GENERATE("a0 a0 a0 b1 b1", "a0 b1 a0 b1");
+  CHECK(rig::all_succeeded(run(places, [](host_rank& comm, step_engine& engine) {
+    constexpr std::size_t block = 9001;
+    const auto ranks = static_cast<std::size_t>(comm.size());
+    const auto me = static_cast<std::size_t>(comm.rank());
+    std::vector<std::vector<int>> inputs(ranks, std::vector<int>(ranks * block));
+    std::mt19937 source(rig::seed());
+    std::vector<int> sum(ranks * block);
+    std::vector<int> for_me;
+    for (std::vector<int>& input : inputs) {
+      std::ranges::generate(input, [&] { return static_cast<int>(source() >> 8); });
+      std::ranges::transform(input, sum, sum.begin(), std::plus());
+      std::ranges::copy(std::span(input).subspan(me * block, block), std::back_inserter(for_me));
+    }
+
+    std::vector<int> in = inputs[me];
+    std::vector<int> out;
+    const auto check = [&](const char* name, std::span<const int> expected, const auto& call) {
+      out.assign(expected.size(), -1);
+      call();
+      expect(std::ranges::equal(out, expected), name);
+      const bool stages = std::ranges::any_of(engine.recorder().steps(), [&](const net_step& next) {
+        return next.what == net_step::kind::copy &&
+               overlap(next.copy.from, 1, raw_bytes(in.data()).data(), sizeof(int) * in.size()) &&
+               !overlap(next.copy.to, 1, raw_bytes(out.data()).data(), sizeof(int) * out.size());
+      });
+      expect(stages == (me == 2), concat("only rank 2 to stage its input in ", name));
+    };
+    check("all_reduce", sum, [&] { plenum::all_reduce(comm, in, out); });
+    check("reduce_scatter", std::span(sum).subspan(me * block, block),
+          [&] { plenum::reduce_scatter(comm, in, out); });
+    check("all_to_all", for_me, [&] { plenum::all_to_all(comm, in, out); });
+    plenum::all_reduce(comm, in);
+    expect(in == sum, "the sum in place");
   })));
 }
 

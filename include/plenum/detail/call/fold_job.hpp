@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plenum/core/config.hpp>
+#include <plenum/detail/call/offered_data.hpp>
 #include <plenum/detail/util/bytes.hpp>
 
 #include <cstddef>
@@ -11,12 +12,14 @@ namespace plenum::detail {
 /// What a vector holds. Accumulators are partial results, which may be wider than the elements.
 enum class holding { elements, accumulators };
 
-/// The vectors that a fold reads, in order: at `first + i * stride`, or at `first + table[i]`.
+/// The vectors that a fold reads, in order: at `first + i * stride`, or at `first + table[i]`,
+/// unless they are `offered`.
 struct operands {
   const std::uintptr_t* table = nullptr;
   std::uintptr_t first = 0;
   std::uintptr_t stride = 0;
   int count = 1;
+  offered_data offered = {};
 
   PLENUM_HOST_DEVICE static operands row(const std::byte* first, std::size_t stride, int count) {
     return {nullptr, address_of(first), stride, count};
@@ -31,7 +34,7 @@ struct operands {
   PLENUM_HOST_DEVICE const std::byte* operator[](int i) const {
     const std::uintptr_t start =
         table != nullptr ? table[i] : static_cast<std::uintptr_t>(i) * stride;
-    return reinterpret_cast<const std::byte*>(start + first);  // NOLINT(performance-no-int-to-ptr)
+    return offered.of(i, start + first);
   }
 };
 

@@ -9,6 +9,7 @@
 #include <plenum/detail/net/proxy.hpp>
 #include <plenum/detail/net/proxy_barrier.hpp>
 #include <plenum/detail/net/proxy_memory.hpp>
+#include <plenum/detail/net/registered_inputs.hpp>
 #include <plenum/detail/protocol/proxy_queue.hpp>
 #include <plenum/detail/shm/island.hpp>
 #include <plenum/detail/util/bytes.hpp>
@@ -33,13 +34,17 @@ namespace plenum::detail {
 class collective_proxy final : proxy_task {
  public:
   /// All ranks of the job construct it together.
-  collective_proxy(rendezvous& world, std::shared_ptr<island> members, proxy_memory& memory)
+  collective_proxy(rendezvous& world, std::shared_ptr<island> members, proxy_memory& memory,
+                   const registered_inputs& registered)
       : island_(std::move(members)),
         memory_(memory),
+        registered_(registered),
         calls_(*island_, island_->among(world)),
         steps_(*island_, island_->among(world)),
         framing_(world, *island_),
-        queue_(*start_of<proxy_queue>(memory.for_flags(sizeof(proxy_queue)))),
+        queue_(*start_of<proxy_queue>(memory.for_flags(
+            sizeof(proxy_queue) +
+            static_cast<std::size_t>(island_->island_size()) * sizeof(std::uintptr_t)))),
         sent_(memory.for_data(framing_.links(), proxy_queue::slots * slot_bytes_, true)),
         received_(memory.for_data(framing_.links(), proxy_queue::slots * slot_bytes_, false)) {
     const peer_table& job = island_->peer_table();
@@ -57,8 +62,8 @@ class collective_proxy final : proxy_task {
   bool is_idle() const { return !service_->has_unsent_data(); }
 
   proxy_view view() const noexcept {
-    return {&queue_, sent_.memory.get(), received_.memory.get(), slot_bytes_,
-            deposited_.memory.get()};
+    return {&queue_,     sent_.memory.get(),      received_.memory.get(),
+            slot_bytes_, deposited_.memory.get(), reinterpret_cast<std::uintptr_t*>(&queue_ + 1)};
   }
   bool sends_from_gpu() const noexcept { return sent_.device >= 0; }
   bool receives_on_gpu() const noexcept { return received_.device >= 0; }
@@ -157,12 +162,16 @@ class collective_proxy final : proxy_task {
     slot& next = queue_.barrier;
     if (!steps_.is_entered()) {
       if (!has_request(next)) return false;
-      steps_.enter(next.request.value);
+      steps_.enter(next.request.barrier.value);
     }
     if (!steps_.try_leave(call_)) return false;
     std::uint64_t greatest = 0;
     for (int peer = 0; peer < island_->island_size(); ++peer) {
-      greatest = std::max(greatest, steps_.value_of(peer));
+      const std::uint64_t value = steps_.value_of(peer);
+      greatest = std::max(greatest, value);
+      if (next.request.barrier.offers_input) {
+        view().offered_inputs[peer] = address_of(registered_.resolve(peer, value));
+      }
     }
     std::atomic_ref(next.greatest).store(greatest, std::memory_order_relaxed);
     finish(next);
@@ -203,6 +212,7 @@ class collective_proxy final : proxy_task {
 
   std::shared_ptr<island> island_;
   proxy_memory& memory_;
+  const registered_inputs& registered_;
   std::size_t slot_bytes_ =
       island_->settings().scratch_bytes / (2 * proxy_queue::slots) / kibibyte * kibibyte;
   std::atomic<std::uint64_t> expected_calls_ = 0;  ///< Those that are not captured.
@@ -212,7 +222,7 @@ class collective_proxy final : proxy_task {
   proxy_barrier<signature> calls_;
   proxy_barrier<std::uint64_t> steps_;
   framing_layer framing_;
-  proxy_queue& queue_;
+  proxy_queue& queue_;  ///< The table of offered inputs follows it.
   region sent_;
   region received_;
   region deposited_;  ///< Empty unless the network also connects the ranks of each island.

@@ -8,6 +8,7 @@
 #include <plenum/detail/net/collective_proxy.hpp>
 #include <plenum/detail/net/launcher.cuh>
 #include <plenum/detail/net/message_proxy.hpp>
+#include <plenum/detail/net/registered_inputs.hpp>
 #include <plenum/detail/topology/gpu_topology.hpp>
 #include <plenum/detail/util/cuda.cuh>
 #include <plenum/detail/util/numa.hpp>
@@ -17,6 +18,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -32,10 +35,10 @@ class device_net_engine final : public net_engine {
         fifo_states_(allocate_device(rank.device(),
                                      message_proxy::state_words(rank.size()) * sizeof(packet))),
         memory_(allocate_pinned, gpu_access_of(rank)),
-        collectives_(world, rank.shared_island(), memory_),
+        collectives_(world, rank.shared_island(), memory_, registered_),
         messages_(world, rank.shared_island(), memory_, start_of<packet>(fifo_states_),
                   fifo_shape::for_proxy(rank.size())),
-        launcher_(rank, collectives_.view(), kernels_wait) {
+        launcher_(rank, collectives_.view(), registered_, kernels_wait) {
     gpu_.messages().reach_other_islands(messages_);
     remote_messages_.reach_other_islands(messages_);
   }
@@ -99,6 +102,19 @@ class device_net_engine final : public net_engine {
             },
             attribute_of(device, cudaDevAttrGPUDirectRDMAWritesOrdering) >=
                 cudaGPUDirectRDMAWritesOrderingOwner};
+  }
+
+  /// After a failure a peer's kernel may still read an input, which only a mapping keeps alive. So
+  /// ranks that share a process stage theirs.
+  static registered_inputs inputs_of(const launch_site& site) {
+    if (!site.chosen().reads_peers || !site.has_process_per_rank()) return {};
+    const device_registrations& all = site.registrations();
+    return {[&all](std::span<const std::byte> input) {
+              return all.handle_of(input.data(), input.size());
+            },
+            [&all, user = site.rank().island_rank()](int owner, std::uint64_t handle) {
+              return all.address_of(owner, handle, user);
+            }};
   }
 
   host_wait waits_for() const noexcept { return gpu_.site().chosen().waits_for; }
@@ -236,6 +252,7 @@ class device_net_engine final : public net_engine {
 
   rank_state& rank_;
   gpu_context& gpu_ = rank_.gpu();
+  registered_inputs registered_ = inputs_of(gpu_.site());
   region fifo_states_;
   proxy_memory memory_;
   collective_proxy collectives_;

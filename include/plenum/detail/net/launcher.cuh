@@ -7,6 +7,7 @@
 #include <plenum/detail/device/kernel_loader.cuh>
 #include <plenum/detail/device/kernels/net.cuh>
 #include <plenum/detail/device/table_uploader.cuh>
+#include <plenum/detail/net/registered_inputs.hpp>
 #include <plenum/detail/net/step_recorder.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/stream_memops.cuh>
@@ -30,18 +31,20 @@ namespace plenum::detail {
 /// cut at each wait, and the stream waits instead.
 class net_launcher {
  public:
-  net_launcher(rank_state& rank, const proxy_view& proxy, bool kernels_wait)
+  net_launcher(rank_state& rank, const proxy_view& proxy, const registered_inputs& registered,
+               bool kernels_wait)
       : rank_(rank),
         kernels_wait_(kernels_wait),
         starts_(rank.island_size()),
+        recorder_(params_.memory, scratch_, registered, kernels_wait),
         private_(allocate_device(rank.device(),
-                                 ranks_ * (2 * sizeof(std::size_t) + sizeof(peer_blocks)))) {
+                                 ranks_ * (3 * sizeof(std::size_t) + sizeof(peer_blocks)))) {
     const device_workspace& workspace = gpu_.workspace();
     scratch_ = {starts_.begin(), reinterpret_cast<const std::uintptr_t*>(workspace.staging_table()),
                 workspace.scratch(0).size()};
-    auto* const lengths = start_of<std::size_t>(private_);
-    params_.memory = {proxy, rank.size(), reinterpret_cast<peer_blocks*>(lengths + 2 * ranks_),
-                      lengths, lengths + ranks_};
+    auto* const words = start_of<std::size_t>(private_);
+    params_.memory = {proxy, rank.size(),    reinterpret_cast<peer_blocks*>(words + 3 * ranks_),
+                      words, words + ranks_, words + 2 * ranks_};
     reserve(usual_steps);
   }
 
@@ -145,7 +148,7 @@ class net_launcher {
   table<std::uintptr_t> starts_;
   island_scratch scratch_;
   net_launch params_;
-  step_recorder recorder_{params_.memory, scratch_, kernels_wait_};
+  step_recorder recorder_;
   const call* request_ = nullptr;
   stats done_;
   table_uploader uploader_;

@@ -8,6 +8,7 @@
 #include <plenum/detail/net/algorithms/select.hpp>
 #include <plenum/detail/net/algorithms/small_rooted.hpp>
 #include <plenum/detail/net/between_islands.hpp>
+#include <plenum/detail/net/registered_inputs.hpp>
 #include <plenum/detail/protocol/net_step.hpp>
 #include <plenum/detail/protocol/proxy_queue.hpp>
 #include <plenum/detail/util/bytes.hpp>
@@ -25,8 +26,9 @@ namespace plenum::detail {
 class step_recorder final : executor {
  public:
   /// Without `kernels_wait`, each wait begins a step, so that a stream can wait in its place.
-  step_recorder(const net_memory& memory, const island_scratch& scratch, bool kernels_wait)
-      : memory_(memory), scratch_(scratch), kernels_wait_(kernels_wait) {}
+  step_recorder(const net_memory& memory, const island_scratch& scratch,
+                const registered_inputs& registered, bool kernels_wait)
+      : memory_(memory), scratch_(scratch), registered_(registered), kernels_wait_(kernels_wait) {}
 
   /// Replaces the steps of the last call.
   stats record(const issued_call& issued) {
@@ -34,6 +36,7 @@ class step_recorder final : executor {
     overlapping_.clear();
     blocks_.clear();
     widest_ = 0;
+    entry_ = {};
     is_opened_ = has_exchanged_ = is_overlapping_ = false;
     const auto& [rank, request] = issued;
     if (request->work() == island_work::device_counts) return record_device_counts(*rank, *request);
@@ -66,6 +69,9 @@ class step_recorder final : executor {
  private:
   using kind = net_step::kind;
 
+  /// A shorter input is staged in about the time that it takes to read the offers from the proxy.
+  static constexpr std::size_t least_offered_bytes = 256 * kibibyte;
+
   net_step& add(kind what, std::size_t bytes = 0) {
     widest_ = std::max(widest_, bytes);
     if (!is_overlapping_) flush_overlapping();
@@ -86,13 +92,32 @@ class step_recorder final : executor {
     if (bytes != 0) add(kind::copy, bytes).copy = {to, from, bytes};
   }
 
+  void fetch(const fetch_job& job) override {
+    if (job.staged.bytes != 0) std::construct_at(&add(kind::fetch, job.staged.bytes).fetch, job);
+  }
+
+  input_offers offer_input(const net_context& call) override {
+    const std::size_t bytes = call.input_bytes();
+    if (!registered_.handle_of || bytes < lesser(least_offered_bytes, scratch_.area_bytes())) {
+      return {};
+    }
+    const bool has_input = call.extents.has_input(call.rank());
+    entry_ = {has_input ? registered_.handle_of({call.buffers.input, bytes}) : 0, true};
+    island_size_ = static_cast<std::size_t>(call.island_size());
+    return {memory_.offered_inputs, entry_.value != 0};
+  }
+
   void fold(const fold_job& job) override {
     if (job.count != 0) std::construct_at(&add(kind::fold, job.count * sizeof(float)).fold, job);
   }
 
   void island_barrier() override {
-    add(kind::enter_barrier);
+    std::construct_at(&add(kind::enter_barrier).barrier, entry_);
     add(kind::leave_barrier);
+    if (!std::exchange(entry_, {}).offers_input) return;
+    // The proxy's table is in host memory, which is too slow for a fold's inner loop.
+    const std::span table = raw_bytes(memory_.offered_inputs, island_size_);
+    copy(table.data(), raw_bytes(memory_.proxy.offered_inputs).data(), table.size());
   }
 
   void begin_overlap() override {
@@ -156,8 +181,7 @@ class step_recorder final : executor {
     if (!mine.only_sends()) return mine.receive(call);
 
     auto& self = static_cast<step_recorder&>(call.executor);
-    const std::size_t bytes =
-        static_cast<std::size_t>(call.extents.input_blocks()) * call.signature.bytes();
+    const std::size_t bytes = call.input_bytes();
     self.add(kind::deposit, bytes).copy = {self.memory_.proxy.deposited, call.buffers.input, bytes};
     call.keep_own_block(0, call.extents.longest());
     for (int index = 0; mine.send(index).to != nobody; ++index) {
@@ -191,6 +215,7 @@ class step_recorder final : executor {
 
   const net_memory& memory_;
   const island_scratch& scratch_;
+  const registered_inputs& registered_;
   bool kernels_wait_;
 
   // These keep their memory from call to call.
@@ -198,6 +223,8 @@ class step_recorder final : executor {
   std::vector<net_step> overlapping_;  ///< Steps that wait to be put into the next exchange.
   std::vector<peer_blocks> blocks_;
 
+  barrier_entry entry_;  ///< For the next barrier.
+  std::size_t island_size_ = 0;
   std::size_t widest_ = 0;
   bool is_opened_ = false;
   bool has_exchanged_ = false;

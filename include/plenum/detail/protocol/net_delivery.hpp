@@ -146,7 +146,7 @@ class net_delivery {
   }
 
   PLENUM_HOST_DEVICE bool barrier(std::size_t value) {
-    return runner_.enter_barrier(value) && runner_.leave_barrier();
+    return runner_.enter_barrier({value}) && runner_.leave_barrier();
   }
 
   PLENUM_HOST_DEVICE bool lengths_agree(const delivery_job& job) const {

@@ -15,7 +15,7 @@ namespace plenum::detail {
 struct no_fold {};
 
 /// Runs one step of a collective between islands. `fold(job)` does this thread's share of a fold.
-/// Only a call without folds may have the steps of `net_delivery`.
+/// Only a call without folds may have a fetch, or the steps of `net_delivery`.
 PLENUM_EITHER_SIDE
 template <grid Grid, class Fold>
 // NOLINTNEXTLINE(readability-function-cognitive-complexity): a branch for each kind of step.
@@ -26,9 +26,10 @@ PLENUM_HOST_DEVICE bool run_net_step(net_runner<Grid>& runner, const net_memory&
   if (step.opens_call) runner.open_call();
   if (step.what == kind::copy) return runner.copy(step.copy);
   if (step.what == kind::deposit) return runner.deposit(step.copy);
-  if (step.what == kind::enter_barrier) return runner.enter_barrier();
+  if (step.what == kind::enter_barrier) return runner.enter_barrier(step.barrier);
   if (step.what == kind::leave_barrier) return runner.leave_barrier();
   if constexpr (!folds) {
+    if (step.what == kind::fetch) return runner.fetch(step.fetch);
     net_delivery<Grid> blocks(runner, memory);
     if (step.what == kind::read_counts) return blocks.read_counts(step.counts);
     if (step.what == kind::write_counts) return blocks.write_counts(step.counts);

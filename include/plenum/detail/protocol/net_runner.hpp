@@ -2,6 +2,7 @@
 
 #include <plenum/core/config.hpp>
 #include <plenum/detail/call/exchange_job.hpp>
+#include <plenum/detail/call/offered_data.hpp>
 #include <plenum/detail/call/signature.hpp>
 #include <plenum/detail/protocol/abort_flag.hpp>
 #include <plenum/detail/protocol/net_step.hpp>
@@ -82,6 +83,11 @@ class net_runner {
     return true;
   }
 
+  /// It waits first, since the earlier work may be writing the table of offers.
+  PLENUM_OUTLINED PLENUM_HOST_DEVICE bool fetch(const fetch_job& job) {
+    return (!has_work_ || sync()) && copy(job.resolve());
+  }
+
   PLENUM_HOST_DEVICE std::size_t turns_of(const exchange_job& job) const {
     return job.pieces(proxy_.piece_bytes(job)) + proxy_queue::slots;
   }
@@ -125,8 +131,8 @@ class net_runner {
     return await(slot) && copy(input) && ring(slot, {call_, opens_call_, false, {}});
   }
 
-  PLENUM_OUTLINED PLENUM_HOST_DEVICE bool enter_barrier(std::uint64_t value = 0) {
-    return ring(proxy_.queue->barrier, {call_, opens_call_, false, {}, value});
+  PLENUM_OUTLINED PLENUM_HOST_DEVICE bool enter_barrier(barrier_entry mine = {}) {
+    return ring(proxy_.queue->barrier, {call_, opens_call_, false, {}, mine});
   }
 
   PLENUM_HOST_DEVICE bool leave_barrier() { return await(proxy_.queue->barrier); }

@@ -5,6 +5,7 @@
 #include <plenum/detail/call/exchange_job.hpp>
 #include <plenum/detail/call/extents.hpp>
 #include <plenum/detail/call/fold_job.hpp>
+#include <plenum/detail/call/offered_data.hpp>
 #include <plenum/detail/protocol/proxy_queue.hpp>
 
 #include <cstddef>
@@ -44,6 +45,7 @@ struct delivery_job {
 struct net_step {
   enum class kind : std::uint8_t {
     copy,
+    fetch,
     fold,
     exchange,
     enter_barrier,
@@ -64,6 +66,8 @@ struct net_step {
 
   union {
     single_copy copy;
+    fetch_job fetch;
+    barrier_entry barrier;
     fold_job fold;
     exchange_turns exchange;
     delivery_job delivery;
@@ -80,6 +84,7 @@ struct net_memory {
   peer_blocks* blocks = nullptr;
   std::size_t* sent_lengths = nullptr;
   std::size_t* received_lengths = nullptr;
+  std::uintptr_t* offered_inputs = nullptr;  ///< A copy of the proxy's.
 };
 
 }  // namespace plenum::detail

@@ -11,13 +11,22 @@
 
 namespace plenum::detail {
 
+/// What a rank brings to a barrier of its island.
+struct barrier_entry {
+  std::uint64_t value = 0;  ///< The barrier finds the greatest.
+
+  /// If set, the values are the handles of the ranks' inputs, or 0. The proxy then fills
+  /// `proxy_view::offered_inputs`.
+  bool offers_input = false;
+};
+
 /// What a collective's kernel asks of its proxy thread.
 struct proxy_request {
   signature call;
   bool opens_call = false;
   bool ends_exchange = false;  ///< If so, the next piece is in slot 0.
   exchange_piece piece;        ///< For an exchange.
-  std::uint64_t value = 0;     ///< For a barrier, which finds the greatest in the island.
+  barrier_entry barrier = {};
 };
 
 /// The requests of a rank's collectives, in pinned memory. No word counts the requests, so a graph
@@ -54,6 +63,7 @@ struct proxy_view {
   std::byte* received = nullptr;
   std::size_t slot_bytes = 0;
   std::byte* deposited = nullptr;
+  std::uintptr_t* offered_inputs = nullptr;  ///< See `offered_data`.
 
   PLENUM_HOST_DEVICE std::byte* outbound(std::size_t slot) const {
     return sent + slot * slot_bytes;

@@ -61,6 +61,7 @@ struct net_context {
   std::size_t round_bytes = usual_round_bytes;
   const void* reduction = nullptr;  ///< `call::reduction`.
   stats done = {algorithm::pairwise};
+  input_offers offers = {};
 
   int rank() const { return islands.rank_at(islands.island, islands.island_rank); }
   int island_rank() const { return islands.island_rank; }
@@ -96,20 +97,47 @@ struct net_context {
     done.steps += 1;
   }
 
+  /// See `executor::offer_input`. In a `_v` call a rank does not know where a peer's blocks are.
+  void offer_input() {
+    if (island_size() != 1 && !signature.irregular) offers = executor.offer_input(*this);
+  }
+
+  /// The bytes of an input, unless this is a `_v` call.
+  std::size_t input_bytes() const {
+    return static_cast<std::size_t>(extents.input_blocks()) * signature.bytes();
+  }
+
+  /// Lets the island read `part` of this rank's input, in place or else at `staged`.
+  void publish(std::byte* staged, segment part) {
+    if (!offers.includes_own) executor.copy(staged, input(part), part.length * element_bytes());
+  }
+
   /// Copies from the scratch buffer of the island rank `owner`.
   void fetch(std::byte* to, int owner, const std::byte* from, std::size_t bytes) {
     executor.copy(to, from, bytes);
     if (owner != island_rank()) done.bytes += bytes;
   }
 
-  /// Folds the `count` elements that each rank of the island has at `offset` of its scratch buffer.
-  void fold_island(std::size_t offset, std::byte* accumulators, std::size_t count) {
-    executor.fold({{scratch.starts_for_folds, offset, 0, island_size()},
+  /// Copies the `part` of its input that another rank of the island has published.
+  void fetch_published(std::byte* to, int owner, const std::byte* staged, segment part) {
+    const std::size_t bytes = part.length * element_bytes();
+    executor.fetch({{to, staged, bytes}, offered(part), owner});
+    done.bytes += bytes;
+  }
+
+  /// Folds the `part` of its input that each rank of the island has published, with `offset` as its
+  /// place in the scratch buffer.
+  void fold_published(std::byte* accumulators, std::size_t offset, segment part) {
+    executor.fold({{scratch.starts_for_folds, offset, 0, island_size(), offered(part)},
                    holding::elements,
                    accumulators,
                    holding::accumulators,
-                   count});
-    done.bytes += static_cast<std::size_t>(island_size() - 1) * count * element_bytes();
+                   part.length});
+    done.bytes += static_cast<std::size_t>(island_size() - 1) * part.length * element_bytes();
+  }
+
+  offered_data offered(segment part) const {
+    return {offers.inputs, part.offset * element_bytes()};
   }
 
   /// Copies up to `most` elements, from `first` on, of the block that this rank sends to itself.

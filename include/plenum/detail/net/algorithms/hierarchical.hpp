@@ -37,7 +37,10 @@ class hierarchical_reduce {
 
   void run() {
     call_.done.algorithm = plan_.kind();
-    if (!flat_ && call_.island_size() != 1) return pipeline_.run(*this);
+    if (!flat_ && call_.island_size() != 1) {
+      call_.offer_input();
+      return pipeline_.run(*this);
+    }
     const bool needs_no_scratch =
         flat_ && shape_.is_plain && !plan_.folds_left() && root_ == nobody;
     if (needs_no_scratch) return run_alone(whole_);
@@ -76,13 +79,13 @@ class hierarchical_reduce {
   }
 
   void publish(const chunk& next) {
-    const segment part = next.of(whole_);
-    call_.executor.copy(call_.own(staging) + next.half, call_.input(part), part.length * size_);
+    call_.publish(call_.own(staging) + next.half, next.of(whole_));
   }
 
   void combine(const chunk& next) {
     const segment mine = slice_of(next, islands_.island_rank);
-    call_.fold_island(next.half + mine.offset * size_, call_.own(work) + next.half, mine.length);
+    call_.fold_published(call_.own(work) + next.half, next.half + mine.offset * size_,
+                         {next.first + mine.offset, mine.length});
   }
 
   void transfer(const chunk& next) {

@@ -10,7 +10,7 @@
 
 namespace plenum::detail {
 
-/// The ranks of an island exchange their blocks through their scratch buffers.
+/// The ranks of an island read their blocks from each other's inputs, or scratch buffers.
 inline void swap_within_island(net_context& call) {
   const island_map& islands = call.islands;
   const int me = call.rank();
@@ -22,20 +22,24 @@ inline void swap_within_island(net_context& call) {
   const auto slot = [&](int owner, int reader) {
     return call.scratch.of(owner) + static_cast<std::size_t>(reader) * room;
   };
+  // Where an offered input has the block for this rank.
+  const std::size_t own_block = call.extents.pattern().splits_input
+                                    ? static_cast<std::size_t>(me) * call.extents.longest()
+                                    : 0;
+  if (call.extents.longest() != 0) call.offer_input();
   for (std::size_t first = 0; first < call.extents.longest(); first += room) {
     for (int peer = 0; peer < call.island_size(); ++peer) {
       const segment block =
           call.extents.sent(me, islands.rank_at(islands.island, peer)).window(first, room);
-      if (peer != call.island_rank()) {
-        call.executor.copy(slot(call.island_rank(), peer), call.input(block), block.length);
-      }
+      if (peer != call.island_rank()) call.publish(slot(call.island_rank(), peer), block);
     }
     call.island_barrier();
     for (int peer = 0; peer < call.island_size(); ++peer) {
       const segment block =
           call.extents.received(me, islands.rank_at(islands.island, peer)).window(first, room);
       if (peer != call.island_rank()) {
-        call.fetch(call.output(block), peer, slot(peer, call.island_rank()), block.length);
+        call.fetch_published(call.output(block), peer, slot(peer, call.island_rank()),
+                             {own_block + first, block.length});
       }
     }
     call.island_barrier();

@@ -10,8 +10,8 @@ namespace plenum::detail {
 /// Cuts a call into chunks, and overlaps the island's work on two of them with the transfer of the
 /// one between. A chunk has four phases, which `Phases` has as members that take its `chunk`:
 ///
-/// - `publish` writes this rank's `staging` area, for the island to read.
-/// - `combine` reads those of the island, and writes this rank's `work` area.
+/// - `publish` writes this rank's `staging` area, unless the island reads its input in place.
+/// - `combine` reads what the island has published, and writes this rank's `work` area.
 /// - `transfer` uses the network, and then writes this rank's `result` area.
 /// - `collect` reads those of the island.
 ///

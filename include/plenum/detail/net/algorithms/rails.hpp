@@ -99,7 +99,10 @@ class reduce_scatter_on_rails {
 
   void run() {
     const chunk_pipeline pipeline(call_, static_cast<std::size_t>(call_.islands.ranks) * unit_);
-    if (!pairing_.flat) return pipeline.run(*this);
+    if (!pairing_.flat) {
+      call_.offer_input();
+      return pipeline.run(*this);
+    }
     for (std::size_t index = 0; index < pipeline.chunks(); ++index) transfer(pipeline.at(index));
   }
 
@@ -120,15 +123,15 @@ class reduce_scatter_on_rails {
   void publish(const chunk& next) {
     const std::size_t size = call_.element_bytes();
     for (int rank = 0; rank < call_.islands.ranks; ++rank) {
-      call_.executor.copy(call_.own(island_scratch::staging) + offset_of(next, rank, size),
-                          call_.input(block_of(next, rank)), block_of(next, rank).length * size);
+      call_.publish(call_.own(island_scratch::staging) + offset_of(next, rank, size),
+                    block_of(next, rank));
     }
   }
 
   void combine(const chunk& next) {
     const auto sum_up = [&](int rank) {
-      call_.fold_island(offset_of(next, rank, call_.element_bytes()), total_for(next, rank),
-                        block_of(next, rank).length);
+      call_.fold_published(total_for(next, rank), offset_of(next, rank, call_.element_bytes()),
+                           block_of(next, rank));
     };
     sum_up(me_);
     pairing_.for_each_step([&](int /*rail_peer*/, int /*island*/, int served) {
