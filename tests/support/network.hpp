@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -107,6 +108,22 @@ inline void reset_connections() {
       syscall(SYS_connect, descriptor, &nowhere, sizeof(nowhere));
     }
   }
+}
+
+/// Whether no TCP socket of this process has bytes that are still to be sent or read.
+inline bool all_is_read() {
+  for (int descriptor = 3; descriptor < 256; ++descriptor) {
+    int protocol = 0;
+    socklen_t size = sizeof(protocol);
+    getsockopt(descriptor, SOL_SOCKET, SO_PROTOCOL, &protocol, &size);
+    if (protocol != IPPROTO_TCP) continue;
+    int unsent = 0;
+    int unread = 0;
+    ioctl(descriptor, TIOCOUTQ, &unsent);
+    ioctl(descriptor, FIONREAD, &unread);
+    if (unsent + unread != 0) return false;
+  }
+  return true;
 }
 
 }  // namespace rig

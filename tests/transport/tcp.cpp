@@ -10,12 +10,16 @@
 #include <plenum/transport/detail/tcp_listener.hpp>
 #include <plenum/transport/tcp.hpp>
 
+#include <sched.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <filesystem>
 #include <iterator>
 #include <random>
+#include <span>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -114,10 +118,9 @@ TEST_CASE("transports share helper threads, which no transfer starts and no late
   pair prompt(8, encryption::off);
   REQUIRE(swaps_streams(late));
 
-  // The helpers now wait for data that never comes, and for room that is never made.
+  // The helpers now wait for data that never comes.
   std::vector<std::byte> room(2'000'000);
   CHECK(late.ends[0].receive(1, room) == 0);
-  CHECK(late.ends[0].send(1, stream_of(0)) < stream_of(0).size());
   CHECK(swaps_streams(prompt));
   // A thread that has been joined may still be listed.
   CHECK(plenum::detail::poll_until(plenum::detail::after(5s),
@@ -212,4 +215,53 @@ TEST_CASE("a reset connection is replaced if it has lost no byte, and is an erro
   };
   CHECK(rig::outcome::of([&] { repeat(answer); }) ==
         rig::failure{plenum::errc::peer_lost, "reset with data in flight"});
+}
+
+TEST_CASE("so is one for which the helpers wait, in the middle of a transfer") {
+  const int sender = GENERATE(0, 1);
+  pair link(8, GENERATE(encryption::off, encryption::always));
+  REQUIRE(swaps_streams(link));
+  const std::span sent = std::span(stream_of(sender)).first(1'500'000);
+  std::vector<std::byte> got(sent.size());
+  std::size_t out = 0;
+  std::size_t in = 0;
+  const auto pass_up_to = [&](std::size_t end) {
+    for (int turn = 0; in < end || out < end; ++turn) {
+      REQUIRE(turn < 5000);
+      if (in < end) in += link.ends[1 - sender].receive(sender, std::span(got).subspan(in));
+      if (out < end) out += link.ends[sender].send(1 - sender, sent.first(end).subspan(out));
+      for (tcp& next : link.ends) next.wait(1ms);
+    }
+  };
+  pass_up_to(300'000);
+
+  // The helpers take these bytes, but have not been asked about them when the reset comes.
+  constexpr std::size_t more = 10'000;
+  REQUIRE(link.ends[sender].send(1 - sender, sent.subspan(out, more)) == more);
+  out += more;
+  REQUIRE(plenum::detail::poll_until(plenum::detail::after(5s), rig::all_is_read));
+  rig::reset_connections();
+  for (int turn = 0; turn < 50; ++turn) {
+    for (tcp& next : link.ends) next.wait(1ms);
+  }
+  pass_up_to(sent.size());
+  CHECK(std::ranges::equal(got, sent));
+}
+
+TEST_CASE("the helpers keep to the cores of the threads that they work for") {
+  const auto count_cores = [](pid_t thread) {
+    cpu_set_t allowed;
+    return sched_getaffinity(thread, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : 0;
+  };
+  pair link(8, encryption::off);
+  std::thread([&] {
+    cpu_set_t one = {};
+    CPU_SET(static_cast<std::size_t>(sched_getcpu()), &one);
+    sched_setaffinity(0, sizeof(one), &one);
+    swaps_streams(link);
+  }).join();
+  CHECK(std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/task"),
+                              [&](const auto& thread) {
+                                return count_cores(std::stoi(thread.path().filename())) == 1;
+                              }) >= 8);
 }

@@ -13,12 +13,12 @@
 #include <plenum/transport/detail/tcp_helpers.hpp>
 #include <plenum/transport/detail/tcp_link.hpp>
 #include <plenum/transport/detail/tcp_substreams.hpp>
+#include <plenum/transport/detail/tcp_transfer.hpp>
 #include <plenum/transport/tcp.hpp>
 
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -117,14 +117,15 @@ class tcp_sockets {
   template <class Byte>
   std::size_t advance(int peer, link& to_peer, std::uint64_t& position, std::span<Byte> data,
                       helped_transfer<Byte>& helped, socket_helpers<Byte>* helpers) {
-    if (helpers != nullptr && !helped.is_running() &&
+    if (helpers != nullptr && helped.may_start(position) &&
         data.size() >= 2 * substream_layout::run_bytes) {
       start_helpers(to_peer, position, data, helped, *helpers);
     }
     try {
       if (!to_peer.failure.empty()) throw connection_error(to_peer.failure);
-      const std::size_t moved =
-          helped.is_running() ? helped.collect() : advance_run(peer, to_peer, position, data);
+      const std::size_t moved = helped.is_running()
+                                    ? collect(peer, to_peer, helped)
+                                    : advance_run(peer, to_peer, position, data, helped);
       position += moved;
       return moved;
     } catch (const error& cause) {
@@ -139,34 +140,45 @@ class tcp_sockets {
   void start_helpers(link& to_peer, std::uint64_t position, std::span<Byte> data,
                      helped_transfer<Byte>& helped, socket_helpers<Byte>& helpers) {
     typename helped_transfer<Byte>::connections connections{};
-    std::array<pollfd, substream_layout::substreams> sockets{};
     for (std::size_t i = 0; i < connections.size(); ++i) {
       std::optional<connection>& conn = to_peer.substreams[i].conn;
       if (!conn) return;
       connections[i] = &*conn;
-      sockets[i].fd = conn->descriptor();
     }
-    // The helpers cannot replace a connection that has been reset.
-    if (poll(sockets.data(), sockets.size(), 0) == 0) {
-      helped.start(helpers, connections, position, data, acceptor_.event());
+    helped.start(helpers, connections, position, data, acceptor_.event());
+  }
+
+  template <class Byte>
+  std::size_t collect(int peer, link& to_peer, helped_transfer<Byte>& helped) {
+    try {
+      return helped.collect();
+    } catch (const connection_error&) {
+      if (!to_peer.recall_helpers(job_.rank < peer)) throw;
+      return 0;
     }
   }
 
   template <class Byte>
-  std::size_t advance_run(int peer, link& to_peer, std::uint64_t position, std::span<Byte> data) {
+  std::size_t advance_run(int peer, link& to_peer, std::uint64_t position, std::span<Byte> data,
+                          const helped_transfer<Byte>& helped) {
     const std::size_t number = substream_layout::substream_at(position);
+    const std::size_t run = lesser(data.size(), substream_layout::rest_of_run(position));
+    if (helped.recalled_at(number) > position) {
+      return lesser(run, helped.recalled_at(number) - position);
+    }
     substream& current = to_peer.substreams[number];
     if (!current.conn && (job_.rank < peer || current.is_broken)) dial(peer, to_peer, number);
     if (!current.conn && job_.rank > peer) accept_all();
     if (!current.conn) return 0;
     try {
-      const std::size_t moved = move_bytes(
-          *current.conn, data.first(lesser(data.size(), substream_layout::rest_of_run(position))));
+      const std::size_t moved = move_bytes(*current.conn, data.first(run));
       if (moved == 0) current.awaited = static_cast<short>(current.awaited | readiness_for<Byte>);
       return moved;
     } catch (const connection_error& cause) {
-      if (!cause.is_reset() || to_peer.has_helpers()) throw;
-      current.drop(job_.rank < peer);
+      // Only the first thread to use a socket hears of its reset, and that may have been a helper.
+      to_peer.recall_helpers(job_.rank < peer);
+      if (current.conn && !cause.is_reset()) throw;
+      if (current.conn) current.drop(job_.rank < peer);
       return 0;
     }
   }
@@ -190,6 +202,7 @@ class tcp_sockets {
   }
 
   void accept(int peer, link& to_peer, listener::accepted& made) {
+    to_peer.recall_helpers(job_.rank < peer);
     const std::size_t number = substream::number_of(made.hello);
     substream& current = to_peer.substreams[number];
     const int generation = substream::generation_of(made.hello);
@@ -201,7 +214,7 @@ class tcp_sockets {
     const auto [sent, received] = to_peer.totals_of(number);
     const bool has_lost_data = peer < job_.rank && static_cast<std::uint32_t>(made.hello.nonce) !=
                                                        substream::totals{received, sent}.digest();
-    if (has_lost_data || (current.conn && to_peer.has_helpers())) {
+    if (has_lost_data) {
       to_peer.failure = "the connection was reset with data in flight";
     } else if (peer < job_.rank) {
       current.adopt(std::move(made.conn), made.hello);

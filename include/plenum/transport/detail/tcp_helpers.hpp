@@ -1,15 +1,17 @@
 #pragma once
 
 #include <plenum/detail/socket/connection.hpp>
+#include <plenum/detail/socket/connection_error.hpp>
 #include <plenum/detail/util/bytes.hpp>
 #include <plenum/detail/util/deadline.hpp>
 #include <plenum/memory/host_memory.hpp>
 #include <plenum/transport/detail/tcp_substreams.hpp>
 
 #include <poll.h>
+#include <pthread.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -59,9 +61,11 @@ class substream_job {
       const std::size_t moved = move_bytes(*job_.conn, run_at(reached_));
       if (moved == 0) awaited.push_back({job_.conn->descriptor(), readiness_for<Byte>, 0});
       if (!skip_other_runs(reached_ + moved)) return moved == 0 ? outcome::blocked : outcome::moved;
+    } catch (const connection_error& cause) {
+      was_reset_ = cause.is_reset();
+      keep_exception();
     } catch (...) {
-      failure_ = std::current_exception();
-      has_failed_ = true;
+      keep_exception();
     }
     eventfd_write(job_.finished, 1);
     return outcome::ended;
@@ -80,7 +84,15 @@ class substream_job {
     if (has_failed_) std::rethrow_exception(failure_);
   }
 
+  /// Whether a reset of its connection has ended it. Ask only after `cancel`.
+  bool was_reset() const noexcept { return was_reset_; }
+
  private:
+  void keep_exception() noexcept {
+    failure_ = std::current_exception();
+    has_failed_ = true;
+  }
+
   std::span<Byte> run_at(std::size_t at) const {
     return job_.data.subspan(
         at, lesser(substream_layout::rest_of_run(job_.position + at), job_.data.size() - at));
@@ -99,6 +111,7 @@ class substream_job {
   std::mutex mutex_;
   description job_;
   std::exception_ptr failure_;
+  bool was_reset_ = false;
   std::atomic<std::size_t> reached_ = 0;
   std::atomic<bool> has_failed_ = false;
   std::atomic<bool> is_cancelled_ = false;
@@ -126,6 +139,16 @@ class socket_helper {
       added_.push_back(std::move(next));
     }
     wake();
+  }
+
+  /// Lets the thread use the caller's cores, and otherwise only those of earlier callers. A proxy's
+  /// are near its GPU, and so near the memory that it transfers.
+  void add_callers_cores() {
+    cpu_set_t callers;
+    if (sched_getaffinity(0, sizeof(callers), &callers) != 0) return;
+    const std::scoped_lock lock(mutex_);
+    CPU_OR(&cores_, &cores_, &callers);
+    pthread_setaffinity_np(thread_.native_handle(), sizeof(cores_), &cores_);
   }
 
   void wake() const noexcept { eventfd_write(*event_, 1); }
@@ -169,65 +192,12 @@ class socket_helper {
       own_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an event");
   std::mutex mutex_;
   std::vector<job> added_;
+  cpu_set_t cores_ = {};
   std::atomic<bool> is_closing_ = false;
   std::thread thread_{[this] { serve(); }};
 };
 
 template <class Byte>
 using socket_helpers = std::array<socket_helper<Byte>, substream_layout::substreams>;
-
-/// The transfer in one direction of a link that the helpers are moving, if there is one.
-template <class Byte>
-class helped_transfer {
- public:
-  using connections = std::array<connection*, substream_layout::substreams>;
-
-  helped_transfer() = default;
-  helped_transfer(const helped_transfer&) = delete;
-  helped_transfer& operator=(const helped_transfer&) = delete;
-
-  ~helped_transfer() {
-    for (std::size_t substream = 0; substream < jobs_.size() && jobs_[substream]; ++substream) {
-      jobs_[substream]->cancel();
-      // A socket stays open for as long as a thread polls it.
-      if (is_running()) (*helpers_)[substream].wake();
-    }
-  }
-
-  bool is_running() const noexcept { return reported_ < bytes_; }
-
-  /// Starts to transfer `data`, which begins at `position` in the stream. Each helper sets the
-  /// eventfd `finished` when it has done its part.
-  void start(socket_helpers<Byte>& helpers, const connections& sockets, std::uint64_t position,
-             std::span<Byte> data, int finished) {
-    for (auto& next : jobs_) {
-      if (!next) next = std::make_shared<substream_job<Byte>>();
-    }
-    helpers_ = &helpers;
-    bytes_ = data.size();
-    reported_ = 0;
-    for (std::size_t substream = 0; substream < jobs_.size(); ++substream) {
-      if (jobs_[substream]->assign({sockets[substream], substream, position, data, finished})) {
-        helpers[substream].add(jobs_[substream]);
-      }
-    }
-  }
-
-  /// How many bytes the completed prefix of the data has grown since the last call.
-  std::size_t collect() {
-    std::size_t front = bytes_;
-    for (const auto& next : jobs_) front = std::min(front, next->reached());
-    if (front == reported_) {
-      for (const auto& next : jobs_) next->throw_if_failed();
-    }
-    return front - std::exchange(reported_, front);
-  }
-
- private:
-  std::array<typename socket_helper<Byte>::job, substream_layout::substreams> jobs_;
-  socket_helpers<Byte>* helpers_ = nullptr;
-  std::size_t bytes_ = 0;
-  std::size_t reported_ = 0;
-};
 
 }  // namespace plenum::detail

@@ -7,13 +7,14 @@
 #include <plenum/detail/socket/listener.hpp>
 #include <plenum/detail/util/deadline.hpp>
 #include <plenum/detail/util/secret.hpp>
-#include <plenum/transport/detail/tcp_helpers.hpp>
 #include <plenum/transport/detail/tcp_listener.hpp>
 #include <plenum/transport/detail/tcp_substreams.hpp>
+#include <plenum/transport/detail/tcp_transfer.hpp>
 
 #include <poll.h>
 
 #include <algorithm>
+#include <bitset>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -144,9 +145,21 @@ struct tcp_link {
 
   bool has_helpers() const noexcept { return sending.is_running() || receiving.is_running(); }
 
+  /// Takes both directions back from the helpers, which cannot replace a connection. Drops those
+  /// that they have found reset, and returns whether there were any.
+  bool recall_helpers(bool is_lower) {
+    const std::bitset are_reset = sending.recall() | receiving.recall();
+    for (std::size_t number = 0; number < are_reset.size(); ++number) {
+      if (are_reset[number]) substreams[number].drop(is_lower);
+    }
+    return are_reset.any();
+  }
+
+  /// Only while it has no helpers.
   tcp_substream::totals totals_of(std::size_t number) const {
-    return {substream_layout::bytes_before(sent, number),
-            substream_layout::bytes_before(received, number)};
+    return {
+        substream_layout::bytes_before(std::max(sent, sending.recalled_at(number)), number),
+        substream_layout::bytes_before(std::max(received, receiving.recalled_at(number)), number)};
   }
 };
 
