@@ -190,7 +190,8 @@ class OnGpu(unittest.TestCase):
 
     def test_passes_the_ranks_of_a_host(self) -> None:
         flags = ["--placement", "hosts", "-g", "4", "--ranks-per-host", "2", "--no-mps"]
-        self.assertEqual(self.sweep(*flags, "--only", "plenum")[1], ["device_processes plain 2"])
+        started = self.sweep(*flags, "--only", "plenum")[1]
+        self.assertEqual(started, ["device_processes plain 2", "device_processes buffer 2"])
 
     def test_names_the_way_out_if_the_daemon_does_not_start(self) -> None:
         self.assertIn("--no-mps runs without it", self.sweep(mps_status=1)[0])
