@@ -201,7 +201,7 @@ class tcp_sockets {
     }
   }
 
-  void accept(int peer, link& to_peer, listener::accepted& made) {
+  void accept(int peer, link& to_peer, listener::accepted& made) const {
     to_peer.recall_helpers(job_.rank < peer);
     const std::size_t number = substream::number_of(made.hello);
     substream& current = to_peer.substreams[number];
