@@ -117,8 +117,10 @@ class tcp_sockets {
   template <class Byte>
   std::size_t advance(int peer, link& to_peer, std::uint64_t& position, std::span<Byte> data,
                       helped_transfer<Byte>& helped, socket_helpers<Byte>* helpers) {
+    // Two runs gain too little. A host reduction's pieces are that long, and it folds each from the
+    // cache of the thread that has received it.
     if (helpers != nullptr && helped.may_start(position) &&
-        data.size() >= 2 * substream_layout::run_bytes) {
+        data.size() > 2 * substream_layout::run_bytes) {
       start_helpers(to_peer, position, data, helped, *helpers);
     }
     try {
