@@ -86,7 +86,7 @@ class chain_broadcast {
 
   void collect(const chunk& next) {
     const segment part = next.of(whole_);
-    if (!is_leader()) call_.fetch(call_.output(part), leader_, shared(next), part.length);
+    if (!is_leader()) call_.read_scratch(call_.output(part), leader_, shared(next), part.length);
   }
 
   net_context& call_;

@@ -113,13 +113,13 @@ struct net_context {
   }
 
   /// Copies from the scratch buffer of the island rank `owner`.
-  void fetch(std::byte* to, int owner, const std::byte* from, std::size_t bytes) {
+  void read_scratch(std::byte* to, int owner, const std::byte* from, std::size_t bytes) {
     executor.copy(to, from, bytes);
     if (owner != island_rank()) done.bytes += bytes;
   }
 
   /// Copies the `part` of its input that another rank of the island has published.
-  void fetch_published(std::byte* to, int owner, const std::byte* staged, segment part) {
+  void fetch(std::byte* to, int owner, const std::byte* staged, segment part) {
     const std::size_t bytes = part.length * element_bytes();
     executor.fetch({{to, staged, bytes}, offered(part), owner});
     done.bytes += bytes;

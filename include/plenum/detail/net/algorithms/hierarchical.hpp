@@ -99,8 +99,8 @@ class hierarchical_reduce {
   void collect(const chunk& next) {
     for (int rail = 0; rail < rails_ && gets_result(); ++rail) {
       const segment slice = slice_of(next, rail);
-      call_.fetch(call_.output(next.of(whole_)) + slice.offset * size_, rail,
-                  call_.scratch.of(rail, result) + next.half, slice.length * size_);
+      call_.read_scratch(call_.output(next.of(whole_)) + slice.offset * size_, rail,
+                         call_.scratch.of(rail, result) + next.half, slice.length * size_);
     }
   }
 

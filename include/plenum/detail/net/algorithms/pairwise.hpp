@@ -38,8 +38,8 @@ inline void swap_within_island(net_context& call) {
       const segment block =
           call.extents.received(me, islands.rank_at(islands.island, peer)).window(first, room);
       if (peer != call.island_rank()) {
-        call.fetch_published(call.output(block), peer, slot(peer, call.island_rank()),
-                             {own_block + first, block.length});
+        call.fetch(call.output(block), peer, slot(peer, call.island_rank()),
+                   {own_block + first, block.length});
       }
     }
     call.island_barrier();

@@ -82,7 +82,7 @@ class all_gather_on_rails {
     for (int rank = 0; rank < call_.islands.ranks && !alone_; ++rank) {
       if (rank == me_) continue;
       const segment block = block_of(next, rank);
-      call_.fetch(call_.output(block), holder_of(rank), slot_of(next, rank), block.length);
+      call_.read_scratch(call_.output(block), holder_of(rank), slot_of(next, rank), block.length);
     }
   }
 
