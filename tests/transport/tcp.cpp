@@ -11,6 +11,7 @@
 #include <plenum/transport/tcp.hpp>
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -30,11 +31,11 @@ using plenum::transport::tcp;
 namespace {
 
 struct pair {
-  pair(int cores, encryption mode) {
+  pair(int cores, encryption mode, bool on_device = true) {
     std::array<tcp::address, 2> addresses;
     for (const int rank : {0, 1}) {
-      addresses[static_cast<std::size_t>(rank)] =
-          ends[rank].open({rank, 2, {12, 34}, "127.0.0.1", "127.0.0.1", cores, {}, mode});
+      addresses[static_cast<std::size_t>(rank)] = ends[rank].open(
+          {rank, 2, {12, 34}, "127.0.0.1", "127.0.0.1", cores, {}, mode, on_device});
     }
     for (tcp& end : ends) end.meet(addresses);
     second_address = plenum::detail::tcp_listener::get("127.0.0.1", mode)->address();
@@ -51,7 +52,7 @@ const std::vector<std::byte>& stream_of(int rank) {
 }
 
 /// Exchanges streams with the peer. The two ends cut them into spans of different lengths.
-std::vector<std::byte> swap_streams(tcp& end, int rank) {
+std::vector<std::byte> swap_streams(tcp& end, int rank, std::size_t longest = 3'000'000) {
   const std::vector<std::byte>& mine = stream_of(rank);
   std::vector<std::byte> theirs(mine.size());
   std::mt19937 random(static_cast<unsigned>(rank + 7));
@@ -59,7 +60,7 @@ std::vector<std::byte> swap_streams(tcp& end, int rank) {
   std::span<std::byte> unfilled(theirs);
   const auto refill = [&](auto& span, auto& rest) {
     if (!span.empty()) return;
-    span = rest.first(std::min<std::size_t>(rest.size(), 1 + random() % 3'000'000));
+    span = rest.first(std::min<std::size_t>(rest.size(), 1 + random() % longest));
     rest = rest.subspan(span.size());
   };
   std::span<const std::byte> out;
@@ -75,11 +76,13 @@ std::vector<std::byte> swap_streams(tcp& end, int rank) {
   return theirs;
 }
 
-bool swaps_streams(pair& link) {
+bool swaps_streams(pair& link, std::size_t longest = 3'000'000) {
   bool right[2] = {};
   plenum::detail::run_on_threads(
       2,
-      [&](int rank) { right[rank] = swap_streams(link.ends[rank], rank) == stream_of(1 - rank); },
+      [&](int rank) {
+        right[rank] = swap_streams(link.ends[rank], rank, longest) == stream_of(1 - rank);
+      },
       [](int /*rank*/) {});
   return right[0] && right[1];
 }
@@ -248,20 +251,32 @@ TEST_CASE("so is one for which the helpers wait, in the middle of a transfer") {
   CHECK(std::ranges::equal(got, sent));
 }
 
-TEST_CASE("the helpers keep to the cores of the threads that they work for") {
+TEST_CASE("the helpers take only large transfers, and then keep to their caller's cores",
+          "[.apart]") {
   const auto count_cores = [](pid_t thread) {
     cpu_set_t allowed;
     return sched_getaffinity(thread, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : 0;
   };
-  pair link(8, encryption::off);
-  std::thread([&] {
+  if (count_cores(0) == 1) _exit(77);  // every thread would look like a helper that has had work
+
+  const auto [on_device, longest, helpers] = GENERATE(table<bool, std::size_t, int>(
+      {{true, 256 << 10, 0}, {true, 512 << 10, 8}, {false, 1'000'000, 0}, {false, 3'000'000, 8}}));
+  pair link(8, encryption::off, on_device);
+  bool is_right = false;
+  std::thread([&, longest = longest] {
     cpu_set_t one = {};
     CPU_SET(static_cast<std::size_t>(sched_getcpu()), &one);
     sched_setaffinity(0, sizeof(one), &one);
-    swaps_streams(link);
+    is_right = swaps_streams(link, longest);
   }).join();
-  CHECK(std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/task"),
-                              [&](const auto& thread) {
-                                return count_cores(std::stoi(thread.path().filename())) == 1;
-                              }) >= 8);
+  CHECK(is_right);
+  const auto count_on_one_core = [&] {
+    return std::ranges::count_if(
+        std::filesystem::directory_iterator("/proc/self/task"),
+        [&](const auto& thread) { return count_cores(std::stoi(thread.path().filename())) == 1; });
+  };
+  // A thread stays in the list for a moment after it has been joined.
+  CHECK(plenum::detail::poll_until(plenum::detail::after(5s), [&, helpers = helpers] {
+    return count_on_one_core() == helpers;
+  }));
 }

@@ -58,6 +58,9 @@ struct context {
 
   /// Which connections the user wants encrypted.
   plenum::encryption encryption = plenum::encryption::between_machines;
+
+  /// Whether this is a device communicator, so that a GPU makes and uses the data.
+  bool on_device = false;
 };
 
 /// Where peers find a rank of a `network_transport`. It may have any length.

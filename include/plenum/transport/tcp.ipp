@@ -114,13 +114,17 @@ class tcp_sockets {
     }
   }
 
+  /// Two runs gain too little. On the host it takes more, since there the rank's own thread moves
+  /// and folds a reduction's pieces, and helpers that are still awake compete with it for the
+  /// cores.
+  bool is_worth_helpers(std::size_t bytes) const {
+    return job_.on_device ? bytes > 2 * substream_layout::run_bytes : bytes >= mebibyte;
+  }
+
   template <class Byte>
   std::size_t advance(int peer, link& to_peer, std::uint64_t& position, std::span<Byte> data,
                       helped_transfer<Byte>& helped, socket_helpers<Byte>* helpers) {
-    // Two runs gain too little. A host reduction's pieces are that long, and it folds each from the
-    // cache of the thread that has received it.
-    if (helpers != nullptr && helped.may_start(position) &&
-        data.size() > 2 * substream_layout::run_bytes) {
+    if (helpers != nullptr && helped.may_start(position) && is_worth_helpers(data.size())) {
       start_helpers(to_peer, position, data, helped, *helpers);
     }
     try {

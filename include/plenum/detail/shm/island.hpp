@@ -54,6 +54,7 @@ class island : public std::enable_shared_from_this<island> {
       : peer_table_(std::move(job)),
         settings_(std::move(settings)),
         hosts_(world.hosts()),
+        has_kernels_(has_kernels),
         gone_(peer_table_.size()),
         errors_(share_status_block(world, allocate_status), peer_table_, has_kernels, settings_),
         backoff_(errors_),
@@ -125,7 +126,8 @@ class island : public std::enable_shared_from_this<island> {
                                      hosts_.root,
                                      std::max(peer_table_.cores(), 1),
                                      settings_.transport_argument,
-                                     encryption_};
+                                     encryption_,
+                                     has_kernels_};
     const bool is_settled = std::exchange(has_opened_transports_, true);
     table<std::unique_ptr<erased_network>> all(static_cast<int>(peer_table_.transports().size()));
     for (int index = 0; index < all.size(); ++index) {
@@ -247,6 +249,7 @@ class island : public std::enable_shared_from_this<island> {
   int last_transport_ = find_last_transport();
   bool has_opened_transports_ = false;
   rendezvous::addresses hosts_;
+  bool has_kernels_;
   table<int> gpus_;
   table<std::atomic<bool>> gone_;
   detail::error_state errors_;
