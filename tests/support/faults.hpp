@@ -14,6 +14,7 @@
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <iostream>
 #include <string>
@@ -153,6 +154,9 @@ inline std::vector<rig::outcome> stage_once(const fault& scenario) {
   options.timeout = 1h;
   options.scratch_bytes = 256 << 10;
   options.launch = scenario.launch;
+  // A UCX with CUDA support starts the driver, which keeps its threads and descriptors until the
+  // process ends. They would count as left behind.
+  if (!rig::on_device) setenv("UCX_MODULES", "^cuda", 0);  // NOLINT(concurrency-mt-unsafe)
   auto outcomes = rig::run_job<communicator>(
       scenario.places, options, [&](communicator& comm, rig::common& shared) {
         const auto beside = std::ranges::count(scenario.places, scenario.process_of(comm.rank()));
