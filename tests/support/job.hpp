@@ -50,7 +50,8 @@ std::vector<outcome> run_job(const std::string& places, const plenum::options& o
   return run_processes(processes, [&](int rank, common& shared) {
 #if defined(__CUDACC__)
     // A short timeout must not include the time that CUDA takes to start.
-    expect(cudaFree(nullptr) == cudaSuccess, "CUDA starts");
+    const cudaError_t start = cudaFree(nullptr);
+    expect(start == cudaSuccess, std::string("CUDA starts, and not ") + cudaGetErrorName(start));
     ++shared.counters[3];
     await(shared.counters[3], static_cast<int>(hosts.size()));
 #endif
