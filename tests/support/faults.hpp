@@ -6,6 +6,7 @@
 #include "support/fault_worker.hpp"
 #include "support/job.hpp"
 #include "support/rig.hpp"
+#include "support/variable.hpp"
 
 #include <unistd.h>
 
@@ -14,9 +15,9 @@
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <functional>
 #include <iostream>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -156,7 +157,8 @@ inline std::vector<rig::outcome> stage_once(const fault& scenario) {
   options.launch = scenario.launch;
   // A UCX with CUDA support starts the driver, which keeps its threads and descriptors until the
   // process ends. They would count as left behind.
-  if (!rig::on_device) setenv("UCX_MODULES", "^cuda", 0);  // NOLINT(concurrency-mt-unsafe)
+  std::optional<rig::variable> without_cuda;
+  if (!rig::on_device) without_cuda.emplace("UCX_MODULES", "^cuda");
   auto outcomes = rig::run_job<communicator>(
       scenario.places, options, [&](communicator& comm, rig::common& shared) {
         const auto beside = std::ranges::count(scenario.places, scenario.process_of(comm.rank()));

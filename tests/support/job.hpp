@@ -5,6 +5,10 @@
 #include <plenum/detail/socket/listener.hpp>
 #include <plenum/plenum.hpp>
 
+#if defined(__CUDACC__)
+#include <plenum/detail/util/cuda.cuh>
+#endif
+
 #include <bit>
 #include <chrono>
 #include <sstream>
@@ -50,8 +54,7 @@ std::vector<outcome> run_job(const std::string& places, const plenum::options& o
   return run_processes(processes, [&](int rank, common& shared) {
 #if defined(__CUDACC__)
     // A short timeout must not include the time that CUDA takes to start.
-    const cudaError_t start = cudaFree(nullptr);
-    expect(start == cudaSuccess, std::string("CUDA starts, and not ") + cudaGetErrorName(start));
+    plenum::detail::check(cudaFree(nullptr), "start CUDA");
     ++shared.counters[3];
     await(shared.counters[3], static_cast<int>(hosts.size()));
 #endif
