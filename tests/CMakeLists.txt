@@ -175,7 +175,7 @@ plenum_add_tests(host values/algorithm detail/net/algorithms/schedule.cpp detail
                  detail/control/agreement.cpp detail/device/launch_plan.cpp detail/topology/gpu_choice.cpp
                  detail/topology/gpu_topology.cpp detail/topology/tuning_file.cpp)
 plenum_add_tests(host values/machines detail/device/link_load.cpp detail/topology/gpu_links.cpp
-                 detail/topology/pci_location.cpp detail/util/numa.cpp)
+                 detail/topology/pci_location.cpp detail/util/numa.cpp support/virtual_gpus/pointer_rule.cpp)
 plenum_add_tests(host values/basics interop/mpi_device_support.cpp memory/buffer_traits.cpp detail/util/call_site.cpp
                  detail/util/host_copy.cpp detail/util/range_index.cpp detail/util/spare_nodes.cpp op/operation.cpp
                  detail/enqueue/sign.cpp)

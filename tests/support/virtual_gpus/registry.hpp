@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
@@ -19,6 +20,7 @@
 #include <map>
 #include <mutex>
 #include <new>
+#include <sstream>
 #include <string>
 #include <string_view>
 
@@ -128,17 +130,18 @@ class registry {
   bool enable_access(int device, int peer) { return !access(device, peer).exchange(true); }
 
   /// Takes each word of `data` for a pointer that the kernels of `device` may use.
-  void check_pointers(const void* data, std::size_t bytes, int device, const char* where) {
+  void check_pointers(const void* data, std::size_t bytes, int device, std::string_view where) {
     for (std::size_t at = 0; at + sizeof(void*) <= bytes; at += sizeof(void*)) {
       std::uintptr_t word = 0;
       std::memcpy(&word, static_cast<const char*>(data) + at, sizeof(word));
-      // The padding after a small integer may still hold the upper half of an old pointer.
-      if (static_cast<std::uint32_t>(word + 1) <= 256) continue;
+      if (may_be_padded(word)) continue;
       const int owner = owner_of(word);
       if (owner == none || owner == device || access(device, owner)) continue;
-      judge_.fault("a peer's pointer without access: GPU " + std::to_string(device) +
-                   " gets one of GPU " + std::to_string(owner) + " at byte " + std::to_string(at) +
-                   " of " + std::to_string(bytes) + " of " + where);
+      std::ostringstream text;
+      text << "a peer's pointer without access: GPU " << device << " gets "
+           << std::bit_cast<const void*>(word) << " of GPU " << owner << " at byte " << at << " of "
+           << bytes << " of " << where;
+      judge_.fault(text.str());
     }
   }
 
@@ -152,6 +155,13 @@ class registry {
 
   static std::uintptr_t address(const void* pointer) {
     return reinterpret_cast<std::uintptr_t>(pointer);
+  }
+
+  /// Whether the lower half could be a count, -1 or four flags. The padding after those may still
+  /// hold the upper half of an old pointer, and the word would then pass for an address in any
+  /// allocation near a multiple of 4 GiB. This hides one real address in 128.
+  static bool may_be_padded(std::uintptr_t word) {
+    return static_cast<std::uint32_t>(word + 1) <= 1U << 25;
   }
 
   int owner_of(std::uintptr_t word) const {

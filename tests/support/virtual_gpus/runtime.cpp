@@ -265,10 +265,14 @@ WRAP(cudaLaunchKernelExC, (const cudaLaunchConfig_t* shape, const void* kernel, 
   cudaKernel_t handle = nullptr;
   if (const cudaError_t result = cudaGetKernel(&handle, kernel); result != cudaSuccess)
     return result;
+  const char* name = nullptr;
+  if (const cudaError_t result = cudaFuncGetName(&name, kernel); result != cudaSuccess)
+    return result;
+  const std::string where = std::string("an argument of ") + name;
   std::size_t offset = 0;
   std::size_t bytes = 0;
   for (std::size_t i = 0; get_parameter(handle, i, &offset, &bytes) == CUDA_SUCCESS; ++i) {
-    gpus().check_pointers(arguments[i], bytes, current, "a kernel's argument");
+    gpus().check_pointers(arguments[i], bytes, current, where);
   }
   // Launches for separate GPUs may overlap, but here they might then share a hardware queue.
   static std::mutex turn;
