@@ -72,8 +72,10 @@ else()
 endif()
 
 find_program(clang_compiler NAMES clang++-22 clang++)
-set(compilers ${CMAKE_CXX_COMPILER} ${CMAKE_CUDA_COMPILER} ${clang_compiler})
+find_program(default_clang clang++)
+set(compilers ${CMAKE_CXX_COMPILER} ${CMAKE_CUDA_COMPILER} ${clang_compiler} ${default_clang})
 list(FILTER compilers EXCLUDE REGEX NOTFOUND)
+list(REMOVE_DUPLICATES compilers)
 plenum_add_script_test(detail/enqueue/type_identity detail/enqueue/type_identity.py ${include_dir} ${compilers})
 
 if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)

@@ -62,7 +62,12 @@ int main() try {
 
   mixed init{};
   std::memset(static_cast<void*>(&init), 0x91, sizeof(init));
-  std::printf("named:init %d\n", plenum::detail::sign_init(init));
+#if defined(__clang__) && __clang_major__ < 15
+  const char* const label = "not_compared:init";  // It cannot tell the padding from the members.
+#else
+  const char* const label = "named:init";
+#endif
+  std::printf("%s %d\n", label, plenum::detail::sign_init(init));
 } catch (const std::exception&) {
   return 1;
 }

@@ -24,9 +24,10 @@ void copy_without_padding(std::byte* to, const T& value) {
   store_as(to, copy);
 }
 
-#elif __has_builtin(__builtin_dump_struct) && !defined(__NVCC__)
+#elif __clang_major__ >= 15 && !defined(__NVCC__)
 
-/// clang cannot clear padding, but it can call a function for each member of a class.
+/// clang cannot clear padding, but from version 15 on it can call a function for each member of a
+/// class.
 struct member_copier {
   const void* whole;
   std::size_t size;
