@@ -91,18 +91,20 @@ struct process_cell {
   /// another stream, and so is held back if the call blocks the hardware queue that they share.
   void time_beside_kernel(cudaStream_t other) const {
     if (given.mode != "one-queue") return;
-    std::uint64_t nanoseconds = 0;
-    for (const char* const mode : {"alone", "beside-kernel"}) {
+    const auto time = [&](bool with_call, double busy_us) {
       mine.poison(next.task);
-      const double time = median_microseconds(ranks, [&] {
-        call();
-        stay_busy<<<1, 1, 0, other>>>(nanoseconds);
+      return median_microseconds(ranks, [&] {
+        if (with_call) call();
+        stay_busy<<<1, 1, 0, other>>>(static_cast<std::uint64_t>(1000 * busy_us));
         check(cudaStreamSynchronize(other));
         check(cudaStreamSynchronize(mine.stream()));
       });
-      report(mode, time);
-      nanoseconds = static_cast<std::uint64_t>(1000 * time);
-    }
+    };
+    // Launching and awaiting the kernel is part of its time, as it is of the call's.
+    const double empty_kernel = time(false, 0);
+    const double alone = time(true, 0);
+    report("alone", alone);
+    report("beside-kernel", time(true, std::max(alone - empty_kernel, 0.0)));
   }
 
   /// A call that overlaps other work, as in a backward pass. The two compete for multiprocessors.
