@@ -24,7 +24,9 @@ def digests(compiler, *flags):
 
 expected = digests(compilers[0], "-fno-rtti", "-O2")
 for compiler in compilers:
-    assert digests(compiler).items() <= expected.items(), compiler
+    # clang 14 has no digest for a padded `init`, so the first compiler that has one sets it.
+    for label, number in digests(compiler).items():
+        assert expected.setdefault(label, number) == number, (compiler, label)
     print("alike:", compiler)
 if len(compilers) < 2:
     print("skipped: there is no second compiler")
